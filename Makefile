@@ -1,0 +1,26 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint
+
+demo: .venv/installed
+	@$(BIN)/allot sandbox --demo
+
+test: lint
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/installed: pyproject.toml constraints.txt
+	@echo "Installing Allot into .venv"
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install -q --no-compile -c constraints.txt -e .
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install -q --no-compile -c constraints.txt -e '.[dev]'
+	@touch $@
