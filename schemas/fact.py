@@ -1,0 +1,70 @@
+"""A fact is one Kubernetes object, reduced to the fields that scheduling reads."""
+
+from collections.abc import Container
+from typing import Any, Self
+
+import msgspec
+
+Json = dict[str, Any]
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """The base of all that is sent or stored. A new field needs a default, so that old data still opens."""
+
+
+class Fact(Record, frozen=True, kw_only=True, tag_field="kind"):
+    uid: str
+    name: str
+    version: str  # The object's resourceVersion.
+    namespace: str = ""
+    problem: str = ""  # Why the object could not be read whole.
+
+    @classmethod
+    def kind(cls) -> str:
+        return str(cls.__struct_config__.tag)
+
+    @property
+    def key(self) -> str:
+        return f"{self.__struct_config__.tag}/{self.uid}"
+
+    @property
+    def path(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    def essence(self) -> Self:
+        """Return the fact without the fields whose change cannot alter a decision."""
+        return msgspec.structs.replace(self, version="")
+
+    def topics(self) -> tuple[str, ...]:
+        """Name the ledger topics that a change of the essence touches."""
+        return (self.kind(),)
+
+    def stub(self, problem: str) -> Self:
+        """Return the fact without its collections, for one that is too large to send."""
+        emptied = {
+            field.name: type(value)()
+            for field in msgspec.structs.fields(self)
+            if isinstance(value := getattr(self, field.name), tuple | dict | Record)
+        }
+        return msgspec.structs.replace(self, **emptied, problem=problem)
+
+
+def identity(raw: Json) -> Json:
+    """Return the fields that every fact takes from its object's metadata."""
+    meta = raw["metadata"]
+    return {
+        "uid": meta["uid"],
+        "name": meta["name"],
+        "version": meta["resourceVersion"],
+        "namespace": meta.get("namespace", ""),
+    }
+
+
+def annotations_of(raw: Json, wanted: Container[str] | None = None) -> dict[str, str]:
+    annotations: dict[str, str] = raw["metadata"].get("annotations") or {}
+    return annotations if wanted is None else {k: v for k, v in annotations.items() if k in wanted}
+
+
+def sortable(version: str) -> str:
+    """Return a resourceVersion in a form that orders as text, whatever its length."""
+    return f"{len(version):02}{version}"

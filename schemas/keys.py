@@ -1,0 +1,23 @@
+"""The annotations and labels that do not belong to one vendor."""
+
+# What a pod may ask for.
+NODE_POLICY = "hami.io/node-scheduler-policy"
+CARD_POLICY = "hami.io/gpu-scheduler-policy"
+SCORING_WEIGHTS = "hami.io/device-scoring-weights"
+NUMA_FIRST = "hami.io/topology-aware-scoring"
+
+# The hand-over to HAMi's device plugins.
+ASSIGNED_NODE = "hami.io/vgpu-node"
+ASSIGNED_TIME = "hami.io/vgpu-time"
+BIND_PHASE = "hami.io/bind-phase"
+BIND_TIME = "hami.io/bind-time"
+NODE_LOCK = "hami.io/mutex.lock"
+
+# Allot's own.
+LOCK_TICKET = "allot.io/lock-ticket"
+MARK = "allot.io/mark"
+SETBACK = "allot.io/setback"
+WHY = "allot.io/why"
+
+WRITTEN_BY_ALLOT = frozenset({ASSIGNED_NODE, MARK, SETBACK, WHY})
+READ_ON_PODS = WRITTEN_BY_ALLOT | {NODE_POLICY, CARD_POLICY, SCORING_WEIGHTS, NUMA_FIRST}

@@ -1,0 +1,43 @@
+"""The kinds that Allot watches. Nothing is decided until each has been listed."""
+
+import operator
+from collections.abc import Callable, Container
+from dataclasses import dataclass
+from functools import reduce
+
+import msgspec
+
+from schemas.fact import Fact, Json, identity
+from schemas.node import Node, read_node
+from schemas.pod import Pod, read_pod
+
+
+@dataclass(frozen=True)
+class Kind:
+    fact: type[Fact]
+    path: str  # The collection, over all namespaces.
+    # Takes the object and the annotation keys worth keeping. None means that the object counts as gone.
+    read: Callable[[Json, Container[str]], Fact | None]
+    optional: bool = False  # A custom resource: while its CRD is absent it counts as empty.
+
+    @property
+    def name(self) -> str:
+        return self.fact.kind()
+
+    def reduce(self, raw: Json, wanted: Container[str]) -> Fact | None:
+        """Read an object. One that cannot be read becomes a fact that says so, and holds up no other."""
+        try:
+            return self.read(raw, wanted)
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            return self.fact(**identity(raw), problem=f"{type(error).__name__}: {error}"[:200])
+
+
+KINDS = (
+    Kind(Node, "/api/v1/nodes", read_node),
+    Kind(Pod, "/api/v1/pods", read_pod),
+)
+
+_DECODER: msgspec.json.Decoder[Fact] = msgspec.json.Decoder(
+    reduce(operator.or_, (kind.fact for kind in KINDS))
+)
+decode_fact = _DECODER.decode

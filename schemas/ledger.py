@@ -1,0 +1,136 @@
+"""What the ledger takes and gives. It understands keys, counters and topics; bodies are opaque JSON.
+
+A *topic* is a name that changes touch. A commit can demand that a topic is untouched since the view it was
+decided on, and a sleeping shape is woken by the topics it names. Every key is also a topic.
+"""
+
+from enum import StrEnum, auto
+
+import msgspec
+
+from schemas.fact import Record
+
+FORMAT = 1
+
+
+class Booking(Record, frozen=True, kw_only=True):
+    body: str
+    amounts: dict[str, int]
+    now: bool  # The planes that it counts in. One that is only in `next` is a hold.
+    next: bool
+    token: str = ""  # It outlives newer facts that carry the same token.
+    shape: str = ""  # A hold's key stays in the queue, under this shape.
+    victims: tuple[str, ...] = ()  # Keys that leave the `next` plane while this booking stands.
+    topics: tuple[str, ...] = ()  # Touched when its amounts or these topics change.
+    frees: tuple[str, ...] = ()  # Touched when one of its amounts falls.
+
+
+class Update(Record, frozen=True, kw_only=True):
+    """One version of one object, and all that follows from it."""
+
+    key: str  # "<kind>/<uid>"
+    version: str  # Ordered as text.
+    seen: str  # The latest version of its collection at which it is known to look like this.
+    body: str = ""  # Empty when it is gone.
+    digest: str = ""
+    topics: tuple[str, ...] = ()  # Touched when the digest changes.
+    booking: str = ""  # An encoded Booking.
+    token: str = ""
+    shape: str = ""  # Where it waits in the queue while it has no booking.
+    rank: str = ""  # "<tier>:<rest>", lowest first. A tier waits while a lower one is being decided.
+
+
+class Listed(Record, frozen=True, kw_only=True):
+    """A list of one kind, which is complete once every message up to `sequence` is applied."""
+
+    kind: str
+    version: str
+    sequence: int
+
+
+class Delivery(Record, frozen=True, kw_only=True):
+    updates: tuple[Update, ...] = ()
+    sequences: tuple[int, ...] = ()  # The stream messages that this applies.
+    lists: tuple[Listed, ...] = ()
+
+
+class Ceiling(Record, frozen=True, kw_only=True):
+    """Afterwards the counter is at most `limit`: in the `next` plane, and unless `next_only` in `now` too."""
+
+    counter: str
+    limit: int
+    next_only: bool = False
+
+
+class Edit(Record, frozen=True, kw_only=True):
+    key: str
+    booking: str = ""  # An encoded Booking, or empty to drop it.
+
+
+class Transaction(Record, frozen=True, kw_only=True):
+    edits: tuple[Edit, ...]
+    ceilings: tuple[Ceiling, ...] = ()
+    guards: tuple[str, ...] = ()  # Topics that must be untouched, besides the edited keys.
+
+
+class Sleep(Record, frozen=True, kw_only=True):
+    verdict: str
+    topics: tuple[str, ...] = ()
+    alarm: float = 0  # When to wake regardless, or 0.
+    rank: str = ""  # Replaces the rank of the shape's first key.
+
+
+class Commit(Record, frozen=True, kw_only=True):
+    """One round's results. Each transaction builds on those before it, so the first conflict ends it."""
+
+    position: int  # Of the view that they were decided on.
+    transactions: tuple[Transaction, ...] = ()
+    owner: str = ""
+    shape: str = ""  # The claim to give back, if any.
+    sleep: Sleep | None = None
+    note: str = ""  # For the journal.
+
+
+class Claim(Record, frozen=True, kw_only=True):
+    shape: str
+    keys: tuple[str, ...]
+    position: int
+
+
+class Status(Record, frozen=True, kw_only=True):
+    life: str
+    epoch: str  # Empty until one is adopted.
+    position: int
+    applied: int  # Every stream message up to this one is applied.
+    unlisted: int  # Kinds whose first list is not complete.
+    queued: int
+
+    @property
+    def ready(self) -> bool:
+        return bool(self.epoch) and not self.unlisted
+
+
+class Table(StrEnum):
+    FACT = auto()
+    BOOKING = auto()
+    VERDICT = auto()
+    NOTE = auto()  # Its key is the number of transactions that the commit accepted.
+
+
+class Change(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    table: Table
+    key: str
+    body: msgspec.Raw  # The whole new record, or null.
+
+    @property
+    def removes(self) -> bool:
+        return len(self.body) == 4 and bytes(self.body) == b"null"
+
+
+class Entry(Record, frozen=True, kw_only=True):
+    """The changes of one atomic step. A position is the number of changes so far."""
+
+    life: str
+    position: int
+    changes: tuple[Change, ...]
+    work: bool = False  # A shape is ready to be claimed.

@@ -1,0 +1,49 @@
+"""Nodes."""
+
+from collections.abc import Container
+from typing import Self
+
+import msgspec
+
+from schemas.fact import Fact, Json, annotations_of, identity
+from schemas.lock import Lock, read_lock
+from schemas.resources import resource_list
+from schemas.selectors import Taint
+
+
+class Node(Fact, frozen=True, kw_only=True, tag="node"):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+    allocatable: dict[str, int] = {}
+    capacity: dict[str, int] = {}  # Extended resources only: some vendors' cards are derived from them.
+    lock: Lock = Lock()
+
+    def essence(self) -> Self:
+        return msgspec.structs.replace(self, version="", lock=Lock())
+
+    def topics(self) -> tuple[str, ...]:
+        return (self.kind(), node_topic(self.name))
+
+
+def node_topic(name: str) -> str:
+    return f"node-named/{name}"
+
+
+def read_node(raw: Json, wanted: Container[str]) -> Node:
+    spec, status = raw.get("spec") or {}, raw.get("status") or {}
+    node = Node(
+        **identity(raw),
+        labels=raw["metadata"].get("labels") or {},
+        annotations=annotations_of(raw, wanted),
+        taints=msgspec.convert(spec.get("taints") or (), tuple[Taint, ...]),
+        unschedulable=bool(spec.get("unschedulable")),
+        lock=read_lock(annotations_of(raw)),
+    )
+    try:
+        capacity = {name: n for name, n in resource_list(status.get("capacity")).items() if "/" in name}
+        allocatable = resource_list(status.get("allocatable"))
+    except ValueError as error:
+        return msgspec.structs.replace(node, problem=str(error))
+    return msgspec.structs.replace(node, allocatable=allocatable, capacity=capacity)

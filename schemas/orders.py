@@ -1,0 +1,53 @@
+"""What workers tell binders to do. Every order is safe to carry out late, or more than once."""
+
+from schemas.fact import Record
+from schemas.lock import Ticket
+from schemas.pod import Condition, Pod
+from schemas.seat import Mark
+
+
+class Order(Record, frozen=True, kw_only=True, tag_field="do"):
+    pass
+
+
+class Bind(Order, frozen=True, kw_only=True, tag="bind"):
+    ticket: Ticket
+    epoch: str
+    node: str
+    why: str
+    lock: bool = False
+    mark: Mark | None = None  # None for a pod without devices.
+    annotations: dict[str, str] = {}
+
+
+class Void(Order, frozen=True, kw_only=True, tag="void"):
+    """Make sure that a bind order never lands, then free the lock that it may hold."""
+
+    ticket: Ticket
+    node: str
+    message: str
+    avoid_node: bool = False
+
+
+class Unlock(Order, frozen=True, kw_only=True, tag="unlock"):
+    """Clear the node's lock if nobody needs it any more."""
+
+    node: str
+
+
+class Report(Order, frozen=True, kw_only=True, tag="report"):
+    """Tell a pod why it waits."""
+
+    ticket: Ticket
+    condition: Condition
+    first: bool  # The pod has no such condition yet, so its status flips.
+    nominated: str = ""
+
+
+AnyOrder = Bind | Void | Unlock | Report
+
+
+def ticket_for(pod: Pod, order: str = "", version: str = "") -> Ticket:
+    return Ticket(
+        order=order, namespace=pod.namespace, name=pod.name, uid=pod.uid, version=version or pod.version
+    )

@@ -1,0 +1,146 @@
+"""Pods."""
+
+from collections.abc import Container as Keys
+from typing import Self
+
+import msgspec
+
+from schemas import keys
+from schemas.fact import Fact, Json, Record, annotations_of, identity
+from schemas.resources import Role, containers_of, pod_requests
+from schemas.rules import Rules, read_rules
+from schemas.text import read_time
+
+
+class Container(Record, frozen=True, kw_only=True):
+    name: str
+    role: Role = Role.APP
+    # Extended resources as written, limits before requests. Some vendors give the suffix a meaning.
+    resources: dict[str, str] = {}
+
+
+class Port(Record, frozen=True, kw_only=True):
+    number: int
+    protocol: str = "TCP"
+    address: str = "0.0.0.0"
+
+
+class Owner(Record, frozen=True, kw_only=True):
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+
+
+class Condition(Record, frozen=True, kw_only=True):
+    """A pod's `PodScheduled=False` condition."""
+
+    reason: str = ""
+    message: str = ""
+
+
+class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    scheduler: str = ""
+    node: str = ""
+    priority: int = 0
+    priority_class: str = ""
+    may_preempt: bool = True
+    created: int = 0
+    started: int | None = None
+    deleted: int | None = None  # When its grace period ends.
+    gated: bool = False
+    mirror: bool = False
+    owner: Owner | None = None
+    requests: dict[str, int] = {}
+    containers: tuple[Container, ...] = ()
+    initialized: bool = False  # It has ordinary init containers, and all have succeeded.
+    ports: tuple[Port, ...] = ()
+    rules: Rules = Rules()
+    condition: Condition = Condition()
+    nominated: str = ""
+
+    def essence(self) -> Self:
+        return msgspec.structs.replace(self, version="", condition=Condition(), nominated="")
+
+    def topics(self) -> tuple[str, ...]:
+        return ()  # A pod matters to others through its seat, which has topics of its own.
+
+
+def read_pod(raw: Json, wanted: Keys[str]) -> Pod | None:
+    """Reduce a pod, or return None for one that has finished and so counts for nothing."""
+    meta, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
+    if status.get("phase") in ("Succeeded", "Failed"):
+        return None
+    containers = containers_of(spec)
+    pod = Pod(
+        **identity(raw),
+        labels={k: v for k, v in (meta.get("labels") or {}).items() if k != keys.ASSIGNED_NODE},
+        annotations=annotations_of(raw, wanted),
+        scheduler=spec.get("schedulerName", "default-scheduler"),
+        node=spec.get("nodeName") or "",
+        priority=spec.get("priority") or 0,
+        priority_class=spec.get("priorityClassName") or "",
+        may_preempt=spec.get("preemptionPolicy") != "Never",
+        created=read_time(meta.get("creationTimestamp")) or 0,
+        started=read_time(status.get("startTime")),
+        deleted=read_time(meta.get("deletionTimestamp")),
+        gated=bool(spec.get("schedulingGates")),
+        mirror="kubernetes.io/config.mirror" in annotations_of(raw),
+        owner=_owner(meta),
+        containers=tuple(read_container(role, container) for role, container in containers),
+        initialized=_initialized(containers, status),
+        condition=read_condition(status),
+        nominated=status.get("nominatedNodeName") or "",
+    )
+    try:
+        return msgspec.structs.replace(
+            pod, requests=pod_requests(spec, status), ports=_ports(containers), rules=read_rules(raw)
+        )
+    except ValueError as error:
+        return msgspec.structs.replace(pod, problem=str(error))
+
+
+def read_container(role: Role, raw: Json) -> Container:
+    resources = raw.get("resources") or {}
+    stated = (resources.get("requests") or {}) | (resources.get("limits") or {})
+    extended = {name: str(value) for name, value in stated.items() if "/" in name}
+    return Container(name=raw["name"], role=role, resources=extended)
+
+
+def read_condition(status: Json) -> Condition:
+    for condition in status.get("conditions") or ():
+        if condition["type"] == "PodScheduled" and condition["status"] == "False":
+            return Condition(reason=condition.get("reason", ""), message=condition.get("message", ""))
+    return Condition()
+
+
+def _owner(meta: Json) -> Owner | None:
+    for ref in meta.get("ownerReferences") or ():
+        if ref.get("controller"):
+            return Owner(api_version=ref["apiVersion"], kind=ref["kind"], name=ref["name"], uid=ref["uid"])
+    return None
+
+
+def _initialized(containers: list[tuple[Role, Json]], status: Json) -> bool:
+    ordinary = {container["name"] for role, container in containers if role is Role.INIT}
+    return bool(ordinary) and ordinary <= {
+        entry["name"]
+        for entry in status.get("initContainerStatuses") or ()
+        if ((entry.get("state") or {}).get("terminated") or {}).get("exitCode") == 0
+    }
+
+
+def _ports(containers: list[tuple[Role, Json]]) -> tuple[Port, ...]:
+    return tuple(
+        Port(
+            number=port["hostPort"],
+            protocol=port.get("protocol") or "TCP",
+            address=port.get("hostIP") or "0.0.0.0",
+        )
+        for role, container in containers
+        if role is not Role.INIT
+        for port in container.get("ports") or ()
+        if port.get("hostPort")
+    )

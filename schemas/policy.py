@@ -1,0 +1,30 @@
+"""The settings that decisions depend on. Every round records them."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+
+class Policy(msgspec.Struct, frozen=True, kw_only=True):
+    scheduler_name: Annotated[
+        tuple[str, ...], Meta(description="More values of schedulerName to serve, besides allot.")
+    ] = ()
+    node_policy: Annotated[Literal["binpack", "spread"], Meta(description="How a node is chosen.")] = (
+        "binpack"
+    )
+    card_policy: Annotated[
+        Literal["binpack", "spread", "topology-aware"], Meta(description="How a card of that node is chosen.")
+    ] = "spread"
+    topology_aware_scoring: Annotated[
+        bool, Meta(description="Order cards by NUMA node before their score.")
+    ] = True
+    bind_timeout_seconds: Annotated[
+        float, Meta(gt=0, description="How long a node may take over one pod before others avoid it.")
+    ] = 30
+    linger_seconds: Annotated[
+        float, Meta(ge=0, description="How long past its grace period a pod is still expected to end.")
+    ] = 30
+
+    def serves(self, scheduler: str) -> bool:
+        return scheduler == "allot" or scheduler in self.scheduler_name

@@ -1,0 +1,98 @@
+"""A seat is the room that one pod has, or is promised, on one node."""
+
+from collections.abc import Mapping
+from enum import StrEnum, auto
+from typing import TypeVar
+
+import msgspec
+
+from schemas import keys
+from schemas.fact import Record
+
+
+class Grant(Record, frozen=True, kw_only=True):
+    """The part of one card that one container gets."""
+
+    container: int  # Its position in the pod, init containers first.
+    vendor: str
+    card: str
+    memory_mib: int
+    cores: int
+
+    @property
+    def is_sound(self) -> bool:
+        return 0 <= self.memory_mib < 2**31 and 0 <= self.cores < 2**31
+
+
+class Stage(StrEnum):
+    HELD = auto()  # Promised room that is not free yet.
+    RESERVED = auto()  # Committed, and on its way to a binder.
+    MARKED = auto()  # Marked by an order that this ledger did not give, and that may yet bind.
+    BOUND = auto()
+    TERMINATING = auto()
+    LINGERING = auto()  # Terminating so long past its grace period that nothing may count on its end.
+
+
+class Seat(Record, frozen=True, kw_only=True):
+    stage: Stage
+    node: str
+    amounts: dict[str, int]  # The node's own counters.
+    grants: tuple[Grant, ...] = ()
+    shared: dict[str, int] = {}  # Counters that span nodes.
+    order: str = ""  # While reserved or marked.
+    version: str = ""  # The pod's version that the order names.
+    at: float = 0  # When it was reserved or first held.
+    why: str = ""
+    # While held:
+    victims: tuple[str, ...] = ()  # The keys of the pods that are to make room.
+    standing: str = ""  # A unit whose standing sorts before this displaces the hold.
+    shape: str = ""  # Where the pod waits meanwhile.
+
+    @property
+    def in_now(self) -> bool:
+        return self.stage is not Stage.HELD
+
+    @property
+    def in_next(self) -> bool:
+        return self.stage is not Stage.TERMINATING
+
+
+class Mark(Record, frozen=True, kw_only=True):
+    """Written on a pod before its Binding, so that a rebuilt ledger knows what may still land."""
+
+    order: str
+    uid: str  # Manifests get copied with their annotations; a mark counts only on its own pod.
+    node: str
+    grants: tuple[Grant, ...] = ()
+
+
+class Setback(Record, frozen=True, kw_only=True):
+    """Written on a pod whose order was voided, so that its next attempt goes elsewhere or later."""
+
+    order: str
+    uid: str
+    message: str
+    node: str = ""
+    until: float = 0
+    count: int = 1
+
+
+_Note = TypeVar("_Note", Mark, Setback)
+
+
+def read_mark(uid: str, annotations: Mapping[str, str]) -> Mark | None:
+    return _read_note(uid, annotations.get(keys.MARK), Mark)
+
+
+def read_setback(uid: str, annotations: Mapping[str, str]) -> Setback | None:
+    return _read_note(uid, annotations.get(keys.SETBACK), Setback)
+
+
+def _read_note(uid: str, text: str | None, kind: type[_Note]) -> _Note | None:
+    if not text:
+        return None
+    try:
+        note = msgspec.json.decode(text, type=kind)
+    except msgspec.DecodeError:
+        return None
+    return note if note.uid == uid else None
