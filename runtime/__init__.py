@@ -1,0 +1,1 @@
+"""What every process shares: settings, clients, logs, health and shutdown."""

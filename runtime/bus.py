@@ -1,0 +1,146 @@
+"""NATS: the connection, the streams, and pulling from a shared consumer."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.js import api
+from nats.js.errors import NotFoundError
+
+from runtime.service import Process, wait_for_event
+from schemas.errors import InputError
+from schemas.text import comma_list
+
+# What a call raises while NATS is away, or has lost a stream.
+BUS_ERRORS = (nats.errors.Error, TimeoutError, ConnectionError)
+EPOCH_SUBJECT = "allot.v1.epoch"
+LARGEST_MESSAGE = 900_000  # NATS's default limit is 1 MiB, headers included.
+
+_PULL_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Stream:
+    name: str
+    retention: api.RetentionPolicy
+    max_age: float
+    max_bytes: int
+
+    @property
+    def subject(self) -> str:
+        return f"allot.v1.{self.name.lower()}"
+
+
+EVENTS = Stream("EVENTS", api.RetentionPolicy.LIMITS, max_age=600, max_bytes=2**29)
+# Workers send an order again for as long as it is needed, so an old one may be dropped.
+ORDERS = Stream("ORDERS", api.RetentionPolicy.WORK_QUEUE, max_age=60, max_bytes=2**27)
+
+
+class Bus:
+    def __init__(self, client: Client, replicas: int = 1) -> None:
+        self.client, self._replicas = client, replicas
+        self.jetstream = client.jetstream(timeout=3)
+
+    async def ensure(self, stream: Stream) -> api.StreamInfo:
+        try:
+            return await self.jetstream.stream_info(stream.name)
+        except NotFoundError:
+            return await self.jetstream.add_stream(
+                name=stream.name,
+                subjects=[stream.subject],
+                retention=stream.retention,
+                max_age=stream.max_age,
+                max_bytes=stream.max_bytes,
+                num_replicas=self._replicas,
+            )
+
+    async def ensure_consumer(self, stream: Stream, name: str, **config: Any) -> api.ConsumerInfo:
+        await self.ensure(stream)
+        try:
+            info: api.ConsumerInfo = await self.jetstream.consumer_info(stream.name, name)
+        except NotFoundError:
+            info = await self.jetstream.add_consumer(stream.name, durable_name=name, **config)
+        return info
+
+    @asynccontextmanager
+    async def feed(self, stream: Stream, consumer: str) -> AsyncIterator["Feed"]:
+        feed = Feed(self.client, f"$JS.API.CONSUMER.MSG.NEXT.{stream.name}.{consumer}")
+        subscription = await self.client.subscribe(feed.inbox, cb=feed.receive)
+        try:
+            yield feed
+        finally:
+            with suppress(*BUS_ERRORS):
+                await subscription.unsubscribe()
+
+
+class Feed:
+    """Pulls from a consumer. Unlike nats-py's fetch, it never sits on a message to wait for a full batch."""
+
+    def __init__(self, client: Client, subject: str) -> None:
+        self.inbox = client.new_inbox()
+        self._client, self._subject = client, subject
+        self._messages: list[Msg] = []
+        self._arrived = asyncio.Event()
+        self._owed, self._deadline = 0, 0.0
+
+    async def receive(self, message: Msg) -> None:
+        if message.reply:
+            self._messages.append(message)
+            self._owed -= 1
+        elif (message.headers or {}).get("Status") == "408":  # The request has expired.
+            self._owed = 0
+        else:
+            return  # The consumer is gone or moving. Waiting out the deadline paces the next try.
+        self._arrived.set()
+
+    async def take(self, most: int) -> list[Msg]:
+        """Return the messages that have arrived, or none after a second or two."""
+        if not self._messages:
+            if self._owed <= 0 or time.monotonic() > self._deadline:
+                self._owed, self._deadline = most, time.monotonic() + _PULL_SECONDS + 1
+                request = msgspec.json.encode({"batch": most, "expires": _PULL_SECONDS * 10**9})
+                await self._client.publish(self._subject, request, reply=self.inbox)
+            self._arrived.clear()
+            await wait_for_event(self._arrived, self._deadline - time.monotonic())
+        messages, self._messages = self._messages, []
+        return messages
+
+
+@asynccontextmanager
+async def connected_bus(process: Process) -> AsyncIterator[Bus]:
+    """Wait for NATS, however long it takes, and reconnect whenever it goes away."""
+    settings, health, client = process.settings, process.health, Client()
+
+    async def failed(error: Exception) -> None:
+        if not client.is_connected:
+            health.down("NATS", f"{settings.nats_url}: {str(error) or type(error).__name__}")
+
+    async def reconnected() -> None:
+        health.up("NATS")
+
+    health.starting("NATS")
+    try:
+        await client.connect(
+            list(comma_list(settings.nats_url)),
+            name=process.name,
+            error_cb=failed,
+            reconnected_cb=reconnected,
+            max_reconnect_attempts=-1,
+            reconnect_time_wait=1,
+            ping_interval=5,
+        )
+    except (nats.errors.Error, ValueError) as error:
+        raise InputError(f"nats_url cannot be used ({error}). Write it like nats://host:4222") from None
+    health.up("NATS")
+    try:
+        yield Bus(client, settings.nats_replicas)
+    finally:
+        with suppress(*BUS_ERRORS):
+            await asyncio.wait_for(client.close(), 2)

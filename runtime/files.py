@@ -1,0 +1,73 @@
+"""Reads the files that users write, however their editors saved them."""
+
+import codecs
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from schemas.errors import InputError
+from schemas.text import quoted
+
+DEEPEST_NESTING = 64
+MOST_ALIASES = 100
+
+
+def read_text(path: Path, most_bytes: int) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(most_bytes + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path") from None
+    if len(data) > most_bytes:
+        raise InputError(f"{path} is larger than the limit of {most_bytes >> 20} MiB. Is it the right file?")
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8") from None
+
+
+class _Loader(yaml.CSafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """Refuse a repeated key, of which PyYAML would silently keep the last."""
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"{quoted(key.value)} is given twice", problem_mark=key.start_mark
+                )
+            seen.add(key.value if isinstance(key, yaml.ScalarNode) else None)
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path, most_bytes: int = 2**20) -> list[Any]:
+    """Return the documents of a YAML or JSON file, without the empty ones."""
+    text = read_text(path, most_bytes)
+    try:
+        _check_size(text, path)
+        return [document for document in yaml.load_all(text, _Loader) if document is not None]
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line if error.problem_mark else 0
+        tabs = "\t" in "".join(text.splitlines()[line : line + 1])
+        cure = "Indent with spaces, not tabs" if tabs else "Correct the YAML"
+        raise InputError(f"{path}, line {line + 1}: {error.problem}. {cure}") from None
+    except InputError:
+        raise
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(
+            f"{path} is not YAML: {' '.join(str(error).split())}. Save it as UTF-8 text"
+        ) from None
+
+
+def _check_size(text: str, path: Path) -> None:
+    """Refuse, before anything is built, what would overflow the stack or expand without bound."""
+    depth = aliases = 0
+    for event in yaml.parse(text, _Loader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        aliases += isinstance(event, yaml.AliasEvent)
+        if depth > DEEPEST_NESTING:
+            raise InputError(f"{path} is nested deeper than the limit of {DEEPEST_NESTING} levels")
+        if aliases > MOST_ALIASES:
+            raise InputError(f"{path} has more than the limit of {MOST_ALIASES} aliases. Write them out")

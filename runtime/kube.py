@@ -1,0 +1,228 @@
+"""A thin Kubernetes client. kubernetes-asyncio only reads the credentials: its calls cost thrice the CPU."""
+
+import asyncio
+import os
+import random
+import ssl
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import aiohttp
+import msgspec
+
+from runtime.settings import Settings
+from schemas.errors import InputError
+from schemas.fact import Json
+
+JSON_PATCH = "application/json-patch+json"
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+PAGE_SIZE = 500
+
+_METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_CREDENTIAL_SECONDS = 60
+_REQUEST_SECONDS = 30
+_TRIES = 4
+
+
+class ApiError(Exception):
+    """Status 0 means that no answer came."""
+
+    def __init__(self, status: int, message: str, retry_after: float = 0) -> None:
+        super().__init__(f"{status}: {message}" if status else message)
+        self.status, self.message, self.retry_after = status, message, retry_after
+
+    @property
+    def refused(self) -> bool:
+        """The request certainly had no effect, and repeating it will not help."""
+        return 400 <= self.status < 500 and self.status not in (401, 408, 429)
+
+
+def pod_path(namespace: str, name: str) -> str:
+    return f"/api/v1/namespaces/{namespace}/pods/{name}"
+
+
+def node_path(name: str) -> str:
+    return f"/api/v1/nodes/{name}"
+
+
+def home_namespace(settings: Settings) -> str:
+    return settings.namespace or (
+        _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else "kube-system"
+    )
+
+
+class Kube:
+    def __init__(self, kubeconfig: str = "") -> None:
+        self.host = ""
+        self._kubeconfig = kubeconfig or os.environ.get("KUBECONFIG", "")
+        self._options: dict[str, Any] = {}
+        self._authorization: dict[str, str] = {}
+        self._identity: object = None
+        self._loaded_at = 0.0
+
+    async def __aenter__(self) -> Self:
+        await self._load_credentials()
+        self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=128), read_bufsize=2**20)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def get(self, path: str, **query: str | int) -> Json:
+        return await self.request("GET", path, query=query)
+
+    async def find(self, path: str) -> Json | None:
+        """Return the object, or None if there is none."""
+        try:
+            return await self.get(path)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    async def post(self, path: str, body: Json) -> Json:
+        return await self.request("POST", path, body)
+
+    async def patch(self, path: str, body: object, kind: str = MERGE_PATCH) -> Json:
+        """Return the patched object's metadata."""
+        reply = await self.request("PATCH", path, body, {"Content-Type": kind, "Accept": _METADATA_ONLY})
+        metadata: Json = reply["metadata"]
+        return metadata
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        headers: Mapping[str, str] | None = None,
+        query: Mapping[str, str | int] | None = None,
+        *,
+        tries: int = _TRIES,
+    ) -> Json:
+        async with self._open(method, path, body, headers, query, _REQUEST_SECONDS, tries) as response:
+            reply: Json = msgspec.json.decode(await response.read())
+            return reply
+
+    async def pages(self, path: str, **query: str | int) -> AsyncIterator[tuple[str, list[Json]]]:
+        """Yield the list's version with each page of one consistent list."""
+        query = {"limit": PAGE_SIZE, **query}
+        while True:
+            page = await self.get(path, **query)
+            yield page["metadata"]["resourceVersion"], page.get("items") or []
+            if not (token := page["metadata"].get("continue")):
+                return
+            query["continue"] = token
+
+    async def watch(self, path: str, version: str, **query: str | int) -> AsyncGenerator[list[Json]]:
+        """Yield the events after `version`, as many at a time as have arrived, until the server closes."""
+        seconds = random.randint(300, 600)
+        query |= {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": version,
+            "timeoutSeconds": seconds,
+        }
+        async with self._open("GET", path, None, None, query, seconds + 10, _TRIES) as response:
+            rest = b""
+            async for chunk in response.content.iter_any():
+                *lines, rest = (rest + chunk).split(b"\n")
+                events = [msgspec.json.decode(line) for line in lines if line]
+                if good := [event for event in events if event["type"] != "ERROR"]:
+                    yield good
+                if len(good) < len(events):
+                    status = events[-1]["object"]
+                    raise ApiError(status.get("code", 500), status.get("message", ""))
+
+    @asynccontextmanager
+    async def _open(
+        self,
+        method: str,
+        path: str,
+        body: object,
+        headers: Mapping[str, str] | None,
+        query: Mapping[str, str | int] | None,
+        seconds: float,
+        tries: int,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        data = None if body is None else msgspec.json.encode(body)
+        # Bookmarks come about once a minute, so a watch that is silent for longer has lost its connection.
+        timeout = aiohttp.ClientTimeout(total=seconds, sock_connect=5, sock_read=150)
+        try:
+            for tries_left in reversed(range(tries)):
+                if time.monotonic() - self._loaded_at > _CREDENTIAL_SECONDS:
+                    await self._load_credentials()
+                sent = {"Content-Type": "application/json", **self._authorization, **(headers or {})}
+                async with self._session.request(
+                    method,
+                    self.host + path,
+                    data=data,
+                    headers=sent,
+                    params=query,
+                    timeout=timeout,
+                    **self._options,
+                ) as response:
+                    if response.status < 300:
+                        yield response
+                        return
+                    error = await _read_error(response)
+                if error.status not in (401, 429) or not tries_left:
+                    raise error
+                if error.status == 401:
+                    self._loaded_at = 0  # The token may have rotated.
+                else:
+                    await asyncio.sleep((error.retry_after or 1) * random.uniform(1, 1.25))
+        except (aiohttp.ClientError, OSError, msgspec.DecodeError, InputError) as error:
+            raise ApiError(0, f"{self.host}: {str(error) or type(error).__name__}") from None
+
+    async def _load_credentials(self) -> None:
+        # Importing it takes a second, which commands that never reach Kubernetes should not pay.
+        from kubernetes_asyncio import client, config
+
+        self._loaded_at = time.monotonic()
+        found: Any = client.Configuration()
+        try:
+            if not self._kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ:
+                config.load_incluster_config(client_configuration=found)
+            else:
+                await config.load_kube_config(
+                    self._kubeconfig or None, client_configuration=found, persist_config=False
+                )
+            files = [name and Path(name).read_bytes() for name in (found.ssl_ca_cert, found.cert_file)]  # noqa: ASYNC240
+            if (identity := (found.host, files)) != self._identity:  # A new context means new connections.
+                self._options, self._identity = _connection_options(found), identity
+        except Exception as error:  # noqa: BLE001  The loader lets through whatever a malformed file causes.
+            where = self._kubeconfig or "~/.kube/config"
+            reason = " ".join(str(error).split()).partition(" in ")[0][:200]
+            raise InputError(f"no usable kubeconfig at {where} ({reason}). Set KUBECONFIG") from None
+        token = found.api_key.get("BearerToken") or found.api_key.get("authorization")
+        self.host, self._authorization = (
+            found.host.rstrip("/"),
+            {"Authorization": token.strip()} if token else {},
+        )
+
+
+def _connection_options(found: Any) -> dict[str, Any]:
+    context = ssl.create_default_context(cafile=found.ssl_ca_cert)
+    context.verify_flags &= (
+        ~ssl.VERIFY_X509_STRICT
+    )  # Many clusters' own authorities fail Python 3.13's default.
+    if found.cert_file:
+        context.load_cert_chain(found.cert_file, found.key_file)
+    if not found.verify_ssl:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return {"ssl": context, "server_hostname": found.tls_server_name, "proxy": found.proxy}
+
+
+async def _read_error(response: aiohttp.ClientResponse) -> ApiError:
+    text = await response.text(errors="replace")
+    try:
+        message = str(msgspec.json.decode(text, type=dict)["message"])
+    except (msgspec.DecodeError, KeyError):
+        message = text[:200].strip() or str(response.reason)
+    retry_after = response.headers.get("Retry-After", "")
+    return ApiError(response.status, message, min(int(retry_after), 60) if retry_after.isdecimal() else 0)

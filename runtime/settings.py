@@ -1,0 +1,38 @@
+"""Every setting. A field here is a flag, an ALLOT_* variable and a key of the settings file."""
+
+from functools import cached_property
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from schemas.policy import Policy
+
+
+class Settings(Policy, frozen=True, kw_only=True, dict=True):
+    kubeconfig: Annotated[
+        str, Meta(description="The kubeconfig file. If empty: KUBECONFIG, the pod's account, ~/.kube/config.")
+    ] = ""
+    nats_url: Annotated[
+        str, Meta(description="NATS with JetStream. Separate a cluster's servers with commas.")
+    ] = "nats://127.0.0.1:4222"
+    nats_replicas: Annotated[int, Meta(ge=1, le=5, description="Copies of each stream.")] = 1
+    redis_url: Annotated[str, Meta(description="The ledger's Redis.")] = "redis://127.0.0.1:6379"
+    http_address: Annotated[
+        str, Meta(description="host:port for /healthz, /readyz and /metrics. Port 0 takes a free one.")
+    ] = "127.0.0.1:0"
+    namespace: Annotated[
+        str, Meta(description="Where the Leases are kept. If empty: the pod's own, else kube-system.")
+    ] = ""
+    lease_seconds: Annotated[
+        int, Meta(ge=2, description="How long a standby watcher waits for a silent one.")
+    ] = 15
+    lock_expiry_seconds: Annotated[
+        float, Meta(gt=0, description="The age at which a node lock that Allot did not take is cleared.")
+    ] = 300
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"], Meta(description="The least level that is logged.")
+    ] = "info"
+
+    @cached_property
+    def policy(self) -> Policy:
+        return Policy(**{name: getattr(self, name) for name in Policy.__struct_fields__})
