@@ -1,0 +1,1 @@
+"""The watcher role: it lists and watches Kubernetes, and publishes what scheduling reads."""

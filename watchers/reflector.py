@@ -1,0 +1,139 @@
+"""Lists and watches one kind."""
+
+import asyncio
+import logging
+from collections.abc import Container
+from contextlib import aclosing
+
+import msgspec
+from prometheus_client import Counter
+
+from runtime.health import Backoff, Health
+from runtime.kube import PAGE_SIZE, ApiError, Kube
+from schemas.events import Gone, ListEnd
+from schemas.fact import Fact, Json, sortable
+from schemas.kinds import Kind
+from schemas.pod import Pod
+from watchers.publisher import Publisher
+
+_CRD_POLL_SECONDS = 3
+# Only a list lets the ledger drop tombstones. One for this many deletions, or more, costs little for each.
+_DELETIONS_PER_LIST = 10_000
+
+LISTS = Counter("allot_lists_total", "Complete lists published.", ["kind"])
+log = logging.getLogger(__name__)
+
+
+class RewoundError(Exception):
+    """Versions have moved backwards, as after a restore of etcd, so no known fact can be trusted."""
+
+
+class Reflector:
+    def __init__(
+        self, kind: Kind, kube: Kube, publisher: Publisher, health: Health, wanted: Container[str], epoch: str
+    ) -> None:
+        self._kind, self._kube, self._publisher, self._health = kind, kube, publisher, health
+        self._wanted, self._epoch = wanted, epoch
+        self._published: dict[str, int] = {}  # UID -> hash of what was last published.
+        self._version = ""  # Everything up to this is on the bus.
+        self._must_list, self._absent = True, False
+        self._page_size = PAGE_SIZE
+        self._deletions = 0
+
+    async def run(self) -> None:
+        part, backoff = f"Kubernetes ({self._kind.name} watch)", Backoff()
+        self._health.starting(part)
+        try:
+            while True:
+                before = self._version
+                try:
+                    if self._must_list:
+                        await self._list()
+                    # A quiet watch gives no sign of success, so it counts as up until it fails again.
+                    grace = asyncio.get_running_loop().call_later(0.1, self._health.up, part)
+                    try:
+                        await (asyncio.sleep(_CRD_POLL_SECONDS) if self._absent else self._watch())
+                    finally:
+                        grace.cancel()
+                except ApiError as error:
+                    if not self._needs_list(error):
+                        self._health.down(part, error)
+                    await backoff.wait(error.retry_after)
+                else:
+                    await backoff.wait()
+                if self._version != before:
+                    backoff.reset()
+        finally:
+            self._health.problems.pop(part, None)
+
+    def _needs_list(self, error: ApiError) -> bool:
+        if error.status == 410 and self._must_list:
+            self._page_size = 0  # The list outlived its token, and would again.
+        expired = error.status == 410 or "too large resource version" in error.message.lower()
+        lost = expired or (error.status == 404 and self._kind.optional)
+        self._must_list |= lost
+        return lost
+
+    async def _list(self) -> None:
+        try:
+            version = await self._publish_pages()
+        except ApiError as error:
+            if not (error.status == 404 and self._kind.optional):
+                raise
+            if not self._absent:
+                # An absent collection has no version of its own; every kind draws from one sequence.
+                version = (await self._kube.get("/api/v1/nodes", limit=1))["metadata"]["resourceVersion"]
+                await self._publisher.end_list(
+                    ListEnd(kind=self._kind.name, version=version, epoch=self._epoch)
+                )
+            self._absent = True
+            return
+        await self._publisher.end_list(ListEnd(kind=self._kind.name, version=version, epoch=self._epoch))
+        self._version, self._must_list, self._absent, self._deletions = version, False, False, 0
+        self._page_size = PAGE_SIZE
+        LISTS.labels(self._kind.name).inc()
+        log.debug(
+            "listed", extra={"kind": self._kind.name, "objects": len(self._published), "version": version}
+        )
+
+    async def _publish_pages(self) -> str:
+        self._published.clear()
+        async for version, items in self._kube.pages(self._kind.path, limit=self._page_size):
+            if sortable(version) < sortable(self._version):
+                raise RewoundError
+            facts = [fact for raw in items if isinstance(fact := self._change(raw, deleted=False), Fact)]
+            await self._publisher.publish(facts, listed_at=version)
+        return version
+
+    async def _watch(self) -> None:
+        async with aclosing(self._kube.watch(self._kind.path, self._version)) as stream:
+            async for events in stream:
+                changes = (
+                    self._change(event["object"], deleted=event["type"] == "DELETED")
+                    for event in events
+                    if event["type"] != "BOOKMARK"
+                )
+                await self._publisher.publish([change for change in changes if change])
+                self._version = events[-1]["object"]["metadata"]["resourceVersion"]
+                if self._deletions > max(_DELETIONS_PER_LIST, len(self._published)):
+                    self._must_list = True
+                    return
+
+    def _change(self, raw: Json, *, deleted: bool) -> Fact | Gone | None:
+        """Return what to publish for this version of an object, if anything."""
+        uid = raw["metadata"]["uid"]
+        fact = None if deleted else self._kind.reduce(raw, self._wanted)
+        if fact is None:
+            if self._published.pop(uid, None) is None:
+                return None
+            self._deletions += 1
+            return Gone(key=f"{self._kind.name}/{uid}", version=raw["metadata"]["resourceVersion"])
+        # Orders name the version of an unbound pod, so each of its versions is news.
+        unbound = isinstance(fact, Pod) and not fact.node
+        fingerprint = hash(
+            msgspec.json.encode(fact if unbound else msgspec.structs.replace(fact, version=""))
+        )
+        if self._published.get(uid) == fingerprint:
+            return None
+        self._published[uid] = fingerprint
+        return fact

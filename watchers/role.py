@@ -1,0 +1,102 @@
+"""The watcher: while it holds the Lease it reflects every kind, and keeps the epoch for the workers."""
+
+import asyncio
+import logging
+import re
+import secrets
+from contextlib import suppress
+
+import msgspec
+from nats.aio.msg import Msg
+from prometheus_client import Gauge
+
+from runtime.bus import BUS_ERRORS, EPOCH_SUBJECT, EVENTS, Bus, connected_bus
+from runtime.epochs import Epochs
+from runtime.health import Backoff
+from runtime.kube import ApiError, Kube, home_namespace
+from runtime.service import Process, together
+from schemas.events import EpochReply, EpochRequest
+from schemas.kinds import KINDS
+from schemas.vendors import vendors_of
+from watchers.election import Election, LeaseLostError
+from watchers.publisher import Publisher
+from watchers.reflector import Reflector, RewoundError
+
+ACTIVE = Gauge("allot_watcher_active", "1 while this watcher holds the Lease, 0 on a standby.")
+log = logging.getLogger(__name__)
+
+
+class _NewEpochError(Exception):
+    """Ends the reflectors, since only lists that begin in an epoch count for it."""
+
+
+async def run_watcher(process: Process) -> None:
+    process.health.starting("Kubernetes")
+    async with Kube(process.settings.kubeconfig) as kube, connected_bus(process) as bus:
+        election = Election(kube, process)
+        try:
+            while True:
+                await election.acquire()
+                log.info("this watcher is active")
+                with suppress(LeaseLostError), ACTIVE.track_inprogress():
+                    await together(election.keep(), _Term(process, kube, bus).run())
+                log.warning("this watcher lost its Lease, and stands by")
+        finally:
+            await election.release()
+
+
+class _Term:
+    def __init__(self, process: Process, kube: Kube, bus: Bus) -> None:
+        self._process, self._kube, self._bus = process, kube, bus
+        self._epochs = Epochs(kube, home_namespace(process.settings))
+        self._listing_for = ""
+        self._moved = asyncio.Event()
+
+    async def run(self) -> None:
+        subscription = await self._bus.client.subscribe(EPOCH_SUBJECT, cb=self._answer)
+        try:
+            await self._reflect_forever()
+        finally:
+            with suppress(*BUS_ERRORS):
+                await subscription.unsubscribe()
+
+    async def _reflect_forever(self) -> None:
+        health, backoff, rewound = self._process.health, Backoff(), False
+        publisher, wanted = (
+            Publisher(self._bus, health),
+            vendors_of(self._process.settings.policy).annotation_keys,
+        )
+        while True:
+            try:
+                if rewound:
+                    # An epoch that no ledger owns makes the workers start a new life.
+                    await self._epochs.advance(secrets.token_hex(4))
+                    rewound = False
+                self._moved.clear()
+                self._listing_for = epoch = await self._epochs.read()
+                await self._bus.ensure(EVENTS)
+                reflectors = (Reflector(kind, self._kube, publisher, health, wanted, epoch) for kind in KINDS)
+                await together(self._watch_epoch(), *(reflector.run() for reflector in reflectors))
+            except _NewEpochError:
+                backoff.reset()
+            except RewoundError:
+                log.warning("resource versions moved backwards, so the ledger is rebuilt")
+                rewound = True
+            except (ApiError, *BUS_ERRORS) as error:
+                health.down("Kubernetes" if isinstance(error, ApiError) else "the EVENTS stream", error)
+                await backoff.wait()
+
+    async def _watch_epoch(self) -> None:
+        await self._moved.wait()
+        raise _NewEpochError
+
+    async def _answer(self, message: Msg) -> None:
+        # Without an answer the worker asks again.
+        with suppress(ApiError, msgspec.DecodeError, *BUS_ERRORS):
+            life = msgspec.json.decode(message.data, type=EpochRequest).life
+            epoch = await (
+                self._epochs.advance(life) if re.fullmatch(r"\w{1,32}", life) else self._epochs.read()
+            )
+            if epoch != self._listing_for:
+                self._moved.set()
+            await message.respond(msgspec.json.encode(EpochReply(epoch=epoch)))
