@@ -1,0 +1,1 @@
+"""The scheduler role: it keeps the ledger, decides, and sends orders to the binders."""

@@ -1,0 +1,113 @@
+"""Translates facts and decisions into the ledger's terms, which know nothing of pods or cards."""
+
+from functools import cache
+from importlib.metadata import version
+
+from scheduler.core import counters
+from scheduler.core.plan import Decision, Plan
+from scheduler.core.queueing import is_queued, rank_of, shape_of
+from scheduler.core.seats import freed_topics, seat_of, seat_topics
+from scheduler.core.view import View
+from schemas.decisions import Round, Verdict
+from schemas.events import Gone
+from schemas.fact import Fact, sortable
+from schemas.ledger import Booking, Claim, Commit, Edit, Sleep, Transaction, Update
+from schemas.pod import Pod
+from schemas.policy import Policy
+from schemas.seat import Seat
+from schemas.text import digest, to_json
+from schemas.vendors import Vendors
+
+
+def update_for(fact: Fact | Gone, policy: Policy, vendors: Vendors, listed_at: str = "") -> Update:
+    own, seen = sortable(fact.version), sortable(listed_at or fact.version)
+    if isinstance(fact, Gone):
+        return Update(key=fact.key, version=own, seen=seen)
+    topics, booking, token, shape, rank = fact.topics(), "", "", "", ""
+    if isinstance(fact, Pod):
+        if seat := seat_of(fact, vendors):
+            booking, token = to_json(booking_for(fact, seat)), seat.order
+        if is_queued(fact, policy):
+            shape, rank = shape_of(fact, policy), rank_of(fact, policy)
+            topics += (shape,)
+    return Update(
+        key=fact.key,
+        version=own,
+        seen=max(own, seen),
+        body=to_json(fact),
+        digest=digest(fact.essence()) if topics else "",
+        topics=topics,
+        booking=booking,
+        token=token,
+        shape=shape,
+        rank=rank,
+    )
+
+
+def ledger_amounts(seat: Seat) -> dict[str, int]:
+    return {
+        counters.in_ledger(seat.node, name): amount for name, amount in seat.amounts.items()
+    } | seat.shared
+
+
+def booking_for(pod: Pod, seat: Seat) -> Booking:
+    return Booking(
+        body=to_json(seat),
+        amounts=ledger_amounts(seat),
+        now=seat.in_now,
+        next=seat.in_next,
+        token=seat.order,
+        shape=seat.shape,
+        victims=seat.victims,
+        topics=seat_topics(pod, seat),
+        frees=freed_topics(seat),
+    )
+
+
+def transaction_for(view: View, plan: Plan) -> Transaction:
+    edits = (
+        Edit(key=key, booking=to_json(booking_for(view.pods[key], seat)) if seat else "")
+        for key, seat in plan.seats.items()
+    )
+    return Transaction(
+        edits=tuple(edits),
+        ceilings=tuple(dict.fromkeys(plan.ceilings)),
+        guards=tuple(dict.fromkeys(plan.guards)),
+    )
+
+
+def commit_for(view: View, claim: Claim, decision: Decision, worker: str, now: float) -> Commit:
+    sleep = None
+    if wait := decision.wait:
+        verdict = to_json(Verdict(condition=wait.condition, position=view.position))
+        sleep = Sleep(verdict=verdict, topics=wait.wakes, alarm=wait.alarm, rank=wait.rank)
+    return Commit(
+        position=view.position,
+        transactions=tuple(transaction_for(view, plan) for plan in decision.plans),
+        owner=worker,
+        shape=claim.shape,
+        sleep=sleep,
+        note=to_json(round_for(view, claim.keys, decision, worker, now)),
+    )
+
+
+def round_for(view: View, keys: tuple[str, ...], decision: Decision, worker: str, now: float) -> Round:
+    condition = decision.wait.condition if decision.wait else None
+    return Round(
+        position=view.position,
+        keys=keys,
+        now=now,
+        policy=view.policy,
+        release=release(),
+        worker=worker,
+        plans=tuple(
+            {key: seat.node if seat else "" for key, seat in plan.seats.items()} for plan in decision.plans
+        ),
+        condition=condition,
+        outcome=digest(([plan.seats for plan in decision.plans], condition)),
+    )
+
+
+@cache
+def release() -> str:
+    return version("allot-scheduler")

@@ -1,0 +1,1 @@
+"""Decisions as pure functions of a view: no I/O, no clock, no global randomness."""

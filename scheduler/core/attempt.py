@@ -1,0 +1,140 @@
+"""One attempt to find a seat for one pod."""
+
+import msgspec
+import numpy as np
+
+from scheduler.core import counters
+from scheduler.core.causes import Cause, crowded_cards
+from scheduler.core.columns import Ints, allocatable, name_order
+from scheduler.core.constraints import CONSTRAINTS
+from scheduler.core.constraints.base import Situation
+from scheduler.core.filters import fixed_cause, room_causes
+from scheduler.core.fit import assignments, card_limits
+from scheduler.core.nodes import NodeState, Plane
+from scheduler.core.plan import Plan
+from scheduler.core.ranking import UNFIT, Ranking
+from scheduler.core.scores import NODE_POLICIES
+from scheduler.core.screen import screen
+from scheduler.core.seats import new_seat
+from schemas.ledger import Ceiling
+from schemas.node import node_topic
+from schemas.seat import Seat, Stage
+
+_NO_CARDS = crowded_cards("node(s) had no set of cards for all the containers at once")
+_NO_NUMA_NODE = crowded_cards("node(s) had too few fitting cards on one NUMA node")
+
+
+class Attempt:
+    def __init__(self, situation: Situation) -> None:
+        self.situation = situation
+        self.view, self.pod, self.demand = situation.view, situation.pod, situation.demand
+        self.plane = situation.plane
+        self.constraints = [rule for kind in CONSTRAINTS if (rule := kind.of(situation))]
+
+    def veto(self) -> Cause | None:
+        return next(filter(None, (rule.veto() for rule in self.constraints)), None)
+
+    def best_seat(self) -> Seat | None:
+        """Return a seat on the best of all nodes that can take the pod."""
+        if self.veto():
+            return None
+        ranking = self.view.cached((self.demand, self.plane), Ranking)
+        keys = ranking.keys(self.view, self.demand, self.plane) | name_order(self.view)
+        for rule in self.constraints:
+            for _, blocked in rule.blocks():
+                keys[blocked] = UNFIT
+        penalties = self._penalties(keys)
+        while keys[row := _best_row(keys, penalties)] < UNFIT:
+            state = self.view.rows[row]
+            assert state
+            outcome = self._fit(state)
+            if isinstance(outcome, Seat):
+                return outcome
+            keys[row] = UNFIT
+            if outcome is None:
+                ranking.rule_out(row)
+        return None
+
+    def seat_on(self, state: NodeState) -> Seat | Cause:
+        """Judge one node exactly, by every rule."""
+        assert state.node
+        if cause := fixed_cause(state, state.node, self.demand):
+            return cause
+        if outcome := self._fit(state):
+            return outcome
+        by_numa = any(ask.card_filter.one_numa_node and ask.share.count > 1 for ask in self.demand.asks)
+        causes = room_causes(self.view, state, state.node, self.demand, self.plane)
+        return next(causes, _NO_NUMA_NODE if by_numa else _NO_CARDS)
+
+    def plan(self, seat: Seat) -> Plan:
+        """Return the plan for a seat that this attempt found. Call it before the seat is in the view."""
+        view, pod, demand = self.view, self.pod, self.demand
+        state = view.nodes[seat.node]
+        assert state.node
+        for rule in self.constraints:
+            seat = rule.complete(seat)
+        seat = msgspec.structs.replace(seat, at=self.situation.now, why=self._why(state, seat))
+        if seat.stage is Stage.RESERVED:
+            # A reservation ends only with a newer fact, so no two orders share an epoch and a version.
+            seat = msgspec.structs.replace(seat, order=f"{view.epoch}.{pod.version}", version=pod.version)
+        limits = {
+            name: allocatable(view, state.node, name)
+            for name in demand.requests
+            if name in state.node.allocatable
+        }
+        limits |= {name: seat.amounts.get(name, 0) for name in demand.vacancies}
+        limits |= card_limits(state, demand, seat.grants, seat.amounts)
+        ceilings = [
+            Ceiling(
+                counter=counters.in_ledger(seat.node, name), limit=limit, next_only=self.plane is Plane.NEXT
+            )
+            for name, limit in sorted(limits.items())
+        ]
+        guards = [node_topic(seat.node)]
+        for rule in self.constraints:
+            ceilings += rule.ceilings(seat)
+            guards += rule.guards(seat)
+        return Plan(seats={pod.key: seat}, ceilings=tuple(ceilings), guards=tuple(guards))
+
+    def _fit(self, state: NodeState) -> Seat | Cause | None:
+        """Return a seat, or a constraint's refusal, or None if the node itself lacks the room."""
+        assert state.node
+        if any(room_causes(self.view, state, state.node, self.demand, self.plane)):
+            return None
+        stage = Stage.HELD if self.plane is Plane.NEXT else Stage.RESERVED
+        refusal = None
+        for grants in assignments(state, self.demand, self.plane):
+            seat = new_seat(self.pod, stage, state.name, grants, self.view.vendors)
+            cause = next(filter(None, (rule.refuses(state, seat) for rule in self.constraints)), None)
+            if cause is None:
+                return seat
+            refusal = refusal or cause
+        return refusal
+
+    def _penalties(self, keys: Ints) -> Ints | None:
+        rules = [rule for rule in self.constraints if rule.has_preferences]
+        if not rules:
+            return None
+        # Preferences are scaled over the candidates, so these must not depend on what the cache remembers.
+        candidates = screen(self.view, self.demand, self.plane, np.arange(len(keys)))
+        for rule in self.constraints:
+            for _, blocked in rule.blocks():
+                candidates &= ~blocked
+        total: Ints = np.sum([rule.penalties(candidates) for rule in rules], axis=0)
+        return total
+
+    def _why(self, state: NodeState, seat: Seat) -> str:
+        why = (
+            f"{state.name}: {NODE_POLICIES[self.demand.node_policy].explain(self.view, self.demand, state)}."
+        )
+        if seat.grants:
+            cards = ", ".join(dict.fromkeys(grant.card for grant in seat.grants))
+            why += f" {cards}: first by card policy {self.demand.card_policy.name} among the cards that fit."
+        return why
+
+
+def _best_row(keys: Ints, penalties: Ints | None) -> int:
+    if penalties is not None:
+        ranked = np.where(keys < UNFIT, penalties, UNFIT)
+        keys = np.where(ranked == ranked.min(), keys, UNFIT)
+    return int(keys.argmin())

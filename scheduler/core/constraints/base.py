@@ -1,0 +1,72 @@
+"""What a rule must answer when it depends on more than the node's own counters."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from scheduler.core.causes import Cause
+from scheduler.core.columns import Ints, Mask
+from scheduler.core.demand import Demand
+from scheduler.core.nodes import NodeState, Plane
+from scheduler.core.view import View
+from schemas.ledger import Ceiling
+from schemas.pod import Pod
+from schemas.seat import Grant, Seat
+from schemas.vendors import Vendors
+
+
+@dataclass(frozen=True)
+class Situation:
+    view: View
+    pod: Pod
+    demand: Demand
+    now: float
+    plane: Plane = Plane.BOTH
+
+
+class Constraint:
+    """Made for one attempt to place one pod. Each answer is from the view at the time of the call."""
+
+    has_preferences = False
+
+    @classmethod
+    def of(cls, situation: Situation) -> Self | None:
+        """Return None, and quickly, if the rule has nothing to say about this pod."""
+        raise NotImplementedError
+
+    @staticmethod
+    def shared_amounts(pod: Pod, grants: Sequence[Grant], vendors: Vendors) -> dict[str, int]:
+        """Return what any pod's seat adds to counters that span nodes. Freeing one touches its name."""
+        return {}
+
+    @staticmethod
+    def seat_topics(pod: Pod, seat: Seat) -> Iterable[str]:
+        """Name the topics that any pod's seat touches when it comes, goes or changes."""
+        return ()
+
+    def veto(self) -> Cause | None:
+        """Return a cause that rules out every node. Its text is the whole message."""
+        return None
+
+    def blocks(self) -> Iterable[tuple[Cause, Mask]]:
+        """Rule out nodes by row."""
+        return ()
+
+    def refuses(self, state: NodeState, seat: Seat) -> Cause | None:
+        """Judge one seat exactly. It must refuse whatever `veto` or `blocks` would."""
+        return None
+
+    def penalties(self, candidates: Mask) -> Ints:
+        """With `has_preferences`: how much the pod dislikes each row. Their sum outranks the node policy."""
+        raise NotImplementedError
+
+    def complete(self, seat: Seat) -> Seat:
+        """Add the rule's own choices to the seat that was chosen."""
+        return seat
+
+    def ceilings(self, seat: Seat) -> Iterable[Ceiling]:
+        return ()
+
+    def guards(self, seat: Seat) -> Iterable[str]:
+        """Name the topics that must be untouched for the seat to still be right at the commit."""
+        return ()

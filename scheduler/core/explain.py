@@ -1,0 +1,141 @@
+"""Why no node can take a pod: every cause, with its count of nodes and its numbers."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from scheduler.core import columns, topics
+from scheduler.core.attempt import Attempt
+from scheduler.core.causes import Cause, Misfit, crowded_cards
+from scheduler.core.columns import Ints, Mask
+from scheduler.core.demand import Ask
+from scheduler.core.filters import fixed_causes, resource_cause, vacancy_cause
+from scheduler.core.fit import SHORTAGES, memory_needed, shortages
+from scheduler.core.nodes import Load
+from scheduler.core.plan import Wait
+from scheduler.core.screen import card_loads, card_misfits, free_amounts
+from schemas.decisions import UNSCHEDULABLE
+from schemas.pod import Condition
+from schemas.quantity import show_amount
+
+MOST_CAUSES = 12  # An Event's note ends at 1024 bytes.
+
+# A cause, and the rows that it applies to.
+Findings = Iterator[tuple[Cause, Ints]]
+
+_PLAIN_WORDS = {
+    Misfit.UNHEALTHY: "node(s) had an unhealthy card",
+    Misfit.CORDONED: "node(s) had a cordoned card",
+    Misfit.WRONG_MODEL: "node(s) had the wrong card type",
+    Misfit.WRONG_MODE: "node(s) had cards in another mode (see vgpu-mode; MIG is not supported)",
+    Misfit.WRONG_ID: "node(s) had cards excluded by UUID",
+    Misfit.SLOTS_TAKEN: "node(s) had a card with no free slot",
+    Misfit.SHARED: "node(s) had a card in use (needs an exclusive card)",
+}
+
+
+def explain(attempt: Attempt) -> Wait:
+    """Call it after `best_seat` found none."""
+    if cause := attempt.veto():
+        return wait_for([cause], cause.text, cause.reason)
+    found = list(findings(attempt))
+    rows_by_text: dict[str, set[int]] = {}
+    for cause, rows in found:
+        rows_by_text.setdefault(cause.text, set()).update(rows.tolist())
+    counts = Counter({text: len(rows) for text, rows in sorted(rows_by_text.items())})
+    parts = sorted(f"{count} {text}" for text, count in counts.most_common(MOST_CAUSES))
+    if len(counts) > MOST_CAUSES:
+        parts.append(f"and {len(counts) - MOST_CAUSES} rarer causes")
+    nodes = sum(state.node is not None for state in attempt.view.nodes.values())
+    message = f"0/{nodes} nodes are available: {', '.join(parts) or 'the cluster has no nodes'}."
+    # One node that is kept from the pod by something else than room means that buying another is no cure.
+    others = sorted({cause.reason for cause, _ in found} - {UNSCHEDULABLE})
+    return wait_for([cause for cause, _ in found], message, others[0] if others else UNSCHEDULABLE)
+
+
+def wait_for(causes: list[Cause], message: str, reason: str) -> Wait:
+    return Wait(
+        condition=Condition(reason=reason, message=message),
+        wakes=tuple(sorted({topics.ANY_NODE, *(topic for cause in causes for topic in cause.wakes)})),
+        alarm=min((cause.alarm for cause in causes if cause.alarm), default=0),
+    )
+
+
+def findings(attempt: Attempt) -> Findings:
+    """Yield every refusal. A node that is out for good is named once; one that lacks room, for each lack."""
+    view = attempt.view
+    codes, causes = fixed_causes(view, attempt.demand)
+    for code in np.unique(codes[codes > 0]).tolist():
+        yield causes[code - 1], np.flatnonzero(codes == code)
+    remaining: Mask = codes == 0
+    for cause, rows in list(_room_findings(attempt, np.flatnonzero(remaining))):
+        if len(rows):
+            remaining[rows] = False
+            yield cause, rows
+    for rule in attempt.constraints:
+        for cause, blocked in rule.blocks():
+            if (blocked & remaining).any():
+                yield cause, np.flatnonzero(blocked & remaining)
+                remaining &= ~blocked
+    for row in np.flatnonzero(remaining).tolist():
+        state = view.rows[row]
+        if state and isinstance(outcome := attempt.seat_on(state), Cause):
+            yield outcome, np.array([row])
+
+
+def _room_findings(attempt: Attempt, rows: Ints) -> Findings:
+    view, plane = attempt.view, attempt.plane
+    for resource, amount in attempt.demand.requests.items():
+        free = free_amounts(view, resource, plane)[rows]
+        if (short := free < amount).any():
+            best = show_amount(resource, max(0, int(free[short].max())))
+            numbers = f" (needs {show_amount(resource, amount)}, best node has {best})"
+            too_small = columns.allocatables(view, resource)[rows] < amount
+            yield resource_cause(resource, evictable=False, numbers=numbers), rows[too_small]
+            yield resource_cause(resource, evictable=True, numbers=numbers), rows[short & ~too_small]
+    for counter in attempt.demand.vacancies:
+        for row in rows[columns.usage(view, counter, plane)[rows] > 0].tolist():
+            if state := view.rows[row]:
+                yield vacancy_cause(view, state, counter), np.array([row])
+    for ask in attempt.demand.asks:
+        yield from _card_findings(attempt, ask, rows)
+
+
+def _card_findings(attempt: Attempt, ask: Ask, rows: Ints) -> Findings:
+    load = card_loads(attempt.view, ask, attempt.plane, rows)
+    misfits = card_misfits(attempt.view, ask)[rows]
+    short = shortages(load, ask.share, unused_only=attempt.demand.card_policy.unused_only)
+    misfits = np.where(misfits, misfits, np.select(short, SHORTAGES, 0))
+    fitting = np.count_nonzero(misfits == 0, axis=1)
+    failed = fitting < ask.share.count
+    for misfit in Misfit:
+        cards = (misfits == misfit) & failed[:, None]
+        if misfit is not Misfit.NO_CARD and cards.any():
+            text = _PLAIN_WORDS.get(misfit) or _in_numbers(
+                misfit, ask, Load(*(np.asarray(f)[cards] for f in load))
+            )
+            yield crowded_cards(text) if misfit.evictable else Cause(text), rows[cards.any(axis=1)]
+    if (few := failed & (fitting > 0)).any():
+        best = fitting[few].max()
+        yield (
+            Cause(f"node(s) had too few fitting cards (needs {ask.share.count}, best node has {best})"),
+            rows[few],
+        )
+
+
+def _in_numbers(misfit: Misfit, ask: Ask, load: Load) -> str:
+    """Word a shortage, given the loads of the cards that have it."""
+    share = ask.share
+    if misfit is Misfit.MEMORY_TAKEN:
+        free = np.asarray(load.memory_mib - load.used_memory_mib)
+        # Among cards with equal room the smallest, so that the order of the rows does not show.
+        needed = memory_needed(share, int(np.asarray(load.memory_mib)[free == free.max()].min()))
+        return f"node(s) lacked free GPU memory (needs {needed} MiB, best card has {max(0, free.max())})"
+    if misfit is Misfit.CORES_TAKEN:
+        best = max(0, np.max(load.cores - load.used_cores))
+        return f"node(s) lacked free GPU cores (needs {share.cores or 'some'}, best card has {best})"
+    if share.memory_mib > (largest := np.max(load.memory_mib)):
+        return f"node(s) had too little GPU memory (needs {share.memory_mib} MiB, best card has {largest})"
+    needs = f"{share.memory_mib} MiB" if share.memory_mib else f"{share.memory_percent}% of the memory"
+    return f"node(s) had too small a card (needs {needs}, {share.cores} cores and a slot)"

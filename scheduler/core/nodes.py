@@ -1,0 +1,117 @@
+"""One node in the view: its fact, its cards and what its pods take."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+from schemas.errors import InputError
+from schemas.fact import sortable
+from schemas.node import Node
+from schemas.seat import Seat, Stage
+from schemas.vendors import Vendors
+from schemas.vendors.cards import Card
+
+
+class Plane(Enum):
+    """Which usage a pod must fit beside."""
+
+    BOTH = auto()  # To be bound: what is there now, and what will be there next.
+    NEXT = auto()  # To hold room: what will be there once terminating pods and victims are gone.
+
+
+class Load(NamedTuple):
+    """A card's size and usage. The columns hold the same six fields."""
+
+    memory_mib: int
+    cores: int
+    slots: int
+    used_memory_mib: int
+    used_cores: int
+    used_slots: int
+
+
+@dataclass(frozen=True)
+class Rack:
+    """One vendor's cards on one node, in the order of their indices."""
+
+    cards: tuple[Card, ...] = ()
+    problem: str = ""  # Why none can be used.
+
+
+class NodeState:
+    """Exists while the node or a pod on it does: pods can arrive before their node, and outlive it."""
+
+    def __init__(self, name: str, row: int) -> None:
+        self.name, self.row = name, row
+        self.node: Node | None = None
+        self.racks: dict[str, Rack] = {}
+        self.seats: dict[str, Seat] = {}
+        self.now: dict[str, int] = {}
+        self.next: dict[str, int] = {}
+        self.awaiting_lock = 0
+        self._facts: dict[str, Node] = {}  # A recreated node can be seen before its namesake's deletion.
+
+    def set_fact(self, uid: str, node: Node | None, vendors: Vendors) -> bool:
+        """Return whether anything but the lock changed."""
+        if node:
+            self._facts[uid] = node
+        else:
+            self._facts.pop(uid, None)
+        old, self.node = self.node, max(self._facts.values(), key=lambda n: sortable(n.version), default=None)
+        if old and self.node and old.essence() == self.node.essence():
+            return False
+        self.racks = _read_racks(self.node, vendors) if self.node else {}
+        return True
+
+    def count(self, seat: Seat, sign: int, *, flagged: bool) -> None:
+        if seat.in_now:
+            add_amounts(self.now, seat.amounts, sign)
+        if seat.in_next and not flagged:
+            add_amounts(self.next, seat.amounts, sign)
+        if seat.stage is Stage.RESERVED and seat.grants:
+            self.awaiting_lock += sign
+
+    def used(self, counter: str, plane: Plane) -> int:
+        upcoming = self.next.get(counter, 0)
+        return upcoming if plane is Plane.NEXT else max(upcoming, self.now.get(counter, 0))
+
+    def load(self, card: Card, plane: Plane) -> Load:
+        memory, cores, slots = card.counters
+        used = self.used
+        return Load(
+            card.memory_mib,
+            card.cores,
+            card.slots,
+            used(memory, plane),
+            used(cores, plane),
+            used(slots, plane),
+        )
+
+    def cards(self, vendor: str) -> tuple[Card, ...]:
+        rack = self.racks.get(vendor)
+        return rack.cards if rack else ()
+
+
+def add_amounts(counters: dict[str, int], amounts: Mapping[str, int], sign: int) -> None:
+    for name, amount in amounts.items():
+        if value := counters.get(name, 0) + sign * amount:
+            counters[name] = value
+        else:
+            counters.pop(name, None)
+
+
+def _read_racks(node: Node, vendors: Vendors) -> dict[str, Rack]:
+    racks = {}
+    for vendor in vendors:
+        try:
+            cards = tuple(sorted(vendor.cards(node), key=lambda card: (card.index, card.id)))
+        except InputError as error:
+            racks[vendor.name] = Rack(problem=str(error))
+            continue
+        if cards:
+            problem = (
+                "" if vendor.is_serving(node) else f"the device plugin offers no {vendor.count_resource}"
+            )
+            racks[vendor.name] = Rack(cards, problem)
+    return racks

@@ -1,0 +1,74 @@
+"""The node policies. A score is an integer from 0 up to 2**31, and the lowest wins."""
+
+from collections.abc import Hashable
+from typing import Protocol
+
+from scheduler.core.columns import Ints, column
+from scheduler.core.demand import Demand
+from scheduler.core.nodes import NodeState, Plane
+from scheduler.core.view import View
+from schemas.node import Node
+
+WHOLE = 100_000_000
+
+
+class NodePolicy(Protocol):
+    def era(self, view: View) -> Hashable:
+        """Return a value that changes when the scores of unchanged nodes do."""
+
+    def scores(self, view: View, demand: Demand, plane: Plane, rows: Ints) -> Ints: ...
+
+    def explain(self, view: View, demand: Demand, state: NodeState) -> str:
+        """Say why the node won, before the pod is seated on it."""
+
+
+def free_gpus(state: NodeState, node: Node) -> int:
+    """Return the free share of the node's cards, in parts of `WHOLE`. Pods that leave do not count."""
+    cards = [card for rack in state.racks.values() for card in rack.cards]
+    used, free = state.next, 0
+    for card in cards:
+        if card.healthy:
+            memory, cores, _ = card.counters
+            memory_share = used.get(memory, 0) * WHOLE // (card.memory_mib or 1)
+            cores_share = used.get(cores, 0) * WHOLE // (card.cores or 1)
+            free += max(0, WHOLE - max(memory_share, cores_share))
+    # Rounded, so that three thirds and two halves score the same.
+    return round(free // len(cards), -2) if cards else 0
+
+
+def free_cpu(state: NodeState, node: Node) -> int:
+    size = node.allocatable.get("cpu", 0)
+    return max(0, size - state.next.get("cpu", 0)) * WHOLE // size if size else 0
+
+
+class ByFreeShare:
+    def __init__(self, name: str, *, most_first: bool) -> None:
+        self._name, self._most_first = name, most_first
+
+    def era(self, view: View) -> Hashable:
+        return None
+
+    def scores(self, view: View, demand: Demand, plane: Plane, rows: Ints) -> Ints:
+        measure = free_gpus if demand.asks else free_cpu
+        free = column(view, measure, view.any_changes, measure)[rows]
+        scores = WHOLE - free if self._most_first else free
+        if demand.asks:
+            return scores
+        return scores + column(view, "has cards", view.node_changes, _card_penalty)[rows]
+
+    def explain(self, view: View, demand: Demand, state: NodeState) -> str:
+        assert state.node
+        what, free = ("GPUs", free_gpus) if demand.asks else ("CPU", free_cpu)
+        extreme = "largest" if self._most_first else "smallest"
+        share = free(state, state.node) / WHOLE
+        return f"node policy {self._name} prefers the {extreme} free share of {what}, here {share:.0%}"
+
+
+def _card_penalty(state: NodeState, node: Node) -> int:
+    return 2 * WHOLE if state.racks else 0
+
+
+NODE_POLICIES: dict[str, NodePolicy] = {
+    "binpack": ByFreeShare("binpack", most_first=False),
+    "spread": ByFreeShare("spread", most_first=True),
+}

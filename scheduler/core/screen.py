@@ -1,0 +1,55 @@
+"""The fit of one demand on many nodes at once.
+
+It passes every node on which the pod fits, and for a pod with one container no other. What it cannot see
+(containers that compete, NUMA binding) is settled on the node that gets chosen.
+"""
+
+from functools import reduce
+
+import numpy as np
+
+from scheduler.core import columns
+from scheduler.core.causes import Misfit
+from scheduler.core.columns import Ints, Mask
+from scheduler.core.demand import Ask, Demand
+from scheduler.core.filters import admitted
+from scheduler.core.fit import card_misfit, shortages
+from scheduler.core.nodes import Load, Plane
+from scheduler.core.view import View
+
+
+def screen(view: View, demand: Demand, plane: Plane, rows: Ints) -> Mask:
+    fits = admitted(view, demand, rows)
+    for resource, amount in demand.requests.items():
+        fits &= free_amounts(view, resource, plane)[rows] >= amount
+    for counter in demand.vacancies:
+        fits &= columns.usage(view, counter, plane)[rows] == 0
+    for ask in demand.asks:
+        short = shortages(
+            card_loads(view, ask, plane, rows), ask.share, unused_only=demand.card_policy.unused_only
+        )
+        refused = reduce(np.logical_or, short, card_misfits(view, ask)[rows] != 0)
+        fits &= refused.shape[1] - np.count_nonzero(refused, axis=1) >= ask.share.count
+    return fits
+
+
+def free_amounts(view: View, resource: str, plane: Plane) -> Ints:
+    return columns.allocatables(view, resource) - columns.usage(view, resource, plane)
+
+
+def card_loads(view: View, ask: Ask, plane: Plane, rows: Ints) -> Load:
+    """Return a load whose fields are arrays, indexed by row and card."""
+    return Load(*np.moveaxis(columns.loads(view, ask.vendor.name, plane)[rows], 2, 0))
+
+
+def card_misfits(view: View, ask: Ask) -> Ints:
+    """Return each card's `card_misfit`, or 0."""
+    vendor, allowed = ask.vendor.name, ask.card_filter
+    return columns.column(
+        view,
+        ("card misfits", vendor, allowed),
+        view.node_changes,
+        lambda state, _: [card_misfit(card, allowed) or 0 for card in state.cards(vendor)],
+        blank=Misfit.NO_CARD,
+        tail=(view.widest_rack,),
+    )

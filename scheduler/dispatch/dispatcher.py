@@ -1,0 +1,41 @@
+"""Runs every errand over one view."""
+
+from scheduler.core.view import View
+from scheduler.dispatch.errand import Errand
+from scheduler.dispatch.handover import NodeLocks, Reservations
+from scheduler.dispatch.outbox import Outbox
+from scheduler.dispatch.reports import Reports
+from schemas.kinds import KINDS
+from schemas.ledger import Entry, Table
+from schemas.orders import Order
+
+ERRANDS: tuple[type[Errand], ...] = (Reservations, NodeLocks, Reports)
+
+
+class Dispatcher:
+    def __init__(self, view: View) -> None:
+        self._errands = [errand(view) for errand in ERRANDS]
+        self._outbox = Outbox()
+        facts = [key for kind in KINDS for key in view.facts(kind.fact)]
+        for table, keys in ((Table.FACT, facts), (Table.BOOKING, view.seats), (Table.VERDICT, view.verdicts)):
+            for key in keys:
+                self._notice(table, key)
+
+    def follow(self, entry: Entry) -> None:
+        """Call it after the view has followed the entry."""
+        for change in entry.changes:
+            self._notice(change.table, change.key)
+
+    def orders(self, now: float) -> list[Order]:
+        """Return the orders that are to be sent now."""
+        for errand in self._errands:
+            for subject in errand.due_subjects(now):
+                wants = list(errand.wants(subject, now))
+                self._outbox.set_wants((errand, subject), wants, now)
+                if wants:
+                    errand.review(subject, now + 1)
+        return self._outbox.take(now)
+
+    def _notice(self, table: Table, key: str) -> None:
+        for errand in self._errands:
+            errand.noticed(table, key)

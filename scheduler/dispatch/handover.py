@@ -1,0 +1,138 @@
+"""Gets reservations bound: at once where there is no lock, and one at a time through a node's lock."""
+
+from collections.abc import Iterable, Iterator
+
+from scheduler.core.view import View
+from scheduler.dispatch.errand import Errand, Want
+from schemas.ledger import Table
+from schemas.lock import Lock, Ticket
+from schemas.node import Node
+from schemas.orders import Bind, Unlock, Void, ticket_for
+from schemas.pod import Pod
+from schemas.seat import Mark, Seat, Stage
+
+
+def needs_lock(view: View, seat: Seat) -> bool:
+    return any(view.vendors[grant.vendor].locks for grant in seat.grants)
+
+
+def bind_order(view: View, pod: Pod, seat: Seat, node: Node) -> Bind:
+    annotations: dict[str, str] = {}
+    for name in dict.fromkeys(grant.vendor for grant in seat.grants):
+        grants = [grant for grant in seat.grants if grant.vendor == name]
+        annotations |= view.vendors[name].write_grants(pod, grants, node, seat.at)
+    return Bind(
+        ticket=ticket_for(pod, seat.order, seat.version),
+        epoch=view.epoch,
+        node=seat.node,
+        why=seat.why,
+        lock=needs_lock(view, seat),
+        mark=Mark(order=seat.order, uid=pod.uid, node=seat.node, grants=seat.grants) if seat.grants else None,
+        annotations=annotations,
+    )
+
+
+def _bind(view: View, key: str, node: Node, occasion: str = "", delay: float = 0) -> Want:
+    pod, seat = view.pods[key], view.seats[key]
+    return Want(f"bind {seat.order} {occasion}", lambda: bind_order(view, pod, seat, node), delay)
+
+
+def _void(ticket: Ticket, node: str, message: str, *, avoid_node: bool = False, delay: float = 0) -> Want:
+    order = Void(ticket=ticket, node=node, message=message, avoid_node=avoid_node)
+    return Want(f"void {ticket.order}", lambda: order, delay)
+
+
+def _void_seat(view: View, key: str, message: str, *, avoid_node: bool = False) -> Want:
+    seat = view.seats[key]
+    return _void(
+        ticket_for(view.pods[key], seat.order, seat.version), seat.node, message, avoid_node=avoid_node
+    )
+
+
+class Reservations(Errand):
+    """For each pod: binds it if it needs no lock, and voids an order that must not land."""
+
+    def noticed(self, table: Table, key: str) -> None:
+        if table is Table.BOOKING:
+            self.review(key)
+
+    def wants(self, subject: str, now: float) -> Iterable[Want]:
+        view, seat = self.view, self.view.seats.get(subject)
+        if seat is None or not seat.order or subject not in view.pods:
+            return
+        node = view.nodes[seat.node].node
+        if seat.stage is Stage.MARKED:
+            yield _void_seat(
+                view, subject, "an earlier attempt was withdrawn, and the pod is being placed again"
+            )
+        elif node is None:
+            yield _void_seat(view, subject, f"node {seat.node} went away before the pod was bound")
+        elif needs_lock(view, seat):
+            self.review(subject, now + 1)  # In case the node goes away.
+        else:
+            yield _bind(view, subject, node)
+
+
+class NodeLocks(Errand):
+    """For each node: sends the next order when its lock is free, and sees to a lock that stays."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self._node_of: dict[str, str] = {}  # For the reservations that wait for a lock.
+        self._turns: dict[str, tuple[str, float]] = {}  # node -> the order that is next, and since when
+
+    def noticed(self, table: Table, key: str) -> None:
+        if table is Table.FACT and (node := self.view.facts(Node).get(key)):
+            self.review(node.name)
+        elif table is Table.BOOKING:
+            if earlier := self._node_of.pop(key, None):
+                self.review(earlier)
+            if self._awaits_lock(key):
+                self._node_of[key] = self.view.seats[key].node
+                self.review(self._node_of[key])
+
+    def wants(self, subject: str, now: float) -> Iterable[Want]:
+        state = self.view.nodes.get(subject)
+        turn = self._turns.pop(subject, ("", now))
+        if state is None or (node := state.node) is None:
+            return
+        lock, holder = node.lock, node.lock.ticket.order if node.lock.ticket else None
+        keys = filter(self._awaits_lock, state.seats) if state.awaiting_lock else ()
+        line = sorted(keys, key=lambda key: (state.seats[key].order != holder, state.seats[key].at, key))
+        first = state.seats[line[0]].order if line else ""
+        if lock.value and first != holder:
+            yield self._see_to(node, lock)
+        if line:
+            self._turns[subject] = turn = turn if turn[0] == first else (first, now)
+            yield from self._serve(node, line, now, waited=now - turn[1], holds_lock=first == holder)
+
+    def _awaits_lock(self, key: str) -> bool:
+        seat = self.view.seats.get(key)
+        return bool(
+            seat and seat.stage is Stage.RESERVED and key in self.view.pods and needs_lock(self.view, seat)
+        )
+
+    def _see_to(self, node: Node, lock: Lock) -> Want:
+        """The binder judges the lock by the live pod, so acting on a view that lags does no harm."""
+        if lock.ticket:
+            message = "an earlier attempt was withdrawn, and the pod is being placed again"
+            return _void(lock.ticket, node.name, message, delay=1)
+        return Want(f"unlock {lock.value}", lambda: Unlock(node=node.name), delay=0.2)
+
+    def _serve(
+        self, node: Node, line: list[str], now: float, *, waited: float, holds_lock: bool
+    ) -> Iterator[Want]:
+        view, lock, patience = self.view, node.lock, self.view.policy.bind_timeout_seconds
+        if waited > patience:
+            yield _void_seat(
+                view, line[0], f"node {node.name} did not take the pod in {patience:g} s", avoid_node=True
+            )
+        elif not lock.value:
+            # Each fact that shows the lock free is a new occasion: the last order may have found it taken.
+            yield _bind(view, line[0], node, occasion=node.version)
+        elif holds_lock:
+            yield _bind(view, line[0], node, occasion="locked", delay=2)
+        elif (lock.since or 0) < int(now - patience):
+            yield from (
+                _void_seat(view, key, f"the lock of node {node.name} is not being released") for key in line
+            )

@@ -1,0 +1,76 @@
+"""Paces the orders that are wanted."""
+
+import heapq
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import count
+
+from scheduler.dispatch.errand import Want
+from schemas.orders import Order
+
+FIRST_RETRY_SECONDS = 2
+LONGEST_RETRY_SECONDS = 8
+
+
+@dataclass(eq=False)
+class _Item:
+    want: Want
+    sendings: int = 0
+    wanted: bool = True
+
+
+class _Lane:
+    """Limits the orders in flight, so that a backlog waits here, where it is not mistaken for a loss."""
+
+    def __init__(self) -> None:
+        self._queue: list[tuple[float, int, _Item]] = []
+        self._flying: dict[_Item, float] = {}
+        self._sequence = count()
+
+    def add(self, item: _Item, due: float) -> None:
+        heapq.heappush(self._queue, (due, next(self._sequence), item))
+
+    def settle(self, item: _Item) -> None:
+        item.wanted = False
+        self._flying.pop(item, None)
+
+    def has_backlog(self, now: float) -> bool:
+        return bool(self._queue) and self._queue[0][0] <= now
+
+    def take(self, now: float, window: int) -> Iterator[Order]:
+        while self._flying and self._flying[oldest := next(iter(self._flying))] <= now - FIRST_RETRY_SECONDS:
+            del self._flying[oldest]
+        while self.has_backlog(now) and len(self._flying) < window:
+            item = heapq.heappop(self._queue)[2]
+            if item.wanted:
+                self._flying[item] = now
+                self.add(item, now + min(FIRST_RETRY_SECONDS << min(item.sendings, 8), LONGEST_RETRY_SECONDS))
+                item.sendings += 1
+                yield item.want.make()
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self._items: dict[Hashable, dict[str, _Item]] = {}
+        self._urgent, self._other = _Lane(), _Lane()
+
+    def set_wants(self, subject: Hashable, wants: Iterable[Want], now: float) -> None:
+        old, new = self._items.pop(subject, {}), {}
+        for want in wants:
+            if item := old.pop(want.key, None):
+                item.want = want
+            else:
+                item = _Item(want)
+                self._lane(want).add(item, now + want.delay)
+            new[want.key] = item
+        for item in old.values():
+            self._lane(item.want).settle(item)
+        if new:
+            self._items[subject] = new
+
+    def take(self, now: float) -> list[Order]:
+        orders = list(self._urgent.take(now, window=256))
+        return [*orders, *self._other.take(now, window=2 if self._urgent.has_backlog(now) else 32)]
+
+    def _lane(self, want: Want) -> _Lane:
+        return self._urgent if want.urgent else self._other

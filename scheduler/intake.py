@@ -1,0 +1,85 @@
+"""Applies the EVENTS stream to the ledger."""
+
+import logging
+from collections.abc import Sequence
+
+import msgspec
+from nats.aio.msg import Msg
+from prometheus_client import Counter
+
+from runtime.bus import EVENTS, Bus
+from scheduler.bookkeeping import update_for
+from scheduler.ledger import Ledger
+from schemas.events import FORMAT, Batch
+from schemas.fact import sortable
+from schemas.kinds import decode_fact
+from schemas.ledger import Delivery, Listed, Update
+from schemas.policy import Policy
+from schemas.vendors import vendors_of
+
+_MESSAGES_AT_ONCE = 32
+_UPDATES_AT_ONCE = 256  # Bounds the time for which one script keeps Redis busy.
+
+APPLIED = Counter("allot_facts_applied_total", "Facts and deletions applied to the ledger.")
+SET_ASIDE = Counter("allot_events_set_aside_total", "Messages and facts that could not be read.")
+log = logging.getLogger(__name__)
+_decode_batch = msgspec.json.Decoder(Batch).decode
+
+
+class Intake:
+    def __init__(self, ledger: Ledger, policy: Policy, epoch: str) -> None:
+        self._ledger, self._policy, self._epoch = ledger, policy, epoch
+        self._vendors = vendors_of(policy)
+
+    async def run(self, bus: Bus, consumer: str) -> None:
+        async with bus.feed(EVENTS, consumer) as feed:
+            while True:
+                messages = await feed.take(_MESSAGES_AT_ONCE)
+                # Also without messages, in case the worker that began a sweep has died.
+                await self._apply(messages)
+                for message in messages:
+                    await message.ack()
+
+    async def _apply(self, messages: Sequence[Msg]) -> None:
+        updates: list[Update] = []
+        lists: list[Listed] = []
+        sequences = tuple(message.metadata.sequence.stream for message in messages)
+        for message, sequence in zip(messages, sequences, strict=True):
+            if batch := _read_batch(message.data, sequence):
+                updates += self._updates(batch, sequence)
+                if (end := batch.end) and end.epoch == self._epoch:
+                    lists.append(Listed(kind=end.kind, version=sortable(end.version), sequence=sequence))
+        APPLIED.inc(len(updates))
+        while len(updates) > _UPDATES_AT_ONCE:
+            await self._ledger.apply(Delivery(updates=tuple(updates[:_UPDATES_AT_ONCE])))
+            del updates[:_UPDATES_AT_ONCE]
+        delivery = Delivery(updates=tuple(updates), sequences=sequences, lists=tuple(lists))
+        while await self._ledger.apply(delivery):
+            delivery = Delivery()
+
+    def _updates(self, batch: Batch, sequence: int) -> list[Update]:
+        updates = [update_for(gone, self._policy, self._vendors) for gone in batch.gone]
+        for raw in batch.facts:
+            try:
+                updates.append(update_for(decode_fact(raw), self._policy, self._vendors, batch.listed_at))
+            except (ValueError, RecursionError) as error:
+                _set_aside(sequence, error)
+        return updates
+
+
+def _read_batch(data: bytes, sequence: int) -> Batch | None:
+    try:
+        batch = _decode_batch(data)
+        if batch.format > FORMAT:
+            raise ValueError(
+                f"its format is {batch.format}, and this worker reads {FORMAT}. Upgrade the workers"
+            )
+    except (ValueError, RecursionError) as error:
+        _set_aside(sequence, error)
+        return None
+    return batch
+
+
+def _set_aside(sequence: int, error: Exception) -> None:
+    SET_ASIDE.inc()
+    log.error("set aside what cannot be read: %s", error, extra={"stream": EVENTS.name, "sequence": sequence})

@@ -1,0 +1,102 @@
+-- apply.lua: apply updates, then sweep one step of what complete lists have shown to be gone.
+-- Input  a Delivery
+-- Reply  "done" | "more": call again to go on sweeping | "lost"
+if not attached then return "lost" end
+
+local function kind_of(key)
+  return string.match(key, "^[^/]*")
+end
+
+local function floor_of(kind)
+  return redis.call("HGET", meta, "floor:" .. kind) or ""
+end
+
+local function set_head(key, old, new)
+  if old then redis.call("ZREM", ages, kind_of(key) .. SEP .. old.seen .. SEP .. key) end
+  if new then
+    redis.call("ZADD", ages, 0, kind_of(key) .. SEP .. new.seen .. SEP .. key)
+    redis.call("HSET", heads, key, cjson.encode(new))
+  else
+    redis.call("HDEL", heads, key)
+  end
+end
+
+local function set_fact(key, old, update)
+  if update.body then
+    redis.call("HSET", facts, key, update.body)
+    record("fact", key, update.body)
+  elseif redis.call("HDEL", facts, key) == 1 then
+    record("fact", key, nil)
+  else
+    return
+  end
+  touched[key] = true
+  if (old or NONE).digest ~= update.digest then touch((old or NONE).topics); touch(update.topics) end
+
+  local booking = load(bookings, key)
+  local reserved = booking and booking.token and booking.token == update.token
+  local held = booking and not booking.now and update.shape and not update.booking
+  if not (reserved or held) and (booking or update.booking) then
+    local moves = weigh({ { key = key, booking = update.booking } })
+    for _, move in ipairs(moves) do write_move(move) end
+    booking = moves[1].new
+  end
+  requeue(key, update, booking)
+end
+
+local function apply(update)
+  local key, old = update.key, load(heads, update.key)
+  if not old then
+    -- A complete list that lacked it is newer, so it is gone, and its tombstone may have been swept.
+    if update.seen < floor_of(kind_of(key)) then return end
+  elseif update.version <= old.version then
+    if update.seen > old.seen then
+      local before = { seen = old.seen }
+      old.seen = update.seen
+      set_head(key, before, old)
+    end
+    return
+  end
+  set_fact(key, old, update)
+  set_head(key, old, { version = update.version, seen = old and old.seen > update.seen and old.seen or update.seen,
+    digest = update.digest, topics = update.topics, shape = update.shape, rank = update.rank })
+end
+
+local function sweep(kind, list)
+  if list.version > floor_of(kind) then redis.call("HSET", meta, "floor:" .. kind, list.version) end
+  local stale = redis.call("ZRANGEBYLEX", ages, "[" .. kind .. SEP, "(" .. kind .. SEP .. list.version,
+    "LIMIT", 0, limits.sweep_step)
+  for _, entry in ipairs(stale) do
+    local key = last_part(entry)
+    local old = load(heads, key)
+    set_fact(key, old, NONE)
+    set_head(key, old, nil)
+  end
+  if #stale == limits.sweep_step then return false end
+  redis.call("HDEL", lists, kind)
+  redis.call("SREM", unlisted, kind)
+  return true
+end
+
+for _, update in ipairs(input.updates or NONE) do apply(update) end
+for _, list in ipairs(input.lists or NONE) do
+  local waiting = load(lists, list.kind)
+  if not waiting or list.sequence > waiting.sequence then redis.call("HSET", lists, list.kind, cjson.encode(list)) end
+end
+
+local applied = tonumber(redis.call("HGET", meta, "applied"))
+for _, sequence in ipairs(input.sequences or NONE) do
+  if sequence > applied then redis.call("SADD", arrived, sequence) end
+end
+while redis.call("SREM", arrived, applied + 1) == 1 do applied = applied + 1 end
+redis.call("HSET", meta, "applied", applied)
+
+local reply, kinds = "done", redis.call("HKEYS", lists)
+table.sort(kinds)
+for _, kind in ipairs(kinds) do
+  local list = load(lists, kind)
+  if list.sequence <= applied and not sweep(kind, list) then reply = "more" end
+end
+wake_stirred()
+write_journal()
+return reply

@@ -1,0 +1,36 @@
+-- claim.lua: lease the best ready shape to one worker.
+-- Input  owner, limit: the most keys to return, now
+-- Reply  a Claim | "none" | "lost"
+if not attached then return "lost" end
+if redis.call("HGET", meta, "epoch") == "" or redis.call("EXISTS", unlisted) == 1 then return "none" end
+
+local live, listed = {}, redis.call("HGETALL", claims)
+for i = 1, #listed, 2 do
+  local shape, claim = listed[i], cjson.decode(listed[i + 1])
+  -- An owner has one claim at a time, so its earlier one ended with a reply that it never got.
+  if claim.owner == input.owner or input.now - claim.since >= limits.claim_seconds then
+    redis.call("HDEL", claims, shape)
+    stirred[shape] = true
+  elseif input.now - claim.since < limits.precedence_seconds then
+    live[#live + 1] = claim
+  end
+end
+for _, shape in ipairs(redis.call("ZRANGEBYSCORE", alarms, "-inf", input.now, "LIMIT", 0, limits.sweep_step)) do
+  stirred[shape] = true
+end
+wake_stirred()
+write_journal()
+
+local entry = redis.call("ZRANGE", ready, 0, 0)[1]
+if not entry then return "none" end
+for _, claim in ipairs(live) do
+  if claim.tier < tier(entry) or (claim.insists and claim.tier == tier(entry)) then return "none" end
+end
+
+local shape, keys = last_part(entry), {}
+local insists = (load(shapes, shape).fruitless or 0) >= limits.insist_after
+redis.call("ZREM", ready, entry)
+redis.call("HSET", claims, shape,
+  cjson.encode({ owner = input.owner, since = input.now, tier = tier(entry), insists = insists }))
+for i, member in ipairs(starting(members, shape, input.limit)) do keys[i] = cjson.encode(last_part(member)) end
+return string.format('{"shape":%s,"position":%d,"keys":[%s]}', cjson.encode(shape), position, table.concat(keys, ","))

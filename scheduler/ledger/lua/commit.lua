@@ -1,0 +1,71 @@
+-- commit.lua: accept transactions until one conflicts, then give the claim back or put its shape to sleep.
+-- Input  a Commit
+-- Reply  the number of transactions accepted | "lost"
+-- A repeat accepts nothing: the first call touched the keys that it edits.
+if not attached then return "lost" end
+local transactions, shape, sleep = input.transactions or NONE, input.shape, input.sleep
+
+-- Stamps are written last, so a round's own changes never trip its guards.
+local function outdated(topics)
+  return input.position < horizon or touched_since(topics, input.position)
+end
+
+local function fits(moves, ceilings)
+  local delta = {}
+  for _, move in ipairs(moves) do
+    for counter, amount in pairs(move.delta) do delta[counter] = (delta[counter] or 0) + amount end
+  end
+  local function exceeds(counter, limit)
+    return tonumber(redis.call("HGET", counters, counter) or 0) + (delta[counter] or 0) > limit
+  end
+  for _, ceiling in ipairs(ceilings or NONE) do
+    if exceeds("next:" .. ceiling.counter, ceiling.limit) then return false end
+    if not ceiling.next_only and exceeds("now:" .. ceiling.counter, ceiling.limit) then return false end
+  end
+  return true
+end
+
+local function accept(transaction)
+  local keys = {}
+  for i, edit in ipairs(transaction.edits) do keys[i] = edit.key end
+  if outdated(keys) or outdated(transaction.guards) then return false end
+  local moves = weigh(transaction.edits)
+  if not fits(moves, transaction.ceilings) then return false end
+  for _, move in ipairs(moves) do
+    write_move(move)
+    requeue(move.key, load(heads, move.key), move.new)
+  end
+  return true
+end
+
+local function park()
+  local topics = sleep.topics or {}
+  topics[#topics + 1] = shape
+  redis.call("HSET", verdicts, shape, sleep.verdict)
+  record("verdict", shape, sleep.verdict)
+  -- What changed during the attempt would not touch its topics again, so the shape stays awake.
+  local missed = outdated(topics)
+  redis.call("HSET", shapes, shape, cjson.encode({ topics = not missed and topics or nil, rank = sleep.rank }))
+  if missed then return wake(shape) end
+  for _, topic in ipairs(topics) do redis.call("ZADD", sleepers, 0, topic .. SEP .. shape) end
+  if sleep.alarm then redis.call("ZADD", alarms, sleep.alarm, shape) end
+end
+
+local accepted = 0
+while accepted < #transactions and accept(transactions[accepted + 1]) do accepted = accepted + 1 end
+if input.note then record("note", tostring(accepted), input.note) end
+wake_stirred()
+
+if shape and (load(claims, shape) or NONE).owner == input.owner then
+  redis.call("HDEL", claims, shape)
+  if sleep and accepted == #transactions and starting(members, shape, 1)[1] then
+    park()
+  else
+    local state = load(shapes, shape)
+    local fruitless = accepted == 0 and #transactions > 0 and (state.fruitless or 0) + 1 or nil
+    redis.call("HSET", shapes, shape, cjson.encode({ rank = state.rank, fruitless = fruitless }))
+    wake(shape)
+  end
+end
+write_journal()
+return tostring(accepted)

@@ -1,0 +1,86 @@
+-- store.lua: opens every script. It names the keys, and keeps the journal and the topics' stamps.
+-- KEYS   as listed below, in the order of redis.py's _TABLES
+-- ARGV   1 the life that the caller is attached to   2 the input, as JSON   3 the limits, as JSON
+local meta = KEYS[1] -- hash: life, replid, format, epoch, position, horizon, applied, floor:<kind>
+local facts = KEYS[2] -- hash: key -> body
+local heads = KEYS[3] -- hash: key -> what the ledger knows of its newest update, tombstones included
+local ages = KEYS[4] -- sorted by text: kind, seen, key
+local lists = KEYS[5] -- hash: kind -> the list that is waiting for its messages, or being swept
+local unlisted = KEYS[6] -- set: kinds without a complete list
+local arrived = KEYS[7] -- set: applied stream sequences that are ahead of meta.applied
+local bookings = KEYS[8] -- hash: key -> booking
+local flags = KEYS[9] -- hash: key -> how many bookings name it as a victim
+local counters = KEYS[10] -- hash: plane:name -> amount
+local stamps = KEYS[11] -- sorted set: topic -> position of its last touch
+local journal = KEYS[12] -- stream, whose ids are positions
+local places = KEYS[13] -- hash: key -> its entry in members
+local members = KEYS[14] -- sorted by text: shape, rank, key
+local shapes = KEYS[15] -- hash: shape -> its state
+local ready = KEYS[16] -- sorted by text: rank, shape
+local claims = KEYS[17] -- hash: shape -> its claim
+local sleepers = KEYS[18] -- sorted by text: topic, shape
+local alarms = KEYS[19] -- sorted set: shape -> when to wake it
+local verdicts = KEYS[20] -- hash: shape -> why it waits
+local leader = KEYS[21] -- string with an expiry: the worker that dispatches
+
+local life, input, limits = ARGV[1], cjson.decode(ARGV[2]), cjson.decode(ARGV[3])
+local SEP, PAST_SEP, NONE = "\1", "\2", {}
+local changes, touched = {}, {}
+
+-- A promoted replica or a loaded file may lack commits. Either has a new replication id.
+local replid = string.match(redis.call("INFO", "replication"), "master_replid:(%x+)")
+local known = redis.call("HMGET", meta, "life", "replid", "format", "position", "horizon")
+local intact = known[2] == replid and tonumber(known[3]) == limits.format
+local attached = intact and known[1] == life
+local position, horizon = tonumber(known[4]), tonumber(known[5])
+
+local function load(hash, field)
+  local text = redis.call("HGET", hash, field)
+  return text and cjson.decode(text) or nil
+end
+
+local function add(hash, field, amount)
+  if amount ~= 0 and redis.call("HINCRBY", hash, field, string.format("%d", amount)) == 0 then
+    redis.call("HDEL", hash, field)
+  end
+end
+
+-- Entries of a set sorted by text whose first part is `prefix`.
+local function starting(set, prefix, count)
+  return redis.call("ZRANGEBYLEX", set, "[" .. prefix .. SEP, "(" .. prefix .. PAST_SEP, "LIMIT", 0, count)
+end
+
+local function last_part(entry)
+  return string.match(entry, SEP .. "([^" .. SEP .. "]*)$")
+end
+
+local function record(table_name, key, body)
+  changes[#changes + 1] = '["' .. table_name .. '",' .. cjson.encode(key) .. "," .. (body or "null") .. "]"
+end
+
+local function touch(topics)
+  for _, topic in ipairs(topics or NONE) do touched[topic] = true end
+end
+
+local function touched_since(topics, seen)
+  for _, topic in ipairs(topics or NONE) do
+    if tonumber(redis.call("ZSCORE", stamps, topic) or 0) > seen then return true end
+  end
+  return false
+end
+
+local function write_journal()
+  if #changes == 0 then return end
+  position = position + #changes
+  for topic in pairs(touched) do redis.call("ZADD", stamps, position, topic) end
+  local entry = string.format('{"life":%s,"position":%d,"work":%s,"changes":[', cjson.encode(life), position,
+    tostring(redis.call("EXISTS", ready) == 1))
+  redis.call("XADD", journal, string.format("%d-0", position), "entry", entry .. table.concat(changes, ",") .. "]}")
+  redis.call("HSET", meta, "position", position)
+  if position - horizon > limits.journal_length + math.floor(limits.journal_length / 100) then
+    horizon = position - limits.journal_length
+    redis.call("XTRIM", journal, "MINID", string.format("%d-1", horizon))
+    redis.call("ZREMRANGEBYSCORE", stamps, "-inf", horizon)
+    redis.call("HSET", meta, "horizon", horizon)
+  end
+end

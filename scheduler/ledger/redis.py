@@ -1,0 +1,122 @@
+"""The ledger in Redis. The Lua scripts make every change."""
+
+import secrets
+from importlib.resources import files
+from typing import Any
+
+import msgspec
+from redis.asyncio import Redis
+
+from scheduler import ledger
+from scheduler.ledger import JournalGapError, LedgerLostError
+from schemas.ledger import FORMAT, Change, Claim, Commit, Delivery, Entry, Status, Table
+
+_TABLES = (
+    *("meta", "facts", "heads", "ages", "lists", "unlisted", "arrived", "bookings", "flags", "counters"),
+    *("stamps", "journal", "places", "members", "shapes", "ready", "claims", "sleepers", "alarms"),
+    *("verdicts", "leader"),
+)
+# Each script, and the shared pieces that go before it.
+_SCRIPTS = {
+    "open": ("store",),
+    "adopt": ("store",),
+    "status": ("store",),
+    "lead": ("store",),
+    "claim": ("store", "queue"),
+    "apply": ("store", "queue", "bookings"),
+    "commit": ("store", "queue", "bookings"),
+}
+
+
+class _Booked(msgspec.Struct, gc=False):
+    body: str
+
+
+_decode_entry = msgspec.json.Decoder(Entry).decode
+_decode_booked = msgspec.json.Decoder(_Booked).decode
+
+
+class RedisLedger:
+    """A client that is attached to one life of the ledger, and refuses to act on any other."""
+
+    def __init__(self, redis: Redis, journal_length: int = ledger.JOURNAL_LENGTH) -> None:
+        self.life = ""
+        self._redis: Any = redis  # Its annotations cover the blocking and the async client at once.
+        self._keys = {table: f"{{allot}}:{table}" for table in _TABLES}
+        self._limits = msgspec.json.encode(
+            {
+                "format": FORMAT,
+                "journal_length": journal_length,
+                "sweep_step": ledger.SWEEP_STEP,
+                "claim_seconds": ledger.CLAIM_SECONDS,
+                "precedence_seconds": ledger.PRECEDENCE_SECONDS,
+                "insist_after": ledger.INSIST_AFTER,
+            }
+        )
+        folder = files(ledger) / "lua"
+        self._scripts = {
+            name: redis.register_script("\n".join((folder / f"{p}.lua").read_text() for p in (*shared, name)))
+            for name, shared in _SCRIPTS.items()
+        }
+
+    async def open(self, ending: str = "") -> None:
+        """Attach to the present life. A new one starts if there is none, or if `ending` names it."""
+        self.life = (await self._run("open", {"fresh": secrets.token_hex(4), "ending": ending})).decode()
+
+    async def visit(self) -> None:
+        """Attach to the present life without ever starting one, as tools that only read do."""
+        self.life = (await self._redis.hget(self._keys["meta"], "life") or b"").decode()
+
+    async def lead(self, owner: str, seconds: float) -> bool:
+        return await self._run("lead", {"owner": owner, "milliseconds": int(seconds * 1000)}) == b"leading"
+
+    async def status(self) -> Status:
+        return msgspec.json.decode(await self._run("status", {}), type=Status)
+
+    async def adopt(self, epoch: str, kinds: list[str], sequence: int) -> None:
+        await self._run("adopt", {"epoch": epoch, "kinds": kinds, "sequence": sequence})
+
+    async def apply(self, delivery: Delivery) -> bool:
+        return await self._run("apply", delivery) == b"more"
+
+    async def claim(self, owner: str, limit: int, now: float) -> Claim | None:
+        reply = await self._run("claim", {"owner": owner, "limit": limit, "now": now})
+        return None if reply == b"none" else msgspec.json.decode(reply, type=Claim)
+
+    async def commit(self, commit: Commit) -> int:
+        return int(await self._run("commit", commit))
+
+    async def read(self, after: int, wait_seconds: float = 0) -> list[Entry]:
+        journal = self._keys["journal"]
+        reply = await self._redis.xread({journal: f"{after}-0"}, 64, int(wait_seconds * 1000) or None)
+        entries = [_decode_entry(fields[b"entry"]) for _, fields in reply[0][1]] if reply else []
+        if entries and entries[0].life != self.life:
+            raise LedgerLostError
+        if entries and entries[0].position - len(entries[0].changes) != after:
+            raise JournalGapError
+        return entries
+
+    async def snapshot(self) -> Entry:
+        status = await self.status()
+        changes = []
+        for table in (Table.FACT, Table.BOOKING, Table.VERDICT):
+            for key, value in (await self._scan(f"{table}s")).items():
+                body = _decode_booked(value).body if table is Table.BOOKING else value
+                changes.append(Change(table, key, msgspec.Raw(body)))
+        await self.status()  # Refuses records that came from a later life.
+        return Entry(life=self.life, position=status.position, changes=tuple(changes), work=True)
+
+    async def counters(self) -> dict[str, int]:
+        return {name: int(amount) for name, amount in (await self._scan("counters")).items()}
+
+    async def _scan(self, table: str) -> dict[str, bytes]:
+        return {
+            key.decode(): value async for key, value in self._redis.hscan_iter(self._keys[table], count=2000)
+        }
+
+    async def _run(self, script: str, request: object) -> bytes:
+        arguments = (self.life, msgspec.json.encode(request), self._limits)
+        reply: bytes = await self._scripts[script](keys=list(self._keys.values()), args=arguments)
+        if reply == b"lost":
+            raise LedgerLostError
+        return reply

@@ -1,0 +1,25 @@
+"""The scheduler's Prometheus metrics."""
+
+from prometheus_client import Counter, Gauge, Histogram
+
+from scheduler.worker import Outcome
+
+ROUNDS = Histogram(
+    "allot_round_seconds",
+    "Time from claiming a shape to the commit's answer.",
+    buckets=(0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3),
+)
+COMMITS = Counter("allot_commits_total", "Plans offered to the ledger, by result.", ["result"])
+WAITS = Counter("allot_waits_total", "Times that a shape did not fit, by the condition's reason.", ["reason"])
+LIVES = Counter("allot_ledger_attachments_total", "Times that this worker loaded a view of the ledger.")
+QUEUED = Gauge("allot_queued_pods", "Pods that wait for a decision or for room.")
+DISPATCHING = Gauge("allot_dispatching", "1 on the worker that sends the orders.")
+ORDERS_SENT = Counter("allot_orders_sent_total", "Orders sent to the binders, repeats included.")
+
+
+def count_round(outcome: Outcome, seconds: float) -> None:
+    ROUNDS.observe(seconds)
+    COMMITS.labels("accepted").inc(outcome.accepted)
+    COMMITS.labels("conflict").inc(outcome.conflicted)
+    if outcome.decision.wait and not outcome.conflicted:
+        WAITS.labels(outcome.decision.wait.condition.reason).inc()

@@ -1,0 +1,90 @@
+"""The scheduler worker. Every one decides; the one that holds the ledger's lease also sends the orders."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+import msgspec
+
+from runtime.bus import BUS_ERRORS, ORDERS
+from runtime.service import Process, together, uninterrupted, wait_for_event
+from scheduler import metrics
+from scheduler.connection import REDIS_ERRORS
+from scheduler.dispatch.dispatcher import Dispatcher
+from scheduler.ledger import LedgerLostError
+from scheduler.session import Duty, Session, attend
+from scheduler.worker import Worker
+from schemas.ledger import Entry
+
+LEAD_SECONDS = 3
+_IDLE_SECONDS = 0.25  # Alarms and expired claims write no journal entry, so an idle worker looks this often.
+
+log = logging.getLogger(__name__)
+
+
+class _LeadLostError(Exception):
+    pass
+
+
+async def run_scheduler(process: Process) -> None:
+    await attend(process, _decide_forever, _lead_when_free)
+
+
+async def _decide_forever(session: Session) -> None:
+    worker, work = Worker(session.process.name, session.mirror), asyncio.Event()
+    session.mirror.listeners.append(lambda entry: work.set() if entry.work else None)
+    while True:
+        started = time.perf_counter()
+        work.clear()
+        if outcome := await uninterrupted(worker.step(time.time())):
+            metrics.count_round(outcome, time.perf_counter() - started)
+        else:
+            await wait_for_event(work, _IDLE_SECONDS)
+
+
+async def _send_orders(session: Session) -> None:
+    dispatcher, changed = Dispatcher(session.mirror.view), asyncio.Event()
+
+    def follow(entry: Entry) -> None:
+        dispatcher.follow(entry)
+        changed.set()
+
+    session.mirror.listeners.append(follow)
+    try:
+        while True:
+            for order in dispatcher.orders(time.time()):
+                # No acknowledgement is awaited: an order that gets lost is still wanted, and is sent again.
+                with suppress(*BUS_ERRORS):
+                    await session.bus.client.publish(ORDERS.subject, msgspec.json.encode(order))
+                    metrics.ORDERS_SENT.inc()
+            await wait_for_event(changed, 0.1)
+    finally:
+        session.mirror.listeners.remove(follow)
+
+
+LEADER_DUTIES: tuple[Duty, ...] = (_send_orders,)
+
+
+async def _lead_when_free(session: Session) -> None:
+    """The lease only saves work: orders are safe to repeat, so two leaders at once do no harm."""
+    ledger, name = session.ledger, session.process.name
+
+    async def leads() -> bool:
+        metrics.QUEUED.set((await ledger.status()).queued)
+        return await ledger.lead(name, LEAD_SECONDS)
+
+    async def renew() -> None:
+        while await leads():  # noqa: ASYNC110
+            await asyncio.sleep(LEAD_SECONDS / 6)
+        raise _LeadLostError
+
+    try:
+        while True:
+            if await leads():
+                with suppress(_LeadLostError), metrics.DISPATCHING.track_inprogress():
+                    await together(renew(), *(duty(session) for duty in LEADER_DUTIES))
+            await asyncio.sleep(LEAD_SECONDS / 6)
+    finally:
+        with suppress(LedgerLostError, *REDIS_ERRORS):
+            await ledger.lead(name, 0)
