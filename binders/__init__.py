@@ -1,0 +1,1 @@
+"""The binder role: the only writer of pods and node locks."""

@@ -1,0 +1,88 @@
+"""Takes HAMi's node lock, and clears one that nobody needs. In the ordinary course the plugin releases it."""
+
+import logging
+import time
+
+from binders.context import Context
+from binders.pods import find_pod, may_still_bind
+from runtime.kube import JSON_PATCH, ApiError, Kube, node_path, pod_path
+from schemas import keys
+from schemas.fact import Json, annotations_of
+from schemas.lock import Lock, LockTicket, Ticket, lock_value, read_lock
+from schemas.orders import Unlock
+from schemas.text import to_json
+
+log = logging.getLogger(__name__)
+
+
+def _pointer(key: str) -> str:
+    return "/metadata/annotations/" + key.replace("/", "~1")
+
+
+async def take_lock(kube: Kube, node: str, ticket: Ticket) -> bool:
+    """Return whether the order now holds the node's lock."""
+    value = lock_value(ticket, time.time())
+    annotations = {keys.NODE_LOCK: value, keys.LOCK_TICKET: to_json(LockTicket(lock=value, ticket=ticket))}
+    free: Json = {"op": "test", "path": _pointer(keys.NODE_LOCK), "value": None}
+    adds = [{"op": "add", "path": _pointer(key), "value": text} for key, text in annotations.items()]
+    if await _patch_if(kube, node, [free, *adds]):
+        return True
+    current = await kube.get(node_path(node))
+    if (lock := read_lock(annotations_of(current))).value:
+        return lock.ticket == ticket
+    # The test also fails on a lock that is an empty string, and on a node without any annotation.
+    version = current["metadata"]["resourceVersion"]
+    try:
+        await kube.patch(
+            node_path(node), {"metadata": {"resourceVersion": version, "annotations": annotations}}
+        )
+    except ApiError as error:
+        if error.status != 409:
+            raise
+        return False
+    return True
+
+
+async def unlock(context: Context, order: Unlock) -> None:
+    await clear_needless_lock(context, order.node)
+
+
+async def clear_needless_lock(context: Context, node: str) -> None:
+    current = await context.kube.find(node_path(node))
+    annotations = annotations_of(current) if current else {}
+    lock = read_lock(annotations)
+    if not lock.value or await _is_needed(context, node, lock):
+        return
+    # Both are tested, so that a lock taken since the read above is left alone.
+    both = (keys.NODE_LOCK, keys.LOCK_TICKET)
+    tests = [{"op": "test", "path": _pointer(key), "value": annotations.get(key)} for key in both]
+    removals = [{"op": "remove", "path": _pointer(key)} for key in both if key in annotations]
+    if await _patch_if(context.kube, node, [*tests, *removals]):
+        log.info("cleared a node lock that nobody needs", extra={"node": node, "lock": lock.value})
+
+
+async def _is_needed(context: Context, node: str, lock: Lock) -> bool:
+    if lock.ticket:
+        pod = await find_pod(context.kube, lock.ticket)
+        return pod is not None and (may_still_bind(pod, lock.ticket) or _awaits_plugin(pod, node))
+    if lock.since is not None and time.time() - lock.since > context.settings.lock_expiry_seconds:
+        return False
+    if not lock.pod:
+        return True
+    pod = await context.kube.find(pod_path(lock.namespace, lock.pod))
+    return pod is not None and (not pod["spec"].get("nodeName") or _awaits_plugin(pod, node))
+
+
+def _awaits_plugin(pod: Json, node: str) -> bool:
+    served = annotations_of(pod).get(keys.BIND_PHASE) in ("success", "failed")
+    return pod["spec"].get("nodeName") == node and pod["status"].get("phase") == "Pending" and not served
+
+
+async def _patch_if(kube: Kube, node: str, operations: list[Json]) -> bool:
+    try:
+        await kube.patch(node_path(node), operations, JSON_PATCH)
+    except ApiError as error:
+        if error.status != 422:
+            raise
+        return False
+    return True

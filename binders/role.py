@@ -1,0 +1,115 @@
+"""The binder: it takes orders from the shared work queue, and carries out many at a time."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from nats.aio.msg import Msg
+from prometheus_client import Counter
+
+from binders.bind import bind
+from binders.context import Context, EpochChecker
+from binders.events import EventWriter
+from binders.locks import unlock
+from binders.status import report, void
+from runtime.bus import BUS_ERRORS, ORDERS, Bus, connected_bus
+from runtime.epochs import Epochs
+from runtime.health import Backoff
+from runtime.kube import ApiError, Kube, home_namespace
+from runtime.service import DRAIN_SECONDS, Process, together
+from schemas.orders import AnyOrder, Bind, Order, Report, Unlock, Void
+
+HANDLERS: dict[type[Order], Callable[[Context, Any], Awaitable[None]]] = {
+    Bind: bind,
+    Void: void,
+    Unlock: unlock,
+    Report: report,
+}
+
+_CONSUMER = "binders"
+_MOST_AT_ONCE = 64
+_BUSY_ABOVE = 8
+
+FAILED = Counter("allot_orders_failed_total", "Orders that failed and were left to be sent again.")
+log = logging.getLogger(__name__)
+_decode_order: Callable[[bytes], Order] = msgspec.json.Decoder(AnyOrder).decode
+
+
+async def run_binder(process: Process) -> None:
+    process.health.starting("Kubernetes")
+    async with Kube(process.settings.kubeconfig) as kube, connected_bus(process) as bus:
+        await _Binder(process, kube, bus).run()
+
+
+class _Binder:
+    def __init__(self, process: Process, kube: Kube, bus: Bus) -> None:
+        self._health, self._bus = process.health, bus
+        self._running: set[asyncio.Task[None]] = set()
+        self._epochs = Epochs(kube, home_namespace(process.settings))
+        events = EventWriter(kube, process.name, lambda: len(self._running) > _BUSY_ABOVE)
+        self._context = Context(process.settings, kube, EpochChecker(self._epochs), events)
+
+    async def run(self) -> None:
+        await together(self._check_servers(), self._take_orders(), self._context.events.run())
+
+    async def _check_servers(self) -> None:
+        """Recreate the queue if NATS has lost it, and keep readiness true to both servers."""
+        backoff = Backoff(longest=2)
+        while True:
+            try:
+                await self._bus.ensure_consumer(
+                    ORDERS, _CONSUMER, ack_wait=5, max_deliver=2, max_ack_pending=-1
+                )
+                self._health.up("the ORDERS stream")
+                await self._epochs.read()
+                self._health.up("Kubernetes")
+            except ApiError as error:
+                self._health.down("Kubernetes", error)
+            except BUS_ERRORS as error:
+                self._health.down("the ORDERS stream", error)
+            await backoff.wait()
+
+    async def _take_orders(self) -> None:
+        try:
+            async with self._bus.feed(ORDERS, _CONSUMER) as feed:
+                while True:
+                    if len(self._running) > _MOST_AT_ONCE * 3 // 4:
+                        await asyncio.wait(self._running, return_when=asyncio.FIRST_COMPLETED)
+                        continue
+                    try:
+                        messages = await feed.take(_MOST_AT_ONCE - len(self._running))
+                    except BUS_ERRORS:
+                        await asyncio.sleep(1)
+                        continue
+                    for message in messages:
+                        task = asyncio.create_task(self._carry_out(message))
+                        self._running.add(task)
+                        task.add_done_callback(self._running.discard)
+        finally:
+            if self._running:
+                await asyncio.wait(self._running, timeout=DRAIN_SECONDS)
+
+    async def _carry_out(self, message: Msg) -> None:
+        try:
+            order = _decode_order(message.data)
+            await HANDLERS[type(order)](self._context, order)
+        except ApiError as error:
+            FAILED.inc()
+            if error.status:
+                log.warning("Kubernetes failed an order: %s", error, extra={"order": type(order).__name__})
+            else:
+                self._health.down("Kubernetes", error)
+        except msgspec.DecodeError as error:
+            FAILED.inc()
+            log.error(
+                "set aside an order that cannot be read: %s", error, extra={"start": message.data[:200]}
+            )
+        except Exception:  # One order's fault must not hold up the others.
+            FAILED.inc()
+            log.exception("an order failed")
+        # Also after a failure: workers send an order again until facts show its outcome.
+        with suppress(*BUS_ERRORS):
+            await message.ack()
