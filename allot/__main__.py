@@ -1,0 +1,3 @@
+from allot.cli import main
+
+main()

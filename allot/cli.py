@@ -1,0 +1,62 @@
+"""The `allot` command."""
+
+import sys
+from importlib import import_module
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from runtime.logs import redact
+from schemas.errors import InputError
+from schemas.text import printable
+
+# Each is the function of that name in the module. Only the one that is asked for is imported.
+COMMANDS = {
+    "Roles": {
+        "run": "allot.commands.roles",
+        "watcher": "allot.commands.roles",
+        "scheduler": "allot.commands.roles",
+        "binder": "allot.commands.roles",
+    },
+    "Tools": {
+        "sandbox": "allot.commands.sandbox",
+        "top": "allot.commands.top",
+        "why": "allot.commands.why",
+        "audit": "allot.commands.audit",
+    },
+}
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(version("allot-scheduler"))
+        raise typer.Exit
+
+
+def _allot(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Allot, a Kubernetes scheduler for shared GPUs."""
+
+
+def build_app(asked: str = "") -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_allot)
+    known = any(asked in commands for commands in COMMANDS.values())
+    for panel, commands in COMMANDS.items():
+        for name, module in commands.items():
+            if name == asked or not known:
+                app.command(name, rich_help_panel=panel)(getattr(import_module(module), name))
+    return app
+
+
+def main() -> None:
+    try:
+        build_app(sys.argv[1] if len(sys.argv) > 1 else "")(prog_name="allot")
+    except InputError as error:
+        lines = redact(str(error)).split("\n")
+        print("allot: " + "\n".join(map(printable, lines)), file=sys.stderr)
+        sys.exit(2)

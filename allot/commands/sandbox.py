@@ -1,0 +1,76 @@
+"""`allot sandbox`."""
+
+import asyncio
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from allot.options import JsonFlag, console, with_settings
+from allot.sandbox.cluster import Layout, Sandbox, running_sandbox
+from allot.sandbox.demo import give_tour
+from allot.sandbox.install import find_programs
+from runtime.service import until_signalled
+from runtime.settings import Settings
+from schemas.errors import InputError
+from schemas.text import to_json
+
+
+@with_settings
+def sandbox(
+    settings: Settings,
+    workers: Annotated[int, typer.Option(min=1, max=32, help="Scheduler workers.")] = 2,
+    binders: Annotated[int, typer.Option(min=1, max=32, help="Binders.")] = 1,
+    nodes: Annotated[int, typer.Option(min=0, max=10_000, help="Simulated nodes.")] = 2,
+    gpus: Annotated[int, typer.Option(min=0, max=64, help="Cards of 16384 MiB on each node.")] = 4,
+    demo: Annotated[bool, typer.Option("--demo", help="Place some pods, show the result and stop.")] = False,
+    json: JsonFlag = False,
+) -> None:
+    """Run Allot on a real control plane with simulated GPU nodes, all on this machine."""
+    layout = Layout(workers=workers, binders=binders, nodes=nodes, gpus=gpus)
+    asyncio.run(until_signalled(_run(layout, settings, demo=demo, json=json)))
+
+
+async def _run(layout: Layout, settings: Settings, *, demo: bool, json: bool) -> None:
+    kubectl = None if demo else (await find_programs("kubectl"))["kubectl"]
+    print("Starting etcd, kube-apiserver, kube-controller-manager, NATS, Redis and Allot", file=sys.stderr)
+    async with running_sandbox(layout, settings) as running:
+        if kubectl is None:
+            await give_tour(running)
+        else:
+            _announce(running, layout, kubectl, json=json)
+            await _watch_children(running)
+
+
+def _announce(running: Sandbox, layout: Layout, kubectl: Path, *, json: bool) -> None:
+    environment = running.servers.environment
+    if json:
+        roles = {role.name: {"pid": role.pid, "http_address": role.address} for role in running.roles}
+        print(
+            to_json({"environment": environment, "logs": str(running.servers.folder), "roles": roles}),
+            flush=True,
+        )
+        return
+    words = [f"{name}={shlex.quote(value)}" for name, value in environment.items()]
+    homes = {"kubectl": kubectl.parent, "allot": Path(sys.executable).parent}
+    if folders := [shlex.quote(str(home)) for name, home in homes.items() if not shutil.which(name)]:
+        words.append(f'PATH={":".join(folders)}:"$PATH"')
+    console.print(
+        f"The sandbox is ready, with {layout.nodes} nodes of {layout.gpus} cards. In another terminal:\n"
+    )
+    console.print("export", *words, soft_wrap=True, style="bold")
+    console.print(f"\nLogs are in {running.servers.folder}. Ctrl-C stops everything.", soft_wrap=True)
+
+
+async def _watch_children(running: Sandbox) -> None:
+    """Say when a process ends. Killing a role or wiping a store is a fair experiment, so the rest go on."""
+    alive = [*running.servers.children, *running.roles]
+    while running.servers.apiserver.running:
+        await asyncio.sleep(0.5)
+        for child in [child for child in alive if not child.running]:
+            alive.remove(child)
+            print(f"{child.name} has ended; see {child.log}", file=sys.stderr)
+    raise InputError(f"kube-apiserver has ended. Its log ends with:\n{running.servers.apiserver.log_tail()}")

@@ -1,0 +1,97 @@
+"""Why one pod waits, or why it is where it is."""
+
+import time
+from difflib import get_close_matches
+
+import msgspec
+
+from scheduler.core.decide import decide
+from scheduler.core.view import View
+from schemas import keys
+from schemas.errors import InputError
+from schemas.pod import Pod
+from schemas.seat import Seat, Stage
+from schemas.text import quoted
+
+
+class Portion(msgspec.Struct, frozen=True, kw_only=True):
+    container: str
+    card: str
+    memory_mib: int
+    cores: int
+
+
+class Explanation(msgspec.Struct, frozen=True, kw_only=True):
+    pod: str
+    uid: str
+    state: str  # A seat's stage, or "pending", "gated", "deleting" or "foreign".
+    message: str
+    reason: str = ""  # That of the pod's condition, while it waits.
+    node: str = ""
+    cards: list[Portion] = []
+
+
+def find_pod(view: View, path: str) -> Pod:
+    """Find a pod by NAMESPACE/NAME, or by NAME in the default namespace."""
+    path = path if "/" in path else f"default/{path}"
+    if found := [pod for pod in view.pods.values() if pod.path == path]:
+        return max(found, key=lambda pod: pod.created)
+    nearest = get_close_matches(path[:320], [pod.path for pod in view.pods.values()], n=1)
+    cure = f"Did you mean {nearest[0]}?" if nearest else "Name it as NAMESPACE/POD"
+    raise InputError(f"there is no pod {quoted(path)}, or it has finished. {cure}")
+
+
+def explain_pod(view: View, pod: Pod) -> Explanation:
+    seat = view.seats.get(pod.key)
+    if seat and seat.stage is not Stage.HELD:
+        why = (
+            seat.why
+            or pod.annotations.get(keys.WHY)
+            or f"Allot did not place it; its scheduler is {pod.scheduler}."
+        )
+        return _seated(pod, seat, why)
+    if untouched := _left_alone(view, pod):
+        return Explanation(pod=pod.path, uid=pod.uid, state=untouched[0], message=untouched[1])
+    decision = decide(view, [pod.key], time.time())
+    if decision.wait:
+        reason, message = decision.wait.condition.reason, decision.wait.condition.message
+    else:
+        nodes = [planned.node for plan in decision.plans if (planned := plan.seats.get(pod.key))]
+        reason, message = (
+            "",
+            f"It is in the queue, and would go to {nodes[-1]} now." if nodes else "It is in the queue.",
+        )
+    if seat:
+        return _seated(pod, seat, message, reason)
+    return Explanation(pod=pod.path, uid=pod.uid, state="pending", message=message, reason=reason)
+
+
+def _left_alone(view: View, pod: Pod) -> tuple[str, str] | None:
+    if not view.policy.serves(pod.scheduler):
+        return (
+            "foreign",
+            f"Its schedulerName is {pod.scheduler}. Set it to allot, or add it with --scheduler-name.",
+        )
+    if pod.deleted is not None:
+        return "deleting", "It is being deleted."
+    if pod.gated:
+        return "gated", "It has schedulingGates, and waits until they are removed."
+    return None
+
+
+def _seated(pod: Pod, seat: Seat, message: str, reason: str = "") -> Explanation:
+    cards = [
+        Portion(
+            container=pod.containers[g.container].name, card=g.card, memory_mib=g.memory_mib, cores=g.cores
+        )
+        for g in seat.grants
+    ]
+    return Explanation(
+        pod=pod.path,
+        uid=pod.uid,
+        state=seat.stage,
+        message=message,
+        reason=reason,
+        node=seat.node,
+        cards=cards,
+    )

@@ -1,0 +1,117 @@
+"""Who uses which card, as plain records for the terminal and for JSON."""
+
+import msgspec
+
+from scheduler.core.decide import waiting_pods
+from scheduler.core.nodes import NodeState
+from scheduler.core.view import View
+from schemas.seat import Stage
+from schemas.vendors.cards import Card
+
+
+class Tenant(msgspec.Struct, frozen=True, kw_only=True):
+    pod: str
+    stage: Stage
+    memory_mib: int
+    cores: int
+
+
+class CardUse(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    index: int
+    vendor: str
+    model: str
+    numa: int
+    state: str  # "ok", "unhealthy" or "cordoned".
+    memory_mib: int
+    used_memory_mib: int
+    cores: int
+    used_cores: int
+    slots: int
+    used_slots: int
+    pods: list[Tenant]
+
+
+class NodeUse(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    cpu_milli: int
+    used_cpu_milli: int
+    memory_bytes: int
+    used_memory_bytes: int
+    pods: int
+    lock: str
+    problems: list[str]
+    cards: list[CardUse]
+
+
+class Pending(msgspec.Struct, frozen=True, kw_only=True):
+    pod: str
+    reason: str
+    message: str
+
+
+class Occupancy(msgspec.Struct, frozen=True, kw_only=True):
+    nodes: list[NodeUse]
+    pending: list[Pending]
+
+
+def occupancy(view: View) -> Occupancy:
+    waiting = sorted(waiting_pods(view, list(view.pods)), key=lambda pod: pod.path)
+    return Occupancy(
+        nodes=[_node_use(view, state) for _, state in sorted(view.nodes.items()) if state.node],
+        pending=[
+            Pending(pod=p.path, reason=p.condition.reason, message=p.condition.message) for p in waiting
+        ],
+    )
+
+
+def _node_use(view: View, state: NodeState) -> NodeUse:
+    assert state.node
+    blind = (
+        key for key, seat in state.seats.items() if any(name.startswith("blind:") for name in seat.amounts)
+    )
+    return NodeUse(
+        name=state.name,
+        cpu_milli=state.node.allocatable.get("cpu", 0),
+        used_cpu_milli=state.now.get("cpu", 0),
+        memory_bytes=state.node.allocatable.get("memory", 0),
+        used_memory_bytes=state.now.get("memory", 0),
+        pods=state.now.get("pods", 0),
+        lock=state.node.lock.value,
+        problems=[
+            *filter(None, [state.node.problem, *(rack.problem for rack in state.racks.values())]),
+            *sorted(f"{view.pods[key].path} has no readable assignment" for key in blind if key in view.pods),
+        ],
+        cards=[
+            _card_use(view, state, vendor, card) for vendor in state.racks for card in state.cards(vendor)
+        ],
+    )
+
+
+def _card_use(view: View, state: NodeState, vendor: str, card: Card) -> CardUse:
+    memory, cores, slots = card.counters
+    tenants = [
+        Tenant(
+            pod=view.pods[key].path,
+            stage=seat.stage,
+            memory_mib=seat.amounts.get(memory, 0),
+            cores=seat.amounts.get(cores, 0),
+        )
+        for key, seat in state.seats.items()
+        if slots in seat.amounts and key in view.pods
+    ]
+    return CardUse(
+        id=card.id,
+        index=card.index,
+        vendor=vendor,
+        model=card.model,
+        numa=card.numa,
+        state="unhealthy" if not card.healthy else "cordoned" if card.cordoned else "ok",
+        memory_mib=card.memory_mib,
+        used_memory_mib=state.now.get(memory, 0),
+        cores=card.cores,
+        used_cores=state.now.get(cores, 0),
+        slots=card.slots,
+        used_slots=state.now.get(slots, 0),
+        pods=sorted(tenants, key=lambda tenant: tenant.pod),
+    )

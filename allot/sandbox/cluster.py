@@ -1,0 +1,61 @@
+"""Puts the sandbox together."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import msgspec
+
+from allot.sandbox.kubelet import Kubelets
+from allot.sandbox.manifests import card_entry, node_manifest
+from allot.sandbox.roles import RoleProcess, role_processes, settings_environment, start_all, stop_all
+from allot.sandbox.servers import Servers, running_servers
+from runtime.kube import Kube
+from runtime.settings import Settings
+from schemas.vendors import vendors_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    workers: int
+    binders: int
+    nodes: int
+    gpus: int  # On each node.
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    servers: Servers
+    kube: Kube
+    roles: list[RoleProcess]
+    settings: Settings  # They point at these servers.
+
+
+def pointed_at(servers: Servers, settings: Settings) -> Settings:
+    return msgspec.structs.replace(
+        settings, kubeconfig=str(servers.kubeconfig), nats_url=servers.nats_url, redis_url=servers.redis_url
+    )
+
+
+@asynccontextmanager
+async def running_sandbox(layout: Layout, settings: Settings) -> AsyncIterator[Sandbox]:
+    async with running_servers() as servers, Kube(str(servers.kubeconfig)) as kube:
+        for number in range(layout.nodes):
+            name = f"node-{number}"
+            cards = [
+                card_entry(name, i, numa=2 * i // layout.gpus if layout.gpus > 2 else 0)
+                for i in range(layout.gpus)
+            ]
+            await kube.post("/api/v1/nodes", node_manifest(name, cards))
+        environment = servers.environment | settings_environment(settings)
+        roles = role_processes(
+            servers.folder, environment, watcher=1, scheduler=layout.workers, binder=layout.binders
+        )
+        kubelets = asyncio.create_task(Kubelets(kube, vendors_of(settings.policy)).run())
+        try:
+            await start_all(roles)
+            yield Sandbox(servers, kube, roles, pointed_at(servers, settings))
+        finally:
+            kubelets.cancel()
+            await stop_all(roles)

@@ -1,0 +1,104 @@
+"""Finds the servers' programs. Those not on PATH are installed into the user's cache, without root."""
+
+import asyncio
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from schemas.errors import InputError
+
+_KUBERNETES = "kubernetes-server 1.34.*"
+# Program -> its package in conda-forge.
+_CONDA = {
+    "etcd": "etcd",
+    "kube-apiserver": _KUBERNETES,
+    "kube-controller-manager": _KUBERNETES,
+    "kube-scheduler": _KUBERNETES,
+    "kubectl": "kubernetes-client 1.34.*",
+    "redis-server": "redis-server >=7",
+    "helm": "kubernetes-helm",
+    "promtool": "prometheus",
+    "jaeger-all-in-one": "jaeger-all-in-one",
+}
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "allot"
+
+
+async def find_programs(*names: str) -> dict[str, Path]:
+    if missing := [name for name in names if not _find(name)]:
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        with (cache_folder() / "lock").open("w") as lock:
+            await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)  # Two sandboxes may start at once.
+            if missing := [name for name in missing if not _find(name)]:
+                print(f"Installing {', '.join(missing)} into {cache_folder()}", file=sys.stderr, flush=True)
+                await _install(missing)
+    found = {name: path for name in names if (path := _find(name))}
+    if absent := [name for name in names if name not in found]:
+        raise InputError(
+            f"the install gave no {', '.join(absent)}. Put it on PATH, or remove {cache_folder()}"
+        )
+    return found
+
+
+def _find(name: str) -> Path | None:
+    cached = cache_folder() / _folder(name)
+    places = [os.environ.get("PATH", ""), "/usr/sbin", cached / "bin", cached / "usr/sbin"]
+    if not (cached / "complete").exists():
+        places = places[:2]
+    found = shutil.which(name, path=os.pathsep.join(map(str, places)))
+    return Path(found) if found else None
+
+
+def _folder(name: str) -> str:
+    return _CONDA.get(name, name).split()[0]
+
+
+async def _install(names: Iterable[str]) -> None:
+    packages = {_CONDA[name] for name in names if name in _CONDA}
+    nats = [asyncio.to_thread(_install_nats)] if "nats-server" in names else []
+    await asyncio.gather(_install_from_conda(sorted(packages)), *nats)
+
+
+async def _install_from_conda(packages: list[str]) -> None:
+    from rattler import VirtualPackage, install, solve
+
+    for package in packages:
+        prefix = cache_folder() / package.split()[0]
+        try:
+            records = await solve(["conda-forge"], [package], virtual_packages=VirtualPackage.detect())
+            await install(records, prefix, cache_dir=cache_folder() / "packages", show_progress=False)
+        except Exception as error:  # noqa: BLE001  Rattler's errors share no base class.
+            programs = ", ".join(name for name, source in _CONDA.items() if source == package)
+            raise InputError(
+                f"cannot install {package} from conda-forge ({error}). Put {programs} on PATH and try again"
+            ) from None
+        (prefix / "complete").touch()
+
+
+def _install_nats() -> None:
+    """Unpack Debian's package, with apt's state in a folder of our own. conda-forge has no NATS."""
+    prefix = cache_folder() / "nats-server"
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            (Path(folder) / "lists/partial").mkdir(parents=True)
+            options = [f"Dir::State::Lists={folder}/lists", f"Dir::Cache={folder}", "Debug::NoLocking=1"]
+            apt = ["apt-get", "-qq", *(word for option in options for word in ("-o", option))]
+            # One unreachable third-party source fails the update, yet leaves the lists that we need.
+            subprocess.run([*apt, "update"], cwd=folder, capture_output=True, check=False)
+            subprocess.run([*apt, "download", "nats-server"], cwd=folder, capture_output=True, check=True)
+            subprocess.run(
+                ["dpkg", "-x", *Path(folder).glob("*.deb"), prefix], capture_output=True, check=True
+            )
+    except (OSError, subprocess.CalledProcessError):
+        raise InputError(
+            "nats-server is not on PATH, and apt cannot fetch it here. "
+            "Install nats-server 2.9 or later with your package manager, and try again"
+        ) from None
+    (prefix / "complete").touch()
