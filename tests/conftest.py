@@ -1,0 +1,42 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from allot.sandbox.servers import running_servers
+from runtime.kube import Kube
+from tests.support.cluster import Cluster
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+async def servers():
+    async with running_servers() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+async def _shared_cluster(servers):
+    async with Kube(str(servers.kubeconfig)) as kube:
+        cluster = Cluster(servers, kube)
+        yield cluster
+        await cluster.stop()
+        await cluster.redis.aclose()
+
+
+@pytest.fixture
+async def bare_cluster(_shared_cluster):
+    """An empty cluster. The test calls `run` for the roles that it needs, or `stop` for none."""
+    yield _shared_cluster
+    logs = {role.name: role.log.read_text() for role in _shared_cluster.roles}
+    for role in _shared_cluster.roles:
+        print(f"--- {role.name}\n{role.log_tail(15)}")  # Shown only if the test fails.
+        role.log.write_text("")
+    await _shared_cluster.clear()
+    assert not {name: text for name, text in logs.items() if "Traceback" in text}
+
+
+@pytest.fixture
+async def cluster(bare_cluster):
+    """An empty cluster with one watcher, three workers and two binders."""
+    return await bare_cluster.run()

@@ -1,0 +1,287 @@
+"""The sandbox as a fixture: real servers, Allot's roles as processes, and simulated nodes."""
+
+import asyncio
+import inspect
+import json
+import signal
+import sys
+import time
+from collections import Counter
+from contextlib import asynccontextmanager, suppress
+
+from redis.asyncio import Redis
+
+from allot.commands.audit import lasting_drift
+from allot.occupancy import occupancy
+from allot.sandbox.cluster import pointed_at
+from allot.sandbox.kubelet import Kubelets
+from allot.sandbox.roles import child_environment, role_processes, settings_environment, start_all, stop_all
+from allot.sources import live_mirror
+from runtime.kube import STRATEGIC_PATCH, ApiError, node_path, pod_path
+from runtime.settings import Settings
+from schemas.errors import InputError
+from schemas.kinds import KINDS
+from schemas.vendors import vendors_of
+from tests.support.builders import assignment_of
+
+PATIENCE_SECONDS = 90
+
+
+async def eventually(probe, what="the condition"):
+    """Poll a function or coroutine function until it returns something true, and return that."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        result = probe()
+        if result := await result if inspect.isawaitable(result) else result:
+            return result
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        await asyncio.sleep(0.05)
+
+
+def collection_of(manifest):
+    version, plural = manifest["apiVersion"], manifest["kind"].lower()
+    plural = (
+        plural + "es"
+        if plural.endswith("s")
+        else plural[:-1] + "ies"
+        if plural.endswith("y")
+        else plural + "s"
+    )
+    namespace = manifest["metadata"].get("namespace")
+    scope = f"namespaces/{namespace}/" if namespace else ""
+    return f"/{'apis' if '/' in version else 'api'}/{version}/{scope}{plural}"
+
+
+def waiting_condition(pod):
+    conditions = pod["status"].get("conditions", ())
+    return next((c for c in conditions if c["type"] == "PodScheduled" and c["status"] == "False"), None)
+
+
+class Cluster:
+    """Roles stay up from one test to the next, unless a test asks for others or has stopped some."""
+
+    def __init__(self, servers, kube):
+        self.servers, self.kube = servers, kube
+        self.redis = Redis.from_url(servers.redis_url, protocol=2)
+        self.settings = pointed_at(servers, Settings())
+        self.roles, self.kubelets = [], None
+        self._layout, self._kubelet_task, self._created = None, None, []
+
+    async def run(self, workers=3, binders=2, watchers=1, environment=None, **settings):
+        layout = (workers, binders, watchers, environment, settings)
+        if layout != self._layout or not all(role.running for role in self.roles):
+            await self.stop()
+            self.settings = pointed_at(self.servers, Settings(**{"lease_seconds": 5, **settings}))
+            variables = self.servers.environment | settings_environment(self.settings) | (environment or {})
+            self.roles = role_processes(
+                self.servers.folder, variables, watcher=watchers, scheduler=workers, binder=binders
+            )
+            await start_all(self.roles)
+            self._layout = layout
+        self.start_kubelets()
+        return self
+
+    async def stop(self):
+        await stop_all(self.roles)
+        await self.redis.flushall()
+        self.roles, self._layout = [], None
+
+    def role(self, name):
+        return [role for role in self.roles if role.role == name]
+
+    def start_kubelets(self):
+        self.stop_kubelets()
+        self.kubelets = Kubelets(self.kube, vendors_of(self.settings.policy))
+        self._kubelet_task = asyncio.create_task(self.kubelets.run())
+
+    def stop_kubelets(self):
+        if self._kubelet_task:
+            self._kubelet_task.cancel()
+
+    async def clear(self):
+        """Remove what a test created, and wait until the ledger has seen it go."""
+        self.stop_kubelets()
+        gone = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
+        while self._created:
+            with suppress(ApiError):
+                await self.kube.request("DELETE", self._created.pop(), gone)
+        while pods := (await self.kube.get("/api/v1/pods"))["items"]:
+            for pod in pods:
+                if pod["metadata"].get("finalizers"):
+                    with suppress(ApiError):
+                        path = pod_path(pod["metadata"]["namespace"], pod["metadata"]["name"])
+                        await self.kube.patch(path, {"metadata": {"finalizers": None}})
+            for namespace in {pod["metadata"]["namespace"] for pod in pods}:
+                await self.kube.request("DELETE", f"/api/v1/namespaces/{namespace}/pods", gone)
+        await self.kube.request("DELETE", "/api/v1/nodes")
+        if self.role("scheduler") and self.role("watcher") and all(role.running for role in self.roles):
+            await self.until_view(lambda view: not view.pods and not view.nodes, "an empty ledger")
+        else:
+            await self.stop()
+
+    async def create(self, *manifests):
+        """Create objects all at once. They are deleted after the test, namespaces apart."""
+        created = await asyncio.gather(*(self.kube.post(collection_of(each), each) for each in manifests))
+        for manifest, made in zip(manifests, created, strict=True):
+            if manifest["kind"] not in ("Pod", "Node", "Namespace"):
+                self._created.append(f"{collection_of(manifest)}/{made['metadata']['name']}")
+        return created
+
+    async def given(self, *manifests):
+        """Create objects, and wait until the ledger has those of the kinds that it follows."""
+        created = await self.create(*manifests)
+        followed = {kind.path.rpartition("/")[2] for kind in KINDS}
+        uids = {
+            made["metadata"]["uid"] for made in created if collection_of(made).rpartition("/")[2] in followed
+        }
+        await self.until_view(
+            lambda view: uids <= {f.uid for k in KINDS for f in view.facts(k.fact).values()}
+        )
+        return created
+
+    async def namespace(self, name):
+        with suppress(ApiError):
+            await self.kube.post("/api/v1/namespaces", {"metadata": {"name": name}})
+        return name
+
+    async def delete(self, name, namespace="default", grace=0):
+        await self.kube.request("DELETE", pod_path(namespace, name), {"gracePeriodSeconds": grace})
+
+    async def set_status(self, name, namespace="default", **status):
+        await self.kube.patch(f"{pod_path(namespace, name)}/status", {"status": status}, STRATEGIC_PATCH)
+
+    async def pod(self, name, namespace="default"):
+        return await self.kube.find(pod_path(namespace, name))
+
+    async def pods(self):
+        return (await self.kube.get("/api/v1/pods"))["items"]
+
+    async def lock(self, node="n"):
+        return (
+            (await self.kube.get(node_path(node)))["metadata"]
+            .get("annotations", {})
+            .get("hami.io/mutex.lock")
+        )
+
+    async def until_pod(self, name, test, namespace="default"):
+        last = [None]
+
+        async def probe():
+            last[0] = pod = await self.pod(name, namespace)
+            return pod if pod and test(pod) else None
+
+        try:
+            return await eventually(probe, f"pod {name}")
+        except AssertionError as error:
+            raise AssertionError(f"{error}; its status is {last[0] and last[0]['status']}") from None
+
+    async def bound(self, name, namespace="default"):
+        return await self.until_pod(name, lambda pod: pod["spec"].get("nodeName"), namespace)
+
+    async def running(self, name, namespace="default"):
+        pod = await self.until_pod(name, lambda pod: pod["status"]["phase"] != "Pending", namespace)
+        assert pod["status"]["phase"] == "Running", pod["status"]
+        return pod
+
+    async def waiting(self, name, saying="", namespace="default"):
+        """Return the condition of a pod, once it says this. Fail if the pod is bound instead."""
+
+        def told(pod):
+            condition = waiting_condition(pod)
+            return pod["spec"].get("nodeName") or (condition and saying in condition["message"])
+
+        pod = await self.until_pod(name, told, namespace)
+        assert not pod["spec"].get("nodeName"), f"{name} was bound to {pod['spec']['nodeName']}"
+        return waiting_condition(pod)
+
+    async def settled(self):
+        """Wait until each pod has started or sleeps in the ledger. Return the bound pods and the others."""
+
+        async def probe():
+            pods = await self.pods()
+            bound = [pod for pod in pods if pod["spec"].get("nodeName")]
+            others = [pod for pod in pods if not pod["spec"].get("nodeName")]
+            if any(pod["status"]["phase"] == "Pending" for pod in bound) or not all(
+                map(waiting_condition, others)
+            ):
+                return None
+            active = {
+                pod["metadata"]["uid"] for pod in pods if pod["status"]["phase"] in ("Pending", "Running")
+            }
+            async with live_mirror(self.settings) as mirror:
+                view = mirror.view
+                quiet = not await self.redis.exists("{allot}:ready", "{allot}:claims")
+                seated = {view.pods[key].uid for key in view.seats.keys() - view.holds.keys()}
+                same = {pod.uid for pod in view.pods.values()} >= active >= seated
+                caught_up = seated == active & {pod["metadata"]["uid"] for pod in bound}
+                unchanged = (await mirror.ledger.status()).position == view.position
+                return (bound, others) if quiet and same and caught_up and unchanged else None
+
+        return await eventually(lambda: _or_none(probe()), "every pod to be decided")
+
+    async def until_view(self, test, what="the ledger"):
+        async def probe():
+            async with live_mirror(self.settings) as mirror:
+                return mirror.view if test(mirror.view) else None
+
+        return await eventually(lambda: _or_none(probe()), what)
+
+    async def until_used(self, *mib):
+        """Wait until the ledger books exactly this much on each card, in the order of nodes and indices."""
+
+        def used(view):
+            return tuple(card.used_memory_mib for node in occupancy(view).nodes for card in node.cards)
+
+        await self.until_view(lambda view: used(view) == mib, f"the cards to show {mib}")
+
+    async def assert_sound(self):
+        """Check, from the API server alone, that no card is overbooked; then that the ledger agrees."""
+        used = {"devmem": Counter(), "devcore": Counter(), "count": Counter()}
+        for pod in await self.pods():
+            if pod["spec"].get("nodeName") and pod["status"]["phase"] in ("Pending", "Running"):
+                for card, mib, cores in assignment_of(pod):
+                    for field, amount in (("devmem", mib), ("devcore", cores), ("count", 1)):
+                        used[field][card] += amount
+        for node in (await self.kube.get("/api/v1/nodes"))["items"]:
+            for card in json.loads(
+                node["metadata"].get("annotations", {}).get("hami.io/node-nvidia-register", "[]")
+            ):
+                assert all(used[field][card["id"]] <= card[field] for field in used), (
+                    f"{card['id']} is overbooked"
+                )
+        assert self.kubelets.rejections == []
+        assert await lasting_drift(self.settings) == []
+
+    async def events(self, name, namespace="default"):
+        uid = (await self.pod(name, namespace))["metadata"]["uid"]
+        path = f"/apis/events.k8s.io/v1/namespaces/{namespace}/events"
+        return (await self.kube.get(path, fieldSelector=f"regarding.uid={uid}"))["items"]
+
+    async def allot(self, *arguments):
+        """Run the command against this cluster."""
+        return await run_allot(*arguments, **self.servers.environment, **settings_environment(self.settings))
+
+    @asynccontextmanager
+    async def frozen(self, *roles):
+        for role in roles:
+            role.send(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            for role in roles:
+                role.send(signal.SIGCONT)
+
+
+async def run_allot(*arguments, **variables):
+    """Return the exit code, the output and the errors."""
+    pipe, environment = asyncio.subprocess.PIPE, child_environment({"COLUMNS": "160", **variables})
+    command = (sys.executable, "-m", "allot", *map(str, arguments))
+    process = await asyncio.create_subprocess_exec(*command, stdout=pipe, stderr=pipe, env=environment)
+    output, errors = await process.communicate()
+    return process.returncode, output.decode(), errors.decode()
+
+
+async def _or_none(call):
+    with suppress(InputError):  # The ledger is being rebuilt.
+        return await call
+    return None
