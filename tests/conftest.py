@@ -4,6 +4,7 @@ from hypothesis import HealthCheck, settings
 from allot.sandbox.servers import running_servers
 from runtime.kube import Kube
 from tests.support.cluster import Cluster
+from tests.support.proxy import running_proxy
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -40,3 +41,16 @@ async def bare_cluster(_shared_cluster):
 async def cluster(bare_cluster):
     """An empty cluster with one watcher, three workers and two binders."""
     return await bare_cluster.run()
+
+
+@pytest.fixture(scope="session")
+async def proxy(servers):
+    async with running_proxy(servers) as running:
+        yield running
+
+
+@pytest.fixture
+async def proxied_cluster(bare_cluster, proxy):
+    """An empty cluster whose roles reach the API server through `proxy`."""
+    proxy.calls.clear()
+    return await bare_cluster.run(workers=2, environment={"KUBECONFIG": str(proxy.kubeconfig())})
