@@ -1,7 +1,8 @@
 """In which order a node's cards, and sets of them, are tried."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, groupby
 from typing import NamedTuple
@@ -12,6 +13,8 @@ from schemas.errors import InputError
 from schemas.policy import Policy
 from schemas.text import comma_list, go_bool, go_int, quoted
 from schemas.vendors.cards import Card
+
+LEAST_WASTE = "least-waste"
 
 _WEIGHT_NAMES = ("memory", "core", "slot")
 _MOST_SUBSETS = 2000  # Above this, well-linked sets are grown greedily instead of being enumerated.
@@ -26,6 +29,10 @@ class Offer(NamedTuple):
     cores: int
 
 
+# What `least-waste` expects to lose by taking an offer of one node.
+CardCost = Callable[[Offer], int]
+
+
 @dataclass(frozen=True, kw_only=True)
 class CardPolicy:
     name: str
@@ -36,7 +43,7 @@ class CardPolicy:
 
 
 def read_card_policy(annotations: Mapping[str, str], policy: Policy) -> CardPolicy:
-    words = comma_list(annotations.get(keys.CARD_POLICY, "")) or (policy.card_policy,)
+    words = comma_list(annotations.get(keys.CARD_POLICY, "")) or (_unnamed_policy(annotations, policy),)
     numa_first = go_bool(annotations.get(keys.NUMA_FIRST, ""))
     if len(words) > 1 or words == ("numa",):
         chain = {"binpack": "-score", "spread": "score", "numa": "-numa"}
@@ -48,12 +55,19 @@ def read_card_policy(annotations: Mapping[str, str], policy: Policy) -> CardPoli
         sort_keys = (numa, score, "index") if by_numa else (score, numa, "index")
     known = [word for word in words if word in ("binpack", "spread", "numa", "mutex", "topology-aware")]
     return CardPolicy(
-        name=",".join(dict.fromkeys(known)) or "spread",
+        name=LEAST_WASTE if words == (LEAST_WASTE,) else ",".join(dict.fromkeys(known)) or "spread",
         sort_keys=sort_keys,
         weights=_read_weights(annotations.get(keys.SCORING_WEIGHTS)),
         unused_only="mutex" in words,
         by_links="topology-aware" in words,
     )
+
+
+def _unnamed_policy(annotations: Mapping[str, str], policy: Policy) -> str:
+    default: str = policy.card_policy
+    # These two tune HAMi's device score, so a pod that sets one expects HAMi's default.
+    tuned = keys.NUMA_FIRST in annotations or keys.SCORING_WEIGHTS in annotations
+    return "spread" if tuned and default == LEAST_WASTE else default
 
 
 def _read_weights(text: str | None) -> tuple[int, ...]:
@@ -96,11 +110,29 @@ def _measures(offer: Offer, policy: CardPolicy) -> dict[str, int]:
     return {"score": device_score(offer, policy.weights), "numa": offer.card.numa, "index": offer.card.index}
 
 
+def cheapest_first(offers: Sequence[Offer], count: int, cost: CardCost) -> list[Offer]:
+    """Equal costs go to the NUMA node that has just enough such cards, or else to the one with most."""
+    places = [(cost(offer), offer.card.numa) for offer in offers]
+    alike = Counter(places)
+
+    def key(pair: tuple[tuple[int, int], Offer]) -> tuple[int, ...]:
+        (price, numa), offer = pair
+        spare = alike[price, numa] - count
+        return price, spare < 0, abs(spare), numa, offer.card.index
+
+    return [offer for _, offer in sorted(zip(places, offers, strict=True), key=key)]
+
+
 def card_sets(
-    offers: Sequence[Offer], count: int, policy: CardPolicy, *, one_numa_node: bool
+    offers: Sequence[Offer],
+    count: int,
+    policy: CardPolicy,
+    *,
+    one_numa_node: bool,
+    cost: CardCost | None = None,
 ) -> Iterator[tuple[Offer, ...]]:
-    """Yield sets of `count` cards, the best first."""
-    ordered = in_order(offers, policy)
+    """Yield sets of `count` cards, the best first. A `cost` replaces the policy's order."""
+    ordered = cheapest_first(offers, count, cost) if cost else in_order(offers, policy)
     groups = [ordered]
     if one_numa_node:
         nodes = list(dict.fromkeys(offer.card.numa for offer in ordered))
