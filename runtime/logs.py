@@ -8,7 +8,7 @@ import msgspec
 
 from schemas.text import write_time
 
-_CREDENTIALS = re.compile(r"(?<=://)[^\s/]*@|(?<=password=)[^\s&\"]*")
+_CREDENTIALS = re.compile(r"(?<=://)(?:(?!://)[^\s\"])*@|(?<=password=)[^\s&\"]*")
 _BUILT_IN = frozenset(logging.makeLogRecord({}).__dict__) | {"message", "taskName"}
 
 
@@ -38,3 +38,5 @@ def configure_logs(level: str) -> None:
     # These report every retry, some with a traceback. `Health` reports each outage once.
     for name in ("nats", "kubernetes_asyncio", "redis"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
+    # nats-py makes asyncio say this whenever a TLS connection ends.
+    logging.getLogger("asyncio").addFilter(lambda record: "eof_received" not in str(record.msg))
