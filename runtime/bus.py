@@ -14,9 +14,9 @@ from nats.aio.msg import Msg
 from nats.js import api
 from nats.js.errors import NotFoundError
 
+from runtime.access import nats_options
 from runtime.service import Process, wait_for_event
 from schemas.errors import InputError
-from schemas.text import comma_list
 
 # What a call raises while NATS is away, or has lost a stream.
 BUS_ERRORS = (nats.errors.Error, TimeoutError, ConnectionError)
@@ -125,13 +125,20 @@ async def connected_bus(process: Process) -> AsyncIterator[Bus]:
     async def reconnected() -> None:
         health.up("NATS")
 
+    async def closed() -> None:
+        # nats-py never reconnects after some of the server's errors. Ending beats idling for ever.
+        with suppress(RuntimeError):  # It is also called when we close the connection ourselves.
+            lifetime.reschedule(0)
+
+    options, lifetime = nats_options(settings), asyncio.timeout(None)
     health.starting("NATS")
     try:
         await client.connect(
-            list(comma_list(settings.nats_url)),
+            **options,
             name=process.name,
             error_cb=failed,
             reconnected_cb=reconnected,
+            closed_cb=closed,
             max_reconnect_attempts=-1,
             reconnect_time_wait=1,
             ping_interval=5,
@@ -140,7 +147,12 @@ async def connected_bus(process: Process) -> AsyncIterator[Bus]:
         raise InputError(f"nats_url cannot be used ({error}). Write it like nats://host:4222") from None
     health.up("NATS")
     try:
-        yield Bus(client, settings.nats_replicas)
+        async with lifetime:
+            yield Bus(client, settings.nats_replicas)
+    except TimeoutError:
+        if lifetime.expired():
+            raise InputError(f"NATS closed the connection ({client.last_error}). Start again") from None
+        raise
     finally:
         with suppress(*BUS_ERRORS):
             await asyncio.wait_for(client.close(), 2)

@@ -54,7 +54,7 @@ class Setting:
             # A URL may hold a password, and a collection may be huge.
             shown = (
                 "not usable"
-                if self.name.endswith("_url") or isinstance(value, list | dict)
+                if self.name.endswith(("_url", "_password")) or isinstance(value, list | dict)
                 else quoted(value)
             )
             raise InputError(f"{source} is {shown}. {cure.rstrip('.')}") from None

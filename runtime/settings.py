@@ -16,7 +16,21 @@ class Settings(Policy, frozen=True, kw_only=True, dict=True):
         str, Meta(description="NATS with JetStream. Separate a cluster's servers with commas.")
     ] = "nats://127.0.0.1:4222"
     nats_replicas: Annotated[int, Meta(ge=1, le=5, description="Copies of each stream.")] = 1
-    redis_url: Annotated[str, Meta(description="The ledger's Redis.")] = "redis://127.0.0.1:6379"
+    nats_user: Annotated[str, Meta(description="The user that logs in to NATS.")] = ""
+    nats_password: Annotated[str, Meta(description="That user's password or, without a user, a token.")] = ""
+    nats_ca_file: Annotated[str, Meta(description="The authority of NATS's certificate, as PEM.")] = ""
+    nats_cert_file: Annotated[str, Meta(description="A client certificate for NATS, as PEM.")] = ""
+    nats_key_file: Annotated[str, Meta(description="The key of nats_cert_file.")] = ""
+    redis_url: Annotated[
+        str,
+        Meta(description="The ledger: redis://host, rediss://host or redis+sentinel://host1,host2/master."),
+    ] = "redis://127.0.0.1:6379"
+    redis_user: Annotated[str, Meta(description="The user that logs in to Redis.")] = ""
+    redis_password: Annotated[str, Meta(description="The password for Redis.")] = ""
+    redis_sentinel_password: Annotated[str, Meta(description="The password for the Sentinels.")] = ""
+    redis_ca_file: Annotated[str, Meta(description="The authority of Redis's certificate, as PEM.")] = ""
+    redis_cert_file: Annotated[str, Meta(description="A client certificate for Redis, as PEM.")] = ""
+    redis_key_file: Annotated[str, Meta(description="The key of redis_cert_file.")] = ""
     http_address: Annotated[
         str, Meta(description="host:port for /healthz, /readyz and /metrics. Port 0 takes a free one.")
     ] = "127.0.0.1:0"

@@ -5,12 +5,18 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-import msgspec
-
 from allot.sandbox.kubelet import Kubelets
 from allot.sandbox.manifests import card_entry, node_manifest
-from allot.sandbox.roles import RoleProcess, role_processes, settings_environment, start_all, stop_all
+from allot.sandbox.roles import (
+    CONNECTIONS,
+    RoleProcess,
+    role_processes,
+    settings_environment,
+    start_all,
+    stop_all,
+)
 from allot.sandbox.servers import Servers, running_servers
+from runtime.config import SETTINGS
 from runtime.kube import Kube
 from runtime.settings import Settings
 from schemas.vendors import vendors_of
@@ -33,8 +39,9 @@ class Sandbox:
 
 
 def pointed_at(servers: Servers, settings: Settings) -> Settings:
-    return msgspec.structs.replace(
-        settings, kubeconfig=str(servers.kubeconfig), nats_url=servers.nats_url, redis_url=servers.redis_url
+    kept = {name: getattr(settings, name) for name in SETTINGS if not name.startswith(CONNECTIONS)}
+    return Settings(
+        kubeconfig=str(servers.kubeconfig), nats_url=servers.nats_url, redis_url=servers.redis_url, **kept
     )
 
 

@@ -21,10 +21,12 @@ _CONDA = {
     "kube-scheduler": _KUBERNETES,
     "kubectl": "kubernetes-client 1.34.*",
     "redis-server": "redis-server >=7",
+    "valkey-server": "valkey-server",
     "helm": "kubernetes-helm",
-    "promtool": "prometheus",
     "jaeger-all-in-one": "jaeger-all-in-one",
 }
+# Program -> its package in Debian, for those that conda-forge lacks.
+_DEBIAN = {"nats-server": "nats-server", "promtool": "prometheus"}
 
 
 def cache_folder() -> Path:
@@ -49,7 +51,13 @@ async def find_programs(*names: str) -> dict[str, Path]:
 
 def _find(name: str) -> Path | None:
     cached = cache_folder() / _folder(name)
-    places = [os.environ.get("PATH", ""), "/usr/sbin", cached / "bin", cached / "usr/sbin"]
+    places = [
+        os.environ.get("PATH", ""),
+        "/usr/sbin",
+        cached / "bin",
+        cached / "usr/sbin",
+        cached / "usr/bin",
+    ]
     if not (cached / "complete").exists():
         places = places[:2]
     found = shutil.which(name, path=os.pathsep.join(map(str, places)))
@@ -62,8 +70,8 @@ def _folder(name: str) -> str:
 
 async def _install(names: Iterable[str]) -> None:
     packages = {_CONDA[name] for name in names if name in _CONDA}
-    nats = [asyncio.to_thread(_install_nats)] if "nats-server" in names else []
-    await asyncio.gather(_install_from_conda(sorted(packages)), *nats)
+    others = [asyncio.to_thread(_install_from_debian, name) for name in names if name in _DEBIAN]
+    await asyncio.gather(_install_from_conda(sorted(packages)), *others)
 
 
 async def _install_from_conda(packages: list[str]) -> None:
@@ -82,9 +90,9 @@ async def _install_from_conda(packages: list[str]) -> None:
         (prefix / "complete").touch()
 
 
-def _install_nats() -> None:
-    """Unpack Debian's package, with apt's state in a folder of our own. conda-forge has no NATS."""
-    prefix = cache_folder() / "nats-server"
+def _install_from_debian(name: str) -> None:
+    """Unpack Debian's package, with apt's state in a folder of our own."""
+    prefix = cache_folder() / name
     try:
         with tempfile.TemporaryDirectory() as folder:
             (Path(folder) / "lists/partial").mkdir(parents=True)
@@ -92,13 +100,13 @@ def _install_nats() -> None:
             apt = ["apt-get", "-qq", *(word for option in options for word in ("-o", option))]
             # One unreachable third-party source fails the update, yet leaves the lists that we need.
             subprocess.run([*apt, "update"], cwd=folder, capture_output=True, check=False)
-            subprocess.run([*apt, "download", "nats-server"], cwd=folder, capture_output=True, check=True)
+            subprocess.run([*apt, "download", _DEBIAN[name]], cwd=folder, capture_output=True, check=True)
             subprocess.run(
                 ["dpkg", "-x", *Path(folder).glob("*.deb"), prefix], capture_output=True, check=True
             )
     except (OSError, subprocess.CalledProcessError):
         raise InputError(
-            "nats-server is not on PATH, and apt cannot fetch it here. "
-            "Install nats-server 2.9 or later with your package manager, and try again"
+            f"{name} is not on PATH, and apt cannot fetch it here. "
+            f"Install {_DEBIAN[name]} with your package manager, and try again"
         ) from None
     (prefix / "complete").touch()

@@ -13,12 +13,12 @@ from allot.sandbox.processes import Child, free_port
 from runtime.config import SETTINGS
 from runtime.settings import Settings
 
-_CONNECTIONS = ("kubeconfig", "nats_url", "redis_url", "http_address")
+CONNECTIONS = ("kubeconfig", "nats_", "redis_", "http_address")
 
 
 def settings_environment(settings: Settings) -> dict[str, str]:
     """Return the variables that give a child the same settings, its connections apart."""
-    values = {name: getattr(settings, name) for name in SETTINGS if name not in _CONNECTIONS}
+    values = {name: getattr(settings, name) for name in SETTINGS if not name.startswith(CONNECTIONS)}
     return {
         SETTINGS[name].variable: value if isinstance(value, str) else msgspec.json.encode(value).decode()
         for name, value in values.items()
