@@ -1,0 +1,140 @@
+"""The limits that quotas set, and how much of each is used."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from scheduler.core import charges
+from scheduler.core.nodes import Plane, add_amounts
+from scheduler.core.view import Index, View
+from schemas.fact import Fact
+from schemas.pod import Pod
+from schemas.quota import Quota, read_count, read_memory
+from schemas.scopes import Traits
+from schemas.seat import Seat
+from schemas.vendors import Vendors
+
+
+@dataclass(frozen=True, kw_only=True)
+class Allowance:
+    """One limit of one quota."""
+
+    quota: Quota
+    resource: str
+    limit: int  # In the unit of charges.
+    mib_per_unit: int = 0  # 0 for cores.
+    doubt: str = ""
+
+    @property
+    def counter(self) -> str:
+        return charges.counter(self.quota.namespace, self.resource)
+
+    def covers(self, traits: Traits) -> bool:
+        return all(scope.selects(traits) for scope in self.quota.scopes)
+
+    def used(self, view: View, plane: Plane) -> int:
+        return self._sum(view, self.counter, plane)
+
+    def unknown(self, view: View, plane: Plane) -> int:
+        """Count the covered pods whose use is not known."""
+        return self._sum(view, charges.unknown(self.counter), plane)
+
+    def in_units(self, amount: int) -> float:
+        """Convert to the unit in which manifests write the resource."""
+        whole, rest = divmod(amount, self.mib_per_unit or 1)
+        return amount / self.mib_per_unit if rest else whole
+
+    def describe(self, used: int, asked: int) -> str:
+        amounts = {"used": used, "asked": asked, "limit": self.limit}
+        figures = ", ".join(f"{word} {round(self.in_units(n), 4)}" for word, n in amounts.items())
+        unit = {0: "", 1: " MiB"}.get(self.mib_per_unit, f" units of {self.mib_per_unit} MiB")
+        doubt = f"; {self.doubt}" if self.doubt else ""
+        return f"quota {self.quota.path} (limits.{self.resource}: {figures}{unit}{doubt})"
+
+    def _sum(self, view: View, counter: str, plane: Plane) -> int:
+        if not self.quota.scopes:
+            return view.shared(counter, plane)
+        groups = view.index(_Groups).of_namespace.get(self.quota.namespace, {})
+        covered = [group for traits, group in groups.items() if self.covers(traits)]
+        upcoming = sum(group.next.get(counter, 0) for group in covered)
+        now = sum(group.now.get(counter, 0) for group in covered)
+        return upcoming if plane is Plane.NEXT else max(upcoming, now)
+
+
+def traits_of(pod: Pod) -> Traits:
+    return Traits(pod.scopes, pod.priority_class)
+
+
+def read_allowances(quota: Quota, vendors: Vendors) -> Iterator[Allowance]:
+    units = {vendor.cores_resource: 0 for vendor in vendors}
+    units |= {vendor.memory_resource: vendor.mib_per_memory_unit for vendor in vendors}
+    for resource, text in sorted(quota.hard.items()):
+        if (unit := units.get(resource)) is not None:
+            limit, doubt = read_memory(text, unit) if unit else read_count(text)
+            yield Allowance(quota=quota, resource=resource, limit=limit, mib_per_unit=unit, doubt=doubt)
+
+
+def quotas_in(view: View, namespace: str) -> list[tuple[Quota, tuple[Allowance, ...]]]:
+    """Return a namespace's quotas by name, each with its limits."""
+    if not view.facts(Quota):
+        return []
+    found = view.index(_Quotas).of_namespace.get(namespace, {})
+    return [found[identity] for identity in sorted(found)]
+
+
+class _Quotas(Index):
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self.of_namespace: dict[str, dict[tuple[str, str], tuple[Quota, tuple[Allowance, ...]]]] = {}
+
+    def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
+        if isinstance(new, Quota):
+            entry = (new, tuple(read_allowances(new, self.view.vendors)))
+            self.of_namespace.setdefault(new.namespace, {})[new.name, new.uid] = entry
+        elif isinstance(old, Quota):
+            del self.of_namespace[old.namespace][old.name, old.uid]
+            if not self.of_namespace[old.namespace]:
+                del self.of_namespace[old.namespace]
+
+
+class _Group(NamedTuple):
+    now: dict[str, int]
+    next: dict[str, int]
+
+
+class _Groups(Index):
+    """Splits each namespace's counters among groups of pods that no scope can tell apart."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self.of_namespace: defaultdict[str, dict[Traits, _Group]] = defaultdict(dict)
+        self._counted: dict[str, tuple[Pod, Seat, bool]] = {}
+
+    def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
+        if isinstance(pod := new or old, Pod):
+            self._recount(pod.key)
+
+    def seat_changed(self, key: str, old: Seat | None, new: Seat | None) -> None:
+        for each in (key, *(old.victims if old else ()), *(new.victims if new else ())):
+            self._recount(each)
+
+    def _recount(self, key: str) -> None:
+        if entry := self._counted.pop(key, None):
+            self._count(*entry, sign=-1)
+        pod, seat = self.view.pods.get(key), self.view.seats.get(key)
+        if pod and seat and seat.shared:
+            self._counted[key] = entry = (pod, seat, key in self.view.preemptors)
+            self._count(*entry, sign=1)
+
+    def _count(self, pod: Pod, seat: Seat, flagged: bool, *, sign: int) -> None:
+        groups, traits = self.of_namespace[pod.namespace], traits_of(pod)
+        group = groups.setdefault(traits, _Group({}, {}))
+        if seat.in_now:
+            add_amounts(group.now, seat.shared, sign)
+        if seat.in_next and not flagged:
+            add_amounts(group.next, seat.shared, sign)
+        if not (group.now or group.next):
+            del groups[traits]
+        if not groups:
+            del self.of_namespace[pod.namespace]

@@ -1,0 +1,22 @@
+"""KAI's and Volcano's ways to ask for part of a GPU."""
+
+from schemas import keys
+from schemas.pod import Pod
+from schemas.vendors import Vendors
+
+_VOLCANO_PREFIXES = ("volcano.sh/vgpu-", "volcano.sh/gpu-")
+
+
+def foreign_request(pod: Pod, vendors: Vendors) -> str:
+    """Name a field by which the pod asks for a GPU that no HAMi plugin would give it, if there is one."""
+    for key in (keys.KAI_FRACTION, keys.KAI_MEMORY):
+        if key in pod.annotations:
+            return f"KAI's annotation {key}"
+    names = [name for name in pod.requests if name.startswith(_VOLCANO_PREFIXES)]
+    foreign = [name for name in names if not is_claimed(name, vendors)]
+    return f"Volcano's resource {min(foreign)}" if foreign else ""
+
+
+def is_claimed(resource: str, vendors: Vendors) -> bool:
+    """Say whether the settings give the name to a vendor, whose plugin then serves it as it is."""
+    return resource in vendors.unadvertised or any(resource == vendor.count_resource for vendor in vendors)
