@@ -6,6 +6,10 @@ CARD_POLICY = "hami.io/gpu-scheduler-policy"
 SCORING_WEIGHTS = "hami.io/device-scoring-weights"
 NUMA_FIRST = "hami.io/topology-aware-scoring"
 
+# How KAI's pods ask for part of a card. The webhook rewrites these.
+KAI_FRACTION = "gpu-fraction"
+KAI_MEMORY = "gpu-memory"
+
 # The hand-over to HAMi's device plugins.
 ASSIGNED_NODE = "hami.io/vgpu-node"
 ASSIGNED_TIME = "hami.io/vgpu-time"
@@ -21,3 +25,4 @@ WHY = "allot.io/why"
 
 WRITTEN_BY_ALLOT = frozenset({ASSIGNED_NODE, MARK, SETBACK, WHY})
 READ_ON_PODS = WRITTEN_BY_ALLOT | {NODE_POLICY, CARD_POLICY, SCORING_WEIGHTS, NUMA_FIRST}
+READ_ON_PODS |= {KAI_FRACTION, KAI_MEMORY}

@@ -10,6 +10,7 @@ import msgspec
 from schemas.fact import Fact, Json, identity
 from schemas.node import Node, read_node
 from schemas.pod import Pod, read_pod
+from schemas.quota import Quota, read_quota
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Kind:
 KINDS = (
     Kind(Node, "/api/v1/nodes", read_node),
     Kind(Pod, "/api/v1/pods", read_pod),
+    Kind(Quota, "/api/v1/resourcequotas", read_quota),
 )
 
 _DECODER: msgspec.json.Decoder[Fact] = msgspec.json.Decoder(

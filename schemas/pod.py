@@ -9,6 +9,7 @@ from schemas import keys
 from schemas.fact import Fact, Json, Record, annotations_of, identity
 from schemas.resources import Role, containers_of, pod_requests
 from schemas.rules import Rules, read_rules
+from schemas.scopes import scopes_of
 from schemas.text import read_time
 
 
@@ -47,6 +48,7 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     priority: int = 0
     priority_class: str = ""
     may_preempt: bool = True
+    scopes: tuple[str, ...] = ()  # Those of a ResourceQuota that hold for it.
     created: int = 0
     started: int | None = None
     deleted: int | None = None  # When its grace period ends.
@@ -96,7 +98,11 @@ def read_pod(raw: Json, wanted: Keys[str]) -> Pod | None:
     )
     try:
         return msgspec.structs.replace(
-            pod, requests=pod_requests(spec, status), ports=_ports(containers), rules=read_rules(raw)
+            pod,
+            scopes=scopes_of(spec),
+            requests=pod_requests(spec, status),
+            ports=_ports(containers),
+            rules=read_rules(raw),
         )
     except ValueError as error:
         return msgspec.structs.replace(pod, problem=str(error))

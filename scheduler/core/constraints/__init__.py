@@ -2,5 +2,11 @@
 
 from scheduler.core.constraints.base import Constraint
 from scheduler.core.constraints.handover import StalledNodes
+from scheduler.core.constraints.quota import Quotas
+from scheduler.core.constraints.untranslated import Untranslated
 
-CONSTRAINTS: tuple[type[Constraint], ...] = (StalledNodes,)
+CONSTRAINTS: tuple[type[Constraint], ...] = (
+    Untranslated,
+    Quotas,
+    StalledNodes,
+)
