@@ -49,6 +49,10 @@ def read_yaml(path: Path, most_bytes: int = 2**20) -> list[Any]:
         _check_size(text, path)
         return [document for document in yaml.load_all(text, _Loader) if document is not None]
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(
+            error.problem
+        ):  # The scanner looks ahead, and can meet its own limit first.
+            raise _too_deep(path) from None
         line = error.problem_mark.line if error.problem_mark else 0
         tabs = "\t" in "".join(text.splitlines()[line : line + 1])
         cure = "Indent with spaces, not tabs" if tabs else "Correct the YAML"
@@ -61,6 +65,10 @@ def read_yaml(path: Path, most_bytes: int = 2**20) -> list[Any]:
         ) from None
 
 
+def _too_deep(path: Path) -> InputError:
+    return InputError(f"{path} is nested deeper than the limit of {DEEPEST_NESTING} levels")
+
+
 def _check_size(text: str, path: Path) -> None:
     """Refuse, before anything is built, what would overflow the stack or expand without bound."""
     depth = aliases = 0
@@ -68,6 +76,6 @@ def _check_size(text: str, path: Path) -> None:
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         aliases += isinstance(event, yaml.AliasEvent)
         if depth > DEEPEST_NESTING:
-            raise InputError(f"{path} is nested deeper than the limit of {DEEPEST_NESTING} levels")
+            raise _too_deep(path)
         if aliases > MOST_ALIASES:
             raise InputError(f"{path} has more than the limit of {MOST_ALIASES} aliases. Write them out")

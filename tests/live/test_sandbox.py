@@ -1,0 +1,61 @@
+"""The sandbox as a user starts it."""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+from asyncio.subprocess import PIPE
+from pathlib import Path
+
+from allot.sandbox.install import find_programs
+from allot.sandbox.roles import child_environment
+from tests.support.cluster import eventually, run_allot
+
+EXAMPLE = Path(__file__).parents[2] / "deploy/examples/shared-cards.yaml"
+
+
+def children_of(pid):
+    return [
+        int(child)
+        for tasks in Path(f"/proc/{pid}/task").glob("*/children")
+        for child in tasks.read_text().split()
+    ]
+
+
+def remains(pids, folder):
+    return [path for path in (*(Path(f"/proc/{pid}") for pid in pids), Path(folder)) if path.exists()]
+
+
+async def test_the_demo_places_pods_draws_the_cards_and_explains_the_one_that_waits():
+    code, output, errors = await run_allot("sandbox", "--demo", "--workers", "1")
+
+    assert code == 0, errors
+    assert "is pending" in output and "best card has" in output and "█" in output
+
+
+async def test_an_example_runs_by_kubectl_and_ctrl_c_leaves_nothing_behind():
+    program = (await find_programs("kubectl"))["kubectl"]
+    command = (sys.executable, "-m", "allot", "sandbox", "--json", "--workers", "1")
+    sandbox = await asyncio.create_subprocess_exec(*command, stdout=PIPE, env=child_environment({}))
+    try:
+        announced = json.loads(await sandbox.stdout.readline())
+
+        async def kubectl(*arguments):
+            environment = os.environ | announced["environment"]
+            process = await asyncio.create_subprocess_exec(program, *arguments, stdout=PIPE, env=environment)
+            return (await process.communicate())[0]
+
+        async def all_ready():
+            (deployment,) = json.loads(await kubectl("get", "deployments", "-o", "json"))["items"]
+            return deployment["status"].get("readyReplicas") == deployment["spec"]["replicas"]
+
+        await kubectl("apply", "-f", EXAMPLE)
+        await eventually(all_ready)
+        children = children_of(sandbox.pid)
+    finally:
+        sandbox.send_signal(signal.SIGINT)
+
+    assert await sandbox.wait() == 0
+    assert len(children) >= 8
+    assert remains(children, announced["logs"]) == []

@@ -1,0 +1,164 @@
+"""One reflector, in this process, against the real API server and the real stream."""
+
+import asyncio
+import json
+from contextlib import asynccontextmanager
+
+import msgspec
+import pytest
+from aiohttp import web
+
+from runtime.bus import EVENTS, connected_bus
+from runtime.kube import Kube, pod_path
+from runtime.service import Process
+from schemas.events import Batch
+from schemas.kinds import KINDS, decode_fact
+from tests.support.builders import a_container, a_pod
+from tests.support.cluster import eventually
+from tests.support.proxy import failure
+from watchers import reflector
+from watchers.publisher import Publisher
+
+PODS = next(kind for kind in KINDS if kind.name == "pod")
+
+
+class Heard:
+    def __init__(self):
+        self.raw, self.facts, self.gone, self.lists = b"", [], [], []
+
+    async def receive(self, message):
+        batch = msgspec.json.decode(message.data, type=Batch)
+        self.raw += message.data
+        self.facts += map(decode_fact, batch.facts)
+        self.gone += batch.gone
+        self.lists += [batch.end] if batch.end else []
+
+    async def of(self, name):
+        return await eventually(lambda: [fact for fact in self.facts if fact.name == name])
+
+
+@pytest.fixture
+async def cluster(bare_cluster, proxy):
+    await bare_cluster.stop()
+    proxy.calls.clear()
+    return bare_cluster
+
+
+@asynccontextmanager
+async def reflecting(cluster, kubeconfig):
+    process, heard = Process(cluster.settings), Heard()
+    async with Kube(str(kubeconfig)) as kube, connected_bus(process) as bus:
+        await bus.ensure(EVENTS)
+        await bus.client.subscribe(EVENTS.subject, cb=heard.receive)
+        publisher = Publisher(bus, process.health)
+        task = asyncio.create_task(reflector.Reflector(PODS, kube, publisher, process.health, (), "1").run())
+        try:
+            await eventually(lambda: heard.lists)
+            yield heard
+        finally:
+            task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
+
+
+def once(matches, answer):
+    left = [answer]
+
+    async def rule(call):
+        return left.pop() if left and matches(call) else None
+
+    return rule
+
+
+def watches(proxy):
+    return [call for call in proxy.calls if call.is_watch]
+
+
+def watch_event(kind, content):
+    return web.Response(body=json.dumps({"type": kind, "object": content}).encode() + b"\n")
+
+
+@pytest.mark.parametrize("token_expires", [False, True])
+async def test_a_list_is_paged_and_ends_only_when_it_is_whole(cluster, proxy, monkeypatch, token_expires):
+    monkeypatch.setattr(reflector, "PAGE_SIZE", 2)
+    await cluster.create(*(a_pod(f"p{i}") for i in range(5)))
+
+    with proxy.rule(once(lambda call: token_expires and "continue" in call.query, failure(410))):
+        async with reflecting(cluster, proxy.kubeconfig()) as heard:
+            assert {fact.name for fact in heard.facts} == {f"p{i}" for i in range(5)}
+            assert len(heard.lists) == 1
+    assert sum("continue" in call.query for call in proxy.calls) == (1 if token_expires else 2)
+
+
+async def test_a_broken_watch_resumes_without_a_list_and_misses_nothing(cluster, proxy):
+    async with reflecting(cluster, proxy.kubeconfig()) as heard:
+        await cluster.create(a_pod("a"))
+        (a,) = await heard.of("a")
+        proxy.cut_watches()
+        await cluster.create(a_pod("b"))
+        await heard.of("b")
+
+        await eventually(lambda: len(watches(proxy)) > 1)
+        assert int(watches(proxy)[-1].query["resourceVersion"]) >= int(a.version)
+        assert len(heard.lists) == 1
+
+
+async def test_a_bookmark_moves_the_watch_on_and_publishes_nothing(cluster, proxy):
+    marks = []
+
+    async def bookmark(call):
+        if call.is_watch and not marks:
+            (made,) = await cluster.create(a_pod("skipped"))
+            marks.append(made["metadata"]["resourceVersion"])
+            return watch_event("BOOKMARK", {"metadata": {"resourceVersion": marks[0]}})
+        return None
+
+    with proxy.rule(bookmark):
+        async with reflecting(cluster, proxy.kubeconfig()) as heard:
+            await eventually(lambda: len(watches(proxy)) > 1)
+
+    assert [watches(proxy)[1].query["resourceVersion"]] == marks
+    assert heard.facts == []
+
+
+@pytest.mark.parametrize("answer", [lambda: failure(410), lambda: watch_event("ERROR", {"code": 410})])
+async def test_an_expired_watch_leads_to_a_new_list(cluster, proxy, answer):
+    with proxy.rule(once(lambda call: call.is_watch, answer())):
+        async with reflecting(cluster, proxy.kubeconfig()) as heard:
+            await eventually(lambda: len(heard.lists) == 2)
+
+    assert [call.is_watch for call in proxy.calls][:3] == [False, True, False]
+
+
+async def test_too_many_requests_is_waited_out_without_a_new_list(cluster, proxy):
+    with proxy.rule(once(lambda call: call.is_watch, failure(429, retry_after=1))):
+        async with reflecting(cluster, proxy.kubeconfig()) as heard:
+            await cluster.create(a_pod("a"))
+            await heard.of("a")
+
+    assert (len(heard.lists), len(watches(proxy))) == (1, 2)
+
+
+async def test_a_rotated_token_is_read_again(cluster, proxy, tmp_path):
+    token = tmp_path / "token"
+    token.write_text("expired")
+
+    async def rotate(call):
+        token.write_text(cluster.servers.token)
+
+    with proxy.rule(rotate):
+        async with reflecting(cluster, proxy.kubeconfig("rotating", tokenFile=str(token))):
+            assert [call.token for call in proxy.calls[:2]] == ["expired", cluster.servers.token]
+
+
+async def test_only_what_scheduling_reads_reaches_the_bus(cluster, proxy):
+    container = a_container() | {"env": [{"name": "KEY", "value": "s3cret"}], "command": ["s3cret"]}
+    async with reflecting(cluster, proxy.kubeconfig()) as heard:
+        await cluster.create(
+            a_pod("a", containers=[container], annotations={"x": "s3cret"}, spec={"nodeName": "n"})
+        )
+        await cluster.kube.patch(pod_path("default", "a"), {"metadata": {"annotations": {"x": "s3cret too"}}})
+        await cluster.set_status("a", phase="Succeeded")
+        await eventually(lambda: heard.gone)
+
+    assert b"s3cret" not in heard.raw
+    assert (len(heard.facts), len(heard.gone)) == (1, 1)
