@@ -3,13 +3,18 @@
 from collections.abc import Hashable
 from typing import Protocol
 
+import numpy as np
+
+from scheduler.core.card_order import LEAST_WASTE
 from scheduler.core.columns import Ints, column
 from scheduler.core.demand import Demand
 from scheduler.core.nodes import NodeState, Plane
 from scheduler.core.view import View
+from scheduler.core.waste.appraisal import appraise, cost_of, mix_of
 from schemas.node import Node
 
 WHOLE = 100_000_000
+_HAS_CARDS = 2 * WHOLE  # Keeps pods without GPUs off such nodes while others fit.
 
 
 class NodePolicy(Protocol):
@@ -65,10 +70,43 @@ class ByFreeShare:
 
 
 def _card_penalty(state: NodeState, node: Node) -> int:
-    return 2 * WHOLE if state.racks else 0
+    return _HAS_CARDS if state.racks else 0
+
+
+_BINPACK = ByFreeShare("binpack", most_first=False)
+
+
+class LeastWaste:
+    def era(self, view: View) -> Hashable:
+        return mix_of(view).version
+
+    def scores(self, view: View, demand: Demand, plane: Plane, rows: Ints) -> Ints:
+        if demand.asks:
+            return np.array(self._costs(view, demand, rows))
+        scores = _BINPACK.scores(view, demand, plane, rows)
+        if len(with_cards := (scores >= _HAS_CARDS).nonzero()[0]):
+            scores[with_cards] = [_HAS_CARDS + cost for cost in self._costs(view, demand, rows[with_cards])]
+        return scores
+
+    def explain(self, view: View, demand: Demand, state: NodeState) -> str:
+        policy = f"node policy {LEAST_WASTE}"
+        if not state.racks:
+            return f"{policy} keeps pods without GPUs on nodes without cards, the fullest first"
+        if not mix_of(view).tallies:
+            return f"{policy} has seen too few GPU pods to know the mix, and prefers the tightest fit"
+        cost = cost_of(self._costs(view, demand, np.array([state.row]))[0])
+        return (
+            f"{policy} prefers the node that loses least of what pods like the recent ones could use, "
+            f"here {cost:.2f} cards' worth"
+        )
+
+    def _costs(self, view: View, demand: Demand, rows: Ints) -> list[int]:
+        appraisal, stock = appraise(view)
+        return appraisal.scores(demand, stock, rows)
 
 
 NODE_POLICIES: dict[str, NodePolicy] = {
-    "binpack": ByFreeShare("binpack", most_first=False),
+    LEAST_WASTE: LeastWaste(),
+    "binpack": _BINPACK,
     "spread": ByFreeShare("spread", most_first=True),
 }

@@ -1,0 +1,200 @@
+"""What a pod costs on each node and card: the usable GPU that is gone once it is there."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scheduler.core.card_order import LEAST_WASTE, CardCost, Offer
+from scheduler.core.columns import Ints
+from scheduler.core.demand import Ask, Demand
+from scheduler.core.nodes import NodeState
+from scheduler.core.view import View
+from scheduler.core.waste.fill import SIDE, STEPS
+from scheduler.core.waste.sizes import size_on, wide_room
+from scheduler.core.waste.stock import (
+    CARD,
+    CPU,
+    FINGERPRINT,
+    FREE,
+    MEMORY,
+    MOST_HOST,
+    Cards,
+    Stock,
+    cards_in,
+    stock_of,
+)
+from scheduler.core.waste.table import FEED_SHIFT, UNIT, Table
+from schemas.mix import MIX_UID, Mix
+from schemas.resources import Role
+
+# A score is the cost, then the node's free GPU in hundredths of a card.
+_COST_SHIFT = 12
+_HIGHEST_COST = 2**18 - 1
+_CARD_WEIGHT = 2  # Of the expected fill itself, beside the part of it that CPU and memory can feed.
+_NEVER = 2**60
+_MOST_REMEMBERED = 200_000
+
+_MIX_KEY = f"{Mix.kind()}/{MIX_UID}"
+_NO_MIX = Mix(uid=MIX_UID, name=MIX_UID, version="")
+
+
+class _Claim(NamedTuple):
+    """An ask, in the terms of one table."""
+
+    cards: int
+    needs: Ints  # Rows by kind: the memory, cores and slots that must be free, and the surcharge.
+    drain: int  # The cost of each free card of the node, in parts of `UNIT`.
+
+
+def mix_of(view: View) -> Mix:
+    return view.facts(Mix).get(_MIX_KEY, _NO_MIX)
+
+
+class Appraisal:
+    """Serves one mix. Nodes that have the same left cost the same, so each such state is scored once."""
+
+    def __init__(self, mix: Mix, stock: Stock) -> None:
+        self.mix, self.stock, self.kinds = mix, stock, stock.kinds[:]
+        self._table = Table(mix, self.kinds)
+        self._known: dict[Demand, tuple[list[_Claim], dict[int, int]]] = {}
+        self._card_costs: dict[tuple[int, ...], int] = {}
+        self._remembered = 0
+
+    def scores(self, demand: Demand, stock: Ints, rows: Ints) -> list[int]:
+        if self._remembered > _MOST_REMEMBERED:
+            self._known, self._card_costs, self._remembered = {}, {}, 0
+        if demand not in self._known:
+            self._known[demand] = [self._claim(ask) for ask in _lasting(demand)], {}
+        claims, known = self._known[demand]
+        states = stock[rows, FINGERPRINT].tolist()
+        if new := {
+            state: row for state, row in zip(states, rows.tolist(), strict=True) if state not in known
+        }:
+            scores = self._score(demand, claims, stock.take(list(new.values()), axis=0))
+            known.update(zip(new, scores.tolist(), strict=True))
+            self._remembered += len(new)
+        return [known[state] for state in states]
+
+    def card_cost(self, kind: int, offer: Offer) -> int:
+        """Rank a card that fits just as `_take` does."""
+        load = offer.load
+        key = kind, *load, offer.memory_mib, offer.cores
+        if key not in self._card_costs:
+            memory, cores = load.memory_mib - load.used_memory_mib, (load.cores or 1) - load.used_cores
+            slots = load.slots - load.used_slots
+            before = self._usable(kind, memory, cores, slots)
+            after = self._usable(kind, memory - offer.memory_mib, cores - offer.cores, slots - 1)
+            milli = max(CARD * offer.memory_mib // load.memory_mib, CARD * offer.cores // (load.cores or 1))
+            self._card_costs[key] = int(_card_rank(before - after, self._surcharge(kind, milli), memory))
+            self._remembered += 1
+        return self._card_costs[key]
+
+    def _surcharge(self, kind: int, milli: int) -> int:
+        return milli * self._table.price[kind] * self._table.worth[kind] // UNIT**2
+
+    def _claim(self, ask: Ask) -> _Claim:
+        needs = []
+        for number, kind in enumerate(self.kinds):
+            size = size_on(kind, ask.vendor.name, ask.share, ask.card_filter)
+            if size and size.welcome:
+                slots = kind.slots if size.alone else 1
+                needs.append((size.memory_mib, size.cores, slots, self._surcharge(number, size.milli)))
+            else:
+                needs.append((0, 0, _NEVER, 0))
+        sizes = (size_on(each.kind, ask.vendor.name, ask.share, ask.card_filter) for each in self.mix.fleet)
+        milli = ask.share.count * min((size.milli for size in sizes if size), default=0)
+        return _Claim(
+            ask.share.count, np.array(needs).T.copy(), self._table.drain[ask.vendor.name] * milli // CARD
+        )
+
+    def _usable(self, kind: Any, memory_mib: Any, cores: Any, slots: Any) -> Any:
+        """Return the GPU that cards are expected to give yet. It takes numbers or arrays."""
+        table = self._table
+        memory_steps, cores_steps = (
+            STEPS * memory_mib // table.memory_mib[kind],
+            STEPS * cores // table.cores[kind],
+        )
+        # Clipped, since cards that do not fit are computed along with the others.
+        fill = table.fill.take((kind * SIDE + memory_steps) * SIDE + cores_steps, mode="clip")
+        return np.minimum(fill, slots * table.most_per_slot[kind])
+
+    def _take(self, cards: Cards, usable: Ints, count: int, needs: Ints) -> tuple[Cards, Ints, Ints]:
+        """Give an ask the cheapest cards. Return what is left, what of it is usable, and the surcharges."""
+        memory_mib, cores, slots, surcharge = needs.take(cards.kind, axis=1)
+        left = cards.memory_mib - memory_mib, cards.cores - cores, cards.slots - 1
+        after = self._usable(cards.kind, *left)
+        fits = ((left[0] | left[1]) >= 0) & (cards.slots >= slots)
+        width = fits.shape[1]
+        ranks = _card_rank(usable - after, surcharge, cards.memory_mib) * width + np.arange(width)
+        ranks = np.where(fits, ranks, _NEVER)
+        last = ranks.min(axis=1) if count == 1 else np.sort(ranks, axis=1)[:, min(count, width) - 1]
+        taken = (ranks <= last[:, None]) & fits
+        surcharges = np.where(last < _NEVER, (surcharge * taken).sum(axis=1), _HIGHEST_COST)
+        rest = Cards(cards.kind, *np.where(taken, left, cards[1:]))
+        return rest, np.where(taken, after, usable), surcharges
+
+    def _score(self, demand: Demand, claims: list[_Claim], rows: Ints) -> Ints:
+        table, before = self._table, cards_in(rows)
+        after, usable_before = before, self._usable(*before)
+        usable, cost = usable_before, np.zeros(len(rows), np.int64)
+        for count, needs, drain in claims:
+            after, usable, surcharges = self._take(after, usable, count, needs)
+            # While room for wide pods is short, pods keep off the nodes that are closest to offering it.
+            cost += surcharges + rows[:, FREE] * drain // (UNIT * CARD)
+
+        # From here on, the first axis is for the node before and after.
+        gpu = np.array([usable_before, usable]).sum(axis=2)
+        asked = demand.requests.get("cpu", 0), demand.requests.get("memory", 0) >> 20
+        cpu, memory = (
+            np.maximum(rows[:, field] - np.array([[0], [min(amount, MOST_HOST)]]), 0) + 1
+            for field, amount in zip((CPU, MEMORY), asked, strict=True)
+        )
+        value = _CARD_WEIGHT * gpu
+        if table.feeds.size:
+            per_cpu, per_mib, shares = table.feeds
+            fed = np.minimum(cpu[..., None] * per_cpu, memory[..., None] * per_mib)
+            value += np.minimum(fed, gpu[..., None] << FEED_SHIFT) @ shares // (UNIT << FEED_SHIFT)
+        if table.wide_needs.size:
+            empty = (np.array([before.slots, after.slots]) == table.slots[before.kind]).sum(axis=2)
+            room = wide_room(table.wide_needs, empty, cpu, memory)
+            value += (room * table.wide_worth[before.kind[:, 0]]).sum(axis=2)
+        cost = np.minimum(cost + value[0] - value[1], _HIGHEST_COST)
+        scores: Ints = cost << _COST_SHIFT | np.minimum(rows[:, FREE] // 10, (1 << _COST_SHIFT) - 1)
+        return scores
+
+
+def _card_rank(lost: Any, surcharge: Any, free_memory_mib: Any) -> Any:
+    """Equal losses go to the smaller remainder."""
+    return (((_CARD_WEIGHT + 1) * lost + surcharge) << 31) + free_memory_mib
+
+
+def _lasting(demand: Demand) -> list[Ask]:
+    """An ordinary init container gives its cards back."""
+    return [ask for ask in demand.asks if ask.role is not Role.INIT] or list(demand.asks[:1])
+
+
+class _Latest:
+    appraisal: Appraisal | None = None
+
+
+def appraise(view: View) -> tuple[Appraisal, Ints]:
+    """Return the appraisal under the view's mix, and the rows of its stock."""
+    stock, mix, latest = stock_of(view), mix_of(view), view.cached(_Latest, _Latest)
+    rows, known = stock.rows(view), latest.appraisal
+    if not (known and known.mix is mix and known.stock is stock and len(known.kinds) == len(stock.kinds)):
+        known = latest.appraisal = Appraisal(mix, stock)
+    return known, rows
+
+
+def card_cost(view: View, demand: Demand, state: NodeState) -> CardCost | None:
+    """Return the costs of a node's cards, if the pod's card policy goes by them."""
+    if not demand.asks or demand.card_policy.name != LEAST_WASTE:
+        return None
+    appraisal, _ = appraise(view)
+    kinds = {card.id: kind for kind, card in appraisal.stock.usable(state)}
+    return lambda offer: appraisal.card_cost(kinds[offer.card.id], offer) if offer.card.id in kinds else 0
+
+
+def cost_of(score: int) -> float:
+    """Return the cost within a score, in cards."""
+    return (score >> _COST_SHIFT) / ((_CARD_WEIGHT + 1) * CARD)

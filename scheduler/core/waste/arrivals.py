@@ -1,0 +1,122 @@
+"""Counts the pods that come and go, and says when the ledger's mix is to be replaced, and by what."""
+
+from collections import Counter
+from heapq import nlargest
+
+import msgspec
+import numpy as np
+
+from scheduler.core.card_order import LEAST_WASTE
+from scheduler.core.demand import demand_fields, read_asks
+from scheduler.core.view import Index, View
+from scheduler.core.waste.appraisal import mix_of
+from scheduler.core.waste.sizes import is_wide, want_on, wide_needs, wide_room
+from scheduler.core.waste.stock import CPU, MEMORY, MOST_HOST, cards_in, stock_of
+from schemas.errors import InputError
+from schemas.fact import Fact
+from schemas.mix import MIX_UID, ONE_POD, Fleet, Mix, Tally, Want
+from schemas.pod import Pod
+from schemas.resources import Role
+from schemas.vendors.cards import CardFilter
+
+_FIRST_PERIOD, _USUAL_PERIOD = 16, 512
+_NODES_PER_ARRIVAL = 4  # A new mix has every node scored anew, so a larger cluster waits for more arrivals.
+_MEMORY = 8192  # An arrival's weight falls to about a third over this many later ones.
+# These bound the work of one rebuild and the size of a mix.
+_MOST_READ, _MOST_TALLIES, _MOST_WIDE = 1024, 256, 16
+
+
+class Arrivals(Index):
+    """The pods that may want cards and that the view's mix does not count yet."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self.pods: list[Pod] = []
+        self.departures = 0
+        self.following = False  # Until then it is shown what the view already holds.
+
+    def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
+        if isinstance(pod := new or old, Pod):
+            if (old and new) or not any(container.resources for container in pod.containers):
+                return
+            if old:
+                self.departures += pod.key in self.view.seats
+            elif self.following or pod.created > mix_of(self.view).newest:
+                self.pods.append(pod)
+        elif self.following and isinstance(new, Mix):
+            self.pods, self.departures = [], 0
+
+
+def next_mix(view: View) -> Mix | None:
+    """Return a mix to write to the ledger, once enough pods have arrived since the last."""
+    if LEAST_WASTE not in (view.policy.node_policy, view.policy.card_policy):
+        return None
+    arrivals, old = view.index(Arrivals), mix_of(view)
+    arrivals.following = True
+    longest = max(_USUAL_PERIOD, len(view.nodes) // _NODES_PER_ARRIVAL)
+    if len(arrivals.pods) < min(max(_FIRST_PERIOD, old.arrived // ONE_POD), longest):
+        return None
+    count, departures = len(arrivals.pods), arrivals.departures
+    pods = nlargest(_MOST_READ, arrivals.pods, key=lambda pod: (pod.created, pod.uid))
+    arrivals.pods, arrivals.departures = [], 0
+
+    def faded(weight: int) -> int:
+        return weight * _MEMORY // (_MEMORY + len(pods))
+
+    weights = Counter({tally.want: faded(tally.weight) for tally in old.tallies})
+    weights.update(_count_wants(view, pods))
+    heaviest = sorted(+weights, key=lambda w: (-weights[w] * w.share.count, msgspec.msgpack.encode(w)))
+    fleet, room = _survey(view, heaviest[:_MOST_TALLIES])
+    return Mix(
+        uid=MIX_UID,
+        name=MIX_UID,
+        version=str(view.position),  # Of two workers' mixes, the ledger keeps the better informed.
+        tallies=tuple(Tally(want=w, weight=weights[w], room=room.get(w)) for w in heaviest[:_MOST_TALLIES]),
+        fleet=fleet,
+        arrived=faded(old.arrived) + ONE_POD * len(pods),
+        departed=faded(old.departed) + ONE_POD * len(pods) * departures // count,
+        newest=max(old.newest, pods[0].created),
+    )
+
+
+def _count_wants(view: View, pods: list[Pod]) -> Counter[Want]:
+    alike: dict[bytes, list[Pod]] = {}
+    for pod in pods:
+        alike.setdefault(msgspec.msgpack.encode(demand_fields(pod)), []).append(pod)
+    weights: Counter[Want] = Counter()
+    for pod, *others in alike.values():
+        try:
+            asks = [ask for ask in read_asks(pod, view.vendors) if ask.role is not Role.INIT]
+        except InputError:
+            continue  # The pod is told so when it is decided.
+        for ask in asks:
+            want = Want(
+                vendor=ask.vendor.name,
+                share=ask.share,
+                card_filter=CardFilter(models=ask.card_filter.models, not_models=ask.card_filter.not_models),
+                cpu_milli=min(pod.requests.get("cpu", 0) // len(asks), MOST_HOST),
+                memory_mib=min((pod.requests.get("memory", 0) >> 20) // len(asks), MOST_HOST),
+            )
+            weights[want] += ONE_POD * (1 + len(others))
+    return weights
+
+
+def _survey(view: View, wants: list[Want]) -> tuple[tuple[Fleet, ...], dict[Want, int]]:
+    """Return the cluster's cards, and how many more pods of each wide want it could hold."""
+    stock = stock_of(view)
+    rows = stock.rows(view)
+    cards, kinds = cards_in(rows), stock.kinds
+    counts, most = np.bincount(cards.kind.ravel(), minlength=len(kinds)), np.zeros(len(kinds), np.int64)
+    np.maximum.at(most, cards.kind, np.count_nonzero(cards.kind, axis=1)[:, None])
+    fleet = [
+        Fleet(kind=kind, cards=int(counts[number]), most_on_a_node=int(most[number]))
+        for number, kind in enumerate(kinds)
+        if number and counts[number]
+    ]
+    wide = [want for want in wants if any(is_wide(want, want_on(each.kind, want)) for each in fleet)]
+    del wide[_MOST_WIDE:]
+    suited = np.array([[is_wide(want, want_on(kind, want)) for want in wide] for kind in kinds], np.int64)
+    empty = (cards.slots == np.array([kind.slots for kind in kinds])[cards.kind]).sum(axis=1)
+    room = wide_room(wide_needs(wide), empty, rows[:, CPU] + 1, rows[:, MEMORY] + 1)
+    totals = (room * suited[cards.kind[:, 0]]).sum(axis=0).tolist()
+    return tuple(sorted(fleet, key=lambda each: each.kind)), dict(zip(wide, totals, strict=True))

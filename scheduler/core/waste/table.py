@@ -1,0 +1,147 @@
+"""Turns the stored mix into the figures by which cards and nodes are valued.
+
+All that is summed is an integer, so that every machine and every order of kinds gives the same figures.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from scheduler.core.columns import Ints
+from scheduler.core.waste.fill import SHARES, STEPS, expected_fill, tightest_fit
+from scheduler.core.waste.sizes import is_wide, want_on, wide_needs
+from scheduler.core.waste.stock import CARD
+from schemas.mix import CardKind, Fleet, Mix, Tally
+
+UNIT = 1024  # Stands for 1 in a factor.
+FEED_SHIFT = 16
+
+# Each pair is for a cluster that only fills, and for one that pods leave as fast as they come. In the second
+# a remainder has less time to meet its match, and nodes can be drained for wide pods.
+_IMPATIENCE = (0.01, 0.09)
+_DRAIN = (3, 9)
+
+_WIDE_WORTH = 0.02  # Of a card that a wide pod could take, per unit of scarcity.
+_LEAST_SUPPLY = 0.01
+_HIGHEST_PRESSURE = 2
+_MOST_SIZES, _MOST_FEEDS = 64, 32
+_USUAL_MIB = 32768  # Stands in for the mean card of a vendor that the mix does not know.
+_NO_LIMIT = 2**36
+
+
+@dataclass(frozen=True)
+class _Line:
+    """A tally, weighed against the fleet."""
+
+    tally: Tally
+    homes: tuple[Fleet, ...]  # Where it could run.
+    milli: int  # Of each of its cards, on average.
+
+    @property
+    def demand(self) -> int:
+        return self.tally.weight * self.tally.want.share.count * self.milli
+
+
+class Table:
+    """Arrays are indexed by the place of a kind in `kinds`."""
+
+    def __init__(self, mix: Mix, kinds: Sequence[CardKind]) -> None:
+        self._mix = mix
+        self._turnover = min(1, mix.departed / mix.arrived) if mix.arrived else 0
+        self._lines = [line for tally in mix.tallies if (line := _weigh(tally, mix.fleet))]
+        self._demand = sum(line.demand for line in self._lines)
+        self._capacity = sum(fleet.cards for fleet in mix.fleet)
+
+        self.memory_mib = np.array([kind.memory_mib for kind in kinds])
+        self.cores = np.array([kind.cores or 1 for kind in kinds])
+        self.slots = np.array([kind.slots for kind in kinds])
+        self.worth = [self._worth(kind) for kind in kinds]
+        self.price = [self._price(kind) for kind in kinds]
+        fills, largest = zip(*map(self._fill, kinds), strict=True)
+        self.fill: Ints = np.array(fills) * np.array(self.worth)[:, None, None] // UNIT
+        self.most_per_slot: Ints = np.array(largest) * np.array(self.worth) // UNIT
+        self.feeds = self._feeds()
+
+        wide = self._scarcities()
+        self.wide_needs = wide_needs([tally.want for tally, _ in wide])
+        worth = [round(_WIDE_WORTH * scarcity * CARD * t.want.share.count) for t, scarcity in wide]
+        suited = [[is_wide(t.want, want_on(kind, t.want)) for t, _ in wide] for kind in kinds]
+        self.wide_worth: Ints = np.array(suited, np.int64) * np.array(worth, np.int64)
+        self.drain: Counter[str] = Counter()  # By vendor, in parts of `UNIT`.
+        for tally, scarcity in wide:
+            self.drain[tally.want.vendor] += round(self._blend(_DRAIN) * scarcity * UNIT)
+
+    def _blend(self, ends: tuple[float, float]) -> float:
+        return ends[0] + (ends[1] - ends[0]) * self._turnover
+
+    def _worth(self, kind: CardKind) -> int:
+        """Weigh a card by its memory. A MiB would otherwise be cheapest on the largest cards."""
+        peers = [fleet for fleet in self._mix.fleet if fleet.kind.vendor == kind.vendor]
+        cards = sum(fleet.cards for fleet in peers)
+        mean = sum(fleet.cards * fleet.kind.memory_mib for fleet in peers) // cards if cards else _USUAL_MIB
+        return min(max(UNIT * kind.memory_mib // mean, UNIT // 16), UNIT * 16)
+
+    def _price(self, kind: CardKind) -> int:
+        """Return the surcharge on a kind that pods depend on which cannot use all of its vendor's."""
+        choices = sum(fleet.kind.vendor == kind.vendor for fleet in self._mix.fleet)
+        pressure = sum(
+            SHARES * line.demand * self._capacity // (self._demand * sum(home.cards for home in line.homes))
+            for line in self._lines
+            if len(line.homes) < choices and any(home.kind == kind for home in line.homes)
+        )
+        return UNIT * min(pressure, _HIGHEST_PRESSURE * SHARES) ** 2 // SHARES**2
+
+    def _fill(self, kind: CardKind) -> tuple[Ints, int]:
+        """Return the expected fill of the kind's remainders, and the most that one more tenant brings."""
+        weights: Counter[tuple[int, int]] = Counter()
+        total = 0
+        for line in self._lines:
+            want, weight = line.tally.want, line.tally.weight * line.tally.want.share.count
+            total += weight if want.vendor == kind.vendor else 0
+            if size := want_on(kind, want):
+                memory = STEPS if size.alone else max(1, STEPS * size.memory_mib // kind.memory_mib)
+                weights[memory, STEPS * size.cores // (kind.cores or 1)] += weight
+        if not weights:
+            return tightest_fit(), CARD
+        requests = sorted((*size, SHARES * n // total) for size, n in weights.most_common(_MOST_SIZES))
+        largest = max(max(size) for size in weights) * CARD // STEPS
+        return expected_fill(tuple(requests), round(self._blend(_IMPATIENCE) * SHARES)), largest
+
+    def _feeds(self) -> Ints:
+        """Return rows of common one-card wants' GPU per CPU milli, their GPU per MiB, and their shares."""
+        weights: Counter[tuple[int, int]] = Counter()
+        for line in self._lines:
+            want, milli = line.tally.want, line.milli << FEED_SHIFT
+            if want.share.count == 1:
+                cpu, memory = (milli // n if n else _NO_LIMIT for n in (want.cpu_milli, want.memory_mib))
+                weights[cpu, memory] += line.tally.weight
+        commonest = weights.most_common(_MOST_FEEDS)
+        total = sum(weight for _, weight in commonest)
+        feeds = [(*ratios, UNIT * weight // total) for ratios, weight in commonest]
+        return np.array(feeds, np.int64).reshape(-1, 3).T.copy()
+
+    def _scarcities(self) -> list[tuple[Tally, float]]:
+        """Return the wide wants, each with its share of the demand over its share of the supply."""
+        scarcities = []
+        for line in self._lines:
+            if line.tally.room is not None:
+                supply = line.tally.room * line.tally.want.share.count / self._capacity
+                scarcities.append((line.tally, line.demand / self._demand / (supply + _LEAST_SUPPLY)))
+        return scarcities
+
+
+def _weigh(tally: Tally, fleets: Sequence[Fleet]) -> _Line | None:
+    """Return None for a want that no node could ever hold, as no room is worth keeping for it."""
+    homes = [
+        (fleet, size.milli)
+        for fleet in fleets
+        if (size := want_on(fleet.kind, tally.want))
+        and size.welcome
+        and tally.want.share.count <= fleet.most_on_a_node
+    ]
+    if not homes:
+        return None
+    milli = sum(fleet.cards * milli for fleet, milli in homes) // sum(fleet.cards for fleet, _ in homes)
+    return _Line(tally, tuple(fleet for fleet, _ in homes), milli)
