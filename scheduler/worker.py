@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from scheduler.bookkeeping import commit_for
+from scheduler.bookkeeping import commit_for, update_for
 from scheduler.core.decide import decide
 from scheduler.core.plan import Decision
 from scheduler.core.view import View
+from scheduler.core.waste.arrivals import next_mix
 from scheduler.ledger import JournalGapError, Ledger
-from schemas.ledger import Claim, Entry
+from schemas.ledger import Claim, Delivery, Entry
 from schemas.policy import Policy
 
 LARGEST_BATCH = 64
@@ -65,6 +66,8 @@ class Worker:
     async def step(self, now: float) -> Outcome | None:
         """Decide one shape, if one is ready."""
         ledger, view = self.mirror.ledger, self.mirror.view
+        if mix := next_mix(view):
+            await ledger.apply(Delivery(updates=(update_for(mix, view.policy, view.vendors),)))
         claim = await ledger.claim(self.name, self._batch, now)
         if claim is None:
             return None

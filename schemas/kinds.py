@@ -8,6 +8,7 @@ from functools import reduce
 import msgspec
 
 from schemas.fact import Fact, Json, identity
+from schemas.mix import Mix
 from schemas.node import Node, read_node
 from schemas.pod import Pod, read_pod
 from schemas.quota import Quota, read_quota
@@ -40,6 +41,6 @@ KINDS = (
 )
 
 _DECODER: msgspec.json.Decoder[Fact] = msgspec.json.Decoder(
-    reduce(operator.or_, (kind.fact for kind in KINDS))
+    reduce(operator.or_, (kind.fact for kind in KINDS), Mix)
 )
 decode_fact = _DECODER.decode

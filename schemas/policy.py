@@ -10,12 +10,13 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     scheduler_name: Annotated[
         tuple[str, ...], Meta(description="More values of schedulerName to serve, besides allot.")
     ] = ()
-    node_policy: Annotated[Literal["binpack", "spread"], Meta(description="How a node is chosen.")] = (
-        "binpack"
-    )
+    node_policy: Annotated[
+        Literal["least-waste", "binpack", "spread"], Meta(description="How a node is chosen.")
+    ] = "least-waste"
     card_policy: Annotated[
-        Literal["binpack", "spread", "topology-aware"], Meta(description="How a card of that node is chosen.")
-    ] = "spread"
+        Literal["least-waste", "binpack", "spread", "topology-aware"],
+        Meta(description="How a card of that node is chosen."),
+    ] = "least-waste"
     topology_aware_scoring: Annotated[
         bool, Meta(description="Order cards by NUMA node before their score.")
     ] = True
