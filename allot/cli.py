@@ -24,6 +24,7 @@ COMMANDS = {
         "top": "allot.commands.top",
         "why": "allot.commands.why",
         "audit": "allot.commands.audit",
+        "bench": "allot.commands.bench",
     },
 }
 

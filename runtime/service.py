@@ -78,6 +78,12 @@ async def until_signalled(job: Coroutine[Any, Any, _T]) -> _T | None:
     return None
 
 
+def relax_collector() -> None:
+    """A view is millions of small objects without cycles, which the default thresholds rescan constantly."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
+
+
 def run_roles(settings: Settings, *roles: Role) -> None:
     async def serve() -> None:
         process = Process(settings)
@@ -88,8 +94,6 @@ def run_roles(settings: Settings, *roles: Role) -> None:
             await together(*(role(process) for role in roles))
 
     configure_logs(settings.log_level)
-    # The view is millions of small objects without cycles, which the default thresholds rescan constantly.
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
+    relax_collector()
     uvloop.run(until_signalled(serve()))
     log.info("stopped")

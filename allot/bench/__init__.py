@@ -1,0 +1,11 @@
+"""Benchmarks. Each is a module with `async def run(scale: float) -> list[Figure]`."""
+
+BENCHMARKS = (
+    "burst",
+    "locks",
+    "latency",
+    "core",
+    "workers",
+    "backlog",
+    "size",
+)

@@ -1,0 +1,63 @@
+"""The nodes and pods that benchmarks place."""
+
+from collections.abc import Iterable, Iterator
+from itertools import count
+
+from allot.sandbox.manifests import card_entry, node_manifest, pod_manifest
+from schemas.fact import Fact, Json
+from schemas.kinds import KINDS
+from schemas.policy import Policy
+from schemas.vendors import vendors_of
+
+SHAPES = 20
+PLAIN_RESOURCE = "example.com/widget"
+
+_versions = count(1)
+
+
+def plain_nodes(nodes: int) -> list[Json]:
+    return [node_manifest(f"n{i}", [], {PLAIN_RESOURCE: "8"}) for i in range(nodes)]
+
+
+def plain_pods(pods: int) -> list[Json]:
+    return [
+        pod_manifest(f"p{i}", {PLAIN_RESOURCE: 1, "cpu": f"{100 * (1 + i % SHAPES)}m", "memory": "1Gi"})
+        for i in range(pods)
+    ]
+
+
+def gpu_nodes(nodes: int) -> list[Json]:
+    return [node_manifest(f"n{i}", [card_entry(f"n{i}", card) for card in range(8)]) for i in range(nodes)]
+
+
+def gpu_pod(name: str, memory_mib: int, cores: int) -> Json:
+    card = {"nvidia.com/gpu": 1, "nvidia.com/gpumem": memory_mib, "nvidia.com/gpucores": cores}
+    return pod_manifest(name, {**card, "cpu": "1", "memory": "4Gi"})
+
+
+def gpu_pods(pods: int, prefix: str = "p") -> list[Json]:
+    """Ask for an eighth to three quarters of a card."""
+    sizes = [(2048 + 512 * shape, 10 + 2 * shape) for shape in range(SHAPES)]
+    return [gpu_pod(f"{prefix}{i}", *sizes[i % SHAPES]) for i in range(pods)]
+
+
+def running_pods(nodes: int, each: int) -> Iterator[Json]:
+    """Give every node pods of a quarter of a card, filling card after card."""
+    for node in range(nodes):
+        for i in range(each):
+            pod = gpu_pod(f"r{node}-{i}", 4096, 25)
+            pod["spec"]["nodeName"] = f"n{node}"
+            assignment = f"GPU-n{node}-{i // 4},NVIDIA,4096,25:;"
+            pod["metadata"]["annotations"] = {"hami.io/vgpu-devices-allocated": assignment}
+            pod["metadata"]["labels"] = {"app": f"app-{node % 50}"}
+            yield pod
+
+
+def as_facts(manifests: Iterable[Json], policy: Policy) -> Iterator[Fact]:
+    """Read manifests as the watcher would if the API server had just created them."""
+    kinds, wanted = {kind.name: kind for kind in KINDS}, vendors_of(policy).annotation_keys
+    for manifest in manifests:
+        version = next(_versions)
+        metadata = {"uid": f"{version:036}", "resourceVersion": str(version), **manifest["metadata"]}
+        if fact := kinds[manifest["kind"].lower()].reduce(manifest | {"metadata": metadata}, wanted):
+            yield fact
