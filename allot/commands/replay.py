@@ -1,0 +1,91 @@
+"""`allot replay`."""
+
+import math
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import typer
+from rich.console import Console, RenderableType
+from rich.progress import Progress
+from rich.text import Text
+
+from allot.drawing import draw
+from allot.occupancy import occupancy
+from allot.options import JsonFlag, console, print_json
+from allot.recording.compare import compare
+from allot.recording.display import show_comparison, show_story, show_verification
+from allot.recording.reader import Recording
+from allot.recording.story import pod_path, tell
+from allot.recording.timeline import view_at
+from allot.recording.times import read_moment, show_moment
+from allot.recording.verify import Verification, verify
+from runtime.config import read_settings_file
+from schemas.errors import InputError
+from schemas.text import printable
+
+_UNTIL = (
+    "Show the cards then: a time of day in UTC (03:15:20), a date and time, or a duration from the start."
+)
+
+
+def replay(
+    file: Annotated[Path, typer.Argument(help="A file that `allot record` wrote.", show_default=False)],
+    pod: Annotated[str, typer.Option(metavar="NAMESPACE/POD", help="Tell this pod's story.")] = "",
+    until: Annotated[str, typer.Option(metavar="TIME", help=_UNTIL)] = "",
+    config: Annotated[
+        Path | None, typer.Option(help="Compare with a run in which this YAML file changes the settings.")
+    ] = None,
+    json: JsonFlag = False,
+) -> None:
+    """Decide a recording again, without any server, and exit 1 if a decision differs or a promise broke."""
+    settings = read_settings_file(config) if config else None
+    errors = Console(stderr=True)
+    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
+        task = progress.add_task("Replaying", total=None)
+        recording = Recording(file, lambda done, size: progress.update(task, completed=done, total=size))
+        result, shown = _examine(recording, pod, _read_until(until, recording), settings)
+    flaw = recording.flaw
+    if json:
+        print_json(msgspec.to_builtins(result) | ({"cut": flaw.message} if flaw else {}))
+    else:
+        for part in shown:
+            console.print(part, soft_wrap=isinstance(part, Text))
+    if flaw and not flaw.truncated:
+        raise InputError(flaw.message)
+    if flaw:
+        print(f"{printable(flaw.message)}.", file=sys.stderr)
+    if isinstance(result, Verification) and (result.different or result.broken_promises):
+        raise typer.Exit(1)
+
+
+def _read_until(text: str, recording: Recording) -> float:
+    if not text:
+        return math.inf
+    # Times are printed to the millisecond, and one that is typed back must include its own step.
+    until = read_moment(text, "--until", recording.start, 1) + 0.001
+    if until < recording.start:
+        raise InputError(
+            f"--until is before {show_moment(recording.start)}, when the recording begins. Give a later time"
+        )
+    return until
+
+
+def _examine(
+    recording: Recording, pod: str, until: float, settings: dict[str, Any] | None
+) -> tuple[object, Iterable[RenderableType]]:
+    if settings is not None:
+        comparison = compare(recording, settings, pod and pod_path(pod), until)
+        return comparison, show_comparison(comparison)
+    if pod:
+        story = tell(recording, pod, until)
+        return story, show_story(story)
+    if until < math.inf:
+        picture = occupancy(view_at(recording, until))
+        if until > recording.end + 0.001 and not recording.flaw:
+            print(f"The recording ends at {show_moment(recording.end)}, which is shown.", file=sys.stderr)
+        return picture, [draw(picture)]
+    verification = verify(recording)
+    return verification, show_verification(verification)

@@ -1,0 +1,1 @@
+"""Recordings: making them from the history, reading them, and all that `allot replay` does with them."""

@@ -1,0 +1,117 @@
+"""Turns checkpoints and journal entries into the lines of a recording."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import msgspec
+
+from scheduler.bookkeeping import release
+from schemas.history import Baseline, TimedEntry
+from schemas.ledger import Change, Table
+from schemas.recording import FORMAT, Checkpoint, End, Header, Line, State, Step
+
+_TABLE_NAMES = {Table.FACT: "fact", Table.BOOKING: "seat", Table.VERDICT: "verdict"}
+
+
+class _RawChange(msgspec.Struct, gc=False):
+    table: str
+    key: str
+    value: msgspec.Raw
+
+
+@dataclass
+class Summary:
+    start: float = 0
+    end: float = 0
+    epochs: int = 0
+    gaps: int = 0
+    steps: int = 0
+    decisions: int = 0
+
+
+class Writer:
+    """Entries before `since`, and those that fill a new ledger, are folded into their checkpoint."""
+
+    def __init__(self, write: Callable[[bytes], object], since: float = 0, until: float = math.inf) -> None:
+        self.summary = Summary()
+        self.finished = False  # Something later than `until` has come.
+        self._write, self._since, self._until = write, since, until
+        self._place: tuple[str, int] | None = None  # The epoch and position reached.
+        self._epoch_written = ""
+        self._baseline: Baseline | None = None  # Until it is written.
+        self._records: dict[tuple[Table, str], bytes] = {}
+        self._line(Header(format=FORMAT, release=release()))
+
+    def checkpoint(self, baseline: Baseline, records: Iterable[Change]) -> None:
+        self.finished |= baseline.at > self._until
+        if self.finished or self._place == (baseline.epoch, baseline.position):
+            return
+        if baseline.at > self._since:
+            self._open()
+        self._baseline, self._place, self._records = baseline, (baseline.epoch, baseline.position), {}
+        self._fold(records)
+
+    def entry(self, entry: TimedEntry) -> None:
+        """One that does not follow on what came before is left out, as all are until the next checkpoint."""
+        self.finished |= entry.at > self._until
+        after = entry.position - len(entry.changes)
+        if self.finished or self._place is None or self._place[1] != after:
+            return
+        self._place = (self._place[0], entry.position)
+        if self._baseline and (entry.at < self._since or entry.position <= self._baseline.listed_at):
+            self._baseline = msgspec.structs.replace(self._baseline, at=entry.at, position=entry.position)
+            self._fold(entry.changes)
+            return
+        self._open()
+        note = next((change for change in entry.changes if change.table is Table.NOTE), None)
+        changes = (_RawChange(_TABLE_NAMES[c.table], c.key, c.body) for c in entry.changes if c is not note)
+        step = Step(
+            at=entry.at,
+            after=after,
+            position=entry.position,
+            changes=tuple(changes),
+            round=note.body if note else None,
+            accepted=int(note.key) if note else 0,
+        )
+        self._line(step)
+        self.summary.steps += 1
+        self.summary.decisions += note is not None
+        self.summary.end = entry.at
+
+    def close(self, now: float) -> Summary:
+        self._open()
+        self.summary.end = max(self.summary.end, min(now, self._until))
+        self._line(End(at=self.summary.end))
+        return self.summary
+
+    def _fold(self, changes: Iterable[Change]) -> None:
+        for change in changes:
+            if change.removes or change.table is Table.NOTE:
+                self._records.pop((change.table, change.key), None)
+            else:
+                self._records[change.table, change.key] = bytes(change.body)
+
+    def _open(self) -> None:
+        baseline, summary, self._baseline = self._baseline, self.summary, None
+        if baseline is None or (self._place and self._place[1] < baseline.listed_at):
+            return  # A ledger whose filling was cut short never was the cluster.
+        at = max(baseline.at, self._since)
+        summary.start = summary.start or at
+        summary.gaps += baseline.epoch == self._epoch_written
+        summary.epochs += baseline.epoch != self._epoch_written
+        self._epoch_written, records, self._records = baseline.epoch, self._records, {}
+        self._line(
+            Checkpoint(
+                at=at,
+                epoch=baseline.epoch,
+                position=baseline.position,
+                policy=baseline.policy,
+                records=len(records),
+            )
+        )
+        for (table, key), body in records.items():
+            self._line(State(record=_RawChange(_TABLE_NAMES[table], key, msgspec.Raw(body))))
+
+    def _line(self, line: Line) -> None:
+        self._write(msgspec.json.encode(line) + b"\n")

@@ -1,0 +1,1 @@
+"""Keeps the ledger's journal in NATS, where it outlives Redis."""
