@@ -25,6 +25,8 @@ COMMANDS = {
         "why": "allot.commands.why",
         "audit": "allot.commands.audit",
         "bench": "allot.commands.bench",
+        "record": "allot.commands.record",
+        "replay": "allot.commands.replay",
     },
 }
 

@@ -43,6 +43,15 @@ class Settings(Policy, frozen=True, kw_only=True, dict=True):
     lock_expiry_seconds: Annotated[
         float, Meta(gt=0, description="The age at which a node lock that Allot did not take is cleared.")
     ] = 300
+    history_hours: Annotated[
+        float, Meta(ge=0, le=100_000, description="How long NATS keeps the history to record. 0 keeps none.")
+    ] = 24
+    history_max_mib: Annotated[
+        int, Meta(ge=16, le=2**30, description="The size at which the oldest history is dropped sooner.")
+    ] = 1024
+    trace_url: Annotated[
+        str, Meta(description="Where a trace is shown, like http://jaeger:16686/trace/{trace_id}.")
+    ] = ""
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"], Meta(description="The least level that is logged.")
     ] = "info"

@@ -12,6 +12,7 @@ from runtime.service import Process, together, uninterrupted, wait_for_event
 from scheduler import metrics
 from scheduler.connection import REDIS_ERRORS
 from scheduler.dispatch.dispatcher import Dispatcher
+from scheduler.history.relay import relay_history
 from scheduler.ledger import LedgerLostError
 from scheduler.session import Duty, Session, attend
 from scheduler.worker import Worker
@@ -63,7 +64,7 @@ async def _send_orders(session: Session) -> None:
         session.mirror.listeners.remove(follow)
 
 
-LEADER_DUTIES: tuple[Duty, ...] = (_send_orders,)
+LEADER_DUTIES: tuple[Duty, ...] = (_send_orders, relay_history)
 
 
 async def _lead_when_free(session: Session) -> None:

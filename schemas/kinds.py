@@ -44,3 +44,4 @@ _DECODER: msgspec.json.Decoder[Fact] = msgspec.json.Decoder(
     reduce(operator.or_, (kind.fact for kind in KINDS), Mix)
 )
 decode_fact = _DECODER.decode
+ANY_FACT = _DECODER.type

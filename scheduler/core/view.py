@@ -85,6 +85,10 @@ class View:
         """Return the facts of a kind by key. Their order is arbitrary, and must not sway a decision."""
         return self._facts[kind.kind()]
 
+    def fact_tables(self) -> list[Mapping[str, Fact]]:
+        """Return the facts of every kind."""
+        return list(self._facts.values())
+
     def shared(self, counter: str, plane: Plane) -> int:
         """Return the value of a counter that spans nodes."""
         upcoming = self._shared_next.get(counter, 0)

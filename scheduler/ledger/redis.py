@@ -2,7 +2,7 @@
 
 import secrets
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from redis.asyncio import Redis
@@ -30,6 +30,12 @@ _SCRIPTS = {
 
 class _Booked(msgspec.Struct, gc=False):
     body: str
+
+
+class RawEntry(NamedTuple):
+    position: int
+    at: float  # By Redis's clock.
+    json: bytes
 
 
 _decode_entry = msgspec.json.Decoder(Entry).decode
@@ -95,6 +101,19 @@ class RedisLedger:
         if entries and entries[0].position - len(entries[0].changes) != after:
             raise JournalGapError
         return entries
+
+    async def read_raw(self, after: int, until: int, most: int) -> list[RawEntry]:
+        reply = await self._redis.xrange(self._keys["journal"], f"{after}-1", f"{until}-0", most)
+        life, horizon = await self._redis.hmget(self._keys["meta"], "life", "horizon")
+        if life != self.life.encode():
+            raise LedgerLostError
+        if after < int(horizon):
+            raise JournalGapError
+        return [RawEntry(int(name[:-2]), float(fields[b"at"]), fields[b"entry"]) for name, fields in reply]
+
+    async def listed_at(self) -> int:
+        """Return the position at which this life's first lists were complete."""
+        return int(await self._redis.hget(self._keys["meta"], "listed_at") or 0)
 
     async def snapshot(self) -> Entry:
         status = await self.status()

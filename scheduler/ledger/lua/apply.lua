@@ -74,7 +74,7 @@ local function sweep(kind, list)
   end
   if #stale == limits.sweep_step then return false end
   redis.call("HDEL", lists, kind)
-  redis.call("SREM", unlisted, kind)
+  if redis.call("SREM", unlisted, kind) == 1 then redis.call("HSET", meta, "listed_at", position + #changes) end
   return true
 end
 

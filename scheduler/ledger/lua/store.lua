@@ -1,7 +1,7 @@
 -- store.lua: opens every script. It names the keys, and keeps the journal and the topics' stamps.
 -- KEYS   as listed below, in the order of redis.py's _TABLES
 -- ARGV   1 the life that the caller is attached to   2 the input, as JSON   3 the limits, as JSON
-local meta = KEYS[1] -- hash: life, replid, format, epoch, position, horizon, applied, floor:<kind>
+local meta = KEYS[1] -- hash: life, replid, format, epoch, position, horizon, applied, listed_at, floor:<kind>
 local facts = KEYS[2] -- hash: key -> body
 local heads = KEYS[3] -- hash: key -> what the ledger knows of its newest update, tombstones included
 local ages = KEYS[4] -- sorted by text: kind, seen, key
@@ -75,7 +75,9 @@ local function write_journal()
   for topic in pairs(touched) do redis.call("ZADD", stamps, position, topic) end
   local entry = string.format('{"life":%s,"position":%d,"work":%s,"changes":[', cjson.encode(life), position,
     tostring(redis.call("EXISTS", ready) == 1))
-  redis.call("XADD", journal, string.format("%d-0", position), "entry", entry .. table.concat(changes, ",") .. "]}")
+  local clock = redis.call("TIME")
+  redis.call("XADD", journal, string.format("%d-0", position), "entry", entry .. table.concat(changes, ",") .. "]}",
+    "at", string.format("%d.%06d", clock[1], clock[2]))
   redis.call("HSET", meta, "position", position)
   if position - horizon > limits.journal_length + math.floor(limits.journal_length / 100) then
     horizon = position - limits.journal_length
