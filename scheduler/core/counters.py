@@ -3,13 +3,13 @@
 A resource's counter has the resource's own name. All others contain a colon, which no resource's name does.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 
 from schemas.pod import Pod, Port
-from schemas.resources import Amounts, Role, peak, total
+from schemas.resources import Amounts, Role, peak
 from schemas.seat import Grant
-from schemas.vendors.cards import card_counters
+from schemas.vendors.cards import card_counters, tag_counter
 
 PODS = "pods"
 UNREADABLE = "blind:"  # Pods of which nothing is known.
@@ -36,19 +36,30 @@ def clashing_ports(ports: Iterable[Port]) -> list[str]:
 
 
 def grant_amounts(grants: Iterable[Grant]) -> Amounts:
-    return total(*(dict(zip(card_counters(g.card), (g.memory_mib, g.cores, 1), strict=True)) for g in grants))
+    amounts: Amounts = {}
+    for grant in grants:
+        for name, amount in (
+            *zip(card_counters(grant.card), (grant.memory_mib, grant.cores, 1), strict=True),
+            *((tag_counter(grant.card, tag), 1) for tag in grant.tags),
+        ):
+            amounts[name] = amounts.get(name, 0) + amount
+    return amounts
 
 
-def card_charge(pod: Pod, grants: Sequence[Grant]) -> Amounts:
-    """Charge each card the most that the pod's containers can still use of it at one time."""
-    by_container = groupby(sorted(grants, key=lambda grant: grant.container), lambda grant: grant.container)
-    shares = ((pod.containers[position].role, grant_amounts(group)) for position, group in by_container)
+def pod_peak(pod: Pod, grants: Sequence[Grant], amounts_of: Callable[[Iterable[Grant]], Amounts]) -> Amounts:
+    """Return the most that the pod's containers can still use at one time."""
+
+    def user(grant: Grant) -> tuple[int, Role]:
+        return grant.container, Role.APP if grant.lasting else pod.containers[grant.container].role
+
+    shares = ((role, amounts_of(own)) for (_, role), own in groupby(sorted(grants, key=user), user))
     return peak((role, amounts) for role, amounts in shares if role is not Role.INIT or not pod.initialized)
 
 
 def node_charge(pod: Pod, grants: Sequence[Grant]) -> Amounts:
     ports = {name: 1 for port in pod.ports for name in (_port(port), f"{_port(port)}:{port.address}")}
-    cards = {name: amount for name, amount in card_charge(pod, grants).items() if amount} if grants else {}
+    charge = pod_peak(pod, grants, grant_amounts) if grants else {}
+    cards = {name: amount for name, amount in charge.items() if amount}
     return {**pod.requests, PODS: 1, **ports, **cards}
 
 

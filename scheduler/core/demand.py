@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import msgspec
+
 from scheduler.core import counters
 from scheduler.core.card_order import CardPolicy, read_card_policy
 from schemas import keys
@@ -41,23 +43,28 @@ class Demand:
 def read_asks(pod: Pod, vendors: Vendors) -> tuple[Ask, ...]:
     asks = []
     for position, container in enumerate(pod.containers):
-        for vendor in vendors if container.resources else ():
+        for vendor in vendors.asked_by(container):
             try:
-                share = vendor.share(container, pod.annotations)
+                if share := vendor.share(container, pod.annotations):
+                    allowed = _card_filter(vendor.card_filter(pod.annotations), share)
+                    asks.append(
+                        Ask(
+                            container=position,
+                            role=container.role,
+                            vendor=vendor,
+                            share=share,
+                            card_filter=allowed,
+                        )
+                    )
             except InputError as error:
                 raise InputError(f"container {container.name}: {error}") from None
-            if share:
-                card_filter = vendor.card_filter(pod.annotations)
-                asks.append(
-                    Ask(
-                        container=position,
-                        role=container.role,
-                        vendor=vendor,
-                        share=share,
-                        card_filter=card_filter,
-                    )
-                )
     return tuple(asks)
+
+
+def _card_filter(allowed: CardFilter, share: Share) -> CardFilter:
+    whole = share.memory_percent == 100 and share.cores in (0, 100)
+    particular = allowed.ids or allowed.not_ids or (allowed.one_numa_node and share.count > 1)
+    return msgspec.structs.replace(allowed, any_whole_card=True) if whole and not particular else allowed
 
 
 def read_demand(pod: Pod, policy: Policy, vendors: Vendors) -> Demand:
@@ -94,4 +101,5 @@ def _node_policy(annotations: Mapping[str, str], policy: Policy) -> str:
     if keys.NODE_POLICY not in annotations:
         return policy.node_policy
     # HAMi takes every other word for binpack, and manifests rely on that.
-    return "spread" if annotations[keys.NODE_POLICY] == "spread" else "binpack"
+    word = annotations[keys.NODE_POLICY]
+    return word if word in ("spread", "least-waste") else "binpack"

@@ -1,16 +1,23 @@
-"""The one fit routine: which cards of a node can hold which containers, for every vendor."""
+"""The one fit routine: which cards of a node can hold which containers, for every vendor.
 
-from collections.abc import Iterator
+A card must pass `card_misfit` and `shortages`, which the screen applies to all cards at once. A vendor's
+hooks are asked after those, so they cannot accept a card that the screen refused.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from scheduler.core.card_order import Offer, card_sets
-from scheduler.core.causes import Misfit
+from scheduler.core import counters
+from scheduler.core.card_order import CardCost, Offer, card_sets, cheapest_first, in_order
+from scheduler.core.causes import Cause, Misfit, crowded_cards
 from scheduler.core.demand import Ask, Demand
 from scheduler.core.nodes import Load, NodeState, Plane
+from schemas.quantity import LARGEST_AMOUNT
 from schemas.resources import Role
 from schemas.seat import Grant
-from schemas.vendors.cards import Card, CardFilter, Share
+from schemas.vendors.cards import Card, CardFilter, Cut, Share, tag_counter
 
 # The search over a pod's containers gives a node up after trying this many sets of cards.
 MOST_STEPS = 2000
@@ -29,9 +36,10 @@ def card_misfit(card: Card, allowed: CardFilter) -> Misfit | None:
         wanted = not allowed.models or any(part in model for part in allowed.models)
         if not wanted or any(part in model for part in allowed.not_models):
             return Misfit.WRONG_MODEL
-    # A pod cannot be given a slice of a card in MIG mode.
-    if card.mode == "mig" or (allowed.modes is not None and card.mode not in allowed.modes):
+    if allowed.modes is not None and card.mode not in allowed.modes:
         return Misfit.WRONG_MODE
+    if card.anonymous and not allowed.any_whole_card:
+        return Misfit.WHOLE_ONLY
     if (allowed.ids and card.id not in allowed.ids) or card.id in allowed.not_ids:
         return Misfit.WRONG_ID
     return None
@@ -41,17 +49,27 @@ def memory_needed(share: Share, card_memory_mib: Any) -> Any:
     return share.memory_mib or card_memory_mib * share.memory_percent // 100
 
 
+def cores_needed(share: Share, card_cores: Any) -> Any:
+    if not share.cores_percent:
+        return share.cores
+    cores = card_cores * share.cores_percent // 100
+    return cores + (cores == 0)
+
+
 def shortages(load: Load, share: Share, *, unused_only: bool) -> tuple[Any, ...]:
     """Say, in the order of `SHORTAGES`, which of them keep the share off the card.
 
     Only operators are used, so the load's fields may be numbers for one card or arrays for all.
     """
-    memory = memory_needed(share, load.memory_mib)
-    alone = unused_only | ((share.cores == 100) & (load.cores == 100))
-    # A share of 0 cores reserves none, but needs some to be left.
-    cores = share.cores or (load.cores > 0)
+    memory, cores = memory_needed(share, load.memory_mib), cores_needed(share, load.cores)
+    alone = (unused_only or share.exclusive) | ((cores == 100) & (load.cores == 100))
+    too_small = (memory > load.memory_mib) | (cores > load.cores) | (load.slots == 0)
+    if share.memory_percent:
+        too_small |= memory == 0
+    if not (share.cores or share.cores_percent or share.overrides_cores):
+        cores = load.cores > 0  # It reserves none, but needs some to be left.
     return (
-        (memory > load.memory_mib) | (memory == 0) | (share.cores > load.cores) | (load.slots == 0),
+        too_small,
         load.used_slots >= load.slots,
         alone & (load.used_slots > 0),
         load.used_memory_mib + memory > load.memory_mib,
@@ -59,73 +77,167 @@ def shortages(load: Load, share: Share, *, unused_only: bool) -> tuple[Any, ...]
     )
 
 
-def assignments(state: NodeState, demand: Demand, plane: Plane) -> Iterator[tuple[Grant, ...]]:
+class Usage:
+    """What a node's cards hold, with the grants that the pod has been given so far. It serves as `Held`."""
+
+    def __init__(self, state: NodeState, plane: Plane, own: tuple[Grant, ...] = ()) -> None:
+        self.state, self.plane, self.own = state, plane, own
+        self._extra = counters.grant_amounts(own) if own else {}
+
+    def __call__(self, card: Card, tag: str = "") -> int:
+        counter = tag_counter(card.id, tag) if tag else card.counters[2]
+        return self.state.used(counter, self.plane) + self._extra.get(counter, 0)
+
+    def load(self, card: Card) -> Load:
+        load = self.state.load(card, self.plane)
+        if not self._extra:
+            return load
+        memory, cores, slots = (self._extra.get(name, 0) for name in card.counters)
+        return Load(
+            *load[:3], load.used_memory_mib + memory, load.used_cores + cores, load.used_slots + slots
+        )
+
+    def plus(self, grants: Iterable[Grant]) -> "Usage":
+        return Usage(self.state, self.plane, (*self.own, *grants))
+
+
+def assignments(
+    state: NodeState, demand: Demand, plane: Plane, cost: CardCost | None = None
+) -> Iterator[tuple[Grant, ...]]:
     """Yield ways to give every container its cards, the preferred first.
 
     The first is HAMi's greedy choice. Where that strands a later container, earlier choices are revisited.
     """
 
-    def extend(done: int, grants: tuple[Grant, ...], lasting: tuple[Grant, ...]) -> Iterator[Any]:
-        if done == len(demand.asks):
-            yield grants
-            return
+    def extend(done: int, grants: tuple[Grant, ...], usage: Usage) -> Iterator[Any]:
         ask = demand.asks[done]
-        offers = _offers(state, ask, demand, plane, lasting)
-        numa = ask.card_filter.one_numa_node
-        for chosen in card_sets(offers, ask.share.count, demand.card_policy, one_numa_node=numa):
+        for new in _choices(ask, demand, usage, cost):
             yield None  # One step.
-            new = tuple(_grant(ask, offer) for offer in chosen)
-            # An ordinary init container has ended before the next container starts.
-            yield from extend(done + 1, grants + new, lasting if ask.role is Role.INIT else lasting + new)
+            if done + 1 == len(demand.asks):
+                yield grants + new
+            else:
+                # An ordinary init container has ended before the next container starts.
+                lasting = (grant for grant in new if grant.lasting or ask.role is not Role.INIT)
+                yield from extend(done + 1, grants + new, usage.plus(lasting))
 
-    return (grants for grants in islice(extend(0, (), ()), MOST_STEPS) if grants is not None)
+    if not demand.asks:
+        return iter([()])
+    steps = islice(extend(0, (), Usage(state, plane)), MOST_STEPS)
+    return (grants for grants in steps if grants is not None)
 
 
-def _offers(state: NodeState, ask: Ask, demand: Demand, plane: Plane, own: tuple[Grant, ...]) -> list[Offer]:
-    offers = []
-    for card in state.cards(ask.vendor.name):
-        if card_misfit(card, ask.card_filter):
+def _choices(ask: Ask, demand: Demand, usage: Usage, cost: CardCost | None) -> Iterator[tuple[Grant, ...]]:
+    """Yield what one container could be given, the best first."""
+    offers, cuts = _offers(ask, demand, usage)
+    count, policy = ask.share.count, demand.card_policy
+    sets: Iterable[Sequence[Card]]
+    if ask.vendor.set_rule:
+        ordered = cheapest_first(offers, count, cost) if cost else in_order(offers, policy)
+        sets = ask.vendor.card_sets([offer.card for offer in ordered], ask.share, usage)
+    else:
+        chosen = card_sets(offers, count, policy, one_numa_node=ask.card_filter.one_numa_node, cost=cost)
+        sets = ([offer.card for offer in each] for each in chosen)
+    for cards in sets:
+        unused = {card.id: iter(cuts[card.id]) for card in cards}
+        yield tuple(_grant(ask, card, next(unused[card.id])) for card in cards)
+
+
+def _offers(ask: Ask, demand: Demand, usage: Usage) -> tuple[list[Offer], dict[str, list[Cut]]]:
+    """Return an offer for each share that a card can hold, and by card the cuts that go with them."""
+    offers: list[Offer] = []
+    cuts: dict[str, list[Cut]] = {}
+    unused_only = demand.card_policy.unused_only
+    for card in _candidates(ask, usage, unused_only=unused_only):
+        load = usage.load(card)
+        if any(shortages(load, ask.share, unused_only=unused_only)):
             continue
-        load = state.load(card, plane)
-        for grant in own:
-            if grant.card == card.id:
-                load = load._replace(
-                    used_memory_mib=load.used_memory_mib + grant.memory_mib,
-                    used_cores=load.used_cores + grant.cores,
-                    used_slots=load.used_slots + 1,
-                )
-        if not any(shortages(load, ask.share, unused_only=demand.card_policy.unused_only)):
-            offers.append(Offer(card, load, memory_needed(ask.share, card.memory_mib), ask.share.cores))
-    return offers
+        if not (cut := _cut(ask, card, load, usage)):
+            continue
+        cuts[card.id] = found = [cut]
+        while len(found) < ask.share.count and len(found) < card.most_per_container:
+            fuller = usage.plus(_grant(ask, card, each) for each in found)
+            if fuller(card) >= card.slots or not (further := _cut(ask, card, fuller.load(card), fuller)):
+                break
+            found.append(further)
+        # Equal offers stay next to each other in any order, so a container fills one card before the next.
+        offers += [Offer(card, load, cut.memory_mib, cut.cores) for _ in found]
+    return offers, cuts
 
 
-def _grant(ask: Ask, offer: Offer) -> Grant:
-    return Grant(
-        container=ask.container,
-        vendor=ask.vendor.name,
-        card=offer.card.id,
-        memory_mib=offer.memory_mib,
-        cores=offer.cores,
-    )
+def _candidates(ask: Ask, usage: Usage, *, unused_only: bool) -> list[Card]:
+    vendor = ask.vendor
+    rack = usage.state.cards(vendor.name)
+    cards = [card for card in rack if not card_misfit(card, ask.card_filter)]
+    if vendor.one_card_per_pod:
+        earlier = {grant.card for grant in usage.own if grant.vendor == vendor.name}
+        cards = [card for card in cards if earlier <= {card.id}]
+    if unused_only and vendor.mutex_spans_group:
+        busy = {card.group for card in rack if card.group and usage(card)}
+        cards = [card for card in cards if card.group not in busy]
+    return cards
+
+
+def _cut(ask: Ask, card: Card, load: Load, usage: Usage) -> Cut | None:
+    share, vendor = ask.share, ask.vendor
+    asked = Cut(memory_needed(share, card.memory_mib), cores_needed(share, card.cores), share.tags)
+    for cut in vendor.cuts(card, share, asked, usage):
+        if (
+            load.used_memory_mib + cut.memory_mib > load.memory_mib
+            or load.used_cores + cut.cores > load.cores
+        ):
+            continue
+        if not (cut.tags and any(usage(card, tag) for tag in vendor.clashes(cut.tags))):
+            return cut
+    return None
+
+
+def _grant(ask: Ask, card: Card, cut: Cut) -> Grant:
+    return Grant(container=ask.container, vendor=ask.vendor.name, card=card.id, **cut._asdict())
+
+
+def fit_cause(state: NodeState, demand: Demand, plane: Plane) -> Cause:
+    """Say why a node that passed the screen has no assignment."""
+    usage = Usage(state, plane)
+    for ask in demand.asks:
+        if any(_choices(ask, demand, usage, None)):
+            continue
+        if ask.vendor.cut_rule and len(_offers(ask, demand, usage)[0]) < ask.share.count:
+            return crowded_cards(f"node(s) had no {ask.vendor.cut_rule}")
+        if ask.vendor.set_rule:
+            return crowded_cards(f"node(s) had no {ask.vendor.set_rule}")
+        if ask.card_filter.one_numa_node:
+            return crowded_cards("node(s) had too few fitting cards on one NUMA node")
+    return crowded_cards("node(s) had no set of cards for all the containers at once")
 
 
 def card_limits(
     state: NodeState, demand: Demand, grants: tuple[Grant, ...], own: dict[str, int]
 ) -> dict[str, int]:
-    """Return the ceilings under which `shortages` still passes, whatever other workers have added."""
+    """Return the ceilings under which the grants still fit, whatever other workers have added."""
     limits: dict[str, int] = {}
     for grant in grants:
-        card = next(card for card in state.cards(grant.vendor) if card.id == grant.card)
-        memory, cores, slots = card.counters
-        alone = demand.card_policy.unused_only or grant.cores == card.cores == 100
-        most_cores = card.cores
-        if card.cores and not grant.cores:
-            # Some must be left, unless it is the pod's own other containers that take the last.
-            most_cores = card.cores - (0 if own.get(cores) else 1)
-        for counter, limit in (
-            (memory, card.memory_mib),
-            (cores, most_cores),
-            (slots, own[slots] if alone else card.slots),
-        ):
+        ask = next(a for a in demand.asks if a.container == grant.container and a.vendor.name == grant.vendor)
+        for counter, limit in _limits(state.cards(grant.vendor), demand, ask, grant, Counter(own)):
             limits[counter] = min(limit, limits.get(counter, limit))
     return limits
+
+
+def _limits(
+    rack: Sequence[Card], demand: Demand, ask: Ask, grant: Grant, own: Counter[str]
+) -> Iterator[tuple[str, int]]:
+    card = next(card for card in rack if card.id == grant.card)
+    memory, cores, slots = card.counters
+    unused_only = demand.card_policy.unused_only
+    alone = unused_only or ask.share.exclusive or grant.cores == card.cores == 100
+    # Some cores must be left, unless it is the pod's own other containers that take the last.
+    needs_spare = card.cores and not (own[cores] or ask.share.overrides_cores)
+    yield memory, card.memory_mib
+    yield cores, card.cores - 1 if needs_spare else card.cores
+    yield slots, own[slots] if alone else card.slots
+    for tag in ask.vendor.clashes(grant.tags):
+        yield tag_counter(card.id, tag), own[tag_counter(card.id, tag)]
+    if unused_only and ask.vendor.mutex_spans_group and card.group:
+        yield from ((mate.counters[2], own[mate.counters[2]]) for mate in rack if mate.group == card.group)
+    if card.anonymous:
+        # The count resource guards a pool, so pods without an assignment do not close it.
+        yield counters.blind(grant.vendor), LARGEST_AMOUNT

@@ -1,7 +1,7 @@
 """The fit of one demand on many nodes at once.
 
-It passes every node on which the pod fits, and for a pod with one container no other. What it cannot see
-(containers that compete, NUMA binding) is settled on the node that gets chosen.
+It passes every node on which the pod fits, and for most pods with one container no other. What it cannot see
+(containers that compete, NUMA binding, a vendor's own rules) is settled on the node that gets chosen.
 """
 
 from functools import reduce
@@ -29,8 +29,23 @@ def screen(view: View, demand: Demand, plane: Plane, rows: Ints) -> Mask:
             card_loads(view, ask, plane, rows), ask.share, unused_only=demand.card_policy.unused_only
         )
         refused = reduce(np.logical_or, short, card_misfits(view, ask)[rows] != 0)
-        fits &= refused.shape[1] - np.count_nonzero(refused, axis=1) >= ask.share.count
+        fits &= most_shares(view, ask, rows, ~refused) >= ask.share.count
     return fits
+
+
+def most_shares(view: View, ask: Ask, rows: Ints, fitting: Mask) -> Ints:
+    """Return how many of the container's shares each row could hold at best, given its cards that fit one."""
+    counts: Ints = np.count_nonzero(fitting, axis=1)
+    if ask.share.count > 1:
+        vendor = ask.vendor.name
+        each = columns.column(
+            view,
+            ("most per container", vendor),
+            view.node_changes,
+            lambda state, _: max((card.most_per_container for card in state.cards(vendor)), default=0),
+        )
+        counts *= each[rows]
+    return counts
 
 
 def free_amounts(view: View, resource: str, plane: Plane) -> Ints:

@@ -10,6 +10,7 @@ from schemas.errors import InputError
 from schemas.pod import Pod
 from schemas.seat import Grant, Seat, Stage, read_mark
 from schemas.vendors import Vendors
+from schemas.vendors.cards import ANONYMOUS
 
 
 def new_seat(pod: Pod, stage: Stage, node: str, grants: Sequence[Grant], vendors: Vendors) -> Seat:
@@ -51,11 +52,13 @@ def freed_topics(seat: Seat) -> tuple[str, ...]:
 def _bound_seat(pod: Pod, vendors: Vendors) -> Seat:
     grants: list[Grant] = []
     unknown = {counters.UNREADABLE: 1} if pod.problem else {}
-    for vendor in vendors if any(container.resources for container in pod.containers) else ():
+    for vendor in vendors.asked_by(*pod.containers):
         try:
             if any(vendor.wants_cards(container) for container in pod.containers):
                 grants += vendor.read_grants(pod)
         except InputError:
             unknown[counters.blind(vendor.name)] = 1
+    # Should the node's plugin change, nobody knows which cards the kubelet picked from the pool.
+    unknown |= {counters.blind(grant.vendor): 1 for grant in grants if ANONYMOUS in grant.tags}
     seat = new_seat(pod, Stage.BOUND if pod.deleted is None else Stage.TERMINATING, pod.node, grants, vendors)
     return msgspec.structs.replace(seat, amounts=seat.amounts | unknown) if unknown else seat

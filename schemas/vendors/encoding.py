@@ -1,7 +1,7 @@
 """The text formats of HAMi's node registration and pod assignment."""
 
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
@@ -13,50 +13,74 @@ from schemas.vendors.cards import Card
 MOST_CARDS = 256
 LARGEST_NUMBER = 2**31 - 1
 
-_Number = Annotated[int, msgspec.Meta(ge=0, le=LARGEST_NUMBER)]
+Number = Annotated[int, msgspec.Meta(ge=0, le=LARGEST_NUMBER)]
+Numa = Annotated[int, msgspec.Meta(ge=-1, le=LARGEST_NUMBER)]
+CardId = Annotated[str, msgspec.Meta(pattern=r"^[^,:;]+$")]
+
+_T = TypeVar("_T")
 
 
-class _Registered(msgspec.Struct):
+class Placement(msgspec.Struct):
+    start: Annotated[int, msgspec.Meta(ge=0, le=63)]
+    size: Annotated[int, msgspec.Meta(ge=1, le=64)]
+
+    @property
+    def slices(self) -> range:
+        return range(self.start, self.start + self.size)
+
+
+class MigProfile(msgspec.Struct, rename={"memory_mib": "memoryMB", "slices": "sliceCount"}):
+    name: str
+    memory_mib: Number = 0
+    core: Number = 0
+    slices: Number = 0
+    placements: Annotated[list[Placement], msgspec.Meta(max_length=64)] | None = None
+
+
+class Registered(msgspec.Struct, rename={"mig_profiles": "migProfiles"}):
     """A card in the JSON form. The plugin leaves out every zero value."""
 
-    id: Annotated[str, msgspec.Meta(pattern=r"^[^,:;]+$")]
-    count: _Number = 0
-    devmem: _Number = 0
-    devcore: _Number = 0
+    id: CardId
+    count: Number = 0
+    devmem: Number = 0
+    devcore: Number = 0
     type: str = ""
-    numa: Annotated[int, msgspec.Meta(ge=-1, le=LARGEST_NUMBER)] = 0
+    numa: Numa = 0
     health: bool = False
-    index: _Number = 0
+    index: Number = 0
     mode: str = ""
+    custominfo: dict[str, Any] | None = None
+    mig_profiles: Annotated[list[MigProfile], msgspec.Meta(max_length=64)] | None = None
+
+    def card(self) -> Card:
+        return Card(
+            id=self.id,
+            index=self.index,
+            model=self.type,
+            memory_mib=self.devmem,
+            cores=self.devcore,
+            slots=self.count,
+            numa=self.numa,
+            mode=self.mode,
+            healthy=self.health,
+        )
 
 
-def decode_cards(text: str) -> tuple[Card, ...]:
-    """Read a registration in either form. One bad card voids the whole value."""
+def decode_json(text: str, kind: type[_T]) -> _T:
     try:
-        if text.lstrip().startswith("["):
-            entries = msgspec.json.decode(text, type=list[_Registered])
-        else:
-            entries = msgspec.convert(_legacy_entries(text), list[_Registered])
+        return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(str(error)) from None
-    if len(entries) > MOST_CARDS:
-        raise InputError(f"it lists {len(entries)} cards, and the limit is {MOST_CARDS}")
-    if len({entry.id for entry in entries}) < len(entries):
-        raise InputError("it lists a card twice")
-    return tuple(
-        Card(
-            id=entry.id,
-            index=entry.index,
-            model=entry.type,
-            memory_mib=entry.devmem,
-            cores=entry.devcore,
-            slots=entry.count,
-            numa=entry.numa,
-            mode=entry.mode,
-            healthy=entry.health,
-        )
-        for entry in entries
-    )
+
+
+def decode_registration(text: str) -> list[Registered]:
+    """Read a registration in either form. One bad card voids the whole value."""
+    if text.lstrip().startswith("["):
+        return decode_json(text, list[Registered])
+    try:
+        return msgspec.convert(_legacy_entries(text), list[Registered])
+    except msgspec.DecodeError as error:
+        raise InputError(str(error)) from None
 
 
 def _legacy_entries(text: str) -> list[dict[str, object]]:
@@ -68,7 +92,7 @@ def _legacy_entries(text: str) -> list[dict[str, object]]:
         if len(values) not in (7, 9):
             raise InputError(f"{quoted(segment)} has {len(values)} fields, not 7 or 9")
         fields = {"index": "0", "mode": "hami-core"}
-        fields.update(zip(_Registered.__struct_fields__, values, strict=False))
+        fields.update(zip(Registered.__struct_fields__, values, strict=False))
         numbers = {name: go_int(fields[name]) for name in ("count", "devmem", "devcore", "numa", "index")}
         entries.append({**fields, **numbers, "health": go_bool(fields["health"])})
     return entries
@@ -96,3 +120,12 @@ def decode_grants(text: str) -> tuple[Grant, ...]:
                 raise InputError(f"{quoted(segment)} is not <card>,<vendor>,<memory>,<cores>")
             grants.append(grant)
     return tuple(grants)
+
+
+def go_json(value: object) -> str:
+    """Encode with the keys in the order given, as Go writes a struct."""
+    return msgspec.json.encode(value).decode()
+
+
+def nanoseconds(now: float) -> str:
+    return str(round(now * 1000) * 1_000_000)

@@ -1,22 +1,27 @@
-"""NVIDIA cards, as HAMi's device plugin registers them."""
+"""NVIDIA cards: shared by HAMi's device plugin, cut by dynamic MIG, or whole on NVIDIA's own plugin."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
 
 from schemas.errors import InputError
 from schemas.node import Node
-from schemas.pod import Pod
+from schemas.pod import Container, Pod
 from schemas.seat import Grant
-from schemas.text import comma_list, go_bool
-from schemas.vendors.cards import Card, CardFilter
-from schemas.vendors.vendor import Vendor
+from schemas.text import comma_list, go_bool, go_int
+from schemas.vendors import mig
+from schemas.vendors.cards import ANONYMOUS, Amendment, Card, CardFilter, Cut, Held, Share
+from schemas.vendors.encoding import LARGEST_NUMBER, MOST_CARDS, Registered, decode_json, encode_grants
+from schemas.vendors.plain import assignment_keys, id_list_keys
+from schemas.vendors.vendor import HAMI_NAMES, Annotations, Vendor, whole_number
 
 _CORDON = "hami.io/device-cordon"
 _LINKS = "hami.io/node-nvidia-score"
 _MODES = "nvidia.com/vgpu-mode"
 _NUMA_BIND = "nvidia.com/numa-bind"
+_WHOLE_CARDS = "allot.io/whole-cards"  # The assignment on the stock plugin, which only Allot reads.
 
 
 class _Links(msgspec.Struct):
@@ -27,18 +32,26 @@ class _Links(msgspec.Struct):
 @dataclass(frozen=True, kw_only=True)
 class Nvidia(Vendor):
     priority_resource: str = "nvidia.com/priority"
+    default_count: int = 1
+    core_policy: str = "default"
+    stock_plugin_nodes: tuple[str, ...] = ()
+    stock_plugin_memory_mib: int = 0
+    cut_rule = "free MIG placement that covers the request, or a card's pods predate its MIG mode"
 
-    def unadvertised_resources(self) -> set[str]:
-        return super().unadvertised_resources() | {self.priority_resource}
+    def resources(self) -> set[str]:
+        return super().resources() | {self.priority_resource}
 
     def annotation_keys(self) -> set[str]:
-        return super().annotation_keys() | {_CORDON, _LINKS, _MODES, _NUMA_BIND}
+        own = {_CORDON, _LINKS, _MODES, _NUMA_BIND, _WHOLE_CARDS, mig.ALLOCATIONS}
+        return super().annotation_keys() | own
 
     def cards(self, node: Node) -> tuple[Card, ...]:
+        if self.stock_plugin_nodes and all(_passes(node, test) for test in self.stock_plugin_nodes):
+            return self._stock_cards(node)
         cordoned = comma_list(node.annotations.get(_CORDON, ""))
         try:
-            scores = msgspec.json.decode(node.annotations.get(_LINKS) or "[]", type=list[_Links])
-        except (msgspec.DecodeError, RecursionError):
+            scores = decode_json(node.annotations.get(_LINKS) or "[]", list[_Links])
+        except InputError:
             scores = []  # Links only rank cards that fit, so the cards stay usable without them.
         links = {entry.uuid: entry.score or {} for entry in scores}
         cards = super().cards(node)
@@ -46,20 +59,92 @@ class Nvidia(Vendor):
             return cards
         return tuple(replace(c, cordoned=c.id in cordoned, links=links.get(c.id, {})) for c in cards)
 
-    def card_filter(self, annotations: Mapping[str, str]) -> CardFilter:
+    def _stock_cards(self, node: Node) -> tuple[Card, ...]:
+        # On HAMi's plugin the same number counts slots, ten to a card.
+        if node.annotations.get(self.register_key):
+            raise InputError(f"it matches stock_plugin_nodes, but has {self.register_key}. Remove one")
+        count = max(node.capacity.get(self.count_resource, 0), node.allocatable.get(self.count_resource, 0))
+        if count > MOST_CARDS:
+            raise InputError(f"{self.count_resource} is {count}, and the limit is {MOST_CARDS}")
+        stated = go_int(node.labels.get("nvidia.com/gpu.memory", "")) or 0
+        return tuple(
+            Card(
+                id=f"{node.name}-whole-{index}",
+                index=index,
+                model=node.labels.get("nvidia.com/gpu.product", self.name),
+                memory_mib=stated if 0 < stated <= LARGEST_NUMBER else self.stock_plugin_memory_mib,
+                cores=100,
+                slots=1,
+                mode="stock",
+                anonymous=True,
+            )
+            for index in range(count)
+        )
+
+    def card(self, entry: Registered) -> Card:
+        return mig.mig_card(entry) if entry.mode == mig.MIG else entry.card()
+
+    def card_filter(self, annotations: Annotations) -> CardFilter:
         return msgspec.structs.replace(
             super().card_filter(annotations),
             modes=annotations.get(_MODES),
             one_numa_node=bool(go_bool(annotations.get(_NUMA_BIND, ""))),
         )
 
+    def amend(self, container: Container, annotations: Annotations) -> Amendment:
+        stated, limits = container.resources.keys(), {}
+        sized = stated & {self.memory_resource, self.percent_resource}
+        count = whole_number(container, self.count_resource)
+        if count is None and self.default_count and (sized or self.cores_resource in stated):
+            count = self.default_count
+            limits[self.count_resource] = str(count)
+        whole = not sized or whole_number(container, self.percent_resource) == 100
+        if count and whole and self.cores_resource not in stated:
+            limits[self.cores_resource] = "100"
+        priority = whole_number(container, self.priority_resource)
+        return Amendment(limits=limits, env={} if priority is None else {"CUDA_TASK_PRIORITY": str(priority)})
+
+    def common_env(self) -> dict[str, str]:
+        return {} if self.core_policy == "default" else {"GPU_CORE_UTILIZATION_POLICY": self.core_policy}
+
+    def cuts(self, card: Card, share: Share, asked: Cut, held: Held) -> Iterable[Cut]:
+        if card.mode == mig.MIG:
+            return mig.instances(card, share, asked, held)
+        if card.anonymous:
+            return (Cut(card.memory_mib, card.cores, (ANONYMOUS,)),)
+        return () if held(card, mig.MIG) else (asked,)
+
+    def clashes(self, tags: tuple[str, ...]) -> Iterable[str]:
+        return tags[1:]  # An instance's slices.
+
+    def lock_for(self, grant: Grant) -> str:
+        return "" if ANONYMOUS in grant.tags else super().lock_for(grant)
+
+    def write_grants(self, pod: Pod, grants: Sequence[Grant], node: Node, now: float) -> dict[str, str]:
+        # A manifest that was copied from a running pod brings that pod's assignment along.
+        notes = {key: "" for key in (_WHOLE_CARDS, mig.ALLOCATIONS) if key in pod.annotations}
+        if ANONYMOUS in grants[0].tags:
+            return notes | {_WHOLE_CARDS: encode_grants(grants, len(pod.containers))}
+        if allocations := mig.write_allocations(grants):
+            notes[mig.ALLOCATIONS] = allocations
+        return notes | super().write_grants(pod, grants, node, now)
+
     def read_grants(self, pod: Pod) -> tuple[Grant, ...]:
+        if pod.annotations.get(_WHOLE_CARDS):
+            grants = self._read_grants(pod, _WHOLE_CARDS)
+            return tuple(msgspec.structs.replace(grant, tags=(ANONYMOUS,)) for grant in grants)
         grants = super().read_grants(pod)
         if any(grant.memory_mib == 0 for grant in grants):
             raise InputError("it was given 0 MiB, which the limiter takes for no limit")
         if any("[" in grant.card for grant in grants):
             raise InputError("it was given a MIG instance in the encoding of older plugins")
-        return grants
+        allocations = pod.annotations.get(mig.ALLOCATIONS)
+        return mig.with_placements(grants, allocations) if allocations else grants
+
+
+def _passes(node: Node, test: str) -> bool:
+    key, *value = re.split(r" *[!=]?= *", test.removeprefix("!"), maxsplit=1)
+    return (node.labels.get(key) == value[0] if value else key in node.labels) != ("!" in test)
 
 
 NVIDIA = Nvidia(
@@ -69,10 +154,22 @@ NVIDIA = Nvidia(
     percent_resource="nvidia.com/gpumem-percentage",
     cores_resource="nvidia.com/gpucores",
     register_key="hami.io/node-nvidia-register",
-    allocated_key="hami.io/vgpu-devices-allocated",
-    to_allocate_key="hami.io/vgpu-devices-to-allocate",
-    use_ids_key="nvidia.com/use-gpuuuid",
-    nouse_ids_key="nvidia.com/nouse-gpuuuid",
     use_models_key="nvidia.com/use-gputype",
     nouse_models_key="nvidia.com/nouse-gputype",
+    hiding_env=("NVIDIA_VISIBLE_DEVICES", "none"),
+    hami_section="nvidia",
+    hami_keys={
+        **HAMI_NAMES,
+        "resourceMemoryPercentageName": "percent_resource",
+        "resourcePriorityName": "priority_resource",
+        "memoryFactor": "mib_per_memory_unit",
+        "defaultMemory": "default_memory_mib",
+        "defaultCores": "default_cores",
+        "defaultGPUNum": "default_count",
+        "gpuCorePolicy": "core_policy",
+        "runtimeClassName": "runtime_class",
+        "overwriteEnv": "overwrite_env",
+    },
+    **assignment_keys("vgpu"),
+    **id_list_keys("nvidia.com"),
 )
