@@ -1,15 +1,19 @@
 """What a simulated node checks before it runs a pod: its resources, and the hand-over of its cards."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from allot.sandbox.plugin import AllocationError, allocate
+from allot.sandbox.plugin import AllocationError, acknowledge, allocate, consume, create_instances
 from runtime.kube import Kube
+from schemas import keys
+from schemas.errors import InputError
 from schemas.fact import Json, annotations_of
 from schemas.node import read_node
-from schemas.pod import read_container
+from schemas.pod import Container, read_container
 from schemas.resources import containers_of, pod_requests, total
 from schemas.vendors import Vendors
+from schemas.vendors.cards import Card
+from schemas.vendors.mig import MIG
 from schemas.vendors.vendor import Vendor, whole_number
 
 ALLOCATE_SECONDS = "allot.io/simulated-allocate-seconds"  # On a node: how long its plugin takes for a call.
@@ -21,7 +25,7 @@ class RejectionError(Exception):
         self.reason = reason
 
 
-async def admit(kube: Kube, vendors: Vendors, node: Json, pod: Json, others: Iterable[Json]) -> None:
+async def admit(kube: Kube, vendors: Vendors, node: Json, pod: Json, others: Sequence[Json]) -> None:
     """Raise RejectionError unless the pod may run beside the others."""
     fact = read_node(node, annotations_of(node))
     asked = pod_requests(pod["spec"], {}) | {"pods": 1}
@@ -30,27 +34,52 @@ async def admit(kube: Kube, vendors: Vendors, node: Json, pod: Json, others: Ite
         # An extended resource that the node does not list is not checked.
         if (name in fact.allocatable or "/" not in name) and used[name] > fact.allocatable.get(name, 0):
             raise RejectionError(f"OutOf{name}", f"Node didn't have enough resource: {name}")
-    for position, (role, raw) in enumerate(containers_of(pod["spec"])):
-        for vendor in vendors:
-            count = whole_number(read_container(role, raw), vendor.count_resource)
-            if count and vendor.locks and (cards := {card.id for card in vendor.cards(fact)}):
-                await asyncio.sleep(float(annotations_of(node).get(ALLOCATE_SECONDS, 0)))
-                try:
-                    await _hand_over(kube, vendor, pod, position, count, cards)
-                except AllocationError as error:
-                    raise RejectionError("UnexpectedAdmissionError", f"Allocate failed: {error}") from None
+    containers = [read_container(role, raw) for role, raw in containers_of(pod["spec"])]
+    for vendor in vendors.asked_by(*containers):
+        try:
+            # The kubelet picks from a pool by itself.
+            if cards := {card.id: card for card in vendor.cards(fact) if not card.anonymous}:
+                await _serve(kube, vendor, node, pod, others, _counts(vendor, containers), cards)
+        except (AllocationError, InputError) as error:
+            raise RejectionError("UnexpectedAdmissionError", f"Allocate failed: {error}") from None
 
 
-async def _hand_over(
-    kube: Kube, vendor: Vendor, pod: Json, position: int, count: int, known: set[str]
+def _counts(vendor: Vendor, containers: Sequence[Container]) -> dict[int, int]:
+    """Return, by position, how many cards each container that has any is due."""
+    counts = {}
+    for position, container in enumerate(containers):
+        if vendor.wants_cards(container):
+            count = whole_number(container, vendor.count_resource)
+            share = None if count and vendor.to_allocate_key else vendor.share(container, {})
+            counts[position] = share.count if share else count or 0
+    return counts
+
+
+async def _serve(
+    kube: Kube,
+    vendor: Vendor,
+    node: Json,
+    pod: Json,
+    others: Sequence[Json],
+    counts: dict[int, int],
+    known: dict[str, Card],
 ) -> None:
-    served, served_position, cards = await allocate(
-        kube, pod["spec"]["nodeName"], vendor.to_allocate_key, count
-    )
-    # A real node cannot tell, and would run the container with the wrong cards and limits.
-    if served["metadata"]["uid"] != pod["metadata"]["uid"]:
-        raise AllocationError(f"it got the cards of {served['metadata']['name']}")
-    if served_position != position:
-        raise AllocationError(f"container {position} got the cards of container {served_position}")
-    if unknown := {fields[0] for fields in cards} - known:
-        raise AllocationError(f"the node has no card {min(unknown)}")
+    name, through_lock = node["metadata"]["name"], vendor.locks and vendor.lock_key == keys.NODE_LOCK
+    rest = annotations_of(pod).get(vendor.to_allocate_key or vendor.allocated_key, "")
+    for position, count in counts.items():
+        await asyncio.sleep(float(annotations_of(node).get(ALLOCATE_SECONDS, 0)))
+        if through_lock:
+            served, served_position, cards = await allocate(kube, name, vendor.to_allocate_key, count)
+        else:
+            served, (served_position, cards, rest) = pod, consume(rest, count)
+        # A real node cannot tell, and would run the container with the wrong cards and limits.
+        if served["metadata"]["uid"] != pod["metadata"]["uid"]:
+            raise AllocationError(f"it got the cards of {served['metadata']['name']}")
+        if served_position != position:
+            raise AllocationError(f"container {position} got the cards of container {served_position}")
+        if unknown := {fields[0] for fields in cards} - known.keys():
+            raise AllocationError(f"the node has no card {min(unknown)}")
+        if sliced := [fields[0] for fields in cards if known[fields[0]].mode == MIG]:
+            create_instances(pod, others, position, sliced)
+    if counts and not through_lock:
+        await acknowledge(kube, name, pod, vendor.served_key, vendor.lock_key if vendor.locks else "")

@@ -1,4 +1,7 @@
-"""A stand-in for HAMi's device plugin. It parses the hand-over by itself, so that it can find Allot wrong."""
+"""A stand-in for the device plugins. It parses the hand-over by itself, so that it can find Allot wrong."""
+
+import json
+from collections.abc import Iterable
 
 from runtime.kube import ApiError, Kube, node_path, pod_path
 from schemas import keys
@@ -35,6 +38,35 @@ async def allocate(kube: Kube, node: str, key: str, count: int) -> tuple[Json, i
     if "," not in rest:
         await _finish(kube, node, pod, "success")
     return pod, position, cards
+
+
+async def acknowledge(kube: Kube, node: str, pod: Json, served_key: str, lock_key: str) -> None:
+    """Finish for a plugin that does without HAMi's lock: flag the pod, and free the vendor's own lock."""
+    if served_key:
+        if annotations_of(pod).get(served_key) != "false":
+            raise AllocationError(f'no pod with {served_key}: "false" found on the node')
+        path = pod_path(pod["metadata"]["namespace"], pod["metadata"]["name"])
+        await kube.patch(path, {"metadata": {"annotations": {served_key: "true"}}})
+    if lock_key:
+        await kube.patch(node_path(node), {"metadata": {"annotations": {lock_key: None}}})
+
+
+def create_instances(pod: Json, others: Iterable[Json], position: int, cards: list[str]) -> None:
+    """Fail as a driver would, unless each of a container's MIG instances has free slices to go on."""
+    own = _instances(pod)
+    if [each["gpuUUID"] for each in own if each["containerIndex"] == position] != cards:
+        raise AllocationError(f"container {position} has no MIG placement for each of its cards")
+    slices = [
+        (each["gpuUUID"], each["placement"]["start"] + offset)
+        for each in (*own, *(each for other in others for each in _instances(other)))
+        for offset in range(each["placement"]["size"])
+    ]
+    if len(set(slices)) < len(slices):
+        raise AllocationError("two MIG instances overlap")
+
+
+def _instances(pod: Json) -> list[Json]:
+    return list(json.loads(annotations_of(pod).get("hami.io/vgpu-mig-allocations") or "[]"))
 
 
 async def _pending_pod(kube: Kube, node: str) -> Json:
