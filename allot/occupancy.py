@@ -68,7 +68,9 @@ def occupancy(view: View) -> Occupancy:
 def _node_use(view: View, state: NodeState) -> NodeUse:
     assert state.node
     blind = (
-        key for key, seat in state.seats.items() if any(name.startswith("blind:") for name in seat.amounts)
+        key
+        for key, seat in state.seats.items()
+        if any(name.startswith("blind:") and name in state.now for name in seat.amounts)
     )
     return NodeUse(
         name=state.name,

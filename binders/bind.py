@@ -35,13 +35,13 @@ async def bind(context: Context, order: Bind) -> None:
     if result == "bound":
         note = f"Successfully assigned {order.ticket.namespace}/{order.ticket.name} to {order.why}"
         context.events.emit(pod_reference(order.ticket), "Scheduled", "Binding", note)
-    elif result == "outdated" and order.lock:
+    elif result == "outdated" and order.locks:
         await clear_needless_lock(context, order.node)
     log.debug("bind order", extra={"pod": order.ticket.name, "node": order.node, "result": result})
 
 
 async def _bind(context: Context, order: Bind) -> str:
-    if order.lock and not await take_lock(context.kube, order.node, order.ticket):
+    if order.locks and not await take_lock(context.kube, order.node, order.ticket, order.locks):
         return "lock_busy"
     version = await _mark(context, order) if order.mark else order.ticket.version
     for _ in range(_TRIES):

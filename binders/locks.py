@@ -2,15 +2,18 @@
 
 import logging
 import time
+from collections.abc import Sequence
 
 from binders.context import Context
 from binders.pods import find_pod, may_still_bind
 from runtime.kube import JSON_PATCH, ApiError, Kube, node_path, pod_path
 from schemas import keys
 from schemas.fact import Json, annotations_of
-from schemas.lock import Lock, LockTicket, Ticket, lock_value, read_lock
+from schemas.lock import Lock, LockTicket, Ticket, lock_values, read_lock
 from schemas.orders import Unlock
 from schemas.text import to_json
+
+_TIME_LOCK_SECONDS = 120  # As in HAMi.
 
 log = logging.getLogger(__name__)
 
@@ -19,13 +22,14 @@ def _pointer(key: str) -> str:
     return "/metadata/annotations/" + key.replace("/", "~1")
 
 
-async def take_lock(kube: Kube, node: str, ticket: Ticket) -> bool:
+async def take_lock(kube: Kube, node: str, ticket: Ticket, wanted: Sequence[str] = (keys.NODE_LOCK,)) -> bool:
     """Return whether the order now holds the node's lock."""
-    value = lock_value(ticket, time.time())
-    annotations = {keys.NODE_LOCK: value, keys.LOCK_TICKET: to_json(LockTicket(lock=value, ticket=ticket))}
-    free: Json = {"op": "test", "path": _pointer(keys.NODE_LOCK), "value": None}
+    values = lock_values(ticket, time.time())
+    beside = to_json(LockTicket(lock=values[keys.NODE_LOCK], ticket=ticket))
+    annotations = {key: values[key] for key in wanted} | {keys.LOCK_TICKET: beside}
+    free: list[Json] = [{"op": "test", "path": _pointer(key), "value": None} for key in values]
     adds = [{"op": "add", "path": _pointer(key), "value": text} for key, text in annotations.items()]
-    if await _patch_if(kube, node, [free, *adds]):
+    if await _patch_if(kube, node, [*free, *adds]):
         return True
     current = await kube.get(node_path(node))
     if (lock := read_lock(annotations_of(current))).value:
@@ -54,7 +58,9 @@ async def clear_needless_lock(context: Context, node: str) -> None:
     if not lock.value or await _is_needed(context, node, lock):
         return
     # Both are tested, so that a lock taken since the read above is left alone.
-    both = (keys.NODE_LOCK, keys.LOCK_TICKET)
+    both = {lock.key, keys.LOCK_TICKET}
+    if lock.ticket and annotations.get(keys.TIME_LOCK) == lock.value.partition(",")[0]:
+        both.add(keys.TIME_LOCK)
     tests = [{"op": "test", "path": _pointer(key), "value": annotations.get(key)} for key in both]
     removals = [{"op": "remove", "path": _pointer(key)} for key in both if key in annotations]
     if await _patch_if(context.kube, node, [*tests, *removals]):
@@ -65,7 +71,8 @@ async def _is_needed(context: Context, node: str, lock: Lock) -> bool:
     if lock.ticket:
         pod = await find_pod(context.kube, lock.ticket)
         return pod is not None and (may_still_bind(pod, lock.ticket) or _awaits_plugin(pod, node))
-    if lock.since is not None and time.time() - lock.since > context.settings.lock_expiry_seconds:
+    expiry = _TIME_LOCK_SECONDS if lock.key == keys.TIME_LOCK else context.settings.lock_expiry_seconds
+    if lock.since is not None and time.time() - lock.since > expiry:
         return False
     if not lock.pod:
         return True

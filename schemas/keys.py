@@ -16,6 +16,7 @@ ASSIGNED_TIME = "hami.io/vgpu-time"
 BIND_PHASE = "hami.io/bind-phase"
 BIND_TIME = "hami.io/bind-time"
 NODE_LOCK = "hami.io/mutex.lock"
+TIME_LOCK = "cambricon.com/dsmlu.lock"  # It holds a time, and names no pod.
 
 # Allot's own.
 LOCK_TICKET = "allot.io/lock-ticket"

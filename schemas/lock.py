@@ -31,26 +31,34 @@ class LockTicket(Record, frozen=True, kw_only=True):
 
 class Lock(Record, frozen=True, kw_only=True):
     value: str = ""  # Empty when the node is free.
+    key: str = keys.NODE_LOCK  # The annotation that holds it.
     since: int | None = None  # None if the value is malformed.
     namespace: str = ""
     pod: str = ""  # Empty in the legacy form.
     ticket: Ticket | None = None  # None if Allot did not take it.
 
 
-def lock_value(ticket: Ticket, now: float) -> str:
-    return f"{write_time(now)},{ticket.namespace},{ticket.name}"
+def lock_values(ticket: Ticket, now: float) -> dict[str, str]:
+    """Return what an order writes to take each of the locks."""
+    stamp = write_time(now)
+    return {keys.NODE_LOCK: f"{stamp},{ticket.namespace},{ticket.name}", keys.TIME_LOCK: stamp}
 
 
 def read_lock(annotations: Mapping[str, str]) -> Lock:
-    value = annotations.get(keys.NODE_LOCK, "")
+    """A node is locked while either annotation is set."""
+    key = keys.NODE_LOCK if annotations.get(keys.NODE_LOCK) else keys.TIME_LOCK
+    value = annotations.get(key, "")
     if not value:
         return Lock()
-    stamp, *holder = value.split(",")
-    if len(holder) != 2:
-        return Lock(value=value, since=None if holder else read_time(stamp))
     try:
         beside = msgspec.json.decode(annotations.get(keys.LOCK_TICKET, ""), type=LockTicket)
-        ticket = beside.ticket if beside.lock == value else None
+        ours = beside.lock if key == keys.NODE_LOCK else beside.lock.partition(",")[0]
+        ticket = beside.ticket if ours == value else None
     except msgspec.DecodeError:
         ticket = None
-    return Lock(value=value, since=read_time(stamp), namespace=holder[0], pod=holder[1], ticket=ticket)
+    stamp, *holder = value.split(",")
+    if len(holder) != 2:
+        return Lock(value=value, key=key, since=None if holder else read_time(stamp), ticket=ticket)
+    return Lock(
+        value=value, key=key, since=read_time(stamp), namespace=holder[0], pod=holder[1], ticket=ticket
+    )

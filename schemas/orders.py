@@ -15,7 +15,7 @@ class Bind(Order, frozen=True, kw_only=True, tag="bind"):
     epoch: str
     node: str
     why: str
-    lock: bool = False
+    locks: tuple[str, ...] = ()  # The node annotations to take first.
     mark: Mark | None = None  # None for a pod without devices.
     annotations: dict[str, str] = {}
 

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from schemas.vendor_settings import LabelTest, VendorSettings
+
 
 class Policy(msgspec.Struct, frozen=True, kw_only=True):
     scheduler_name: Annotated[
@@ -26,6 +28,16 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     linger_seconds: Annotated[
         float, Meta(ge=0, description="How long past its grace period a pod is still expected to end.")
     ] = 30
+    vendors: Annotated[
+        tuple[VendorSettings, ...], Meta(description="Vendors to add or to adjust: see docs/vendors.md.")
+    ] = ()
+    stock_plugin_nodes: Annotated[
+        tuple[LabelTest, ...],
+        Meta(description="Labels (key=value, key!=value, key, !key) of nodes on NVIDIA's own device plugin."),
+    ] = ()
+    stock_plugin_memory_mib: Annotated[
+        int, Meta(gt=0, lt=2**31, description="A card's memory on such a node, if no label states it.")
+    ] = 81920
 
     def serves(self, scheduler: str) -> bool:
         return scheduler == "allot" or scheduler in self.scheduler_name

@@ -18,6 +18,9 @@ class Grant(Record, frozen=True, kw_only=True):
     card: str
     memory_mib: int
     cores: int
+    tags: tuple[str, ...] = ()  # Counted on the card, for vendors whose shares can clash.
+    details: tuple[str, ...] = ()  # What the vendor needs to write the assignment.
+    lasting: bool = False  # It is kept after its init container has ended.
 
     @property
     def is_sound(self) -> bool:

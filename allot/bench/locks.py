@@ -68,7 +68,7 @@ async def _bare_loop(arena: Arena, pods: list[Json], nodes: int) -> None:
             epoch=epoch,
             node=node,
             why=node,
-            lock=True,
+            locks=(keys.NODE_LOCK,),
             mark=Mark(order=uid, uid=uid, node=node, grants=(grant,)),
             annotations={"hami.io/vgpu-devices-allocated": f"{grant.card},NVIDIA,2048,10:;"},
         )

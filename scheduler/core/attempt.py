@@ -4,12 +4,12 @@ import msgspec
 import numpy as np
 
 from scheduler.core import counters
-from scheduler.core.causes import Cause, crowded_cards
+from scheduler.core.causes import Cause
 from scheduler.core.columns import Ints, allocatable, name_order
 from scheduler.core.constraints import CONSTRAINTS
 from scheduler.core.constraints.base import Situation
 from scheduler.core.filters import fixed_cause, room_causes
-from scheduler.core.fit import assignments, card_limits
+from scheduler.core.fit import assignments, card_limits, fit_cause
 from scheduler.core.nodes import NodeState, Plane
 from scheduler.core.plan import Plan
 from scheduler.core.ranking import UNFIT, Ranking
@@ -19,9 +19,6 @@ from scheduler.core.seats import new_seat
 from schemas.ledger import Ceiling
 from schemas.node import node_topic
 from schemas.seat import Seat, Stage
-
-_NO_CARDS = crowded_cards("node(s) had no set of cards for all the containers at once")
-_NO_NUMA_NODE = crowded_cards("node(s) had too few fitting cards on one NUMA node")
 
 
 class Attempt:
@@ -62,9 +59,8 @@ class Attempt:
             return cause
         if outcome := self._fit(state):
             return outcome
-        by_numa = any(ask.card_filter.one_numa_node and ask.share.count > 1 for ask in self.demand.asks)
         causes = room_causes(self.view, state, state.node, self.demand, self.plane)
-        return next(causes, _NO_NUMA_NODE if by_numa else _NO_CARDS)
+        return next(causes, None) or fit_cause(state, self.demand, self.plane)
 
     def plan(self, seat: Seat) -> Plan:
         """Return the plan for a seat that this attempt found. Call it before the seat is in the view."""

@@ -32,6 +32,7 @@ class Misfit(IntEnum):
     CORDONED = auto()
     WRONG_MODEL = auto()
     WRONG_MODE = auto()
+    WHOLE_ONLY = auto()
     WRONG_ID = auto()
     TOO_SMALL = auto()
     # Eviction can cure those from here on.

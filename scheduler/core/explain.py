@@ -11,10 +11,10 @@ from scheduler.core.causes import Cause, Misfit, crowded_cards
 from scheduler.core.columns import Ints, Mask
 from scheduler.core.demand import Ask
 from scheduler.core.filters import fixed_causes, resource_cause, vacancy_cause
-from scheduler.core.fit import SHORTAGES, memory_needed, shortages
+from scheduler.core.fit import SHORTAGES, cores_needed, memory_needed, shortages
 from scheduler.core.nodes import Load
 from scheduler.core.plan import Wait
-from scheduler.core.screen import card_loads, card_misfits, free_amounts
+from scheduler.core.screen import card_loads, card_misfits, free_amounts, most_shares
 from schemas.decisions import UNSCHEDULABLE
 from schemas.pod import Condition
 from schemas.quantity import show_amount
@@ -28,7 +28,8 @@ _PLAIN_WORDS = {
     Misfit.UNHEALTHY: "node(s) had an unhealthy card",
     Misfit.CORDONED: "node(s) had a cordoned card",
     Misfit.WRONG_MODEL: "node(s) had the wrong card type",
-    Misfit.WRONG_MODE: "node(s) had cards in another mode (see vgpu-mode; MIG is not supported)",
+    Misfit.WRONG_MODE: "node(s) had cards in another mode than the pod's annotation names",
+    Misfit.WHOLE_ONLY: "node(s) had the stock device plugin, which gives only whole cards of its own choice",
     Misfit.WRONG_ID: "node(s) had cards excluded by UUID",
     Misfit.SLOTS_TAKEN: "node(s) had a card with no free slot",
     Misfit.SHARED: "node(s) had a card in use (needs an exclusive card)",
@@ -107,7 +108,7 @@ def _card_findings(attempt: Attempt, ask: Ask, rows: Ints) -> Findings:
     misfits = card_misfits(attempt.view, ask)[rows]
     short = shortages(load, ask.share, unused_only=attempt.demand.card_policy.unused_only)
     misfits = np.where(misfits, misfits, np.select(short, SHORTAGES, 0))
-    fitting = np.count_nonzero(misfits == 0, axis=1)
+    fitting = most_shares(attempt.view, ask, rows, misfits == 0)
     failed = fitting < ask.share.count
     for misfit in Misfit:
         cards = (misfits == misfit) & failed[:, None]
@@ -134,7 +135,8 @@ def _in_numbers(misfit: Misfit, ask: Ask, load: Load) -> str:
         return f"node(s) lacked free GPU memory (needs {needed} MiB, best card has {max(0, free.max())})"
     if misfit is Misfit.CORES_TAKEN:
         best = max(0, np.max(load.cores - load.used_cores))
-        return f"node(s) lacked free GPU cores (needs {share.cores or 'some'}, best card has {best})"
+        needed = cores_needed(share, int(np.min(load.cores))) or "some"
+        return f"node(s) lacked free GPU cores (needs {needed}, best card has {best})"
     if share.memory_mib > (largest := np.max(load.memory_mib)):
         return f"node(s) had too little GPU memory (needs {share.memory_mib} MiB, best card has {largest})"
     needs = f"{share.memory_mib} MiB" if share.memory_mib else f"{share.memory_percent}% of the memory"

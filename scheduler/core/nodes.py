@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
+from scheduler.core.pools import unassigned_use
 from schemas.errors import InputError
 from schemas.fact import sortable
 from schemas.node import Node
 from schemas.seat import Seat, Stage
 from schemas.vendors import Vendors
 from schemas.vendors.cards import Card
+from schemas.vendors.vendor import Vendor
 
 
 class Plane(Enum):
@@ -51,6 +53,8 @@ class NodeState:
         self.next: dict[str, int] = {}
         self.awaiting_lock = 0
         self._facts: dict[str, Node] = {}  # A recreated node can be seen before its namesake's deletion.
+        self._pools: list[Vendor] = []
+        self._unassigned: list[tuple[dict[str, int], dict[str, int]]] = []  # A plane, and what it was given.
 
     def set_fact(self, uid: str, node: Node | None, vendors: Vendors) -> bool:
         """Return whether anything but the lock changed."""
@@ -62,6 +66,8 @@ class NodeState:
         if old and self.node and old.essence() == self.node.essence():
             return False
         self.racks = _read_racks(self.node, vendors) if self.node else {}
+        self._pools = [vendors[name] for name, r in self.racks.items() if r.cards and r.cards[0].anonymous]
+        self._count_pools()
         return True
 
     def count(self, seat: Seat, sign: int, *, flagged: bool) -> None:
@@ -71,6 +77,19 @@ class NodeState:
             add_amounts(self.next, seat.amounts, sign)
         if seat.stage is Stage.RESERVED and seat.grants:
             self.awaiting_lock += sign
+        if self._pools:
+            self._count_pools()
+
+    def _count_pools(self) -> None:
+        for plane, amounts in self._unassigned:
+            add_amounts(plane, amounts, -1)
+        self._unassigned = [
+            (plane, unassigned_use(vendor, self.cards(vendor.name), plane))
+            for vendor in self._pools
+            for plane in (self.now, self.next)
+        ]
+        for plane, amounts in self._unassigned:
+            add_amounts(plane, amounts, 1)
 
     def used(self, counter: str, plane: Plane) -> int:
         upcoming = self.next.get(counter, 0)
@@ -105,7 +124,7 @@ def _read_racks(node: Node, vendors: Vendors) -> dict[str, Rack]:
     racks = {}
     for vendor in vendors:
         try:
-            cards = tuple(sorted(vendor.cards(node), key=lambda card: (card.index, card.id)))
+            cards = vendor.cards(node)
         except InputError as error:
             racks[vendor.name] = Rack(problem=str(error))
             continue
@@ -113,5 +132,5 @@ def _read_racks(node: Node, vendors: Vendors) -> dict[str, Rack]:
             problem = (
                 "" if vendor.is_serving(node) else f"the device plugin offers no {vendor.count_resource}"
             )
-            racks[vendor.name] = Rack(cards, problem)
+            racks[vendor.name] = Rack(tuple(sorted(cards, key=lambda card: (card.index, card.id))), problem)
     return racks

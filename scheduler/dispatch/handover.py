@@ -11,9 +11,16 @@ from schemas.orders import Bind, Unlock, Void, ticket_for
 from schemas.pod import Pod
 from schemas.seat import Mark, Seat, Stage
 
+# The longest that a node's next order waits for a pod that two plugins must serve.
+_SECOND_PLUGIN_SECONDS = 5
+
+
+def locks_by_vendor(view: View, seat: Seat) -> dict[str, str]:
+    return {g.vendor: key for g in seat.grants if (key := view.vendors[g.vendor].lock_for(g))}
+
 
 def needs_lock(view: View, seat: Seat) -> bool:
-    return any(view.vendors[grant.vendor].locks for grant in seat.grants)
+    return any(view.vendors[grant.vendor].lock_for(grant) for grant in seat.grants)
 
 
 def bind_order(view: View, pod: Pod, seat: Seat, node: Node) -> Bind:
@@ -26,7 +33,7 @@ def bind_order(view: View, pod: Pod, seat: Seat, node: Node) -> Bind:
         epoch=view.epoch,
         node=seat.node,
         why=seat.why,
-        lock=needs_lock(view, seat),
+        locks=tuple(sorted(set(locks_by_vendor(view, seat).values()))),
         mark=Mark(order=seat.order, uid=pod.uid, node=seat.node, grants=seat.grants) if seat.grants else None,
         annotations=annotations,
     )
@@ -80,6 +87,7 @@ class NodeLocks(Errand):
         super().__init__(view)
         self._node_of: dict[str, str] = {}  # For the reservations that wait for a lock.
         self._turns: dict[str, tuple[str, float]] = {}  # node -> the order that is next, and since when
+        self._shared_turns: dict[str, str] = {}  # node -> its last pod, if that needs several plugins
 
     def noticed(self, table: Table, key: str) -> None:
         if table is Table.FACT and (node := self.view.facts(Node).get(key)):
@@ -112,6 +120,26 @@ class NodeLocks(Errand):
             seat and seat.stage is Stage.RESERVED and key in self.view.pods and needs_lock(self.view, seat)
         )
 
+    def _awaits_second_plugin(self, node: str, upcoming: str, waited: float) -> bool:
+        """The first plugin to serve a pod frees the lock. The second must not find the next pod in it."""
+        view, last = self.view, self._shared_turns.pop(node, "")
+        seat, patience = (
+            view.seats.get(last),
+            min(_SECOND_PLUGIN_SECONDS, view.policy.bind_timeout_seconds / 2),
+        )
+        if (
+            seat
+            and seat.stage is Stage.BOUND
+            and last in view.pods
+            and not view.pods[last].started
+            and waited < patience
+        ):
+            self._shared_turns[node] = last
+            return True
+        if len(locks_by_vendor(view, view.seats[upcoming])) > 1:
+            self._shared_turns[node] = upcoming
+        return False
+
     def _see_to(self, node: Node, lock: Lock) -> Want:
         """The binder judges the lock by the live pod, so acting on a view that lags does no harm."""
         if lock.ticket:
@@ -123,7 +151,9 @@ class NodeLocks(Errand):
         self, node: Node, line: list[str], now: float, *, waited: float, holds_lock: bool
     ) -> Iterator[Want]:
         view, lock, patience = self.view, node.lock, self.view.policy.bind_timeout_seconds
-        if waited > patience:
+        if not lock.value and self._awaits_second_plugin(node.name, line[0], waited):
+            self.review(node.name, now + 0.05)
+        elif waited > patience:
             yield _void_seat(
                 view, line[0], f"node {node.name} did not take the pod in {patience:g} s", avoid_node=True
             )

@@ -4,9 +4,11 @@ from scheduler.core.constraints.base import Constraint
 from scheduler.core.constraints.handover import StalledNodes
 from scheduler.core.constraints.quota import Quotas
 from scheduler.core.constraints.untranslated import Untranslated
+from scheduler.core.constraints.wiring import Wiring
 
 CONSTRAINTS: tuple[type[Constraint], ...] = (
     Untranslated,
     Quotas,
     StalledNodes,
+    Wiring,
 )

@@ -51,7 +51,7 @@ def _locked_since(state: NodeState, node: Node) -> int:
 def _stuck(node: Node) -> Cause:
     lock = node.lock
     if lock.since is None:
-        text = f"node(s) had a malformed lock (remove hami.io/mutex.lock from {node.name})"
+        text = f"node(s) had a malformed lock (remove {lock.key} from {node.name})"
     else:
         text = f"node(s) had a lock that was not released ({node.name}: {quoted(lock.value, 200)})"
     return Cause(text, wakes=(node.key,), reason=WAITING)
