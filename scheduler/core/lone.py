@@ -5,10 +5,13 @@ from scheduler.core.constraints.base import Situation
 from scheduler.core.explain import explain
 from scheduler.core.holds import LiftedHolds
 from scheduler.core.plan import Decision, Draft, Plan, Wait
-from scheduler.core.queueing import standing_of
+from scheduler.core.preemption.leaving import mark_lingering, wait_for_room
+from scheduler.core.preemption.search import preempt, renew
+from scheduler.core.queueing import solo_shape, standing_of
 from schemas.decisions import REFUSED
 from schemas.errors import InputError
 from schemas.pod import Condition, Pod
+from schemas.seat import Seat
 
 
 def decide_pod(draft: Draft, pod: Pod, now: float) -> Decision:
@@ -20,9 +23,35 @@ def decide_pod(draft: Draft, pod: Pod, now: float) -> Decision:
         plans = (Plan(seats={pod.key: None}),) if pod.key in view.holds else ()
         return Decision(plans, Wait(condition=Condition(reason=REFUSED, message=f"{error}.")))
     lifted = LiftedHolds(draft, [pod.key], standing_of(pod, view.policy))
-    attempt = Attempt(Situation(view, pod, demand, now))
-    if seat := attempt.best_seat():
+    attempt, hold = Attempt(Situation(view, pod, demand, now)), lifted.own.get(pod.key)
+    if seat := _seat_on_held_node(attempt, hold) or attempt.best_seat():
         plan = attempt.plan(seat)
         draft.adopt(plan)
         return Decision((lifted.settle(plan),))
-    return Decision(wait=explain(attempt))
+    return _make_room(draft, attempt, lifted)
+
+
+def _seat_on_held_node(attempt: Attempt, hold: Seat | None) -> Seat | None:
+    state = attempt.view.nodes.get(hold.node) if hold else None
+    seat = attempt.seat_on(state) if state and state.node else None
+    return seat if isinstance(seat, Seat) else None
+
+
+def _make_room(draft: Draft, attempt: Attempt, lifted: LiftedHolds) -> Decision:
+    view, pod, situation = draft.view, attempt.pod, attempt.situation
+    lingering, hold = mark_lingering(draft, situation.now), lifted.own.get(pod.key)
+    if hold and hold.nominates:
+        unfit = explain(attempt)
+        if (kept := renew(draft, situation, hold)) is not None:
+            wait = wait_for_room(view, [view.holds[pod.key]], unfit)
+            return Decision(_plans(lingering, lifted.settle(kept)), wait)
+    outcome = preempt(draft, situation, standing=standing_of(pod, view.policy), shape=solo_shape(pod))
+    if isinstance(outcome, Plan):
+        # Its hold moves the pod to a shape of its own, which is decided next and then says why it waits.
+        return Decision(_plans(lingering, lifted.settle(outcome)))
+    dropped = Plan(seats=dict.fromkeys(lifted.own))
+    return Decision(_plans(lingering, dropped), outcome.added_to(explain(attempt)))
+
+
+def _plans(*plans: Plan) -> tuple[Plan, ...]:
+    return tuple(plan for plan in plans if plan.seats)

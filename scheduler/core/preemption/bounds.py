@@ -1,0 +1,174 @@
+"""The least harm that a preemption could do on each node, for all nodes at once.
+
+A bound is never above the harm of a set that works, so nodes are searched in the order of their bounds,
+and only until one's victims do no more harm than the next bound.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from scheduler.core import columns
+from scheduler.core.columns import Ints, Mask
+from scheduler.core.demand import Ask, Demand
+from scheduler.core.nodes import Load, Plane
+from scheduler.core.preemption.needs import card_deficits, node_wants
+from scheduler.core.preemption.roster import Stacks, stacks
+from scheduler.core.preemption.victims import LATEST, Harm
+from scheduler.core.screen import card_misfits
+from scheduler.core.view import View
+
+_NEVER = 2**48  # More victims or weight than any real set has, and safe to add up.
+
+
+@dataclass(frozen=True)
+class Need:
+    """`count` of a node's parts must each be rid of their deficits. Arrays are indexed by part and row."""
+
+    stacks: Stacks
+    deficits: Sequence[Ints]
+    usable: Mask
+    count: int = 1
+
+
+def needs_of(view: View, demand: Demand, rows: Mask) -> tuple[list[Need], Mask]:
+    """Return what the pod lacks on any of the rows, and the rows that would be large enough if empty."""
+    needs, large = [], rows.copy()
+    for counter, amount in node_wants(demand):
+        deficit = columns.usage(view, counter, Plane.NEXT)
+        if amount is not None:
+            spare = columns.allocatables(view, counter) - amount
+            large &= spare >= 0
+            deficit = deficit - spare
+        if (deficit[large] > 0).any():
+            needs.append(Need(counter_stacks(view, counter), [deficit[None]], large[None]))
+    for ask in demand.asks:
+        needs.append(need := _card_need(view, demand, ask))
+        large &= need.usable.sum(axis=0) >= need.count
+    return needs, large
+
+
+def counter_stacks(view: View, counter: str) -> Stacks:
+    return stacks(view, counter, lambda _: [(counter,)])
+
+
+def _card_need(view: View, demand: Demand, ask: Ask) -> Need:
+    vendor = ask.vendor.name
+    load = Load(*np.ascontiguousarray(columns.loads(view, vendor, Plane.NEXT).T))
+    deficits = card_deficits(load, ask, demand)
+    usable: Mask = card_misfits(view, ask).T == 0
+    for deficit, used in zip(deficits, (load.used_memory_mib, load.used_cores, load.used_slots), strict=True):
+        usable &= deficit <= used
+    on_cards = stacks(
+        view,
+        ("cards", vendor),
+        lambda state: [card.counters for card in state.cards(vendor)],
+        counters=len(deficits),
+        width=view.widest_rack,
+    )
+    return Need(on_cards, deficits, usable, ask.share.count)
+
+
+class _Supply:
+    """What the pods that may be evicted could free of one need."""
+
+    def __init__(self, need: Need, top_weight: int, now: float) -> None:
+        self._need, self._top_weight = need, top_weight
+        self._eligible = (need.stacks.weight <= top_weight) & (need.stacks.since <= int(now))
+        self._counters = [
+            (amounts * self._eligible, deficit)
+            for amounts, deficit in zip(need.stacks.amounts, need.deficits, strict=True)
+            if deficit.max() > 0
+        ]
+        self._spare = [sizes.sum(axis=0) - deficit for sizes, deficit in self._counters]
+        self._curable = need.usable.copy()
+        for spare in self._spare:
+            self._curable &= spare >= 0
+
+    def possible(self) -> Mask:
+        enough: Mask = self._curable.sum(axis=0) >= self._need.count
+        return enough
+
+    @cached_property
+    def _largest(self) -> list[Ints]:
+        return [sizes.max(axis=0) for sizes, _ in self._counters]
+
+    @cached_property
+    def _fewest(self) -> Ints:
+        """A part needs this many of its largest pod, and each pod without which the rest is too little."""
+        fewest, needed = np.zeros(self._curable.shape), np.zeros(self._eligible.shape, bool)
+        for (sizes, deficit), spare, largest in zip(self._counters, self._spare, self._largest, strict=True):
+            fewest = np.maximum(fewest, np.ceil(deficit / np.maximum(largest, 1)))
+            needed |= sizes > spare
+        both: Ints = np.maximum(fewest.astype(np.int64), needed.sum(axis=0, dtype=np.int16))
+        return both
+
+    def victims(self) -> Ints:
+        return self._cheapest(self._fewest)
+
+    def total_weight(self) -> Ints:
+        weight = self._need.stacks.weight
+        return self._cheapest((weight * (np.arange(len(weight))[:, None, None] < self._fewest)).sum(axis=0))
+
+    def latest_start(self, victims: Ints) -> Ints:
+        """Bound the start of the oldest victim of the top weight, in a set of this many."""
+        useful = self._eligible.copy()
+        for (sizes, deficit), largest in zip(self._counters, self._largest, strict=True):
+            useful &= sizes >= deficit - (victims - 1) * largest
+        lacking = [deficit for _, deficit in self._counters]
+        start = np.full(self._curable.shape, LATEST)
+        for depth, (weight, own) in enumerate(
+            zip(self._need.stacks.weight, self._need.stacks.start, strict=True)
+        ):
+            taken = useful[depth] & _any_lack(lacking)
+            start += (own - start) * (taken & (weight == self._top_weight))
+            lacking = [
+                lack - sizes[depth] * taken for lack, (sizes, _) in zip(lacking, self._counters, strict=True)
+            ]
+        start *= self._curable & ~_any_lack(lacking)
+        count = self._need.count
+        latest: Ints = start.max(axis=0) if count == 1 else np.sort(start, axis=0)[-min(count, len(start))]
+        return latest
+
+    def _cheapest(self, costs: Ints) -> Ints:
+        """Add up the cheapest parts. A pod on several of them is paid for in shares."""
+        count, costs = self._need.count, np.where(self._curable, costs, _NEVER)
+        if count == 1:
+            return np.asarray(costs.min(axis=0))
+        shares = costs / np.clip((self._need.stacks.span * self._eligible).max(axis=0), 1, count)
+        return np.asarray(np.ceil(np.sort(shares, axis=0)[:count].sum(axis=0) - 0.01), np.int64)
+
+
+def _any_lack(lacking: Sequence[Ints]) -> Mask:
+    lacks: Mask = np.logical_or.reduce([lack > 0 for lack in lacking])
+    return lacks
+
+
+class Bounds:
+    """For victims of at most `top_weight`, one of them of that very weight."""
+
+    def __init__(self, needs: Sequence[Need], rows: Mask, top_weight: int, now: float) -> None:
+        self._top_weight = top_weight
+        self._supplies = [_Supply(need, top_weight, now) for need in needs]
+        self.possible = rows.copy()
+        for supply in self._supplies:
+            self.possible &= supply.possible()
+
+    def in_order(self, view: View, lowest_weight: int) -> Iterator[tuple[Harm, int]]:
+        """Yield each possible row with its bound, the least first and then by name."""
+        if not self.possible.any():
+            return
+        victims = np.ones(len(self.possible), np.int64)
+        for supply in self._supplies:
+            victims = np.maximum(victims, supply.victims() * self.possible)
+        total, start = self._top_weight + (victims - 1) * lowest_weight, np.full(len(victims), LATEST)
+        for supply in self._supplies:
+            start = np.minimum(start, supply.latest_start(victims))
+            if self._top_weight > lowest_weight:
+                total = np.maximum(total, supply.total_weight())
+        rows = np.flatnonzero(self.possible)
+        keys = (columns.name_order(view), -start, victims, total)
+        for row in rows[np.lexsort([key[rows] for key in keys])].tolist():
+            yield Harm(self._top_weight, int(total[row]), int(victims[row]), -int(start[row])), row

@@ -1,0 +1,22 @@
+"""Pods that are of no use without each other, and so lose only what they can spare, or go together."""
+
+from collections.abc import Callable, Set
+from dataclasses import dataclass
+
+from scheduler.core.view import View
+from schemas.pod import Pod
+
+
+@dataclass(frozen=True, eq=False)
+class VictimGroup:
+    members: frozenset[str]  # The keys of those that have room and are not leaving.
+    # Whether the rest is still of use without these. It must not read the view, which the search changes.
+    survives: Callable[[Set[str]], bool]
+    guards: tuple[str, ...] = ()  # Topics that the answer rests on, besides the members' keys.
+
+
+GROUPINGS: tuple[Callable[[View, Pod], VictimGroup | None], ...] = ()
+
+
+def group_of(view: View, pod: Pod) -> VictimGroup | None:
+    return next(filter(None, (grouping(view, pod) for grouping in GROUPINGS)), None)

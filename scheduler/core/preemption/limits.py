@@ -1,0 +1,84 @@
+"""Which sets of pods one preemptor may evict together."""
+
+from collections.abc import Iterable, Set
+
+from scheduler.core.causes import Cause
+from scheduler.core.preemption.budgets import Budgets, budget_counter
+from scheduler.core.preemption.groups import VictimGroup, group_of
+from scheduler.core.preemption.victims import LATEST, Candidate, Harm, candidate_of, harm_of
+from scheduler.core.view import View
+from schemas.budget import budgets_topic
+
+RECHECK_SECONDS = 1  # No topic tells when a reserved pod is bound, or a bound one starts.
+
+
+class Limits:
+    """Make it, and `meet` the candidates, while no victim is out of the draft."""
+
+    def __init__(self, view: View, now: float) -> None:
+        self.view, self.now = view, now
+        self.budgets = Budgets(view)
+        self.top_weight = 0  # The highest that a victim may have.
+        self.known: dict[str, Candidate] = {}
+        self._groups: dict[str, VictimGroup | None] = {}
+
+    def meet(self, candidates: Iterable[Candidate]) -> list[Candidate]:
+        """Return those that may be evicted now, for all that their own pod says."""
+        ready = [each for each in candidates if self._is_ready(each)]
+        for candidate in ready:
+            self.known[candidate.key] = candidate
+            if candidate.key not in self._groups:
+                group = self._groups[candidate.key] = group_of(self.view, self.view.pods[candidate.key])
+                for key in group.members if group else ():
+                    self._groups[key] = group
+                    if member := candidate_of(self.view, key):
+                        self.known[key] = member
+        return ready
+
+    def is_grouped(self, key: str) -> bool:
+        return self._groups[key] is not None
+
+    def is_limited(self, key: str) -> bool:
+        return self.is_grouped(key) or bool(self.budgets.covering(self.view.pods[key]))
+
+    def broken_groups(self, chosen: Set[str]) -> list[VictimGroup]:
+        groups = dict.fromkeys(filter(None, map(self._groups.get, sorted(chosen))))
+        return [group for group in groups if not group.survives(group.members & chosen)]
+
+    def victims(self, chosen: Set[str]) -> frozenset[str]:
+        """Add the rest of every group that does not survive."""
+        return frozenset(chosen).union(*(group.members for group in self.broken_groups(chosen)))
+
+    def harm(self, victims: Iterable[str]) -> Harm:
+        return harm_of([self.known[key] for key in victims])
+
+    def objection(self, victims: Set[str]) -> Cause | None:
+        staying = [key for key in victims if key not in self.known or not self._is_ready(self.known[key])]
+        if staying:
+            since = max(self.known[key].since if key in self.known else 0 for key in staying)
+            return Cause(
+                "node(s) had a gang that cannot be evicted whole",
+                wakes=tuple(sorted(staying)),
+                alarm=self.alarm_for(since),
+            )
+        budgets = self.budgets.broken_by(victims)
+        if not budgets:
+            return None
+        wakes = (budgets_topic(budgets[0].namespace), budget_counter(budgets[0]))
+        if len(budgets) > 1:
+            names = " and ".join(budget.path for budget in budgets[:2])
+            return Cause(f"node(s) had a pod under two PodDisruptionBudgets ({names})", wakes=wakes)
+        return Cause(f"node(s) had pods protected by PodDisruptionBudget {budgets[0].path}", wakes=wakes)
+
+    def guards(self, victims: Iterable[str]) -> tuple[str, ...]:
+        """Name the topics on which it rests that these pods may go."""
+        topics = {budgets_topic(self.view.pods[key].namespace) for key in victims}
+        for group in set(filter(None, map(self._groups.get, victims))):
+            topics.update(group.members, group.guards)
+        return tuple(sorted(topics))
+
+    def alarm_for(self, since: int) -> float:
+        return self.now + RECHECK_SECONDS if since == LATEST else since if since > self.now else 0
+
+    def _is_ready(self, candidate: Candidate) -> bool:
+        return candidate.weight <= self.top_weight and candidate.since <= self.now

@@ -1,0 +1,44 @@
+"""What is said to binders, and written on pods, about evictions."""
+
+from collections.abc import Collection, Mapping
+
+import msgspec
+
+from schemas import keys
+from schemas.fact import Record
+from schemas.lock import Ticket
+from schemas.pod import Pod
+
+_MOST_NAMES = 3
+
+
+class Victim(Record, frozen=True, kw_only=True):
+    ticket: Ticket
+    budget: str = ""  # The name of the PodDisruptionBudget that covers it.
+
+
+class EvictionNote(Record, frozen=True, kw_only=True):
+    """Written on a pod that was evicted, or whose eviction was refused. It outlives the ledger."""
+
+    uid: str
+    message: str  # Why it was to go.
+    refusal: str = ""
+    until: int = 0  # After a refusal: when it may be a victim again.
+    count: int = 0  # Of refusals.
+
+
+def read_eviction_note(pod: Pod) -> EvictionNote | None:
+    return note_in(pod.annotations, pod.uid) if keys.EVICTION in pod.annotations else None
+
+
+def note_in(annotations: Mapping[str, str], uid: str) -> EvictionNote | None:
+    try:
+        note = msgspec.json.decode(annotations.get(keys.EVICTION, ""), type=EvictionNote)
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    return note if note.uid == uid else None
+
+
+def show_names(names: Collection[str]) -> str:
+    shown = ", ".join(sorted(names)[:_MOST_NAMES])
+    return f"{shown} and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else shown

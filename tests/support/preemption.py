@@ -1,0 +1,77 @@
+"""A world in which evictions happen, and the manifests that preemption is about."""
+
+from schemas import keys
+from schemas.evictions import EvictionNote
+from schemas.orders import Evict
+from schemas.text import to_json, write_time
+from tests.support.builders import a_pod, a_running_pod
+from tests.support.world import START, World, merged
+
+LOW, HIGH = 10, 1000
+
+
+def a_low_pod(name, mib, node="n", card=0, *, priority=LOW, age=600, spec=None, **fields):
+    """A running pod, which started `age` seconds before the world did."""
+    pod = a_running_pod(name, mib, node, card, spec={"priority": priority, **(spec or {})}, **fields)
+    return pod | {"status": {"startTime": write_time(START - age)}}
+
+
+def a_high_pod(name, mib=None, *, priority=HIGH, spec=None, **fields):
+    return a_pod(name, mib, spec={"priority": priority, **(spec or {})}, **fields)
+
+
+def a_budget(name, allowed, selector=None, *, namespace="default", **labels):
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": {"selector": {"matchLabels": labels} if selector is None else selector},
+        "status": {"disruptionsAllowed": allowed},
+    }
+
+
+class EvictingWorld(World):
+    """Victims turn terminating at once, and stay until `finish` or `remove`."""
+
+    def __init__(self, *manifests, refusing=(), **policy):
+        self.evicted = []
+        self.refusing = set(refusing)  # Names of pods whose eviction is refused.
+        super().__init__(*manifests, **policy)
+
+    def carry_out(self, order):
+        if not isinstance(order, Evict):
+            return super().carry_out(order)
+        refused = [victim for victim in order.victims if victim.ticket.name in self.refusing]
+        for victim in refused or order.victims:
+            pod, ticket = self.pod(victim.ticket.name), victim.ticket
+            refusal = {"refusal": "a webhook says no", "until": int(self.now) + 5} if refused else {}
+            note = EvictionNote(uid=ticket.uid, message=order.message, **refusal)
+            metadata = {"annotations": {keys.EVICTION: to_json(note)}}
+            if not refused:
+                self.evicted.append(ticket.name)
+                metadata["deletionTimestamp"] = write_time(self.now + 30)
+                self._spend(victim.budget)
+            self.publish("pod", merged(pod, {"metadata": metadata}))
+        return None
+
+    def finish(self):
+        """Let every evicted pod end."""
+        for name in self.evicted:
+            if ("pod", name) in self.objects:
+                self.remove(name)
+        return self
+
+    def nominated(self, name):
+        self.wait(1.5)
+        return self.pod(name).get("status", {}).get("nominatedNodeName")
+
+    def after_ledger_loss(self):
+        """Return a world that knows only what Kubernetes does."""
+        policy = {name: getattr(self.view.policy, name) for name in self.view.policy.__struct_fields__}
+        return EvictingWorld(*self.objects.values(), **policy)
+
+    def _spend(self, name):
+        if budget := self.objects.get(("poddisruptionbudget", name)):
+            left = budget["status"]["disruptionsAllowed"] - 1
+            assert left >= 0, f"budget {name} is broken"
+            self.publish("poddisruptionbudget", merged(budget, {"status": {"disruptionsAllowed": left}}))
