@@ -13,6 +13,7 @@ from prometheus_client import Counter
 from binders.bind import bind
 from binders.context import Context, EpochChecker
 from binders.events import EventWriter
+from binders.evict import evict
 from binders.locks import unlock
 from binders.status import report, void
 from runtime.bus import BUS_ERRORS, ORDERS, Bus, connected_bus
@@ -20,10 +21,11 @@ from runtime.epochs import Epochs
 from runtime.health import Backoff
 from runtime.kube import ApiError, Kube, home_namespace
 from runtime.service import DRAIN_SECONDS, Process, together
-from schemas.orders import AnyOrder, Bind, Order, Report, Unlock, Void
+from schemas.orders import AnyOrder, Bind, Evict, Order, Report, Unlock, Void
 
 HANDLERS: dict[type[Order], Callable[[Context, Any], Awaitable[None]]] = {
     Bind: bind,
+    Evict: evict,
     Void: void,
     Unlock: unlock,
     Report: report,

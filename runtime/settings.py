@@ -34,6 +34,17 @@ class Settings(Policy, frozen=True, kw_only=True, dict=True):
     http_address: Annotated[
         str, Meta(description="host:port for /healthz, /readyz and /metrics. Port 0 takes a free one.")
     ] = "127.0.0.1:0"
+    extender_address: Annotated[
+        str, Meta(description="host:port of `allot extender`. Loopback, unless it has a client CA.")
+    ] = "127.0.0.1:8888"
+    extender_cert_file: Annotated[str, Meta(description="The extender's certificate, to serve HTTPS.")] = ""
+    extender_key_file: Annotated[str, Meta(description="The key of the extender's certificate.")] = ""
+    extender_client_ca_file: Annotated[
+        str, Meta(description="The authority that signs kube-scheduler's client certificate.")
+    ] = ""
+    extender_bind_seconds: Annotated[
+        float, Meta(gt=0, description="How long /bind may take. Keep it below kube-scheduler's httpTimeout.")
+    ] = 4
     namespace: Annotated[
         str, Meta(description="Where the Leases are kept. If empty: the pod's own, else kube-system.")
     ] = ""

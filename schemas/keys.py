@@ -19,11 +19,12 @@ NODE_LOCK = "hami.io/mutex.lock"
 TIME_LOCK = "cambricon.com/dsmlu.lock"  # It holds a time, and names no pod.
 
 # Allot's own.
+EVICTION = "allot.io/eviction"
 LOCK_TICKET = "allot.io/lock-ticket"
 MARK = "allot.io/mark"
 SETBACK = "allot.io/setback"
 WHY = "allot.io/why"
 
-WRITTEN_BY_ALLOT = frozenset({ASSIGNED_NODE, MARK, SETBACK, WHY})
+WRITTEN_BY_ALLOT = frozenset({ASSIGNED_NODE, EVICTION, MARK, SETBACK, WHY})
 READ_ON_PODS = WRITTEN_BY_ALLOT | {NODE_POLICY, CARD_POLICY, SCORING_WEIGHTS, NUMA_FIRST}
 READ_ON_PODS |= {KAI_FRACTION, KAI_MEMORY}

@@ -7,6 +7,7 @@ from functools import reduce
 
 import msgspec
 
+from schemas.budget import Budget, read_budget
 from schemas.fact import Fact, Json, identity
 from schemas.mix import Mix
 from schemas.node import Node, read_node
@@ -37,6 +38,7 @@ class Kind:
 KINDS = (
     Kind(Node, "/api/v1/nodes", read_node),
     Kind(Pod, "/api/v1/pods", read_pod),
+    Kind(Budget, "/apis/policy/v1/poddisruptionbudgets", read_budget),
     Kind(Quota, "/api/v1/resourcequotas", read_quota),
 )
 

@@ -1,5 +1,6 @@
 """What workers tell binders to do. Every order is safe to carry out late, or more than once."""
 
+from schemas.evictions import Victim
 from schemas.fact import Record
 from schemas.lock import Ticket
 from schemas.pod import Condition, Pod
@@ -44,7 +45,17 @@ class Report(Order, frozen=True, kw_only=True, tag="report"):
     nominated: str = ""
 
 
-AnyOrder = Bind | Void | Unlock | Report
+class Evict(Order, frozen=True, kw_only=True, tag="evict"):
+    """Evict pods that are of use only if they all go, and tell each why in an Event."""
+
+    epoch: str
+    victims: tuple[Victim, ...]
+    message: str
+    reason: str = "Preempted"
+    preemptor: Ticket | None = None  # Nobody is evicted once this pod is bound or gone.
+
+
+AnyOrder = Bind | Evict | Void | Unlock | Report
 
 
 def ticket_for(pod: Pod, order: str = "", version: str = "") -> Ticket:

@@ -12,6 +12,9 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     scheduler_name: Annotated[
         tuple[str, ...], Meta(description="More values of schedulerName to serve, besides allot.")
     ] = ()
+    extender_scheduler_name: Annotated[
+        tuple[str, ...], Meta(description="Values of schedulerName whose pods come through `allot extender`.")
+    ] = ()
     node_policy: Annotated[
         Literal["least-waste", "binpack", "spread"], Meta(description="How a node is chosen.")
     ] = "least-waste"
@@ -25,6 +28,13 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     bind_timeout_seconds: Annotated[
         float, Meta(gt=0, description="How long a node may take over one pod before others avoid it.")
     ] = 30
+    preemption: Annotated[bool, Meta(description="Evict pods of lower priority to make room.")] = True
+    preempt_other_schedulers: Annotated[
+        bool, Meta(description="Let the pods of other schedulers be victims.")
+    ] = True
+    preemption_min_runtime_seconds: Annotated[
+        int, Meta(ge=0, description="How long a pod runs before it can be a victim.")
+    ] = 0
     linger_seconds: Annotated[
         float, Meta(ge=0, description="How long past its grace period a pod is still expected to end.")
     ] = 30
@@ -41,3 +51,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
 
     def serves(self, scheduler: str) -> bool:
         return scheduler == "allot" or scheduler in self.scheduler_name
+
+    def places(self, scheduler: str) -> bool:
+        """Say whether Allot gives this scheduler's pods their cards, by itself or as its extender."""
+        return self.serves(scheduler) or scheduler in self.extender_scheduler_name

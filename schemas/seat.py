@@ -48,6 +48,7 @@ class Seat(Record, frozen=True, kw_only=True):
     why: str = ""
     # While held:
     victims: tuple[str, ...] = ()  # The keys of the pods that are to make room.
+    nominates: bool = False  # The pod is a preemptor, and its status names the node.
     standing: str = ""  # A unit whose standing sorts before this displaces the hold.
     shape: str = ""  # Where the pod waits meanwhile.
 

@@ -58,7 +58,7 @@ class Reports(Errand):
 
     def _report(self, key: str, condition: Condition) -> Iterable[Want]:
         pod, hold = self.view.pods[key], self.view.holds.get(key)
-        nominated = hold.node if hold and hold.victims else ""
+        nominated = hold.node if hold and hold.nominates else ""
         if (pod.condition, pod.nominated) != (condition, nominated):
             order = Report(
                 ticket=ticket_for(pod),
