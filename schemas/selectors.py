@@ -1,8 +1,10 @@
 """Label selectors, node selector terms, taints and tolerations."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from schemas.fact import Record
+import msgspec
+
+from schemas.fact import Json, Record
 from schemas.text import go_int
 
 
@@ -79,3 +81,41 @@ class Toleration(Spec, frozen=True):
             and self.key in ("", taint.key)
             and (self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value))
         )
+
+
+Requirements = tuple[Requirement, ...]
+
+
+def read_requirements(raw: Json | None) -> Requirements | None:
+    """Read a label selector into one form that can be hashed. None selects nothing, and () everything."""
+    if raw is None:
+        return None
+    selector = msgspec.convert(raw, LabelSelector)
+    return canonical([*requiring(selector.match_labels), *selector.match_expressions])
+
+
+def requiring(labels: Mapping[str, str]) -> list[Requirement]:
+    return [Requirement(key, "In", (value,)) for key, value in labels.items()]
+
+
+def canonical(requirements: Iterable[Requirement]) -> Requirements:
+    return tuple(sorted(set(requirements), key=msgspec.structs.astuple))
+
+
+def satisfies(labels: Mapping[str, str], requirements: Requirements | None) -> bool:
+    return requirements is not None and all(requirement.matches(labels) for requirement in requirements)
+
+
+def show_requirements(requirements: Requirements, limit: int = 80) -> str:
+    """Write a selector as kubectl takes it."""
+    text = ",".join(map(_show, requirements)) or "any labels"
+    return text if len(text) <= limit else f"{text[:limit]}..."
+
+
+def _show(requirement: Requirement) -> str:
+    key, operator, values = msgspec.structs.astuple(requirement)
+    if not values:
+        return key if operator == "Exists" else f"!{key}"
+    if len(values) == 1:
+        return f"{key}{'=' if operator == 'In' else '!='}{values[0]}"
+    return f"{key} {operator.lower()} ({','.join(values)})"

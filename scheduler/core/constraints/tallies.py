@@ -1,0 +1,129 @@
+"""Where the pods of some group are seated, in each plane."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.core.columns import Ints
+from scheduler.core.nodes import Plane
+from scheduler.core.view import Index, View
+from schemas.fact import Fact
+from schemas.pod import Pod
+from schemas.seat import Seat
+
+
+class Place(NamedTuple):
+    row: int
+    now: bool
+    next: bool
+
+
+def place_of(view: View, key: str) -> Place:
+    seat = view.seats[key]
+    return Place(view.nodes[seat.node].row, seat.in_now, seat.in_next and key not in view.preemptors)
+
+
+class _Rows:
+    """An array with one row number for each member, in no order."""
+
+    def __init__(self) -> None:
+        self._array: Ints = np.zeros(4, np.int64)
+        self._members: list[Hashable] = []
+        self._slots: dict[Hashable, int] = {}
+
+    def add(self, member: Hashable, row: int) -> None:
+        slot = self._slots[member] = len(self._members)
+        if slot == len(self._array):
+            self._array = np.resize(self._array, 2 * slot)
+        self._array[slot] = row
+        self._members.append(member)
+
+    def discard(self, member: Hashable) -> None:
+        if (slot := self._slots.pop(member, None)) is not None:
+            last = self._members.pop()
+            if last != member:
+                self._members[slot], self._slots[last] = last, slot
+                self._array[slot] = self._array[len(self._members)]
+
+    def get(self) -> Ints:
+        return self._array[: len(self._members)]
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.members: set[Hashable] = set()
+        self._now, self._next = _Rows(), _Rows()
+
+    def add(self, member: Hashable, place: Place) -> None:
+        self.members.add(member)
+        if place.now:
+            self._now.add(member, place.row)
+        if place.next:
+            self._next.add(member, place.row)
+
+    def discard(self, member: Hashable) -> None:
+        self.members.discard(member)
+        self._now.discard(member)
+        self._next.discard(member)
+
+    @property
+    def now(self) -> Ints:
+        return self._now.get()
+
+    @property
+    def next(self) -> Ints:
+        return self._next.get()
+
+    def planes(self, view: View, plane: Plane) -> tuple[Ints, ...]:
+        """Return the members' rows in each plane that can keep a pod out."""
+        if plane is Plane.NEXT:
+            return (self.next,)
+        return (self.now, self.next) if view.holds else (self.now,)  # Only holds are in `next` alone.
+
+    def rows(self, view: View, plane: Plane) -> Ints:
+        """Return the rows that have a member in any of those planes."""
+        planes = self.planes(view, plane)
+        return planes[0] if len(planes) == 1 else np.concatenate(planes)
+
+
+class SeatIndex(Index):
+    """Follows seated pods. It catches up only when asked, so pods that never ask pay next to nothing."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self.seated: dict[str, tuple[Pod, Seat]] = {}
+        self._stale: set[str] = set()
+
+    def concerns(self, pod: Pod) -> bool:
+        return True
+
+    def enter(self, key: str, pod: Pod, seat: Seat) -> None:
+        raise NotImplementedError
+
+    def leave(self, key: str, pod: Pod, seat: Seat) -> None:
+        raise NotImplementedError
+
+    def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
+        if isinstance(pod := new or old, Pod):
+            self._mark(pod.key)
+
+    def seat_changed(self, key: str, old: Seat | None, new: Seat | None) -> None:
+        self._mark(key)
+        for seat in (old, new):
+            if seat and seat.victims:
+                self._stale.update(seat.victims)
+
+    def catch_up(self) -> None:
+        view, stale, self._stale = self.view, self._stale, set()
+        for key in stale:
+            if key in self.seated:
+                self.leave(key, *self.seated.pop(key))
+            if (seat := view.seats.get(key)) and (pod := view.pods.get(key)) and self.concerns(pod):
+                self.seated[key] = pod, seat
+                self.enter(key, pod, seat)
+
+    def _mark(self, key: str) -> None:
+        self._stale.add(key)
+        if len(self._stale) > 200_000:  # Else the keys of pods that are long gone would pile up.
+            self.catch_up()

@@ -1,0 +1,248 @@
+import pytest
+
+from allot.explanation import explain_pod, find_pod
+from schemas.orders import Bind, Void
+from tests.support.builders import CARD_MIB, a_node, a_pod
+from tests.support.rules import (
+    DRIVER,
+    HOST,
+    SELECTED_NODE,
+    ZONE,
+    VolumeWorld,
+    a_bound_claim,
+    a_capacity,
+    a_claim,
+    a_class,
+    a_csi_node,
+    a_volume,
+    an_attachment,
+    mounting,
+    of_storage,
+    on_nodes,
+    zoned,
+)
+
+CLAIM = "persistentvolumeclaim"
+
+
+def user(name, *claims, mib=1000, **spec):
+    return a_pod(name, mib, spec=mounting(*claims) | spec)
+
+
+def local(name, node, size="1Gi", **fields):
+    return a_volume(name, size, nodes=on_nodes(HOST, node), **fields)
+
+
+def voids(world):
+    return [order.message for order in world.orders if isinstance(order, Void)]
+
+
+@pytest.mark.parametrize(
+    ("objects", "saying"),
+    [
+        ([], "not found"),
+        ([a_claim("data")], 'storageclass "late" does not exist'),
+        ([a_claim("data"), a_class(mode="Immediate")], "is not bound yet"),
+        ([a_claim("data", storageClassName="")], "is not bound yet"),
+        ([a_claim("data", volumeName="v"), a_class()], 'is not bound to persistentvolume "v" yet'),
+        (a_bound_claim("data")[1:], '"data", which does not exist'),
+        (a_bound_claim("data", metadata={"deletionTimestamp": "2027-01-01T00:00:00Z"}), "is being deleted"),
+        ([a_claim("data", volumeName="v") | {"status": {"phase": "Lost"}}], "has lost"),
+    ],
+)
+def test_a_claim_that_cannot_be_used_is_named_and_holds_up_nobody(objects, saying):
+    world = VolumeWorld(a_node(), *objects, user("a", "data")).add(a_pod("b", CARD_MIB))
+
+    condition = world.condition("a")
+    assert condition["message"].startswith('persistentvolumeclaim "data" ')
+    assert saying in condition["message"]
+    assert condition["reason"] == "Waiting"
+    assert world.bound() == ["b"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_pod_follows_its_claim_and_volume_in_either_order(order):
+    world = VolumeWorld(*zoned("a1", "b1"), user("p", "data"))
+
+    world.add_in_turn(*a_bound_claim("data", nodes=on_nodes(ZONE, "b"))[::order])
+
+    assert world.node_of("p") == "b1"
+
+
+@pytest.mark.parametrize("label", [ZONE, "failure-domain.beta.kubernetes.io/zone"])
+def test_a_volumes_zone_label_keeps_its_pod_in_those_zones(label):
+    world = VolumeWorld(*zoned("a1"), *a_bound_claim("data", labels={label: "b__c"}), user("p", "data"))
+
+    assert "1 node(s) had no available volume zone (claim data)" in world.message("p")
+    assert world.add(*zoned("c1")).node_of("p") == "c1"
+
+
+def test_an_ephemeral_volume_needs_a_claim_that_the_pod_owns():
+    pod = a_pod("p", spec={"volumes": [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {}}}]})
+    world = VolumeWorld(a_node(), pod, *a_bound_claim("p-scratch"))
+    assert "was not created for this pod" in world.message("p")
+
+    owner = {"uid": world.pod("p")["metadata"]["uid"], "controller": True}
+    world.change("p-scratch", {"metadata": {"ownerReferences": [owner]}}, CLAIM)
+
+    assert world.node_of("p")
+
+
+def test_a_read_write_once_pod_claim_serves_one_pod_at_a_time():
+    world = VolumeWorld(*zoned("a1", "b1"), *a_bound_claim("data", mode="ReadWriteOncePod"))
+
+    world.add(user("p", "data"), user("q", "data"))
+
+    assert "ReadWriteOncePod claim that another pod uses (data)" in world.message("q")
+    assert world.terminate("p").bound() == ["p"]
+    assert world.remove("p").bound() == ["q"]
+
+
+@pytest.mark.parametrize(
+    ("source", "first", "second", "together"),
+    [
+        ("gcePersistentDisk", {"pdName": "d"}, {"pdName": "d", "readOnly": True}, False),
+        ("gcePersistentDisk", {"pdName": "d", "readOnly": True}, {"pdName": "d", "readOnly": True}, True),
+        ("gcePersistentDisk", {"pdName": "d"}, {"pdName": "e"}, True),
+        (
+            "awsElasticBlockStore",
+            {"volumeID": "d", "readOnly": True},
+            {"volumeID": "d", "readOnly": True},
+            False,
+        ),
+        ("iscsi", {"iqn": "d", "readOnly": True}, {"iqn": "d"}, False),
+        ("rbd", {"image": "d", "monitors": ["x", "y"]}, {"image": "d", "monitors": ["y"]}, False),
+        ("rbd", {"image": "d", "monitors": ["x"]}, {"image": "d", "monitors": ["y"]}, True),
+    ],
+)
+def test_inline_disks_are_shared_on_a_node_only_if_they_can_be(source, first, second, together):
+    p, q = (a_pod(n, spec={"volumes": [{"name": "v", source: d}]}) for n, d in (("p", first), ("q", second)))
+
+    world = VolumeWorld(a_node(), p).add(q)
+
+    assert world.node_of("q") if together else "had no available disk" in world.message("q")
+    assert world.remove("p").node_of("q")
+
+
+def test_attach_limits_count_a_shared_volume_once_and_leftovers_too():
+    claims = [each for name in "xyz" for each in a_bound_claim(name)]
+    world = VolumeWorld(a_node(), a_csi_node("n", 2), *claims, an_attachment("z", "n"))
+
+    world.add_in_turn(user("p", "x"), user("sharer", "x"), user("q", "y"))
+
+    assert f"exceed max volume count ({DRIVER})" in world.message("q")
+    assert world.remove("z-on-n", "volumeattachment").bound() == ["p", "q", "sharer"]
+    assert not world.add(user("r", "z")).remove("p").node_of("r")
+    assert world.remove("sharer").node_of("r")
+    assert world.add(user("s", "x")).change("n", a_csi_node("n", 3), "csinode").node_of("s")
+
+
+def test_each_claim_gets_the_smallest_volume_that_suits_on_the_pods_node():
+    world = VolumeWorld(
+        *zoned("a1", "b1"),
+        a_class(provisioner=None),
+        local("alone", "a1", "9Gi"),
+        *(local(f"v{size}", "b1", f"{size}Gi") for size in (1, 3, 4, 5)),
+        local("block", "b1", "2Gi", volumeMode="Block"),
+        a_claim("x", "2Gi"),
+        a_claim("y", "3Gi"),
+    )
+
+    world.add(user("p", "x", "y"))
+
+    assert [world.claim_of(name) for name in ("v3", "v4", "v5")] == ["x", "y", None]
+    assert not world.complete("x", "v3").node_of("p")
+    assert world.complete("y", "v4").node_of("p") == "b1"
+
+
+def test_two_claims_never_get_one_volume_and_a_new_volume_wakes_the_second():
+    world = VolumeWorld(
+        *zoned("a1", "b1"), a_class(provisioner=None), local("v", "a1"), a_claim("x"), a_claim("y")
+    )
+
+    world.add(user("p", "x"), user("q", "y"))
+
+    assert "didn't find available persistent volumes to bind (claim y)" in world.message("q")
+    assert world.add(local("w", "b1")).complete("y", "w").node_of("q") == "b1"
+
+
+def test_a_volume_promised_to_the_claim_wins_over_provisioning():
+    promised = local("v", "b1", "9Gi", claimRef={"namespace": "default", "name": "x"})
+    world = VolumeWorld(
+        *zoned("a1", "b1"), a_class(), promised, local("w", "a1"), a_claim("x"), user("p", "x")
+    )
+
+    assert world.complete("x", "v").node_of("p") == "b1"
+
+
+def test_a_volume_is_provisioned_where_the_class_allows_and_has_space():
+    topologies = [{"matchLabelExpressions": [{"key": ZONE, "values": ["b", "c"]}]}]
+    world = VolumeWorld(
+        *zoned("a1", "b1", "c1"),
+        a_class(allowedTopologies=topologies),
+        of_storage("CSIDriver", DRIVER, spec={"storageCapacity": True}),
+        *(a_capacity(zone, size, {ZONE: zone}) for zone, size in (("a", "9Gi"), ("b", "1Gi"))),
+        a_claim("x", "2Gi"),
+        user("p", "x"),
+    )
+    assert "2 node(s) did not have enough free storage (claim x)" in world.message("p")
+
+    world.add(a_capacity("c", "2Gi", {ZONE: "c"}))
+
+    assert world.selected_node("x") == "c1"
+    assert world.provision("x").node_of("p") == "c1"
+
+
+def test_pods_that_share_an_unbound_claim_agree_on_its_node():
+    world = VolumeWorld(*zoned("a1", "b1"), a_class(), a_claim("x"), node_policy="spread")
+
+    world.add(user("p", "x"), user("q", "x")).provision("x", nodes=on_nodes(HOST, world.selected_node("x")))
+
+    assert world.node_of("p") == world.node_of("q") == "a1"
+    assert not voids(world)
+
+
+def test_a_pod_that_waits_for_its_volume_keeps_its_card_but_not_the_lock():
+    world = VolumeWorld(a_node(), a_class(), a_claim("x"), user("p", "x", mib=10_000))
+
+    world.add(a_pod("small", 1000), a_pod("large", 10_000)).wait(500)
+
+    assert [order.ticket.name for order in world.orders if isinstance(order, Bind)] == ["small"]
+    assert 'waits for persistentvolumeclaim "x"' in explain_pod(world.view, find_pod(world.view, "p")).message
+    assert world.provision("x").bound() == ["p", "small"]
+
+
+def test_after_the_time_limit_the_card_is_free_until_the_claim_is_bound():
+    world = VolumeWorld(a_node(), a_class(), a_claim("x"), user("p", "x"), volume_timeout_seconds=60)
+
+    world.wait(61).wait(300)
+
+    assert voids(world) == ['persistentvolumeclaim "x" was not bound in 60 s']
+    assert world.used() == (0, 0, 0)
+    assert "is still not bound" in world.message("p")
+    assert world.provision("x").node_of("p")
+
+
+def test_when_the_provisioner_gives_up_the_pod_goes_elsewhere():
+    world = VolumeWorld(*zoned("a1", "b1"), a_class(), a_claim("x"), user("p", "x"))
+
+    world.change("x", {"metadata": {"annotations": {SELECTED_NODE: None}}}, CLAIM)
+
+    assert voids(world) == ['persistentvolumeclaim "x" could not be provisioned on a1']
+    assert world.selected_node("x") == "b1"
+    assert world.provision("x").node_of("p") == "b1"
+
+
+def test_a_pod_follows_a_volume_that_was_made_out_of_its_nodes_reach():
+    world = VolumeWorld(*zoned("a1", "b1"), a_class(), a_claim("x"), user("p", "x"))
+
+    assert world.provision("x", nodes=on_nodes(ZONE, "b")).node_of("p") == "b1"
+
+
+def test_a_claim_deleted_during_the_wait_frees_the_card():
+    world = VolumeWorld(a_node(), a_class(), a_claim("x"), user("p", "x"))
+
+    world.remove("x", CLAIM).wait(1)
+
+    assert world.used() == (0, 0, 0)
+    assert "not found" in world.message("p")
