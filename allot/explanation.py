@@ -7,10 +7,12 @@ import msgspec
 
 from scheduler.core.decide import decide
 from scheduler.core.view import View
+from scheduler.dispatch.volumes import awaits_volumes
 from schemas import keys
 from schemas.errors import InputError
 from schemas.pod import Pod
 from schemas.seat import Seat, Stage
+from schemas.storage import name_claim
 from schemas.text import quoted
 
 
@@ -49,6 +51,9 @@ def explain_pod(view: View, pod: Pod) -> Explanation:
             or pod.annotations.get(keys.WHY)
             or f"Allot did not place it; its scheduler is {pod.scheduler}."
         )
+        if awaits_volumes(view, seat):
+            claims = ", ".join(name_claim(each.claim) for each in seat.volumes)
+            why = f"It waits for {claims} to be bound. {why}"
         return _seated(pod, seat, why)
     if untouched := _left_alone(view, pod):
         return Explanation(pod=pod.path, uid=pod.uid, state=untouched[0], message=untouched[1])

@@ -16,16 +16,18 @@ from binders.events import EventWriter
 from binders.evict import evict
 from binders.locks import unlock
 from binders.status import report, void
+from binders.volumes import claim_volumes
 from runtime.bus import BUS_ERRORS, ORDERS, Bus, connected_bus
 from runtime.epochs import Epochs
 from runtime.health import Backoff
 from runtime.kube import ApiError, Kube, home_namespace
 from runtime.service import DRAIN_SECONDS, Process, together
-from schemas.orders import AnyOrder, Bind, Evict, Order, Report, Unlock, Void
+from schemas.orders import AnyOrder, Bind, ClaimVolumes, Evict, Order, Report, Unlock, Void
 
 HANDLERS: dict[type[Order], Callable[[Context, Any], Awaitable[None]]] = {
     Bind: bind,
     Evict: evict,
+    ClaimVolumes: claim_volumes,
     Void: void,
     Unlock: unlock,
     Report: report,

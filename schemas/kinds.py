@@ -7,9 +7,11 @@ from functools import reduce
 
 import msgspec
 
+from schemas import storage
 from schemas.budget import Budget, read_budget
 from schemas.fact import Fact, Json, identity
 from schemas.mix import Mix
+from schemas.namespace import Namespace, read_namespace
 from schemas.node import Node, read_node
 from schemas.pod import Pod, read_pod
 from schemas.quota import Quota, read_quota
@@ -39,6 +41,14 @@ KINDS = (
     Kind(Node, "/api/v1/nodes", read_node),
     Kind(Pod, "/api/v1/pods", read_pod),
     Kind(Budget, "/apis/policy/v1/poddisruptionbudgets", read_budget),
+    Kind(Namespace, "/api/v1/namespaces", read_namespace),
+    Kind(storage.VolumeClaim, "/api/v1/persistentvolumeclaims", storage.read_claim),
+    Kind(storage.Volume, "/api/v1/persistentvolumes", storage.read_volume),
+    Kind(storage.StorageClass, "/apis/storage.k8s.io/v1/storageclasses", storage.read_class),
+    Kind(storage.StorageCapacity, "/apis/storage.k8s.io/v1/csistoragecapacities", storage.read_capacity),
+    Kind(storage.Driver, "/apis/storage.k8s.io/v1/csidrivers", storage.read_driver),
+    Kind(storage.NodeDrivers, "/apis/storage.k8s.io/v1/csinodes", storage.read_node_drivers),
+    Kind(storage.Attachment, "/apis/storage.k8s.io/v1/volumeattachments", storage.read_attachment),
     Kind(Quota, "/api/v1/resourcequotas", read_quota),
 )
 

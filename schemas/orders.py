@@ -4,7 +4,7 @@ from schemas.evictions import Victim
 from schemas.fact import Record
 from schemas.lock import Ticket
 from schemas.pod import Condition, Pod
-from schemas.seat import Mark
+from schemas.seat import Mark, VolumeChoice
 
 
 class Order(Record, frozen=True, kw_only=True, tag_field="do"):
@@ -28,6 +28,15 @@ class Void(Order, frozen=True, kw_only=True, tag="void"):
     node: str
     message: str
     avoid_node: bool = False
+
+
+class ClaimVolumes(Order, frozen=True, kw_only=True, tag="claim-volumes"):
+    """Start the binding of claims that wait for their first pod."""
+
+    ticket: Ticket
+    epoch: str
+    node: str
+    choices: tuple[VolumeChoice, ...]
 
 
 class Unlock(Order, frozen=True, kw_only=True, tag="unlock"):
@@ -55,7 +64,7 @@ class Evict(Order, frozen=True, kw_only=True, tag="evict"):
     preemptor: Ticket | None = None  # Nobody is evicted once this pod is bound or gone.
 
 
-AnyOrder = Bind | Evict | Void | Unlock | Report
+AnyOrder = Bind | ClaimVolumes | Evict | Void | Unlock | Report
 
 
 def ticket_for(pod: Pod, order: str = "", version: str = "") -> Ticket:

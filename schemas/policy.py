@@ -35,6 +35,10 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     preemption_min_runtime_seconds: Annotated[
         int, Meta(ge=0, description="How long a pod runs before it can be a victim.")
     ] = 0
+    volume_timeout_seconds: Annotated[
+        float,
+        Meta(gt=0, description="How long a pod keeps its room while its volume claims are being bound."),
+    ] = 600
     linger_seconds: Annotated[
         float, Meta(ge=0, description="How long past its grace period a pod is still expected to end.")
     ] = 30

@@ -27,6 +27,14 @@ class Grant(Record, frozen=True, kw_only=True):
         return 0 <= self.memory_mib < 2**31 and 0 <= self.cores < 2**31
 
 
+class VolumeChoice(Record, frozen=True, kw_only=True):
+    """How a claim that waits for its first pod is to be bound."""
+
+    claim: str  # As NAMESPACE/NAME.
+    volume: str = ""  # Empty if one is to be made for the seat's node.
+    version: str  # That of the volume, or else of the claim, when this was chosen.
+
+
 class Stage(StrEnum):
     HELD = auto()  # Promised room that is not free yet.
     RESERVED = auto()  # Committed, and on its way to a binder.
@@ -46,6 +54,7 @@ class Seat(Record, frozen=True, kw_only=True):
     version: str = ""  # The pod's version that the order names.
     at: float = 0  # When it was reserved or first held.
     why: str = ""
+    volumes: tuple[VolumeChoice, ...] = ()  # The pod is bound only after these claims are.
     # While held:
     victims: tuple[str, ...] = ()  # The keys of the pods that are to make room.
     nominates: bool = False  # The pod is a preemptor, and its status names the node.

@@ -123,6 +123,8 @@ class Attempt:
         why = (
             f"{state.name}: {NODE_POLICIES[self.demand.node_policy].explain(self.view, self.demand, state)}."
         )
+        if any(rule.has_preferences for rule in self.constraints):
+            why += " It chose among the nodes that best meet affinity, spread and taint preferences."
         if seat.grants:
             cards = ", ".join(dict.fromkeys(grant.card for grant in seat.grants))
             why += f" {cards}: first by card policy {self.demand.card_policy.name} among the cards that fit."

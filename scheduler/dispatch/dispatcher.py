@@ -6,15 +6,17 @@ from scheduler.dispatch.evictions import Evictions
 from scheduler.dispatch.handover import NodeLocks, Reservations
 from scheduler.dispatch.outbox import Outbox
 from scheduler.dispatch.reports import Reports
+from scheduler.dispatch.volumes import Volumes, pods_awaiting
 from schemas.kinds import KINDS
 from schemas.ledger import Entry, Table
 from schemas.orders import Order
 
-ERRANDS: tuple[type[Errand], ...] = (Reservations, NodeLocks, Evictions, Reports)
+ERRANDS: tuple[type[Errand], ...] = (Reservations, NodeLocks, Volumes, Evictions, Reports)
 
 
 class Dispatcher:
     def __init__(self, view: View) -> None:
+        self._view = view
         self._errands = [errand(view) for errand in ERRANDS]
         self._outbox = Outbox()
         facts = [key for kind in KINDS for key in view.facts(kind.fact)]
@@ -26,6 +28,9 @@ class Dispatcher:
         """Call it after the view has followed the entry."""
         for change in entry.changes:
             self._notice(change.table, change.key)
+            if change.table is Table.FACT:
+                for key in pods_awaiting(self._view, change.key):
+                    self._notice(Table.BOOKING, key)
 
     def orders(self, now: float) -> list[Order]:
         """Return the orders that are to be sent now."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from scheduler.core.view import View
 from scheduler.dispatch.errand import Errand, Want
+from scheduler.dispatch.volumes import awaits_volumes
 from schemas.ledger import Table
 from schemas.lock import Lock, Ticket
 from schemas.node import Node
@@ -74,7 +75,7 @@ class Reservations(Errand):
             )
         elif node is None:
             yield _void_seat(view, subject, f"node {seat.node} went away before the pod was bound")
-        elif needs_lock(view, seat):
+        elif needs_lock(view, seat) or awaits_volumes(view, seat):
             self.review(subject, now + 1)  # In case the node goes away.
         else:
             yield _bind(view, subject, node)
@@ -116,9 +117,9 @@ class NodeLocks(Errand):
 
     def _awaits_lock(self, key: str) -> bool:
         seat = self.view.seats.get(key)
-        return bool(
-            seat and seat.stage is Stage.RESERVED and key in self.view.pods and needs_lock(self.view, seat)
-        )
+        if seat is None or seat.stage is not Stage.RESERVED or key not in self.view.pods:
+            return False
+        return needs_lock(self.view, seat) and not awaits_volumes(self.view, seat)
 
     def _awaits_second_plugin(self, node: str, upcoming: str, waited: float) -> bool:
         """The first plugin to serve a pod frees the lock. The second must not find the next pod in it."""
