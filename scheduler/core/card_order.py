@@ -1,7 +1,6 @@
 """In which order a node's cards, and sets of them, are tried."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, groupby
@@ -111,16 +110,17 @@ def _measures(offer: Offer, policy: CardPolicy) -> dict[str, int]:
 
 
 def cheapest_first(offers: Sequence[Offer], count: int, cost: CardCost) -> list[Offer]:
-    """Equal costs go to the NUMA node that has just enough such cards, or else to the one with most."""
-    places = [(cost(offer), offer.card.numa) for offer in offers]
-    alike = Counter(places)
+    """Equal costs go to the NUMA node that has just enough such cards, or else to the one with most.
 
-    def key(pair: tuple[tuple[int, int], Offer]) -> tuple[int, ...]:
-        (price, numa), offer = pair
-        spare = alike[price, numa] - count
-        return price, spare < 0, abs(spare), numa, offer.card.index
-
-    return [offer for _, offer in sorted(zip(places, offers, strict=True), key=key)]
+    The offers' own order, which is that of the cards' indices, breaks the last tie.
+    """
+    alike: dict[tuple[int, int], list[Offer]] = {}
+    for offer in offers:
+        alike.setdefault((cost(offer), offer.card.numa), []).append(offer)
+    order = sorted(
+        (price, len(group) < count, abs(len(group) - count), numa) for (price, numa), group in alike.items()
+    )
+    return [offer for price, _, _, numa in order for offer in alike[price, numa]]
 
 
 def card_sets(

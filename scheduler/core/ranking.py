@@ -6,11 +6,12 @@ import numpy as np
 
 from scheduler.core.columns import Ints, column
 from scheduler.core.demand import Demand
-from scheduler.core.filters import admitted
-from scheduler.core.nodes import Plane
-from scheduler.core.scores import NODE_POLICIES
+from scheduler.core.filters import admitted, fixed_causes
+from scheduler.core.nodes import NodeState, Plane
+from scheduler.core.scores import NODE_POLICIES, NodePolicy
 from scheduler.core.screen import screen
 from scheduler.core.view import View
+from schemas.node import Node
 
 UNFIT = 2**62
 # A key is the score, then the pods that wait for the node's lock, then 20 bits for its place by name.
@@ -31,18 +32,25 @@ class Ranking:
         policy = NODE_POLICIES[demand.node_policy]
         era = policy.era(view)
         changed = view.any_changes.since(self._clock)
-        if changed is None or len(self._keys) != len(view.rows) or era != self._era:
+        stale = len(self._keys) != len(view.rows) or era != self._era
+        self._clock, self._era = view.any_changes.clock, era
+        if changed is None or stale:
             self._keys = np.empty(len(view.rows), np.int64)
             rows = np.arange(len(view.rows))
-        else:
+        elif len(changed) > 1:
             rows = np.fromiter(changed, np.int64, len(changed))
-        self._clock, self._era = view.any_changes.clock, era
+        else:
+            for row in changed:  # Between two replicas, only the node of the first has changed.
+                self._keys[row] = _key(view, demand, policy, row)
+            return self._keys
         self._keys[rows] = UNFIT
         few = len(rows) < _WORTH_SCREENING
         rows = rows[admitted(view, demand, rows) if few else screen(view, demand, plane, rows)]
         if len(rows):
             keys = policy.scores(view, demand, plane, rows) << _SCORE_SHIFT
-            self._keys[rows] = keys | _lock_queues(view)[rows] if demand.asks else keys
+            if demand.asks:
+                keys |= column(view, _lock_queue, view.any_changes, _lock_queue)[rows]
+            self._keys[rows] = keys
         return self._keys
 
     def rule_out(self, row: int) -> None:
@@ -50,10 +58,12 @@ class Ranking:
         self._keys[row] = UNFIT
 
 
-def _lock_queues(view: View) -> Ints:
-    return column(
-        view,
-        "lock queue",
-        view.any_changes,
-        lambda s, _: min(s.awaiting_lock, _LONGEST_QUEUE) << _QUEUE_SHIFT,
-    )
+def _key(view: View, demand: Demand, policy: NodePolicy, row: int) -> int:
+    state = view.rows[row]
+    if not (state and state.node) or fixed_causes(view, demand)[0][row]:
+        return UNFIT
+    return policy.score(view, demand, state) << _SCORE_SHIFT | (_lock_queue(state, state.node) if demand.asks else 0)
+
+
+def _lock_queue(state: NodeState, node: Node) -> int:
+    return min(state.awaiting_lock, _LONGEST_QUEUE) << _QUEUE_SHIFT

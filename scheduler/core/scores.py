@@ -10,7 +10,8 @@ from scheduler.core.columns import Ints, column
 from scheduler.core.demand import Demand
 from scheduler.core.nodes import NodeState, Plane
 from scheduler.core.view import View
-from scheduler.core.waste.appraisal import appraise, cost_of, mix_of
+from scheduler.core.waste.appraisal import cost_of
+from scheduler.core.waste.appraiser import Appraiser
 from schemas.node import Node
 
 WHOLE = 100_000_000
@@ -22,6 +23,9 @@ class NodePolicy(Protocol):
         """Return a value that changes when the scores of unchanged nodes do."""
 
     def scores(self, view: View, demand: Demand, plane: Plane, rows: Ints) -> Ints: ...
+
+    def score(self, view: View, demand: Demand, state: NodeState) -> int:
+        """Return the same for one node, without the overhead of arrays."""
 
     def explain(self, view: View, demand: Demand, state: NodeState) -> str:
         """Say why the node won, before the pod is seated on it."""
@@ -61,6 +65,12 @@ class ByFreeShare:
             return scores
         return scores + column(view, "has cards", view.node_changes, _card_penalty)[rows]
 
+    def score(self, view: View, demand: Demand, state: NodeState) -> int:
+        assert state.node
+        free = (free_gpus if demand.asks else free_cpu)(state, state.node)
+        score = WHOLE - free if self._most_first else free
+        return score if demand.asks else score + _card_penalty(state, state.node)
+
     def explain(self, view: View, demand: Demand, state: NodeState) -> str:
         assert state.node
         what, free = ("GPUs", free_gpus) if demand.asks else ("CPU", free_cpu)
@@ -78,31 +88,32 @@ _BINPACK = ByFreeShare("binpack", most_first=False)
 
 class LeastWaste:
     def era(self, view: View) -> Hashable:
-        return mix_of(view).version
+        return view.index(Appraiser).mix.version
 
     def scores(self, view: View, demand: Demand, plane: Plane, rows: Ints) -> Ints:
+        appraiser = view.index(Appraiser)
         if demand.asks:
-            return np.array(self._costs(view, demand, rows))
+            return np.array(appraiser.scores(demand, rows))
         scores = _BINPACK.scores(view, demand, plane, rows)
-        if len(with_cards := (scores >= _HAS_CARDS).nonzero()[0]):
-            scores[with_cards] = [_HAS_CARDS + cost for cost in self._costs(view, demand, rows[with_cards])]
+        if (with_cards := scores >= _HAS_CARDS).any():
+            scores[with_cards] = np.add(appraiser.scores(demand, rows[with_cards]), _HAS_CARDS)
         return scores
 
+    def score(self, view: View, demand: Demand, state: NodeState) -> int:
+        if not state.racks:
+            return _BINPACK.score(view, demand, state)
+        return view.index(Appraiser).score(demand, state) + (0 if demand.asks else _HAS_CARDS)
+
     def explain(self, view: View, demand: Demand, state: NodeState) -> str:
-        policy = f"node policy {LEAST_WASTE}"
+        policy, appraiser = f"node policy {LEAST_WASTE}", view.index(Appraiser)
         if not state.racks:
             return f"{policy} keeps pods without GPUs on nodes without cards, the fullest first"
-        if not mix_of(view).tallies:
+        if not appraiser.mix.tallies:
             return f"{policy} has seen too few GPU pods to know the mix, and prefers the tightest fit"
-        cost = cost_of(self._costs(view, demand, np.array([state.row]))[0])
         return (
             f"{policy} prefers the node that loses least of what pods like the recent ones could use, "
-            f"here {cost:.2f} cards' worth"
+            f"here {cost_of(appraiser.score(demand, state)):.2f} cards' worth"
         )
-
-    def _costs(self, view: View, demand: Demand, rows: Ints) -> list[int]:
-        appraisal, stock = appraise(view)
-        return appraisal.scores(demand, stock, rows)
 
 
 NODE_POLICIES: dict[str, NodePolicy] = {

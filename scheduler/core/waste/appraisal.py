@@ -1,16 +1,16 @@
 """What a pod costs on each node and card: the usable GPU that is gone once it is there."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from scheduler.core.card_order import LEAST_WASTE, CardCost, Offer
+from scheduler.core.card_order import Offer
 from scheduler.core.columns import Ints
 from scheduler.core.demand import Ask, Demand
-from scheduler.core.nodes import NodeState
-from scheduler.core.view import View
+from scheduler.core.nodes import Load
 from scheduler.core.waste.fill import SIDE, STEPS
-from scheduler.core.waste.sizes import size_on, wide_room
+from scheduler.core.waste.sizes import size_on, taken_of, wide_room
 from scheduler.core.waste.stock import (
     CARD,
     CPU,
@@ -19,12 +19,10 @@ from scheduler.core.waste.stock import (
     MEMORY,
     MOST_HOST,
     Cards,
-    Stock,
     cards_in,
-    stock_of,
-)
+    extent)
 from scheduler.core.waste.table import FEED_SHIFT, UNIT, Table
-from schemas.mix import MIX_UID, Mix
+from schemas.mix import CardKind, Mix
 from schemas.resources import Role
 
 # A score is the cost, then the node's free GPU in hundredths of a card.
@@ -33,9 +31,6 @@ _HIGHEST_COST = 2**18 - 1
 _CARD_WEIGHT = 2  # Of the expected fill itself, beside the part of it that CPU and memory can feed.
 _NEVER = 2**60
 _MOST_REMEMBERED = 200_000
-
-_MIX_KEY = f"{Mix.kind()}/{MIX_UID}"
-_NO_MIX = Mix(uid=MIX_UID, name=MIX_UID, version="")
 
 
 class _Claim(NamedTuple):
@@ -46,48 +41,47 @@ class _Claim(NamedTuple):
     drain: int  # The cost of each free card of the node, in parts of `UNIT`.
 
 
-def mix_of(view: View) -> Mix:
-    return view.facts(Mix).get(_MIX_KEY, _NO_MIX)
-
-
 class Appraisal:
     """Serves one mix. Nodes that have the same left cost the same, so each such state is scored once."""
 
-    def __init__(self, mix: Mix, stock: Stock) -> None:
-        self.mix, self.stock, self.kinds = mix, stock, stock.kinds[:]
-        self._table = Table(mix, self.kinds)
+    def __init__(self, mix: Mix, kinds: list[CardKind]) -> None:
+        self.mix, self.kinds = mix, kinds
+        self._table = Table(mix, kinds)
         self._known: dict[Demand, tuple[list[_Claim], dict[int, int]]] = {}
-        self._card_costs: dict[tuple[int, ...], int] = {}
+        self._card_costs: dict[tuple[int, Load, int, int], int] = {}
         self._remembered = 0
+
+    def recall(self, demand: Demand, fingerprint: int) -> int | None:
+        return self._known[demand][1].get(fingerprint) if demand in self._known else None
 
     def scores(self, demand: Demand, stock: Ints, rows: Ints) -> list[int]:
         if self._remembered > _MOST_REMEMBERED:
             self._known, self._card_costs, self._remembered = {}, {}, 0
         if demand not in self._known:
-            self._known[demand] = [self._claim(ask) for ask in _lasting(demand)], {}
+            self._known[demand] = [self._claim(ask) for ask in lasting_asks(demand)], {}
         claims, known = self._known[demand]
         states = stock[rows, FINGERPRINT].tolist()
-        if new := {
-            state: row for state, row in zip(states, rows.tolist(), strict=True) if state not in known
-        }:
+        if new := {state: row for state, row in zip(states, rows.tolist(), strict=True) if state not in known}:
             scores = self._score(demand, claims, stock.take(list(new.values()), axis=0))
             known.update(zip(new, scores.tolist(), strict=True))
             self._remembered += len(new)
         return [known[state] for state in states]
 
-    def card_cost(self, kind: int, offer: Offer) -> int:
+    def card_cost(self, kind_of: Mapping[str, int], offer: Offer) -> int:
         """Rank a card that fits just as `_take` does."""
-        load = offer.load
-        key = kind, *load, offer.memory_mib, offer.cores
-        if key not in self._card_costs:
-            memory, cores = load.memory_mib - load.used_memory_mib, (load.cores or 1) - load.used_cores
-            slots = load.slots - load.used_slots
-            before = self._usable(kind, memory, cores, slots)
-            after = self._usable(kind, memory - offer.memory_mib, cores - offer.cores, slots - 1)
-            milli = max(CARD * offer.memory_mib // load.memory_mib, CARD * offer.cores // (load.cores or 1))
-            self._card_costs[key] = int(_card_rank(before - after, self._surcharge(kind, milli), memory))
+        card, load, memory_mib, cores = offer
+        key = kind_of[card.id], load, memory_mib, cores
+        if (cost := self._card_costs.get(key)) is None:
+            kind, (all_memory, all_cores) = key[0], extent(card)
+            memory, _, milli = taken_of(self.kinds[kind], memory_mib, cores)
+            free_memory = all_memory - (load.used_memory_mib if card.memory_mib else load.used_slots)
+            free_cores, free_slots = all_cores - load.used_cores, load.slots - load.used_slots
+            before = self._usable(kind, free_memory, free_cores, free_slots)
+            after = self._usable(kind, free_memory - memory, free_cores - cores, free_slots - 1)
+            cost = int(_card_rank(before - after, self._surcharge(kind, milli), free_memory))
+            self._card_costs[key] = cost
             self._remembered += 1
-        return self._card_costs[key]
+        return cost
 
     def _surcharge(self, kind: int, milli: int) -> int:
         return milli * self._table.price[kind] * self._table.worth[kind] // UNIT**2
@@ -98,7 +92,7 @@ class Appraisal:
             size = size_on(kind, ask.vendor.name, ask.share, ask.card_filter)
             if size and size.welcome:
                 slots = kind.slots if size.alone else 1
-                needs.append((size.memory_mib, size.cores, slots, self._surcharge(number, size.milli)))
+                needs.append((size.memory, size.cores, slots, self._surcharge(number, size.milli)))
             else:
                 needs.append((0, 0, _NEVER, 0))
         sizes = (size_on(each.kind, ask.vendor.name, ask.share, ask.card_filter) for each in self.mix.fleet)
@@ -107,25 +101,22 @@ class Appraisal:
             ask.share.count, np.array(needs).T.copy(), self._table.drain[ask.vendor.name] * milli // CARD
         )
 
-    def _usable(self, kind: Any, memory_mib: Any, cores: Any, slots: Any) -> Any:
+    def _usable(self, kind: Any, memory: Any, cores: Any, slots: Any) -> Any:
         """Return the GPU that cards are expected to give yet. It takes numbers or arrays."""
         table = self._table
-        memory_steps, cores_steps = (
-            STEPS * memory_mib // table.memory_mib[kind],
-            STEPS * cores // table.cores[kind],
-        )
+        memory_steps, cores_steps = STEPS * memory // table.memory[kind], STEPS * cores // table.cores[kind]
         # Clipped, since cards that do not fit are computed along with the others.
         fill = table.fill.take((kind * SIDE + memory_steps) * SIDE + cores_steps, mode="clip")
         return np.minimum(fill, slots * table.most_per_slot[kind])
 
     def _take(self, cards: Cards, usable: Ints, count: int, needs: Ints) -> tuple[Cards, Ints, Ints]:
         """Give an ask the cheapest cards. Return what is left, what of it is usable, and the surcharges."""
-        memory_mib, cores, slots, surcharge = needs.take(cards.kind, axis=1)
-        left = cards.memory_mib - memory_mib, cards.cores - cores, cards.slots - 1
+        memory, cores, slots, surcharge = needs.take(cards.kind, axis=1)
+        left = cards.memory - memory, cards.cores - cores, cards.slots - 1
         after = self._usable(cards.kind, *left)
         fits = ((left[0] | left[1]) >= 0) & (cards.slots >= slots)
         width = fits.shape[1]
-        ranks = _card_rank(usable - after, surcharge, cards.memory_mib) * width + np.arange(width)
+        ranks = _card_rank(usable - after, surcharge, cards.memory) * width + np.arange(width)
         ranks = np.where(fits, ranks, _NEVER)
         last = ranks.min(axis=1) if count == 1 else np.sort(ranks, axis=1)[:, min(count, width) - 1]
         taken = (ranks <= last[:, None]) & fits
@@ -163,36 +154,14 @@ class Appraisal:
         return scores
 
 
-def _card_rank(lost: Any, surcharge: Any, free_memory_mib: Any) -> Any:
+def _card_rank(lost: Any, surcharge: Any, free_memory: Any) -> Any:
     """Equal losses go to the smaller remainder."""
-    return (((_CARD_WEIGHT + 1) * lost + surcharge) << 31) + free_memory_mib
+    return (((_CARD_WEIGHT + 1) * lost + surcharge) << 31) + free_memory
 
 
-def _lasting(demand: Demand) -> list[Ask]:
+def lasting_asks(demand: Demand) -> list[Ask]:
     """An ordinary init container gives its cards back."""
     return [ask for ask in demand.asks if ask.role is not Role.INIT] or list(demand.asks[:1])
-
-
-class _Latest:
-    appraisal: Appraisal | None = None
-
-
-def appraise(view: View) -> tuple[Appraisal, Ints]:
-    """Return the appraisal under the view's mix, and the rows of its stock."""
-    stock, mix, latest = stock_of(view), mix_of(view), view.cached(_Latest, _Latest)
-    rows, known = stock.rows(view), latest.appraisal
-    if not (known and known.mix is mix and known.stock is stock and len(known.kinds) == len(stock.kinds)):
-        known = latest.appraisal = Appraisal(mix, stock)
-    return known, rows
-
-
-def card_cost(view: View, demand: Demand, state: NodeState) -> CardCost | None:
-    """Return the costs of a node's cards, if the pod's card policy goes by them."""
-    if not demand.asks or demand.card_policy.name != LEAST_WASTE:
-        return None
-    appraisal, _ = appraise(view)
-    kinds = {card.id: kind for kind, card in appraisal.stock.usable(state)}
-    return lambda offer: appraisal.card_cost(kinds[offer.card.id], offer) if offer.card.id in kinds else 0
 
 
 def cost_of(score: int) -> float:

@@ -9,9 +9,9 @@ import numpy as np
 from scheduler.core.card_order import LEAST_WASTE
 from scheduler.core.demand import demand_fields, read_asks
 from scheduler.core.view import Index, View
-from scheduler.core.waste.appraisal import mix_of
+from scheduler.core.waste.appraiser import Appraiser
 from scheduler.core.waste.sizes import is_wide, want_on, wide_needs, wide_room
-from scheduler.core.waste.stock import CPU, MEMORY, MOST_HOST, cards_in, stock_of
+from scheduler.core.waste.stock import CPU, MEMORY, MOST_HOST, cards_in
 from schemas.errors import InputError
 from schemas.fact import Fact
 from schemas.mix import MIX_UID, ONE_POD, Fleet, Mix, Tally, Want
@@ -33,6 +33,7 @@ class Arrivals(Index):
         super().__init__(view)
         self.pods: list[Pod] = []
         self.departures = 0
+        self._counted_until = view.index(Appraiser).mix.newest
         self.following = False  # Until then it is shown what the view already holds.
 
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
@@ -41,7 +42,7 @@ class Arrivals(Index):
                 return
             if old:
                 self.departures += pod.key in self.view.seats
-            elif self.following or pod.created > mix_of(self.view).newest:
+            elif self.following or pod.created > self._counted_until:
                 self.pods.append(pod)
         elif self.following and isinstance(new, Mix):
             self.pods, self.departures = [], 0
@@ -51,7 +52,7 @@ def next_mix(view: View) -> Mix | None:
     """Return a mix to write to the ledger, once enough pods have arrived since the last."""
     if LEAST_WASTE not in (view.policy.node_policy, view.policy.card_policy):
         return None
-    arrivals, old = view.index(Arrivals), mix_of(view)
+    arrivals, old = view.index(Arrivals), view.index(Appraiser).mix
     arrivals.following = True
     longest = max(_USUAL_PERIOD, len(view.nodes) // _NODES_PER_ARRIVAL)
     if len(arrivals.pods) < min(max(_FIRST_PERIOD, old.arrived // ONE_POD), longest):
@@ -103,8 +104,8 @@ def _count_wants(view: View, pods: list[Pod]) -> Counter[Want]:
 
 def _survey(view: View, wants: list[Want]) -> tuple[tuple[Fleet, ...], dict[Want, int]]:
     """Return the cluster's cards, and how many more pods of each wide want it could hold."""
-    stock = stock_of(view)
-    rows = stock.rows(view)
+    stock = view.index(Appraiser).stock
+    rows = stock.rows()
     cards, kinds = cards_in(rows), stock.kinds
     counts, most = np.bincount(cards.kind.ravel(), minlength=len(kinds)), np.zeros(len(kinds), np.int64)
     np.maximum.at(most, cards.kind, np.count_nonzero(cards.kind, axis=1)[:, None])

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.core.columns import Ints
-from scheduler.core.fit import memory_needed
-from scheduler.core.waste.stock import CARD
+from scheduler.core.fit import cores_needed, memory_needed
+from scheduler.core.waste.stock import CARD, extent
 from schemas.mix import CardKind, Want
 from schemas.vendors.cards import CardFilter, Share
 
 
 class Size(NamedTuple):
-    memory_mib: int
+    memory: int  # In the measure of `extent`.
     cores: int
     milli: int  # The larger of its shares of the memory and of the cores.
     alone: bool  # It needs an unused card.
@@ -24,18 +24,22 @@ class Size(NamedTuple):
 @lru_cache(maxsize=16384)
 def size_on(kind: CardKind, vendor: str, share: Share, allowed: CardFilter) -> Size | None:
     """Return None if even an empty card of the kind is too small, or is another vendor's."""
-    memory = memory_needed(share, kind.memory_mib)
-    if vendor != kind.vendor or not 0 < memory <= kind.memory_mib or share.cores > kind.cores:
+    memory, cores = memory_needed(share, kind.memory_mib), cores_needed(share, kind.cores)
+    if vendor != kind.vendor or memory > kind.memory_mib or cores > kind.cores:
         return None
     model = kind.model.upper()
     wanted = not allowed.models or any(part in model for part in allowed.models)
     return Size(
-        memory_mib=memory,
-        cores=share.cores,
-        milli=max(1, CARD * memory // kind.memory_mib, CARD * share.cores // (kind.cores or 1)),
-        alone=share.cores == kind.cores == 100,
+        *taken_of(kind, memory, cores),
+        alone=share.exclusive or cores == kind.cores == 100,
         welcome=wanted and not any(part in model for part in allowed.not_models),
     )
+
+
+def taken_of(kind: CardKind, memory_mib: int, cores: int) -> tuple[int, int, int]:
+    """Return the first three fields of a `Size`."""
+    memory, (all_memory, all_cores) = memory_mib if kind.memory_mib else 1, extent(kind)
+    return memory, cores, max(1, CARD * memory // all_memory, CARD * cores // all_cores)
 
 
 def want_on(kind: CardKind, want: Want) -> Size | None:

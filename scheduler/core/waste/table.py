@@ -12,7 +12,7 @@ import numpy as np
 from scheduler.core.columns import Ints
 from scheduler.core.waste.fill import SHARES, STEPS, expected_fill, tightest_fit
 from scheduler.core.waste.sizes import is_wide, want_on, wide_needs
-from scheduler.core.waste.stock import CARD
+from scheduler.core.waste.stock import CARD, extent
 from schemas.mix import CardKind, Fleet, Mix, Tally
 
 UNIT = 1024  # Stands for 1 in a factor.
@@ -54,8 +54,7 @@ class Table:
         self._demand = sum(line.demand for line in self._lines)
         self._capacity = sum(fleet.cards for fleet in mix.fleet)
 
-        self.memory_mib = np.array([kind.memory_mib for kind in kinds])
-        self.cores = np.array([kind.cores or 1 for kind in kinds])
+        self.memory, self.cores = np.array([extent(kind) for kind in kinds]).T.copy()
         self.slots = np.array([kind.slots for kind in kinds])
         self.worth = [self._worth(kind) for kind in kinds]
         self.price = [self._price(kind) for kind in kinds]
@@ -81,7 +80,7 @@ class Table:
         peers = [fleet for fleet in self._mix.fleet if fleet.kind.vendor == kind.vendor]
         cards = sum(fleet.cards for fleet in peers)
         mean = sum(fleet.cards * fleet.kind.memory_mib for fleet in peers) // cards if cards else _USUAL_MIB
-        return min(max(UNIT * kind.memory_mib // mean, UNIT // 16), UNIT * 16)
+        return min(max(UNIT * kind.memory_mib // mean, UNIT // 16), UNIT * 16) if kind.memory_mib and mean else UNIT
 
     def _price(self, kind: CardKind) -> int:
         """Return the surcharge on a kind that pods depend on which cannot use all of its vendor's."""
@@ -96,13 +95,13 @@ class Table:
     def _fill(self, kind: CardKind) -> tuple[Ints, int]:
         """Return the expected fill of the kind's remainders, and the most that one more tenant brings."""
         weights: Counter[tuple[int, int]] = Counter()
-        total = 0
+        total, (all_memory, all_cores) = 0, extent(kind)
         for line in self._lines:
             want, weight = line.tally.want, line.tally.weight * line.tally.want.share.count
             total += weight if want.vendor == kind.vendor else 0
             if size := want_on(kind, want):
-                memory = STEPS if size.alone else max(1, STEPS * size.memory_mib // kind.memory_mib)
-                weights[memory, STEPS * size.cores // (kind.cores or 1)] += weight
+                memory = STEPS if size.alone else max(1, STEPS * size.memory // all_memory)
+                weights[memory, STEPS * size.cores // all_cores] += weight
         if not weights:
             return tightest_fit(), CARD
         requests = sorted((*size, SHARES * n // total) for size, n in weights.most_common(_MOST_SIZES))
