@@ -62,7 +62,9 @@ def _key(view: View, demand: Demand, policy: NodePolicy, row: int) -> int:
     state = view.rows[row]
     if not (state and state.node) or fixed_causes(view, demand)[0][row]:
         return UNFIT
-    return policy.score(view, demand, state) << _SCORE_SHIFT | (_lock_queue(state, state.node) if demand.asks else 0)
+    return policy.score(view, demand, state) << _SCORE_SHIFT | (
+        _lock_queue(state, state.node) if demand.asks else 0
+    )
 
 
 def _lock_queue(state: NodeState, node: Node) -> int:

@@ -20,7 +20,8 @@ from scheduler.core.waste.stock import (
     MOST_HOST,
     Cards,
     cards_in,
-    extent)
+    extent,
+)
 from scheduler.core.waste.table import FEED_SHIFT, UNIT, Table
 from schemas.mix import CardKind, Mix
 from schemas.resources import Role
@@ -61,7 +62,9 @@ class Appraisal:
             self._known[demand] = [self._claim(ask) for ask in lasting_asks(demand)], {}
         claims, known = self._known[demand]
         states = stock[rows, FINGERPRINT].tolist()
-        if new := {state: row for state, row in zip(states, rows.tolist(), strict=True) if state not in known}:
+        if new := {
+            state: row for state, row in zip(states, rows.tolist(), strict=True) if state not in known
+        }:
             scores = self._score(demand, claims, stock.take(list(new.values()), axis=0))
             known.update(zip(new, scores.tolist(), strict=True))
             self._remembered += len(new)

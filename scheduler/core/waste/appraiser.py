@@ -24,8 +24,8 @@ class Appraiser(Index):
         self._appraisal: Appraisal | None = None
 
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
-        if isinstance(new, Mix):
-            self.mix, self._appraisal = new, None
+        if isinstance(mix := new or old, Mix):
+            self.mix, self._appraisal = mix if new else _NO_MIX, None
 
     def scores(self, demand: Demand, rows: Ints) -> list[int]:
         stock = self.stock.rows()

@@ -32,15 +32,14 @@ def cards_in(rows: Ints) -> Cards:
 
 def extent(card: Card | CardKind) -> tuple[int, int]:
     """Return a card's memory and cores. Slots stand in for memory that is not counted."""
-    return card.memory_mib or card.slots, card.cores or 1
+    return card.memory_mib or card.slots or 1, card.cores or 1
 
 
 class _Layout(NamedTuple):
-    """The cards of a node that can take pods."""
-
     racks: dict[str, Rack]  # What it was read from.
     kind_of: dict[str, int]  # By the card's id.
-    cards: list[tuple[str, str, str, tuple[int, int, int, int]]]  # Counters, and the numbers while unused.
+    # Of each card that can take pods: its counters, and its four numbers while it is unused.
+    cards: list[tuple[str, str, str, tuple[int, int, int, int]]]
 
 
 class Stock:
@@ -91,9 +90,9 @@ class Stock:
         if layout is None or layout.racks is not state.racks:
             layout = self._layouts[state.row] = _Layout(state.racks, {}, [])
             for vendor, rack in state.racks.items():
-                for card in () if rack.problem else rack.cards:
-                    if card.healthy and card.slots > 0 and not card.cordoned:
-                        kind = layout.kind_of[card.id] = self._number(vendor, card)
+                for card in rack.cards:
+                    kind = layout.kind_of[card.id] = self._number(vendor, card)
+                    if card.healthy and card.slots > 0 and not (card.cordoned or rack.problem):
                         memory, cores, slots = card.counters
                         unused = kind, *extent(card), card.slots
                         layout.cards.append((memory if card.memory_mib else slots, cores, slots, unused))

@@ -80,7 +80,11 @@ class Table:
         peers = [fleet for fleet in self._mix.fleet if fleet.kind.vendor == kind.vendor]
         cards = sum(fleet.cards for fleet in peers)
         mean = sum(fleet.cards * fleet.kind.memory_mib for fleet in peers) // cards if cards else _USUAL_MIB
-        return min(max(UNIT * kind.memory_mib // mean, UNIT // 16), UNIT * 16) if kind.memory_mib and mean else UNIT
+        return (
+            min(max(UNIT * kind.memory_mib // mean, UNIT // 16), UNIT * 16)
+            if kind.memory_mib and mean
+            else UNIT
+        )
 
     def _price(self, kind: CardKind) -> int:
         """Return the surcharge on a kind that pods depend on which cannot use all of its vendor's."""
