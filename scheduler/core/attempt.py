@@ -16,6 +16,7 @@ from scheduler.core.ranking import UNFIT, Ranking
 from scheduler.core.scores import NODE_POLICIES
 from scheduler.core.screen import screen
 from scheduler.core.seats import new_seat
+from scheduler.core.waste.appraiser import card_cost
 from schemas.ledger import Ceiling
 from schemas.node import node_topic
 from schemas.seat import Seat, Stage
@@ -99,7 +100,7 @@ class Attempt:
             return None
         stage = Stage.HELD if self.plane is Plane.NEXT else Stage.RESERVED
         refusal = None
-        for grants in assignments(state, self.demand, self.plane):
+        for grants in assignments(state, self.demand, self.plane, card_cost(self.view, self.demand, state)):
             seat = new_seat(self.pod, stage, state.name, grants, self.view.vendors)
             cause = next(filter(None, (rule.refuses(state, seat) for rule in self.constraints)), None)
             if cause is None:
