@@ -17,7 +17,7 @@ from scheduler.core.nodes import Load, Plane
 from scheduler.core.preemption.needs import card_deficits, node_wants
 from scheduler.core.preemption.roster import Stacks, stacks
 from scheduler.core.preemption.victims import LATEST, Harm
-from scheduler.core.screen import card_misfits
+from scheduler.core.screen import card_misfits, most_shares
 from scheduler.core.view import View
 
 _NEVER = 2**48  # More victims or weight than any real set has, and safe to add up.
@@ -30,20 +30,24 @@ class Need:
     stacks: Stacks
     deficits: Sequence[Ints]
     usable: Mask
-    count: int = 1
+    count: Ints  # By row.
 
 
 def needs_of(view: View, demand: Demand, rows: Mask) -> tuple[list[Need], Mask]:
     """Return what the pod lacks on any of the rows, and the rows that would be large enough if empty."""
     needs, large = [], rows.copy()
     for counter, amount in node_wants(demand):
-        deficit = columns.usage(view, counter, Plane.NEXT)
+        deficit = columns.usage(view, counter, Plane.NEXT).copy()
         if amount is not None:
             spare = columns.allocatables(view, counter) - amount
             large &= spare >= 0
             deficit = deficit - spare
         if (deficit[large] > 0).any():
-            needs.append(Need(counter_stacks(view, counter), [deficit[None]], large[None]))
+            needs.append(
+                Need(
+                    counter_stacks(view, counter), [deficit[None]], large[None], np.ones(len(rows), np.int64)
+                )
+            )
     for ask in demand.asks:
         needs.append(need := _card_need(view, demand, ask))
         large &= need.usable.sum(axis=0) >= need.count
@@ -57,7 +61,7 @@ def counter_stacks(view: View, counter: str) -> Stacks:
 def _card_need(view: View, demand: Demand, ask: Ask) -> Need:
     vendor = ask.vendor.name
     load = Load(*np.ascontiguousarray(columns.loads(view, vendor, Plane.NEXT).T))
-    deficits = card_deficits(load, ask, demand)
+    deficits: Sequence[Ints] = card_deficits(load, ask, demand)
     usable: Mask = card_misfits(view, ask).T == 0
     for deficit, used in zip(deficits, (load.used_memory_mib, load.used_cores, load.used_slots), strict=True):
         usable &= deficit <= used
@@ -68,7 +72,15 @@ def _card_need(view: View, demand: Demand, ask: Ask) -> Need:
         counters=len(deficits),
         width=view.widest_rack,
     )
-    return Need(on_cards, deficits, usable, ask.share.count)
+    # In a pool a pod is not known to be on any one card, and the count resource says what is lacking.
+    pools = columns.column(
+        view, ("pools", vendor), view.node_changes, lambda s, _: any(c.anonymous for c in s.cards(vendor))
+    )
+    if pools.any():
+        deficits = tuple(deficit * (1 - pools) for deficit in deficits)
+    rows = np.arange(len(pools))
+    each = np.maximum(1, most_shares(view, ask, rows, np.ones((len(rows), 1), bool)))
+    return Need(on_cards, deficits, usable, -(-ask.share.count // each))
 
 
 class _Supply:
@@ -128,17 +140,21 @@ class _Supply:
                 lack - sizes[depth] * taken for lack, (sizes, _) in zip(lacking, self._counters, strict=True)
             ]
         start *= self._curable & ~_any_lack(lacking)
-        count = self._need.count
-        latest: Ints = start.max(axis=0) if count == 1 else np.sort(start, axis=0)[-min(count, len(start))]
-        return latest
+        if self._need.count.max() == 1:
+            return np.asarray(start.max(axis=0))
+        return self._nth(np.sort(start, axis=0)[::-1])
 
     def _cheapest(self, costs: Ints) -> Ints:
         """Add up the cheapest parts. A pod on several of them is paid for in shares."""
         count, costs = self._need.count, np.where(self._curable, costs, _NEVER)
-        if count == 1:
+        if count.max() == 1:
             return np.asarray(costs.min(axis=0))
         shares = costs / np.clip((self._need.stacks.span * self._eligible).max(axis=0), 1, count)
-        return np.asarray(np.ceil(np.sort(shares, axis=0)[:count].sum(axis=0) - 0.01), np.int64)
+        return self._nth(np.ceil(np.sort(shares, axis=0).cumsum(axis=0) - 0.01).astype(np.int64))
+
+    def _nth(self, by_part: Ints) -> Ints:
+        count = np.minimum(self._need.count, len(by_part))
+        return by_part[count - 1, np.arange(len(count))]
 
 
 def _any_lack(lacking: Sequence[Ints]) -> Mask:

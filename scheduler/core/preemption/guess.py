@@ -26,7 +26,7 @@ def guess_victims(
         cards = [
             dict(zip(card.counters, card_deficits(state.load(card, Plane.NEXT), ask, demand), strict=True))
             for card in state.cards(ask.vendor.name)
-            if not card_misfit(card, ask.card_filter)
+            if not (card.anonymous or card_misfit(card, ask.card_filter))
         ]
         guess.cure(cards, ask.share.count)
     own = {

@@ -19,6 +19,7 @@ class Limits:
         self.view, self.now = view, now
         self.budgets = Budgets(view)
         self.top_weight = 0  # The highest that a victim may have.
+        self.node = ""  # The only one on which there may be victims, if any.
         self.known: dict[str, Candidate] = {}
         self._groups: dict[str, VictimGroup | None] = {}
 
@@ -31,7 +32,10 @@ class Limits:
                 group = self._groups[candidate.key] = group_of(self.view, self.view.pods[candidate.key])
                 for key in group.members if group else ():
                     self._groups[key] = group
-                    if member := candidate_of(self.view, key):
+                    if (member := candidate_of(self.view, key)) and self.node in (
+                        "",
+                        self.view.seats[key].node,
+                    ):
                         self.known[key] = member
         return ready
 
@@ -52,9 +56,11 @@ class Limits:
     def harm(self, victims: Iterable[str]) -> Harm:
         return harm_of([self.known[key] for key in victims])
 
+    def staying(self, victims: Iterable[str]) -> list[str]:
+        return [key for key in victims if key not in self.known or not self._is_ready(self.known[key])]
+
     def objection(self, victims: Set[str]) -> Cause | None:
-        staying = [key for key in victims if key not in self.known or not self._is_ready(self.known[key])]
-        if staying:
+        if staying := self.staying(victims):
             since = max(self.known[key].since if key in self.known else 0 for key in staying)
             return Cause(
                 "node(s) had a gang that cannot be evicted whole",

@@ -4,17 +4,20 @@ from collections.abc import Iterator
 from typing import Any
 
 from scheduler.core.demand import Ask, Demand
-from scheduler.core.fit import memory_needed
+from scheduler.core.fit import cores_needed, memory_needed
 from scheduler.core.nodes import Load
 
 
 def card_deficits(load: Load, ask: Ask, demand: Demand) -> tuple[Any, Any, Any]:
-    """Return the excess of a card's counters, were the share added. The load may hold numbers or arrays."""
+    """Say by how much `fit.shortages` finds each counter too high. The load may hold numbers or arrays."""
     share = ask.share
-    alone = demand.card_policy.unused_only | ((share.cores == 100) & (load.cores == 100))
+    cores = cores_needed(share, load.cores)
+    alone = (demand.card_policy.unused_only or share.exclusive) | ((cores == 100) & (load.cores == 100))
+    if not (share.cores or share.cores_percent or share.overrides_cores):
+        cores = load.cores > 0
     return (
         load.used_memory_mib + memory_needed(share, load.memory_mib) - load.memory_mib,
-        load.used_cores + (share.cores or (load.cores > 0)) - load.cores,
+        load.used_cores + cores - load.cores,
         load.used_slots - (load.slots - 1) * (1 - alone),
     )
 

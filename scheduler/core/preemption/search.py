@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Hashable, Iterable, Set
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -15,7 +16,7 @@ from scheduler.core.filters import fixed_causes
 from scheduler.core.holds import as_hold
 from scheduler.core.nodes import NodeState, Plane
 from scheduler.core.plan import Draft, Plan
-from scheduler.core.preemption.bounds import Bounds, counter_stacks, needs_of
+from scheduler.core.preemption.bounds import Bounds, Need, counter_stacks, needs_of
 from scheduler.core.preemption.limits import Limits
 from scheduler.core.preemption.obstacles import Obstacles
 from scheduler.core.preemption.roster import Roster
@@ -110,9 +111,7 @@ class Search:
 
     def least_harm(self, nodes: Collection[str] | None = None) -> Choice | None:
         """Search by rising priority: the first that has a set at all has the least harmful one."""
-        view, rows = self._view, self._curable_rows()
-        self._needs, self._rows = needs_of(view, self.attempt.demand, rows)
-        rows, self._hopeless = self._rows.copy(), {}
+        view, rows, self._hopeless = self._view, self.curable_rows(), {}
         if nodes is not None:
             rows &= np.isin(np.arange(len(rows)), [view.nodes[name].row for name in nodes])
         for weight in self._weights:
@@ -120,6 +119,22 @@ class Search:
             if rows.any() and (floor := self._floor()) and (choice := self._best(rows, floor)):
                 return choice
         return None
+
+    def within(self, state: NodeState) -> frozenset[str] | None:
+        """Return the victims that one node needs, all of them on that node."""
+        if isinstance(self.attempt.seat_on(state), Seat):
+            return frozenset()
+        self.limits.node = state.name
+        for weight in self._weights:
+            self.limits.top_weight = weight
+            found = self._among(state, self.limits.meet(self._roster.candidates(state)), 1)
+            if isinstance(found, Choice):
+                return found.victims
+        return None
+
+    def curable_rows(self) -> Mask:
+        """Return the rows on which the pod fails, if at all, only in ways that eviction could cure."""
+        return self._needs[1].copy()
 
     def hold(self, node: str, victims: Set[str], standing: str, shape: str) -> Plan:
         key = self.attempt.pod.key
@@ -148,13 +163,13 @@ class Search:
         if self._veto:
             obstacles.reason = "evicting every pod that may be evicted would not change that"
             return obstacles
-        rows = self._rows.copy()
+        rows = self.curable_rows()
         obstacles.count(_INCURABLE, sum(s.node is not None for s in view.nodes.values()) - int(rows.sum()))
         for row, cause in self._hopeless.items():
             obstacles.count(cause)
             rows[row] = False
         if len(later):
-            for row in np.flatnonzero(Bounds(self._needs, rows, top, LATEST).possible).tolist():
+            for row in np.flatnonzero(Bounds(self._needs[0], rows, top, LATEST).possible).tolist():
                 obstacles.count(self._not_yet(self._state(row), top))
                 rows[row] = False
         some = rows & (pods.weight <= top).any(axis=(0, 1))
@@ -162,13 +177,16 @@ class Search:
         obstacles.count(_NO_VICTIMS, int((rows & ~some).sum()))
         return obstacles
 
-    def _curable_rows(self) -> Mask:
+    @cached_property
+    def _needs(self) -> tuple[list[Need], Mask]:
         rows: Mask = fixed_causes(self._view, self.attempt.demand)[0] == 0
+        if (veto := self.attempt.veto()) and not veto.evictable:
+            rows[:] = False
         for rule in self.attempt.constraints:
             for cause, blocked in rule.blocks():
                 if not cause.evictable:
                     rows &= ~blocked
-        return rows
+        return needs_of(self._view, self.attempt.demand, rows)
 
     def _floor(self) -> Harm | None:
         """Return a bound for all nodes, or None if a veto stands whoever is evicted."""
@@ -183,7 +201,7 @@ class Search:
 
     def _best(self, rows: Mask, floor: Harm) -> Choice | None:
         best, last_trial = None, 0
-        bounds = Bounds(self._needs, rows, self.limits.top_weight, self._now)
+        bounds = Bounds(self._needs[0], rows, self.limits.top_weight, self._now)
         for bound, row in bounds.in_order(self._view, self._weights[0]):
             state = self._state(row)
             if best and (

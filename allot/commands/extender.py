@@ -1,0 +1,14 @@
+"""`allot extender`."""
+
+from allot.options import with_settings
+from runtime.service import run_roles
+from runtime.settings import Settings
+
+
+@with_settings
+def extender(settings: Settings) -> None:
+    """Give kube-scheduler's pods their cards. The watcher, scheduler and binder must run too."""
+    from scheduler.extender.role import check_settings, run_extender
+
+    check_settings(settings)
+    run_roles(settings, run_extender)

@@ -1,0 +1,1 @@
+"""Allot as a kube-scheduler extender: the same core, ledger and binders, without the queue."""

@@ -1,0 +1,152 @@
+"""The core's answers about the nodes that kube-scheduler names. Nothing here does I/O."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import msgspec
+import numpy as np
+
+from scheduler.core.attempt import Attempt
+from scheduler.core.columns import Ints
+from scheduler.core.constraints.base import Situation
+from scheduler.core.explain import findings
+from scheduler.core.holds import LiftedHolds
+from scheduler.core.nodes import NodeState, Plane
+from scheduler.core.plan import Draft, Plan
+from scheduler.core.preemption.search import Search
+from scheduler.core.queueing import shape_of, standing_of
+from scheduler.core.ranking import UNFIT, Ranking
+from scheduler.core.screen import screen
+from scheduler.core.view import View
+from schemas.errors import InputError
+from schemas.pod import Pod
+from schemas.rules import Rules
+from schemas.seat import Seat
+from schemas.text import quoted
+
+TOP_SCORE = 10
+_REMEMBERED_SHAPES = 16
+_UNKNOWN_NODE = "node(s) were not in Allot's ledger yet"
+
+
+@dataclass
+class Sorting:
+    fitting: list[str] = field(default_factory=list)
+    crowded: dict[str, str] = field(default_factory=dict)  # Eviction could cure these.
+    hopeless: dict[str, str] = field(default_factory=dict)
+
+
+class _Seats:
+    """The seat that one shape found on each node, until that node changes."""
+
+    def __init__(self) -> None:
+        self._by_row: dict[int, Seat] = {}
+        self._clock = 0
+
+    def current(self, view: View) -> dict[int, Seat]:
+        changed = view.any_changes.since(self._clock)
+        for row in list(self._by_row) if changed is None else changed:
+            self._by_row.pop(row, None)
+        self._clock = view.any_changes.clock
+        return self._by_row
+
+
+class Judge:
+    """Judges one pod, on a draft without the holds that it outranks."""
+
+    def __init__(self, draft: Draft, pod: Pod, now: float) -> None:
+        view = draft.view
+        if pod.scheduler not in view.policy.extender_scheduler_name:
+            raise InputError(
+                f"pod {pod.path} has schedulerName {quoted(pod.scheduler)}. "
+                "Give that to every role of Allot as --extender-scheduler-name"
+            )
+        # kube-scheduler sees to affinity, spread, volumes and claims, also those that Allot does not support.
+        pod = msgspec.structs.replace(pod, rules=Rules(node=pod.rules.node))
+        self.draft, self.view, self.pod = draft, view, pod
+        self._lifted = LiftedHolds(draft, [], standing_of(pod, view.policy))
+        self._now = now
+
+    def situation(self) -> Situation:
+        """Raise InputError for a request that cannot be honoured as written."""
+        return Situation(self.view, self.pod, self.view.demand(self.pod), self._now)
+
+    def states(self, names: Sequence[str]) -> list[NodeState]:
+        return [state for name in names if (state := self.view.nodes.get(name)) and state.node]
+
+    def fitting(self, names: Sequence[str]) -> Iterator[str]:
+        view, attempt, states = self.view, Attempt(self.situation()), self.states(names)
+        if attempt.veto():
+            return
+        by_shape = view.cached("extender seats", lambda: lru_cache(_REMEMBERED_SHAPES)(lambda _: _Seats()))
+        seats = by_shape(shape_of(self.pod, view.policy)).current(view)
+        for state, passes in zip(
+            states, screen(view, attempt.demand, Plane.BOTH, _rows(states)), strict=True
+        ):
+            seat = seats.get(state.row)
+            if seat and not any(rule.refuses(state, seat) for rule in attempt.constraints):
+                yield state.name
+            elif passes and isinstance(outcome := attempt.seat_on(state), Seat):
+                seats[state.row] = outcome
+                yield state.name
+
+    def sort(self, names: Sequence[str]) -> Sorting:
+        try:
+            sorting = Sorting(list(self.fitting(names)))
+        except InputError as error:
+            return Sorting(hopeless=dict.fromkeys(names, str(error)))
+        fitting = set(sorting.fitting)
+        if failed := [name for name in names if name not in fitting]:
+            sorting.hopeless = dict.fromkeys(failed, _UNKNOWN_NODE)
+            curable = Search(self.draft, self.situation()).curable_rows()
+            for state, text in self._refusals(self.states(failed)):
+                del sorting.hopeless[state.name]
+                (sorting.crowded if curable[state.row] else sorting.hopeless)[state.name] = text
+        return sorting
+
+    def scores(self, names: Sequence[str]) -> dict[str, int]:
+        """Give the top score to the node policy's first choice alone, and spread the others by their rank."""
+        view, demand, states = self.view, self.situation().demand, self.states(names)
+        keys = view.cached((demand, Plane.BOTH), Ranking).keys(view, demand, Plane.BOTH)[_rows(states)]
+        distinct, ranks = np.unique(keys, return_inverse=True)
+        last = max(1, int(np.sum(distinct < UNFIT)) - 1)
+        scores = (TOP_SCORE + ranks * (1 - TOP_SCORE) // last) * (keys < UNFIT)
+        return dict.fromkeys(names, 0) | dict(zip((s.name for s in states), scores.tolist(), strict=True))
+
+    def reserve(self, node: str) -> Plan:
+        """Raise InputError if the node cannot take the pod."""
+        attempt, states = Attempt(self.situation()), self.states([node])
+        if not states:
+            raise InputError(f"node {quoted(node)} is not in Allot's ledger")
+        if not isinstance(seat := attempt.seat_on(states[0]), Seat):
+            raise InputError(f"{node} cannot take the pod any more: {next(self._refusals(states))[1]}")
+        why = f"{node}: chosen by {self.pod.scheduler}."
+        plan = attempt.plan(seat)
+        planned = plan.seats[self.pod.key]
+        assert planned
+        if cards := ", ".join(dict.fromkeys(grant.card for grant in seat.grants)):
+            why += f" {cards}: first by card policy {attempt.demand.card_policy.name}."
+        plan += Plan(seats={self.pod.key: msgspec.structs.replace(planned, why=why)})
+        self.draft.adopt(plan)
+        return self._lifted.settle(plan)
+
+    def _refusals(self, states: Sequence[NodeState]) -> Iterator[tuple[NodeState, str]]:
+        attempt, texts = Attempt(self.situation()), {state.row: list[str]() for state in states}
+        if veto := attempt.veto():
+            return ((state, veto.text.rstrip(".")) for state in states)
+        for cause, rows in findings(attempt, among=_rows(states)):
+            for row in rows.tolist():
+                texts[row].append(cause.text)
+        return ((state, "; ".join(texts[state.row])) for state in states)
+
+
+@contextmanager
+def judging(view: View, pod: Pod, now: float) -> Iterator[Judge]:
+    with Draft(view) as draft:
+        yield Judge(draft, pod, now)
+
+
+def _rows(states: Sequence[NodeState]) -> Ints:
+    return np.array([state.row for state in states], np.int64)

@@ -1,0 +1,60 @@
+"""Completes kube-scheduler's proposals of victims with those that the cards need. No I/O."""
+
+from collections.abc import Mapping, Set
+
+from scheduler.core.constraints.base import Situation
+from scheduler.core.nodes import NodeState
+from scheduler.core.plan import Draft
+from scheduler.core.preemption.limits import Limits
+from scheduler.core.preemption.search import Search
+from scheduler.core.preemption.victims import candidate_of, is_protected, weight_of
+from scheduler.extender.judging import Judge
+from scheduler.extender.wire import MetaPod, MetaVictims
+from schemas.pod import Pod
+from schemas.seat import Seat, Stage
+
+_PROPOSAL = "proposal/"  # The key of the hold that flags a proposal's victims in the draft.
+
+
+def refine(judge: Judge, proposals: Mapping[str, MetaVictims]) -> dict[str, MetaVictims]:
+    view, situation, refined = judge.view, judge.situation(), {}
+    if not (view.policy.preemption and judge.pod.may_preempt):
+        return {}
+    for state in judge.states(sorted(proposals)):
+        proposal = proposals[state.name]
+        proposed = {f"{Pod.kind()}/{pod.uid}" for pod in proposal.pods or ()}
+        if (outcome := _complete(situation, state, proposed)) is None:
+            continue
+        victims, violations = outcome
+        if not victims:
+            return {}  # Pods that are ending will make room here, so nobody is evicted anywhere.
+        # kube-scheduler takes the first for the most important.
+        pods = sorted((view.pods[key] for key in victims), key=lambda pod: (-pod.priority, pod.path))
+        refined[state.name] = MetaVictims(
+            pods=[MetaPod(uid=pod.uid) for pod in pods], violations=max(violations, proposal.violations)
+        )
+    return refined
+
+
+def _complete(situation: Situation, state: NodeState, proposed: Set[str]) -> tuple[Set[str], int] | None:
+    """Return all the victims and how many of them break a budget, or None to drop the node."""
+    view, pod = situation.view, situation.pod
+    if not all(key in state.seats and key in view.pods for key in proposed):
+        return None
+    if any(
+        view.pods[k].priority >= pod.priority or is_protected(view.pods[k], view.policy) for k in proposed
+    ):
+        return None
+    limits = Limits(view, situation.now)
+    limits.top_weight = weight_of(pod.priority) - 1
+    running = {each.key: each for key in proposed if (each := candidate_of(view, key))}
+    limits.meet(running.values())
+    # kube-scheduler evicts on one node alone, so a gang can go whole only if it is all here.
+    going = limits.victims(running.keys())
+    if limits.staying(going) or not going <= state.seats.keys():
+        return None
+    violations = len(going) - limits.budgets.most_victims(going)
+    with Draft(view) as draft:
+        draft.seat(_PROPOSAL, Seat(stage=Stage.HELD, node=state.name, amounts={}, victims=tuple(going)))
+        more = Search(draft, situation).within(state)
+    return None if more is None else (going | proposed | more, violations)
