@@ -18,6 +18,7 @@ COMMANDS = {
         "watcher": "allot.commands.roles",
         "scheduler": "allot.commands.roles",
         "binder": "allot.commands.roles",
+        "extender": "allot.commands.extender",
     },
     "Tools": {
         "sandbox": "allot.commands.sandbox",

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 
 import msgspec
 
+from allot.evictions import preemption_remark
 from scheduler.core.decide import decide
 from scheduler.core.view import View
 from scheduler.dispatch.volumes import awaits_volumes
@@ -31,6 +32,7 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     reason: str = ""  # That of the pod's condition, while it waits.
     node: str = ""
     cards: list[Portion] = []
+    preemption: str = ""  # Who evicts it, or why it evicts nobody.
 
 
 def find_pod(view: View, path: str) -> Pod:
@@ -44,6 +46,11 @@ def find_pod(view: View, path: str) -> Pod:
 
 
 def explain_pod(view: View, pod: Pod) -> Explanation:
+    explanation = _placement(view, pod)
+    return msgspec.structs.replace(explanation, preemption=preemption_remark(view, pod, explanation.reason))
+
+
+def _placement(view: View, pod: Pod) -> Explanation:
     seat = view.seats.get(pod.key)
     if seat and seat.stage is not Stage.HELD:
         why = (
@@ -72,6 +79,9 @@ def explain_pod(view: View, pod: Pod) -> Explanation:
 
 
 def _left_alone(view: View, pod: Pod) -> tuple[str, str] | None:
+    if pod.scheduler in view.policy.extender_scheduler_name:
+        told = f" It last said: {pod.condition.message}" if pod.condition.message else ""
+        return "pending", f"{pod.scheduler} places it, with Allot as its extender.{told}"
     if not view.policy.serves(pod.scheduler):
         return (
             "foreign",

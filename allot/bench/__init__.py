@@ -8,4 +8,5 @@ BENCHMARKS = (
     "workers",
     "backlog",
     "size",
+    "preemption",
 )

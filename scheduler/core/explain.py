@@ -63,10 +63,12 @@ def wait_for(causes: list[Cause], message: str, reason: str) -> Wait:
     )
 
 
-def findings(attempt: Attempt) -> Findings:
+def findings(attempt: Attempt, among: Ints | None = None) -> Findings:
     """Yield every refusal. A node that is out for good is named once; one that lacks room, for each lack."""
     view = attempt.view
     codes, causes = fixed_causes(view, attempt.demand)
+    if among is not None:
+        codes = np.where(np.isin(np.arange(len(codes)), among), codes, -1)
     for code in np.unique(codes[codes > 0]).tolist():
         yield causes[code - 1], np.flatnonzero(codes == code)
     remaining: Mask = codes == 0
