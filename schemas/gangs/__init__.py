@@ -1,0 +1,1 @@
+"""Gangs: how pods name one, and the objects that say what one needs."""

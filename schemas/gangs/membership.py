@@ -1,0 +1,157 @@
+"""Which gang a pod belongs to. It follows from the pod alone, whether or not its group has been seen."""
+
+from collections.abc import Container
+from functools import lru_cache
+
+from schemas import keys
+from schemas.fact import Fact, Json, Record, identity
+from schemas.gangs import owners
+from schemas.gangs.group import group_topic
+from schemas.gangs.podgroups import CoschedulingGroup, KaiGroup, VolcanoGroup
+from schemas.pod import Pod, read_pod
+from schemas.text import quoted, read_time
+
+ANNOTATED = "allot"  # The family of gangs that have no object of their own.
+DIALECTS = {
+    VolcanoGroup.family: VolcanoGroup.api,
+    KaiGroup.family: KaiGroup.api,
+    CoschedulingGroup.family: CoschedulingGroup.api,
+}
+FINISHED = "status.phase!=Pending,status.phase!=Running"  # A field selector has no "or".
+_KUBEFLOW_KINDS = frozenset(job.family for job in owners.KUBEFLOW_JOBS)
+
+
+class GangName(Record, frozen=True, kw_only=True):
+    family: str
+    namespace: str
+    name: str
+    replica: str = ""  # Where one object stands for several gangs.
+
+    @property
+    def topic(self) -> str:
+        """Name the ledger topic of its group."""
+        return _names(self)[0]
+
+    @property
+    def shape(self) -> str:
+        """Name the shape in which all its members wait."""
+        return _names(self)[1]
+
+    @property
+    def seats_topic(self) -> str:
+        """Name the topic that is touched when a member gains or loses its room, or finishes."""
+        return f"{self.shape}/seats"
+
+    @property
+    def path(self) -> str:
+        replica = f" (replica {self.replica})" if self.replica else ""
+        return f"{self.namespace}/{quoted(self.name, 253)[1:-1]}{replica}"
+
+    @property
+    def is_derived(self) -> bool:
+        return self.family != ANNOTATED and self.family not in DIALECTS
+
+    @property
+    def title(self) -> str:
+        noun = self.family if self.is_derived else "Gang" if self.family == ANNOTATED else "PodGroup"
+        return f"{noun} {self.path}"
+
+
+@lru_cache(maxsize=4096)
+def _names(name: GangName) -> tuple[str, str]:
+    topic = group_topic(name.family, name.namespace, name.name)
+    return topic, f"{topic}/members{name.replica}"
+
+
+class Membership(Record, frozen=True, kw_only=True):
+    gang: GangName
+    role: str = ""
+
+
+def membership(pod: Pod) -> Membership | None:
+    if found := _named(pod) or (_derived(pod) if pod.owner else None):
+        family, name, role, replica = found
+        gang = GangName(family=family, namespace=pod.namespace, name=name, replica=replica)
+        return Membership(gang=gang, role=role)
+    return None
+
+
+def _named(pod: Pod) -> tuple[str, str, str, str] | None:
+    notes, labels = pod.annotations, pod.labels
+    if name := notes.get(keys.GANG):
+        return ANNOTATED, name, "", ""
+    if name := notes.get(keys.VOLCANO_GROUP):
+        return (
+            VolcanoGroup.family,
+            name,
+            notes.get(keys.VOLCANO_ROLE) or labels.get(keys.VOLCANO_ROLE, ""),
+            "",
+        )
+    if name := labels.get(keys.COSCHEDULING_GROUP):
+        return CoschedulingGroup.family, name, "", ""
+    if name := notes.get(keys.KAI_GROUP):
+        return KaiGroup.family, name, labels.get("kai.scheduler/subgroup-name", ""), ""
+    return None
+
+
+def _derived(pod: Pod) -> tuple[str, str, str, str] | None:
+    """Pods that are two owners away from their workload are known by the labels that it gives them."""
+    owner, labels = pod.owner, pod.labels
+    assert owner
+    if owner.kind in _KUBEFLOW_KINDS and owner.api_version.startswith("kubeflow.org/"):
+        return owner.kind, owner.name, labels.get("training.kubeflow.org/replica-type", "").lower(), ""
+    if owner.kind == owners.RayCluster.family and owner.api_version.startswith("ray.io/"):
+        is_head = labels.get("ray.io/node-type") == "head"
+        return owner.kind, owner.name, owners.RAY_HEAD if is_head else labels.get("ray.io/group", ""), ""
+    if name := labels.get("leaderworkerset.sigs.k8s.io/name"):
+        role = (
+            owners.LEADER if labels.get("leaderworkerset.sigs.k8s.io/worker-index") == "0" else owners.WORKER
+        )
+        return (
+            owners.LeaderWorkerSet.family,
+            name,
+            role,
+            labels.get("leaderworkerset.sigs.k8s.io/group-index", ""),
+        )
+    if name := labels.get("jobset.sigs.k8s.io/jobset-name"):
+        return owners.JobSet.family, name, labels.get("jobset.sigs.k8s.io/replicatedjob-name", ""), ""
+    if labels.get("training.kubeflow.org/operator-name") == "mpi-operator":
+        name = labels.get("training.kubeflow.org/job-name")
+        return (owners.MPIJob.family, name, "launcher", "") if name else None
+    return None
+
+
+class FinishedMember(Fact, frozen=True, kw_only=True, tag="finished-member"):
+    """It takes no room. But one that succeeded still counts towards its gang's minimum."""
+
+    membership: Membership | None = None
+    labels: dict[str, str] = {}
+    scheduler: str = ""
+    owner: str = ""  # Its UID.
+    succeeded: bool = False
+    ended: int = 0
+
+    def topics(self) -> tuple[str, ...]:
+        return (self.membership.gang.seats_topic,) if self.membership else ()
+
+
+def read_finished_member(raw: Json, wanted: Container[str]) -> FinishedMember | None:
+    status = raw.get("status") or {}
+    if status.get("phase") not in ("Succeeded", "Failed"):
+        return None
+    pod = read_pod({"metadata": raw["metadata"], "spec": raw["spec"]}, wanted)
+    if pod is None or (member := membership(pod)) is None:
+        return None
+    ends = (
+        read_time(((entry.get("state") or {}).get("terminated") or {}).get("finishedAt")) or 0
+        for entry in status.get("containerStatuses") or ()
+    )
+    return FinishedMember(
+        **identity(raw),
+        membership=member,
+        labels=pod.labels,
+        scheduler=pod.scheduler,
+        owner=pod.owner.uid if pod.owner else "",
+        succeeded=status["phase"] == "Succeeded",
+        ended=max([pod.created, *ends]),
+    )

@@ -1,0 +1,203 @@
+"""Workloads whose pods form a gang without any PodGroup, as KAI's users expect."""
+
+from typing import ClassVar
+
+import msgspec
+
+from schemas import keys
+from schemas.fact import Json, annotations_of
+from schemas.gangs.group import Count, Group, Part, Rule
+from schemas.selectors import Spec
+
+RAY_HEAD = "headgroup"
+LEADER, WORKER = "leader", "worker"
+_REQUIRED_TOPOLOGY = "kai.scheduler/topology-required-placement"
+
+
+class Workload(Group, frozen=True, kw_only=True):
+    @classmethod
+    def read_spec(cls, raw: Json) -> Json:
+        labels, annotations = raw["metadata"].get("labels") or {}, annotations_of(raw)
+        return {
+            "rule": cls.read_rule(raw.get("spec") or {}, annotations),
+            "queue": labels.get(keys.KAI_QUEUE, ""),
+            "priority_class": labels.get("priorityClassName", ""),
+            "preemptible": labels.get("kai.scheduler/preemptibility") != "non-preemptible",
+            "topology": _REQUIRED_TOPOLOGY if annotations.get(_REQUIRED_TOPOLOGY) else "",
+        }
+
+    @classmethod
+    def read_rule(cls, spec: Json, annotations: dict[str, str]) -> Rule:
+        raise NotImplementedError
+
+
+class _Replicas(Spec, frozen=True):
+    replicas: Count = 1
+
+
+class _SchedulingPolicy(Spec, frozen=True):
+    min_available: Count | None = None
+
+
+class _RunPolicy(Spec, frozen=True):
+    scheduling_policy: _SchedulingPolicy = _SchedulingPolicy()
+
+
+class _ElasticPolicy(Spec, frozen=True):
+    min_replicas: Count | None = None
+
+
+class _KubeflowSpec(Spec, frozen=True):
+    run_policy: _RunPolicy = _RunPolicy()
+    elastic_policy: _ElasticPolicy = _ElasticPolicy()
+    launcher_creation_policy: str = ""
+
+
+class KubeflowJob(Workload, frozen=True, kw_only=True):
+    api = "kubeflow.org/v1"
+    replica_field: ClassVar[str]
+
+    @classmethod
+    def read_rule(cls, spec: Json, annotations: dict[str, str]) -> Rule:
+        job = msgspec.convert(spec, _KubeflowSpec)
+        roles = msgspec.convert(spec.get(cls.replica_field) or {}, dict[str, _Replicas])
+        replicas = {role.lower(): each.replicas for role, each in roles.items()}
+        minimum = (
+            job.run_policy.scheduling_policy.min_available
+            or job.elastic_policy.min_replicas
+            or sum(replicas.values())
+        )
+        if job.launcher_creation_policy == "WaitForWorkersReady":
+            minimum = min(minimum, replicas.get(WORKER, 0))
+        # Where some replicas may be left out, the one that the others connect to must not be among them.
+        needs_master = replicas.get("master") and minimum < sum(replicas.values())
+        return Rule(minimum=minimum, parts=(Part(role="master", minimum=1),) if needs_master else ())
+
+
+class PyTorchJob(KubeflowJob, frozen=True, kw_only=True, tag="pytorchjob"):
+    family, plural, replica_field = "PyTorchJob", "pytorchjobs", "pytorchReplicaSpecs"
+
+
+class TFJob(KubeflowJob, frozen=True, kw_only=True, tag="tfjob"):
+    family, plural, replica_field = "TFJob", "tfjobs", "tfReplicaSpecs"
+
+
+class XGBoostJob(KubeflowJob, frozen=True, kw_only=True, tag="xgboostjob"):
+    family, plural, replica_field = "XGBoostJob", "xgboostjobs", "xgbReplicaSpecs"
+
+
+class PaddleJob(KubeflowJob, frozen=True, kw_only=True, tag="paddlejob"):
+    family, plural, replica_field = "PaddleJob", "paddlejobs", "paddleReplicaSpecs"
+
+
+class JAXJob(KubeflowJob, frozen=True, kw_only=True, tag="jaxjob"):
+    family, plural, replica_field = "JAXJob", "jaxjobs", "jaxReplicaSpecs"
+
+
+class MPIJob(KubeflowJob, frozen=True, kw_only=True, tag="mpijob"):
+    family, plural, replica_field = "MPIJob", "mpijobs", "mpiReplicaSpecs"
+
+
+class MPIOperatorJob(MPIJob, frozen=True, kw_only=True, tag="mpijob-v2"):
+    api = "kubeflow.org/v2beta1"
+
+
+class _RayWorkers(Spec, frozen=True):
+    group_name: str
+    replicas: Count = 0
+    min_replicas: Count = 0
+    num_of_hosts: Count = 1
+    suspend: bool = False
+
+
+class _RaySpec(Spec, frozen=True):
+    worker_group_specs: tuple[_RayWorkers, ...] = ()
+
+
+class RayCluster(Workload, frozen=True, kw_only=True, tag="raycluster"):
+    api, family, plural = "ray.io/v1", "RayCluster", "rayclusters"
+
+    @classmethod
+    def read_rule(cls, spec: Json, annotations: dict[str, str]) -> Rule:
+        workers = (
+            Part(
+                role=each.group_name, minimum=(each.min_replicas or each.replicas) * max(1, each.num_of_hosts)
+            )
+            for each in msgspec.convert(spec, _RaySpec).worker_group_specs
+            if not each.suspend
+        )
+        return Rule(parts=(Part(role=RAY_HEAD, minimum=1), *(part for part in workers if part.minimum)))
+
+
+class _Size(Spec, frozen=True):
+    size: Count = 1
+
+
+class _LeaderWorkerSpec(Spec, frozen=True):
+    leader_worker_template: _Size = _Size()
+    startup_policy: str = ""
+
+
+class LeaderWorkerSet(Workload, frozen=True, kw_only=True, tag="leaderworkerset"):
+    """Each of its replicas is a gang."""
+
+    api, family, plural = "leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "leaderworkersets"
+
+    @classmethod
+    def read_rule(cls, spec: Json, annotations: dict[str, str]) -> Rule:
+        read = msgspec.convert(spec, _LeaderWorkerSpec)
+        # With either of these, workers are created only after their leader is placed.
+        late = (
+            read.startup_policy == "LeaderReady"
+            or "leaderworkerset.sigs.k8s.io/exclusive-topology" in annotations
+        )
+        workers = Part(role=WORKER, minimum=max(0, read.leader_worker_template.size - 1), late=late)
+        return Rule(parts=(Part(role=LEADER, minimum=1), workers))
+
+
+class _JobSpec(Spec, frozen=True):
+    parallelism: Count = 1
+    completions: Count | None = None
+
+
+class _JobTemplate(Spec, frozen=True):
+    spec: _JobSpec = _JobSpec()
+
+
+class _ReplicatedJob(Spec, frozen=True):
+    name: str
+    replicas: Count = 1
+    template: _JobTemplate = _JobTemplate()
+    depends_on: tuple[Json, ...] = ()
+
+
+class _StartupPolicy(Spec, frozen=True):
+    startup_policy_order: str = ""
+
+
+class _JobSetSpec(Spec, frozen=True):
+    replicated_jobs: tuple[_ReplicatedJob, ...] = ()
+    startup_policy: _StartupPolicy = _StartupPolicy()
+
+
+class JobSet(Workload, frozen=True, kw_only=True, tag="jobset"):
+    api, family, plural = "jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets"
+
+    @classmethod
+    def read_rule(cls, spec: Json, annotations: dict[str, str]) -> Rule:
+        read = msgspec.convert(spec, _JobSetSpec)
+        in_order = read.startup_policy.startup_policy_order == "InOrder"
+        # With this, a job's other pods are refused until its first is placed.
+        leaders_only = "alpha.jobset.sigs.k8s.io/exclusive-topology" in annotations
+        parts = []
+        for job in read.replicated_jobs:
+            each = job.template.spec
+            pods = 1 if leaders_only else min(each.parallelism, each.completions or each.parallelism)
+            parts.append(
+                Part(role=job.name, minimum=job.replicas * pods, late=in_order or bool(job.depends_on))
+            )
+        return Rule(parts=tuple(parts))
+
+
+KUBEFLOW_JOBS = (PyTorchJob, TFJob, XGBoostJob, PaddleJob, JAXJob, MPIJob, MPIOperatorJob)
+WORKLOADS: tuple[type[Workload], ...] = (*KUBEFLOW_JOBS, RayCluster, LeaderWorkerSet, JobSet)

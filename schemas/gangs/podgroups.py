@@ -1,0 +1,217 @@
+"""The PodGroups of Volcano, KAI and the coscheduling plugin: reading them, and wording their status."""
+
+from typing import Any, ClassVar
+
+import msgspec
+
+from schemas import keys
+from schemas.fact import Json, annotations_of
+from schemas.gangs.group import Count, Group, Part, Progress, Rule, Split
+from schemas.selectors import LabelSelector, Spec
+from schemas.text import quoted
+
+_OURS = "allot"  # As a condition's transitionID, which Volcano fills with the id of a cycle.
+
+
+class PodGroup(Group, frozen=True, kw_only=True):
+    plural = "podgroups"
+    status_path: ClassVar[str] = "/status"
+
+    @classmethod
+    def read_progress(cls, raw: Json) -> Progress:
+        notice = annotations_of(raw).get(keys.NOTICE, "")
+        try:
+            return msgspec.convert(cls.read_status(raw.get("status") or {}) | {"notice": notice}, Progress)
+        except (ValueError, TypeError, AttributeError):  # A status that is not ours is no fault of the gang.
+            return Progress(notice=notice)
+
+    @classmethod
+    def read_status(cls, status: Json) -> Json:
+        return {name: status[name] for name in ("phase", "running", "succeeded", "failed") if name in status}
+
+    @classmethod
+    def status_patch(cls, progress: Progress, status: Json, time: str) -> Json:
+        """Return a merge patch that brings `status` to `progress`, and keeps what others wrote."""
+        counts = {"running": progress.running, "succeeded": progress.succeeded, "failed": progress.failed}
+        return {"phase": progress.phase, **counts}
+
+
+class _NetworkTopology(Spec, frozen=True):
+    mode: str = "hard"
+
+
+class _SubGroupPolicy(Spec, frozen=True):
+    name: str = ""
+    label_selector: LabelSelector = LabelSelector()
+    match_label_keys: tuple[str, ...] = ()
+    sub_group_size: Count = 1
+    min_sub_groups: Count = 0
+    network_topology: _NetworkTopology | None = None
+
+
+class _VolcanoSpec(Spec, frozen=True):
+    min_member: Count = 0
+    min_task_member: dict[str, Count] = {}
+    queue: str = ""
+    priority_class_name: str = ""
+    network_topology: _NetworkTopology | None = None
+    sub_group_policy: tuple[_SubGroupPolicy, ...] = ()
+
+
+class VolcanoGroup(PodGroup, frozen=True, kw_only=True, tag="volcano-podgroup"):
+    api = "scheduling.volcano.sh/v1beta1"
+    family = "volcano"
+    status_path = ""  # It has no such subresource.
+
+    @classmethod
+    def read_spec(cls, raw: Json) -> Json:
+        spec = msgspec.convert(raw.get("spec") or {}, _VolcanoSpec)
+        # Volcano's own jobs rely on this: their task minimums default to all replicas.
+        roles = spec.min_task_member if sum(spec.min_task_member.values()) <= spec.min_member else {}
+        splits = (
+            Split(
+                name=policy.name,
+                selector=policy.label_selector,
+                labels=policy.match_label_keys,
+                size=max(1, policy.sub_group_size),
+                minimum=policy.min_sub_groups,
+            )
+            for policy in spec.sub_group_policy
+        )
+        topologies = (spec.network_topology, *(policy.network_topology for policy in spec.sub_group_policy))
+        return {
+            "rule": Rule(
+                minimum=spec.min_member,
+                parts=tuple(Part(role=role, minimum=count) for role, count in sorted(roles.items()) if count),
+                splits=tuple(splits),
+            ),
+            "queue": spec.queue,
+            "priority_class": spec.priority_class_name,
+            "preemptible": annotations_of(raw).get("volcano.sh/preemptable") != "false",
+            "topology": "networkTopology" if any(each and each.mode != "soft" for each in topologies) else "",
+        }
+
+    @classmethod
+    def read_status(cls, status: Json) -> Json:
+        ours = (each for each in status.get("conditions") or () if each.get("transitionID") == _OURS)
+        return super().read_status(status) | _read_condition(next(ours, {}))
+
+    @classmethod
+    def status_patch(cls, progress: Progress, status: Json, time: str) -> Json:
+        conditions = status.get("conditions") or []
+        others = [each for each in conditions if each.get("type") not in ("Scheduled", "Unschedulable")]
+        ours = (
+            [_condition(progress, conditions, time) | {"transitionID": _OURS}] if progress.condition else []
+        )
+        return super().status_patch(progress, status, time) | {"conditions": others + ours or None}
+
+
+class _TopologyConstraint(Spec, frozen=True):
+    required_topology_level: str = ""
+
+
+class _SubGroup(Spec, frozen=True):
+    name: str
+    min_member: Count = 1
+    parent: str | None = None
+    topology_constraint: _TopologyConstraint = _TopologyConstraint()
+
+
+class _KaiSpec(Spec, frozen=True):
+    min_member: Count = 1
+    sub_groups: tuple[_SubGroup, ...] = ()
+    queue: str = ""
+    priority_class_name: str = ""
+    preemptibility: str = ""
+    topology_constraint: _TopologyConstraint = _TopologyConstraint()
+
+
+class KaiGroup(PodGroup, frozen=True, kw_only=True, tag="kai-podgroup"):
+    api = "scheduling.run.ai/v2alpha2"
+    family = "kai"
+
+    @classmethod
+    def read_spec(cls, raw: Json) -> Json:
+        spec = msgspec.convert(raw.get("spec") or {}, _KaiSpec)
+        parts = tuple(
+            Part(role=leaf.name, minimum=max(1, leaf.min_member)) for leaf in _leaves(spec.sub_groups)
+        )
+        constraints = (spec.topology_constraint, *(each.topology_constraint for each in spec.sub_groups))
+        hard = any(each.required_topology_level for each in constraints)
+        return {
+            "rule": Rule(minimum=0 if parts else spec.min_member, parts=parts),
+            "queue": spec.queue,
+            "priority_class": spec.priority_class_name,
+            "preemptible": spec.preemptibility != "non-preemptible",
+            "topology": "topologyConstraint.requiredTopologyLevel" if hard else "",
+        }
+
+    @classmethod
+    def read_status(cls, status: Json) -> Json:
+        ours = (each for each in status.get("schedulingConditions") or () if each.get("nodePool") == _OURS)
+        return _read_condition(next(ours, {}))
+
+    @classmethod
+    def status_patch(cls, progress: Progress, status: Json, time: str) -> Json:
+        conditions = status.get("schedulingConditions") or []
+        kept = [each for each in conditions if each.get("nodePool") != _OURS]
+        if progress.condition:
+            numbers = (int(text) for each in conditions if (text := each.get("transitionID", "")).isdecimal())
+            details = {
+                "nodePool": _OURS,
+                "transitionID": str(max(numbers, default=0) + 1),
+                "reasons": [{"reason": progress.reason, "message": progress.message}],
+            }
+            kept.append(_condition(progress, conditions, time) | details)
+        return {"schedulingConditions": kept or None}
+
+
+class _CoschedulingSpec(Spec, frozen=True):
+    min_member: Count = 1
+
+
+class CoschedulingGroup(PodGroup, frozen=True, kw_only=True, tag="coscheduling-podgroup"):
+    api = "scheduling.x-k8s.io/v1alpha1"
+    family = "coscheduling"
+
+    @classmethod
+    def read_spec(cls, raw: Json) -> Json:
+        return {"rule": Rule(minimum=msgspec.convert(raw.get("spec") or {}, _CoschedulingSpec).min_member)}
+
+
+POD_GROUPS: tuple[type[PodGroup], ...] = (VolcanoGroup, KaiGroup, CoschedulingGroup)
+
+
+def _leaves(sub_groups: tuple[_SubGroup, ...]) -> list[_SubGroup]:
+    parents = {each.name.lower(): (each.parent or "").lower() for each in sub_groups}
+    if len(parents) < len(sub_groups):
+        raise ValueError("two of its subGroups have the same name")
+    rooted = {""}
+    for name in parents:
+        trail: set[str] = set()
+        while name not in rooted:
+            if name not in parents:
+                raise ValueError(f"the parent {quoted(name)} is not among its subGroups")
+            if name in trail:
+                raise ValueError(f"the sub-group {quoted(name)} is its own ancestor")
+            trail.add(name)
+            name = parents[name]
+        rooted |= trail
+    inner = set(parents.values())
+    return [each for each in sub_groups if each.name.lower() not in inner]
+
+
+def _read_condition(condition: Json) -> Json:
+    fields = {"condition": "type", "reason": "reason", "message": "message"}
+    return {ours: condition.get(theirs, "") for ours, theirs in fields.items()}
+
+
+def _condition(progress: Progress, earlier: list[Any], time: str) -> Json:
+    same = (each.get("lastTransitionTime") for each in earlier if each.get("type") == progress.condition)
+    return {
+        "type": progress.condition,
+        "status": "True",
+        "reason": progress.reason,
+        "message": progress.message,
+        "lastTransitionTime": next(same, None) or time,
+    }
