@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
-from scheduler.core.lone import decide_pod
+from scheduler.core.gangs.deciding import decide_gang
+from scheduler.core.gangs.gang import read_gang
+from scheduler.core.gangs.overdue import decide_with_sla
 from scheduler.core.plan import Decision, Draft, Plan
 from scheduler.core.queueing import is_queued
 from scheduler.core.view import View
+from schemas.gangs.membership import membership
 from schemas.pod import Pod
 
 
@@ -14,7 +17,12 @@ def decide(view: View, keys: Sequence[str], now: float) -> Decision:
     plans: list[Plan] = []
     with Draft(view) as draft:
         for pod in waiting_pods(view, keys):
-            decision = decide_pod(draft, pod, now)
+            if member := membership(pod):
+                # A claim names only the first keys of a shape, so the members are read from the view.
+                return (
+                    Decision(tuple(plans)) if plans else decide_gang(draft, read_gang(view, member.gang), now)
+                )
+            decision = decide_with_sla(draft, pod, now)
             plans += decision.plans
             if decision.wait:
                 return Decision(tuple(plans), decision.wait)

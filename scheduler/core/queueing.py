@@ -1,9 +1,12 @@
 """Which pods wait in the queue, in what order, and which of them are alike."""
 
 from scheduler.core.demand import demand_fields
+from scheduler.core.sla import lone_sla
 from schemas import keys
+from schemas.gangs.membership import membership
 from schemas.pod import Pod
 from schemas.policy import Policy
+from schemas.seat import Seat
 from schemas.text import digest
 
 # Controllers give each replica its own value of these, which would give each its own shape.
@@ -15,17 +18,27 @@ _PER_REPLICA_LABELS = frozenset(
     }
 )
 
+# Within a priority: gangs that are partly bound, then units by their deadlines, then all others.
+PARTLY_BOUND, _BY_DEADLINE, ORDINARY = "0", "1", "2"
+# A member cannot know its gang's rank. So a new gang comes first, and that round only ranks it.
+_UNRANKED = f"{0:010}"
+
 
 def is_queued(pod: Pod, policy: Policy) -> bool:
     return not pod.node and not pod.gated and pod.deleted is None and policy.serves(pod.scheduler)
 
 
 def shape_of(pod: Pod, policy: Policy) -> str:
-    """Digest all that decides a pod's outcome. When one pod of a shape does not fit, none does."""
+    """Name the pods that are decided together: a gang's members, or pods that are alike."""
+    return member.gang.shape if (member := membership(pod)) else likeness(pod)
+
+
+def likeness(pod: Pod) -> str:
+    """Digest all that decides a pod's outcome. When one such pod does not fit, none does."""
     labels = {key: value for key, value in pod.labels.items() if key not in _PER_REPLICA_LABELS}
-    precedence = (pod.priority, pod.priority_class, pod.may_preempt)
+    precedence = (pod.priority, pod.priority_class, pod.may_preempt, pod.scopes)
     return "like/" + digest(
-        (pod.namespace, labels, precedence, demand_fields(pod), pod.annotations.get(keys.SETBACK))
+        (pod.namespace, labels, precedence, demand_fields(pod), pod.rules, pod.annotations.get(keys.SETBACK))
     )
 
 
@@ -36,9 +49,28 @@ def solo_shape(pod: Pod) -> str:
 
 def rank_of(pod: Pod, policy: Policy) -> str:
     """Return "<tier>:<rest>", which sorts the pods that go first to the front."""
-    return f"{standing_of(pod, policy)}:{pod.created:011}/{pod.path}"
+    if membership(pod):
+        return f"{_UNRANKED}:{pod.created:011}/{pod.path}"
+    return rank_for(pod.priority, urgency_of(lone_sla(pod, policy).deadline), pod.created, pod.path)
+
+
+def rank_for(priority: int, urgency: str, created: int, path: str) -> str:
+    return f"{standing_for(priority, urgency)}:{created:011}/{path}"
+
+
+def urgency_of(deadline: float | None) -> str:
+    return ORDINARY if deadline is None else f"{_BY_DEADLINE}{int(deadline * 1000):015}"
 
 
 def standing_of(pod: Pod, policy: Policy) -> str:
-    """Return the part of the rank that entitles a pod to displace holds. Age alone does not."""
-    return f"{2**31 - pod.priority:010}"
+    """Return what entitles a pod that is not overdue to displace holds. Age alone does not."""
+    return standing_for(pod.priority, ORDINARY)
+
+
+def standing_for(priority: int, urgency: str) -> str:
+    return f"{2**31 - priority:010}:{urgency}"
+
+
+def is_collecting(hold: Seat) -> bool:
+    """Tell the hold of a unit that is overdue or partly bound from that of a mere preemptor."""
+    return hold.standing.partition(":")[2] not in ("", ORDINARY)

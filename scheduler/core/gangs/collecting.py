@@ -1,0 +1,170 @@
+"""Holds for a unit that is overdue or partly bound.
+
+Each member holds its whole request, even where that is more than is free. Nothing else then fits there, so
+all that the tenants give back is kept, down to parts of a card. A hold moves when another place is nearer.
+"""
+
+from collections.abc import Collection, Mapping
+
+import msgspec
+
+from scheduler.core import counters
+from scheduler.core.attempt import Attempt
+from scheduler.core.constraints.base import Situation
+from scheduler.core.demand import Demand
+from scheduler.core.gangs.distance import NEVER, Nearest, distance_of
+from scheduler.core.holds import as_hold
+from scheduler.core.nodes import NodeState, Plane
+from scheduler.core.plan import Draft, Plan
+from schemas.errors import InputError
+from schemas.ledger import Ceiling
+from schemas.pod import Pod
+from schemas.seat import Seat, Stage
+
+# A member is given up after this many nodes that would not take it even when empty.
+_MOST_FRUITLESS_NODES = 64
+
+
+class Collector:
+    def __init__(
+        self,
+        draft: Draft,
+        now: float,
+        old: Mapping[str, Seat],
+        kin: Collection[str],
+        standing: str,
+        shape: str,
+    ) -> None:
+        """`old` are the unit's holds, which are lifted. `kin` are its seated members, which stay."""
+        self._draft, self._view, self._now = draft, draft.view, now
+        self._old, self._kin, self._standing, self._shape = old, kin, standing, shape
+        self._nearest: dict[Demand, Nearest] = {}
+
+    def distance(self, key: str) -> int:
+        """Return how far a member's old hold is from being free."""
+        hold = self._old.get(key)
+        if hold is None or hold.victims:
+            return NEVER
+        try:
+            return distance_of(self._view, self._view.demand(self._view.pods[key]), hold)
+        except InputError:
+            return NEVER
+
+    def hold(self, pod: Pod) -> Plan | None:
+        try:
+            attempt = Attempt(Situation(self._view, pod, self._view.demand(pod), self._now, Plane.NEXT))
+        except InputError:
+            return None
+        if attempt.veto():
+            return None
+        distance = self.distance(pod.key)
+        kept = self._kept(attempt) if distance < NEVER else None
+        plan = kept if distance == 0 else None
+        plan = plan or self._better(attempt, distance if kept else NEVER) or kept
+        if plan is None:
+            return None
+        plan = as_hold(plan, pod.key, standing=self._standing, shape=self._shape)
+        self._draft.adopt(plan)
+        node = self._view.holds[pod.key].node
+        return Plan(
+            seats=plan.seats,
+            ceilings=tuple(self._raised(ceiling, node) for ceiling in plan.ceilings),
+            guards=plan.guards,
+        )
+
+    def _kept(self, attempt: Attempt) -> Plan | None:
+        """Return the plan for the old hold, unless it would not fit even once the tenants are gone."""
+        key, old = attempt.pod.key, self._old[attempt.pod.key]
+        plan = attempt.plan(old) + Plan(seats={key: old})
+        lasting = [
+            old,
+            *(seat for k, seat in self._view.nodes[old.node].seats.items() if self._lasts(k, seat)),
+        ]
+        prefix = counters.in_ledger(old.node, "")
+        fits = all(
+            sum(seat.amounts.get(ceiling.counter.removeprefix(prefix), 0) for seat in lasting)
+            <= ceiling.limit
+            for ceiling in plan.ceilings
+        )
+        return plan if fits else None
+
+    def _better(self, attempt: Attempt, nearer_than: int) -> Plan | None:
+        if seat := attempt.best_seat():
+            return attempt.plan(seat)
+        if attempt.demand not in self._nearest:
+            self._nearest[attempt.demand] = Nearest(self._view, attempt.demand)
+        nearest = self._nearest[attempt.demand]
+        for _ in range(_MOST_FRUITLESS_NODES):
+            if (state := nearest.node(nearer_than)) is None:
+                break
+            before = self._draft.checkpoint()
+            plan = self._once_drained(attempt, state)
+            self._draft.rollback(before)
+            if plan is None:
+                nearest.rule_out(state)
+                continue
+            seat = plan.seats[attempt.pod.key]
+            assert seat
+            return plan if distance_of(self._view, attempt.demand, seat) < nearer_than else None
+        return None
+
+    def _once_drained(self, attempt: Attempt, state: NodeState) -> Plan | None:
+        """Empty the node, and put back every tenant beside which the pod still fits."""
+        tenants = [
+            (key, seat)
+            for key, seat in state.seats.items()
+            if seat.in_next and key not in self._view.preemptors and not self._lasts(key, seat)
+        ]
+        # Those of the fullest cards return first, which leaves the pod the emptiest.
+        tenants.sort(key=lambda tenant: (-_fullness(state, tenant[1]), tenant[0]))
+        for key, _ in tenants:
+            self._draft.seat(key, None)
+        seat = attempt.seat_on(state)
+        if not isinstance(seat, Seat):
+            return None
+        return attempt.plan(self._put_back(attempt, state, tenants) or seat)
+
+    def _put_back(self, attempt: Attempt, state: NodeState, tenants: list[tuple[str, Seat]]) -> Seat | None:
+        """Return the pod's seat after the last tenant that could return, if any could."""
+        before = self._draft.checkpoint()
+        self._draft.adopt(Plan(seats=dict(tenants)))
+        if isinstance(seat := attempt.seat_on(state), Seat):
+            return seat
+        self._draft.rollback(before)
+        if len(tenants) < 2:
+            return None
+        earlier = self._put_back(attempt, state, tenants[: len(tenants) // 2])
+        return self._put_back(attempt, state, tenants[len(tenants) // 2 :]) or earlier
+
+    def _lasts(self, key: str, seat: Seat) -> bool:
+        if seat.stage in (Stage.HELD, Stage.LINGERING) or key in self._kin:
+            return True
+        pod = self._view.pods.get(key)
+        belongs_to_node = pod and (pod.mirror or (pod.owner and pod.owner.kind == "DaemonSet"))
+        return bool(belongs_to_node) and seat.in_next
+
+    def _raised(self, ceiling: Ceiling, node: str) -> Ceiling:
+        """Where the hold exceeds what there is, demand only that nobody else adds to it."""
+        name = ceiling.counter.removeprefix(counters.in_ledger(node, ""))
+        view = self._view
+        used = (
+            view.shared(name, Plane.NEXT)
+            if name == ceiling.counter
+            else view.nodes[node].used(name, Plane.NEXT)
+        )
+        return msgspec.structs.replace(ceiling, limit=max(ceiling.limit, used))
+
+
+def _fullness(state: NodeState, seat: Seat) -> int:
+    used = {(grant.vendor, grant.card) for grant in seat.grants}
+    loads = (
+        state.load(card, Plane.NEXT)
+        for vendor in state.racks
+        for card in state.cards(vendor)
+        if (vendor, card.id) in used
+    )
+    shares = (
+        max(100 * load.used_memory_mib // (load.memory_mib or 1), 100 * load.used_cores // (load.cores or 1))
+        for load in loads
+    )
+    return max(shares, default=NEVER)

@@ -1,0 +1,133 @@
+"""The decision for a gang: all of its minimum in one plan, then its elastic members one by one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from scheduler.core.gangs.bid import Bid, Unit, bid_for, seniority
+from scheduler.core.gangs.gang import Gang
+from scheduler.core.gangs.muster import Muster
+from scheduler.core.gangs.partial import partly_bound_since
+from scheduler.core.gangs.wording import failures_in_words, holding_in_words, noted, remarked
+from scheduler.core.plan import Decision, Draft, Plan, Wait
+from scheduler.core.queueing import ORDINARY, PARTLY_BOUND, likeness, rank_for, standing_for, urgency_of
+from scheduler.core.sla import turn_at
+from schemas.decisions import WAITING
+from schemas.gangs.group import Rule
+from schemas.gangs.priority import PriorityClass
+from schemas.gangs.quorum import Quorum
+from schemas.pod import Condition
+from schemas.text import write_time
+
+_ELASTIC_AT_ONCE = 64
+# A pod without KAI's label is in a gang if its workload has the label, and may be seen before it.
+_OWNER_GRACE_SECONDS = 3
+_QUEUED = Condition(message="It is in the queue.")  # Without a reason, so no pod is told.
+
+
+def decide_gang(draft: Draft, gang: Gang, now: float) -> Decision:
+    if not gang.waiting:
+        return Decision()
+    name, since = gang.name, partly_bound_since(gang)
+    wakes = [name.topic, name.seats_topic]
+    if name.shape not in gang.view.verdicts and since is None:
+        decision = Decision(wait=Wait(condition=_QUEUED, alarm=now))
+    elif gang.is_nominal and gang.group is None and now < gang.created + _OWNER_GRACE_SECONDS:
+        decision = Decision(wait=Wait(condition=_QUEUED, alarm=gang.created + _OWNER_GRACE_SECONDS))
+    elif gang.obstacle:
+        decision = _stand_by(gang, gang.obstacle)
+    elif Muster(gang.rule, gang.present).shortfall():
+        decision = _start(draft, gang, now, since)
+        # Their annotations count too, and only those of waiting members touch the shape.
+        wakes += sorted({pod.key for pod in gang.pods} - {member.key for member in gang.waiting})
+    else:
+        decision = _grow(draft, gang, now)
+    if (wait := decision.wait) is None:
+        return decision
+    if gang.group and gang.group.priority_class:
+        wakes.append(PriorityClass.kind())
+    urgency = urgency_of(gang.sla.deadline) if since is None else PARTLY_BOUND
+    rank = rank_for(gang.priority, urgency, gang.created, name.path)
+    wait = remarked(wait, after=gang.sla.complaint, wakes=wakes)
+    return Decision(decision.plans, replace(wait, rank=rank))
+
+
+def _stand_by(gang: Gang, condition: Condition) -> Decision:
+    held = dict.fromkeys(member.key for member in gang.waiting if member.key in gang.view.holds)
+    return Decision((Plan(seats=held),) if held else (), Wait(condition=condition))
+
+
+def _start(draft: Draft, gang: Gang, now: float, partly_since: float | None) -> Decision:
+    name, policy = gang.name, gang.view.policy
+    if not (muster := Muster(gang.rule, gang.present, gang.waiting)).reach_minimum():
+        return _stand_by(gang, Condition(reason=WAITING, message=f"{name.title} has {muster.shortfall()}."))
+    due = gang.sla.deadline if partly_since is None else min(partly_since, now)
+    turn, urgency = turn_at(due, now, policy), urgency_of(due) if partly_since is None else PARTLY_BOUND
+    unit = Unit(
+        waiting=gang.waiting,
+        rule=gang.rule,
+        present=gang.present,
+        shape=name.shape,
+        standing=standing_for(gang.priority, f"{urgency}/{name.shape}" if turn.holds else ORDINARY),
+        collects=turn.holds,
+    )
+    bid = bid_for(draft, unit, now)
+    if bid.reserved:
+        return Decision((_vouched(gang, bid.plan, len(gang.present)),))
+    story = holding_in_words(due, turn, bid, now)
+    if partly_since is not None:
+        end = write_time(partly_since + policy.partial_gang_seconds)
+        story = f"It is partly bound. Unless it is whole by {end}, its members are evicted."
+    opening = f"{name.title} has room for {bid.shortfall}." if gang.minimum > 1 else ""
+    return _waiting(gang, [bid], opening, story, turn.ends)
+
+
+def _grow(draft: Draft, gang: Gang, now: float) -> Decision:
+    view, standing, count = gang.view, standing_for(gang.priority, ORDINARY), len(gang.present)
+    members = sorted(gang.waiting, key=lambda member: seniority(view.pods[member.key]))
+    plans: list[Plan] = []
+    failed: list[Bid] = []
+    hopeless: set[tuple[str, ...]] = set()
+    for candidates, needed in Muster(gang.rule, gang.present, members).increments():
+        kind = (str(needed), *(likeness(view.pods[member.key]) for member in candidates))
+        if kind in hopeless and not any(member.key in view.holds for member in candidates):
+            continue
+        unit = Unit(waiting=candidates, rule=Rule(minimum=needed), shape=gang.name.shape, standing=standing)
+        if (bid := bid_for(draft, unit, now)).reserved:
+            plans.append(_vouched(gang, bid.plan, count))
+            count += needed
+            if len(plans) == _ELASTIC_AT_ONCE:
+                break
+        else:
+            failed.append(bid)
+            hopeless.add(kind)
+            plans += [bid.plan] if bid.plan.seats else []
+    if count > len(gang.present):
+        return Decision(tuple(plans))  # The next round sees what is left.
+    opening = f"{gang.name.title} has its minimum, and its other members wait." if gang.minimum > 1 else ""
+    return _waiting(gang, failed, opening)
+
+
+def _waiting(gang: Gang, bids: Sequence[Bid], opening: str, story: str = "", alarm: float = 0) -> Decision:
+    wait = failures_in_words(bids, named=len(gang.waiting) > 1)
+    guards = Plan(guards=(gang.name.topic, gang.name.seats_topic))
+    plans = tuple(bid.plan + guards for bid in bids if bid.plan.seats)
+    return Decision(plans, remarked(wait, before=opening, after=story, alarm=alarm))
+
+
+def _vouched(gang: Gang, plan: Plan, present: int) -> Plan:
+    """Tie a plan that reserves room to the group and the members that it counted on."""
+    name, group = gang.name, gang.group
+    plan += Plan(guards=(name.topic, name.seats_topic))
+    if gang.is_nominal:
+        return noted(plan, gang.sla.complaint)
+    quorum = Quorum(
+        minimum=gang.minimum,
+        members=present + sum(seat is not None for seat in plan.seats.values()),
+        structure=group.rule.structure if group else "",
+        kind=group.kind() if group else "",
+        name=group.name if group else "",
+    )
+    # A workload has no PodGroup on which to say that its queue is not enforced.
+    notice = gang.queue_notice if name.is_derived else ""
+    remark = f"It is in {name.title}, which needs {gang.minimum}."
+    return noted(plan, " ".join(filter(None, (remark, notice, gang.sla.complaint))), quorum=quorum)

@@ -1,0 +1,27 @@
+"""A gang's Bindings are not atomic, and members can die. Those that are left then idle on their room."""
+
+from scheduler.core.gangs.gang import Gang
+from scheduler.core.gangs.muster import Muster
+
+
+def partly_bound_since(gang: Gang) -> float | None:
+    """Return since when waiting members have kept a started gang from being whole, if they do.
+
+    A gang that is below its minimum only because that was raised is left to run.
+    """
+    if not (gang.seated and gang.waiting) or gang.obstacle:
+        return None
+    promised, at = gang.last_start
+    if promised < gang.minimum and len(gang.present) >= promised:
+        return None
+    if not Muster(gang.rule, gang.present).shortfall():
+        return None
+    return max(int(at), min(gang.view.pods[member.key].created for member in gang.waiting))
+
+
+def eviction_time(gang: Gang) -> float | None:
+    """A gang that lacks pods, and not room, is never evicted: its job may be winding down."""
+    since = partly_bound_since(gang)
+    if since is None or not Muster(gang.rule, gang.present + gang.leaving, gang.waiting).reach_minimum():
+        return None
+    return since + gang.view.policy.partial_gang_seconds
