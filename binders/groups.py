@@ -1,0 +1,62 @@
+"""Holds a gang's orders against its live group, and writes PodGroups' status."""
+
+import time
+from weakref import WeakValueDictionary
+
+from binders.context import Context
+from binders.reading import SharedRead
+from runtime.kube import ApiError
+from schemas import keys
+from schemas.fact import Json
+from schemas.gangs.group import Group
+from schemas.gangs.owners import WORKLOADS
+from schemas.gangs.podgroups import POD_GROUPS
+from schemas.gangs.quorum import Quorum
+from schemas.orders import TellGroup
+from schemas.text import write_time
+
+_POD_GROUPS = {group.kind(): group for group in POD_GROUPS}
+_GROUPS: dict[str, type[Group]] = {group.kind(): group for group in (*POD_GROUPS, *WORKLOADS)}
+_reads: WeakValueDictionary[str, SharedRead[Json | None]] = WeakValueDictionary()
+
+
+async def outgrown(context: Context, namespace: str, quorum: Quorum) -> str:
+    """Say how the live group differs from what a reservation assumed, if that matters."""
+    if not quorum.kind:
+        return ""
+    kind = _GROUPS[quorum.kind]
+    path = kind.api_path(namespace, quorum.name)
+    raw = await _reads.setdefault(path, SharedRead(lambda: context.kube.find(path))).fresh()
+    if raw is None:
+        return "its group has been deleted"
+    group = kind.read(raw)
+    if group.rule.minimum > quorum.members:
+        return f"its group now needs {group.rule.minimum} members"
+    changed = group.problem or group.topology or group.rule.structure != quorum.structure
+    return "its group has changed" if changed else ""
+
+
+async def tell_group(context: Context, order: TellGroup) -> None:
+    """Each patch names only Allot's fields, and is conditional because a list can only be replaced whole."""
+    kind, progress = _POD_GROUPS[order.kind], order.progress
+    path = kind.api_path(order.namespace, order.name)
+    raw = await context.kube.find(path)
+    if raw is None or raw["metadata"]["uid"] != order.uid or kind.read_progress(raw) != order.seen:
+        return
+    status = raw.get("status") or {}
+    patch = kind.status_patch(progress, status, write_time(time.time()))
+    metadata = {"resourceVersion": raw["metadata"]["resourceVersion"]}
+    try:
+        if progress.notice != order.seen.notice:
+            notes = {"annotations": {keys.NOTICE: progress.notice or None}}
+            patched = await context.kube.patch(path, {"metadata": metadata | notes})
+            metadata["resourceVersion"] = patched["resourceVersion"]
+            if progress.notice:
+                regarding = {"apiVersion": kind.api, "kind": "PodGroup", "uid": order.uid}
+                regarding |= {"namespace": order.namespace, "name": order.name}
+                context.events.emit(regarding, "NotEnforced", "Scheduling", progress.notice, warning=True)
+        if any((status.get(field) or None) != (value or None) for field, value in patch.items()):
+            await context.kube.patch(path + kind.status_path, {"metadata": metadata, "status": patch})
+    except ApiError as error:
+        if error.status not in (404, 409):
+            raise

@@ -1,0 +1,70 @@
+"""Keeps each PodGroup's status in step with its gang."""
+
+from collections.abc import Iterable
+
+from scheduler.core.gangs.gang import Gang, read_gang
+from scheduler.core.gangs.progress import progress_of
+from scheduler.core.view import View
+from scheduler.dispatch.errand import Errand, Want
+from schemas.gangs.membership import FinishedMember, GangName, membership
+from schemas.gangs.podgroups import POD_GROUPS
+from schemas.ledger import Table
+from schemas.orders import TellGroup
+
+_PAUSE_SECONDS = 0.5  # Between two looks at a gang that keeps changing.
+_POD_GROUPS = {group.kind(): group for group in POD_GROUPS}
+
+
+class Gangs(Errand):
+    """Its subjects are the gangs' shapes."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self._gang_of: dict[str, GangName] = {}  # By the key of a fact, which is gone when that is noticed.
+        self._names: dict[str, GangName] = {}
+        self._next_look: dict[str, float] = {}
+
+    def noticed(self, table: Table, key: str) -> None:
+        old = new = self._names.get(key) if table is Table.VERDICT else self._gang_of.get(key)
+        if table is Table.FACT and (new := self._name_in(key)) != old:
+            self._gang_of.pop(key, None)
+            self._gang_of.update({key: new} if new else {})
+        for name in filter(None, (old, new)):
+            self._names[name.shape] = name
+            self.review(name.shape, self._next_look.get(name.shape, 0))
+
+    def wants(self, subject: str, now: float) -> Iterable[Want]:
+        if subject not in self._names:
+            return
+        gang = read_gang(self.view, self._names[subject])
+        self._next_look[subject] = now + _PAUSE_SECONDS + len(gang.pods) / 2000
+        if not (gang.group or gang.pods):
+            del self._names[subject], self._next_look[subject]
+        yield from _tell(gang)
+
+    def _name_in(self, key: str) -> GangName | None:
+        kind = key.partition("/")[0]
+        if pod := self.view.pods.get(key):
+            member = membership(pod)
+        elif finished := self.view.facts(FinishedMember).get(key):
+            member = finished.membership
+        elif kind in _POD_GROUPS and (group := self.view.facts(_POD_GROUPS[kind]).get(key)):
+            return GangName(family=group.family, namespace=group.namespace, name=group.name)
+        else:
+            return None
+        return member.gang if member else None
+
+
+def _tell(gang: Gang) -> Iterable[Want]:
+    group, progress = gang.group, progress_of(gang)
+    if group and progress and progress != group.progress:
+        order = TellGroup(
+            kind=group.kind(),
+            namespace=group.namespace,
+            name=group.name,
+            uid=group.uid,
+            seen=group.progress,
+            progress=progress,
+        )
+        # A controller is waiting for the first phase before it creates any pod.
+        yield Want(f"{group.version} {hash(progress)}", lambda: order, urgent=not gang.pods)
