@@ -1,5 +1,6 @@
 """The bind: lock, mark, confirm, bind. Dropping or swapping a step allows an overbooking."""
 
+import asyncio
 import logging
 import time
 
@@ -7,6 +8,7 @@ from prometheus_client import Counter
 
 from binders.context import Context
 from binders.events import pod_reference
+from binders.groups import outgrown
 from binders.locks import clear_needless_lock, take_lock
 from binders.pods import find_pod, is_marked, may_still_bind
 from binders.status import void
@@ -41,6 +43,10 @@ async def bind(context: Context, order: Bind) -> None:
 
 
 async def _bind(context: Context, order: Bind) -> str:
+    if order.quorum and (change := await outgrown(context, order.ticket.namespace, order.quorum)):
+        await asyncio.sleep(1)  # Until the group's event is in, the pod would only be reserved again.
+        await void(context, Void(ticket=order.ticket, node=order.node, message=change))
+        return "group_changed"
     if order.locks and not await take_lock(context.kube, order.node, order.ticket, order.locks):
         return "lock_busy"
     version = await _mark(context, order) if order.mark else order.ticket.version

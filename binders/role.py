@@ -14,6 +14,7 @@ from binders.bind import bind
 from binders.context import Context, EpochChecker
 from binders.events import EventWriter
 from binders.evict import evict
+from binders.groups import tell_group
 from binders.locks import unlock
 from binders.status import report, void
 from binders.volumes import claim_volumes
@@ -22,7 +23,7 @@ from runtime.epochs import Epochs
 from runtime.health import Backoff
 from runtime.kube import ApiError, Kube, home_namespace
 from runtime.service import DRAIN_SECONDS, Process, together
-from schemas.orders import AnyOrder, Bind, ClaimVolumes, Evict, Order, Report, Unlock, Void
+from schemas.orders import AnyOrder, Bind, ClaimVolumes, Evict, Order, Report, TellGroup, Unlock, Void
 
 HANDLERS: dict[type[Order], Callable[[Context, Any], Awaitable[None]]] = {
     Bind: bind,
@@ -31,6 +32,7 @@ HANDLERS: dict[type[Order], Callable[[Context, Any], Awaitable[None]]] = {
     Void: void,
     Unlock: unlock,
     Report: report,
+    TellGroup: tell_group,
 }
 
 _CONSUMER = "binders"

@@ -10,6 +10,16 @@ NUMA_FIRST = "hami.io/topology-aware-scoring"
 KAI_FRACTION = "gpu-fraction"
 KAI_MEMORY = "gpu-memory"
 
+# How a pod names its gang. The first two need no PodGroup.
+GANG = "allot.io/gang"
+GANG_MINIMUM = "allot.io/gang-minimum"
+VOLCANO_GROUP = "scheduling.k8s.io/group-name"
+VOLCANO_ROLE = "volcano.sh/task-spec"
+KAI_GROUP = "pod-group-name"
+KAI_QUEUE = "kai.scheduler/queue"
+COSCHEDULING_GROUP = "scheduling.x-k8s.io/pod-group"
+SLA_KEYS = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
+
 # The hand-over to HAMi's device plugins.
 ASSIGNED_NODE = "hami.io/vgpu-node"
 ASSIGNED_TIME = "hami.io/vgpu-time"
@@ -20,11 +30,14 @@ TIME_LOCK = "cambricon.com/dsmlu.lock"  # It holds a time, and names no pod.
 
 # Allot's own.
 EVICTION = "allot.io/eviction"
+GANG_START = "allot.io/gang-start"
 LOCK_TICKET = "allot.io/lock-ticket"
 MARK = "allot.io/mark"
+NOTICE = "allot.io/notice"
 SETBACK = "allot.io/setback"
 WHY = "allot.io/why"
 
-WRITTEN_BY_ALLOT = frozenset({ASSIGNED_NODE, EVICTION, MARK, SETBACK, WHY})
+WRITTEN_BY_ALLOT = frozenset({ASSIGNED_NODE, EVICTION, GANG_START, MARK, SETBACK, WHY})
 READ_ON_PODS = WRITTEN_BY_ALLOT | {NODE_POLICY, CARD_POLICY, SCORING_WEIGHTS, NUMA_FIRST}
 READ_ON_PODS |= {KAI_FRACTION, KAI_MEMORY}
+READ_ON_PODS |= {GANG, GANG_MINIMUM, VOLCANO_GROUP, VOLCANO_ROLE, KAI_GROUP, *SLA_KEYS}

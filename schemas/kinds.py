@@ -10,6 +10,10 @@ import msgspec
 from schemas import storage
 from schemas.budget import Budget, read_budget
 from schemas.fact import Fact, Json, identity
+from schemas.gangs.membership import FINISHED, FinishedMember, read_finished_member
+from schemas.gangs.owners import WORKLOADS
+from schemas.gangs.podgroups import POD_GROUPS
+from schemas.gangs.priority import PriorityClass, read_priority_class
 from schemas.mix import Mix
 from schemas.namespace import Namespace, read_namespace
 from schemas.node import Node, read_node
@@ -50,6 +54,12 @@ KINDS = (
     Kind(storage.NodeDrivers, "/apis/storage.k8s.io/v1/csinodes", storage.read_node_drivers),
     Kind(storage.Attachment, "/apis/storage.k8s.io/v1/volumeattachments", storage.read_attachment),
     Kind(Quota, "/api/v1/resourcequotas", read_quota),
+    Kind(FinishedMember, f"/api/v1/pods?fieldSelector={FINISHED}", read_finished_member),
+    Kind(PriorityClass, "/apis/scheduling.k8s.io/v1/priorityclasses", read_priority_class),
+    *(
+        Kind(each, f"/apis/{each.api}/{each.plural}", each.read, optional=True)
+        for each in (*POD_GROUPS, *WORKLOADS)
+    ),
 )
 
 _DECODER: msgspec.json.Decoder[Fact] = msgspec.json.Decoder(

@@ -2,6 +2,8 @@
 
 from schemas.evictions import Victim
 from schemas.fact import Record
+from schemas.gangs.group import Progress
+from schemas.gangs.quorum import Quorum
 from schemas.lock import Ticket
 from schemas.pod import Condition, Pod
 from schemas.seat import Mark, VolumeChoice
@@ -19,6 +21,7 @@ class Bind(Order, frozen=True, kw_only=True, tag="bind"):
     locks: tuple[str, ...] = ()  # The node annotations to take first.
     mark: Mark | None = None  # None for a pod without devices.
     annotations: dict[str, str] = {}
+    quorum: Quorum | None = None
 
 
 class Void(Order, frozen=True, kw_only=True, tag="void"):
@@ -64,7 +67,18 @@ class Evict(Order, frozen=True, kw_only=True, tag="evict"):
     preemptor: Ticket | None = None  # Nobody is evicted once this pod is bound or gone.
 
 
-AnyOrder = Bind | ClaimVolumes | Evict | Void | Unlock | Report
+class TellGroup(Order, frozen=True, kw_only=True, tag="tell-group"):
+    """Write a PodGroup's status, unless it has changed from `seen`."""
+
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+    seen: Progress
+    progress: Progress
+
+
+AnyOrder = Bind | ClaimVolumes | Evict | Void | Unlock | Report | TellGroup
 
 
 def ticket_for(pod: Pod, order: str = "", version: str = "") -> Ticket:

@@ -51,6 +51,7 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     scopes: tuple[str, ...] = ()  # Those of a ResourceQuota that hold for it.
     created: int = 0
     started: int | None = None
+    running: bool = False  # Kept only where a PodGroup's status counts it.
     deleted: int | None = None  # When its grace period ends.
     gated: bool = False
     mirror: bool = False
@@ -87,6 +88,7 @@ def read_pod(raw: Json, wanted: Keys[str]) -> Pod | None:
         may_preempt=spec.get("preemptionPolicy") != "Never",
         created=read_time(meta.get("creationTimestamp")) or 0,
         started=read_time(status.get("startTime")),
+        running=status.get("phase") == "Running" and _is_counted(raw),
         deleted=read_time(meta.get("deletionTimestamp")),
         gated=bool(spec.get("schedulingGates")),
         mirror="kubernetes.io/config.mirror" in annotations_of(raw),
@@ -120,6 +122,11 @@ def read_condition(status: Json) -> Condition:
         if condition["type"] == "PodScheduled" and condition["status"] == "False":
             return Condition(reason=condition.get("reason", ""), message=condition.get("message", ""))
     return Condition()
+
+
+def _is_counted(raw: Json) -> bool:
+    labels = raw["metadata"].get("labels") or ()
+    return keys.VOLCANO_GROUP in annotations_of(raw) or keys.COSCHEDULING_GROUP in labels
 
 
 def _owner(meta: Json) -> Owner | None:

@@ -52,6 +52,20 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     stock_plugin_memory_mib: Annotated[
         int, Meta(gt=0, lt=2**31, description="A card's memory on such a node, if no label states it.")
     ] = 81920
+    sla_waiting_time: Annotated[
+        str,
+        Meta(description="The SLA of pods and gangs that state none, such as 90s or 1h30m. If empty: none."),
+    ] = ""
+    sla_hold_seconds: Annotated[
+        float, Meta(ge=1, description="How long an overdue gang or pod holds room, before it pauses as long.")
+    ] = 1800
+    partial_gang_seconds: Annotated[
+        float, Meta(gt=0, description="How long a gang may stay partly bound before its members are evicted.")
+    ] = 300
+    volcano_queues: Annotated[
+        tuple[str, ...],
+        Meta(description="The queues whose Volcano PodGroups get Inqueue before they have pods. * is all."),
+    ] = ("*",)
 
     def serves(self, scheduler: str) -> bool:
         return scheduler == "allot" or scheduler in self.scheduler_name

@@ -8,6 +8,7 @@ import msgspec
 
 from schemas import keys
 from schemas.fact import Record
+from schemas.gangs.quorum import Quorum
 
 
 class Grant(Record, frozen=True, kw_only=True):
@@ -55,6 +56,7 @@ class Seat(Record, frozen=True, kw_only=True):
     at: float = 0  # When it was reserved or first held.
     why: str = ""
     volumes: tuple[VolumeChoice, ...] = ()  # The pod is bound only after these claims are.
+    quorum: Quorum | None = None  # While a gang's member is reserved.
     # While held:
     victims: tuple[str, ...] = ()  # The keys of the pods that are to make room.
     nominates: bool = False  # The pod is a preemptor, and its status names the node.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from allot.sandbox.kubelet import Kubelets
 from allot.sandbox.manifests import card_entry, node_manifest
+from allot.sandbox.podgroups import install_crds, podgroup_crds
 from allot.sandbox.roles import (
     CONNECTIONS,
     RoleProcess,
@@ -55,6 +56,7 @@ async def running_sandbox(layout: Layout, settings: Settings) -> AsyncIterator[S
                 for i in range(layout.gpus)
             ]
             await kube.post("/api/v1/nodes", node_manifest(name, cards))
+        await install_crds(kube, podgroup_crds())
         environment = servers.environment | settings_environment(settings)
         roles = role_processes(
             servers.folder, environment, watcher=1, scheduler=layout.workers, binder=layout.binders

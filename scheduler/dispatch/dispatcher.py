@@ -3,6 +3,7 @@
 from scheduler.core.view import View
 from scheduler.dispatch.errand import Errand
 from scheduler.dispatch.evictions import Evictions
+from scheduler.dispatch.gangs import Gangs
 from scheduler.dispatch.handover import NodeLocks, Reservations
 from scheduler.dispatch.outbox import Outbox
 from scheduler.dispatch.reports import Reports
@@ -11,7 +12,7 @@ from schemas.kinds import KINDS
 from schemas.ledger import Entry, Table
 from schemas.orders import Order
 
-ERRANDS: tuple[type[Errand], ...] = (Reservations, NodeLocks, Volumes, Evictions, Reports)
+ERRANDS: tuple[type[Errand], ...] = (Reservations, NodeLocks, Volumes, Evictions, Reports, Gangs)
 
 
 class Dispatcher:

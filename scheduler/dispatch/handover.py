@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from scheduler.core.view import View
 from scheduler.dispatch.errand import Errand, Want
 from scheduler.dispatch.volumes import awaits_volumes
+from schemas.gangs.quorum import start_annotation
 from schemas.ledger import Table
 from schemas.lock import Lock, Ticket
 from schemas.node import Node
@@ -25,7 +26,7 @@ def needs_lock(view: View, seat: Seat) -> bool:
 
 
 def bind_order(view: View, pod: Pod, seat: Seat, node: Node) -> Bind:
-    annotations: dict[str, str] = {}
+    annotations = start_annotation(seat.quorum, seat.at)
     for name in dict.fromkeys(grant.vendor for grant in seat.grants):
         grants = [grant for grant in seat.grants if grant.vendor == name]
         annotations |= view.vendors[name].write_grants(pod, grants, node, seat.at)
@@ -37,6 +38,7 @@ def bind_order(view: View, pod: Pod, seat: Seat, node: Node) -> Bind:
         locks=tuple(sorted(set(locks_by_vendor(view, seat).values()))),
         mark=Mark(order=seat.order, uid=pod.uid, node=seat.node, grants=seat.grants) if seat.grants else None,
         annotations=annotations,
+        quorum=seat.quorum,
     )
 
 

@@ -53,7 +53,7 @@ class Reports(Errand):
             # A pod that came later may well fit, and "Unschedulable" on it could buy a node.
             if verdict is None or verdict.position < self._shapes[name].joined[subject]:
                 self._shapes[name].untold.add(subject)
-            else:
+            elif verdict.condition.reason:  # A round that only ranks a gang gives none.
                 yield from self._report(subject, verdict.condition)
 
     def _report(self, key: str, condition: Condition) -> Iterable[Want]:

@@ -3,6 +3,7 @@
 from scheduler.core.constraints.affinity import Affinity, AntiAffinity
 from scheduler.core.constraints.base import Constraint
 from scheduler.core.constraints.claims import VolumeClaims
+from scheduler.core.constraints.gangs import GangSeats
 from scheduler.core.constraints.handover import StalledNodes
 from scheduler.core.constraints.mounts import AttachLimits, ExclusiveMounts
 from scheduler.core.constraints.preferences import Preferences
@@ -23,4 +24,5 @@ CONSTRAINTS: tuple[type[Constraint], ...] = (
     StalledNodes,
     Wiring,
     Preferences,
+    GangSeats,
 )
