@@ -19,4 +19,4 @@ def foreign_request(pod: Pod, vendors: Vendors) -> str:
 
 def is_claimed(resource: str, vendors: Vendors) -> bool:
     """Say whether the settings give the name to a vendor, whose plugin then serves it as it is."""
-    return resource in vendors.unadvertised or any(resource == vendor.count_resource for vendor in vendors)
+    return any(resource in vendor.resources() for vendor in vendors)

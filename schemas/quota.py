@@ -9,6 +9,7 @@ import msgspec
 from schemas.fact import Fact, Json, annotations_of, identity
 from schemas.quantity import LARGEST_AMOUNT, parse_quantity
 from schemas.scopes import Scope, read_scopes
+from schemas.vendors.vendor import Vendor
 
 WARNING = "allot.io/quota-warning"  # On a quota: what Allot found doubtful in it.
 
@@ -54,17 +55,17 @@ class Reading(NamedTuple):
     doubt: str = ""  # Why the writer may have meant something else.
 
 
-def read_count(text: str) -> Reading:
-    return Reading(_bounded(math.floor(parse_quantity(text))))
+def read_count(text: str) -> int:
+    return _bounded(math.floor(parse_quantity(text)))
 
 
-def read_memory(text: str, mib_per_unit: int) -> Reading:
+def read_memory(text: str, vendor: Vendor) -> Reading:
     """Return a memory limit in MiB.
 
     The API server shortens 20000 to 20k and 2000000 to 2M, so a decimal suffix alone does not mean bytes.
     """
-    value = parse_quantity(text)
-    as_units, as_bytes = _bounded(math.floor(value * mib_per_unit)), _bounded(math.floor(value / 2**20))
+    value, mib_per_unit = parse_quantity(text), vendor.limit_mib(1)
+    as_units, as_bytes = _bounded(vendor.limit_mib(read_count(text))), _bounded(math.floor(value / 2**20))
     if text.endswith("i") and not text.endswith("Ki"):
         return Reading(as_bytes)
     unit = "MiB" if mib_per_unit == 1 else f"units of {mib_per_unit} MiB"

@@ -30,6 +30,10 @@ class Allowance:
     def counter(self) -> str:
         return charges.counter(self.quota.namespace, self.resource)
 
+    @property
+    def unit(self) -> str:
+        return {0: "cores", 1: "MiB"}.get(self.mib_per_unit, f"units of {self.mib_per_unit} MiB")
+
     def covers(self, traits: Traits) -> bool:
         return all(scope.selects(traits) for scope in self.quota.scopes)
 
@@ -43,14 +47,13 @@ class Allowance:
     def in_units(self, amount: int) -> float:
         """Convert to the unit in which manifests write the resource."""
         whole, rest = divmod(amount, self.mib_per_unit or 1)
-        return amount / self.mib_per_unit if rest else whole
+        return round(amount / self.mib_per_unit, 4) if rest else whole
 
     def describe(self, used: int, asked: int) -> str:
         amounts = {"used": used, "asked": asked, "limit": self.limit}
-        figures = ", ".join(f"{word} {round(self.in_units(n), 4)}" for word, n in amounts.items())
-        unit = {0: "", 1: " MiB"}.get(self.mib_per_unit, f" units of {self.mib_per_unit} MiB")
+        figures = ", ".join(f"{word} {self.in_units(n)}" for word, n in amounts.items())
         doubt = f"; {self.doubt}" if self.doubt else ""
-        return f"quota {self.quota.path} (limits.{self.resource}: {figures}{unit}{doubt})"
+        return f"quota {self.quota.path} (limits.{self.resource}: {figures} {self.unit}{doubt})"
 
     def _sum(self, view: View, counter: str, plane: Plane) -> int:
         if not self.quota.scopes:
@@ -67,12 +70,33 @@ def traits_of(pod: Pod) -> Traits:
 
 
 def read_allowances(quota: Quota, vendors: Vendors) -> Iterator[Allowance]:
-    units = {vendor.cores_resource: 0 for vendor in vendors}
-    units |= {vendor.memory_resource: vendor.mib_per_memory_unit for vendor in vendors}
-    for resource, text in sorted(quota.hard.items()):
-        if (unit := units.get(resource)) is not None:
-            limit, doubt = read_memory(text, unit) if unit else read_count(text)
+    owners = {resource: vendor for vendor in vendors for resource in vendor.quota_resources()}
+    for resource in sorted(quota.hard.keys() & owners.keys()):
+        vendor, text = owners[resource], quota.hard[resource]
+        if resource == vendor.memory_resource:
+            (limit, doubt), unit = read_memory(text, vendor), vendor.limit_mib(1)
             yield Allowance(quota=quota, resource=resource, limit=limit, mib_per_unit=unit, doubt=doubt)
+        else:
+            yield Allowance(quota=quota, resource=resource, limit=read_count(text))
+
+
+def warning_on(quota: Quota, vendors: Vendors) -> str:
+    """Say what in the quota may not do what its writer meant."""
+    if quota.problem:
+        return f"It cannot be read ({quota.problem}), so the namespace's GPU pods wait. Correct it."
+    doubts = {each.resource: each.doubt for each in read_allowances(quota, vendors)}
+    for vendor in vendors:
+        for resource in (vendor.resources() & quota.hard.keys()) - doubts.keys():
+            is_memory = resource == vendor.percent_resource
+            other = f"limits.{vendor.memory_resource}" if is_memory else f"requests.{resource}"
+            doubts[resource] = f"nothing enforces it. Write {other}"
+    return " ".join(f"limits.{resource}: {doubt}." for resource, doubt in sorted(doubts.items()) if doubt)
+
+
+def covering(view: View, pod: Pod) -> list[Allowance]:
+    """Return the limits that apply to a pod."""
+    found = (each for _, allowances in quotas_in(view, pod.namespace) for each in allowances)
+    return [each for each in found if each.covers(traits_of(pod))]
 
 
 def quotas_in(view: View, namespace: str) -> list[tuple[Quota, tuple[Allowance, ...]]]:

@@ -1,11 +1,11 @@
 """What a pod costs against its namespace's quotas, by resource. Memory is in MiB for every vendor."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from scheduler.core.counters import pod_peak
 from scheduler.core.demand import Ask
-from scheduler.core.fit import memory_needed
 from schemas.errors import InputError
-from schemas.pod import Pod
+from schemas.pod import Container, Pod
 from schemas.resources import Amounts, Role, peak, total
 from schemas.seat import Grant
 from schemas.vendors import Vendors
@@ -25,43 +25,47 @@ def unknown(resource: str) -> str:
 
 def charge(pod: Pod, grants: Sequence[Grant], vendors: Vendors) -> Amounts:
     """Return the most that the pod's containers can still use at one time, wherever their cards are."""
-    costs = []
-    for position, container in enumerate(pod.containers):
-        if container.resources and (container.role is not Role.INIT or not pod.initialized):
-            own = [grant for grant in grants if grant.container == position]
-            served = {grant.vendor for grant in own}
-            parts = [_cost(vendors[grant.vendor], grant.memory_mib, grant.cores) for grant in own]
-            parts += (
-                _unassigned_cost(pod, position, vendor)
-                for vendor in vendors
-                if vendor.count_resource in container.resources and vendor.name not in served
-            )
-            costs.append((container.role, total(*parts)))
-    return peak(costs)
+
+    def use(own: Iterable[Grant]) -> Amounts:
+        return total(*(vendors[grant.vendor].quota_use(pod, grant) for grant in own))
+
+    cost = pod_peak(pod, grants, use) if grants else {}
+    # Only a pod that was bound by someone else can lack the grants for what it asks.
+    for vendor in vendors.asked_by(*pod.containers) if pod.node else ():
+        if all(grant.vendor != vendor.name for grant in grants):
+            active = (each for each in pod.containers if each.role is not Role.INIT or not pod.initialized)
+            cost |= peak((each.role, _by_request(vendor, pod, each)) for each in active)
+    return {resource: amount for resource, amount in cost.items() if amount}
 
 
-def least_charge(asks: Iterable[Ask], card_mib: int = 0) -> Amounts:
-    """Return what the asks cost at least, on cards of this size or, by default, on any."""
+def least_charge(asks: Iterable[Ask]) -> Amounts:
+    """Return what the asks cost at least, on any card."""
+    return charge_for({ask: _least_use(ask) for ask in asks})
+
+
+def charge_for(uses: Mapping[Ask, Mapping[str, int]]) -> Amounts:
+    """Add up what each ask takes of one card."""
     costs: dict[tuple[int, Role], Amounts] = {}
-    for ask in asks:
-        memory, place = max(1, memory_needed(ask.share, card_mib)), (ask.container, ask.role)
-        cost = _cost(ask.vendor, memory * ask.share.count, ask.share.cores * ask.share.count)
-        costs[place] = total(costs.get(place, {}), cost)
+    for ask, use in uses.items():
+        place = (ask.container, ask.role)
+        costs[place] = total(costs.get(place, {}), {name: n * ask.share.count for name, n in use.items()})
     return peak((role, cost) for (_, role), cost in costs.items())
 
 
-def _unassigned_cost(pod: Pod, position: int, vendor: Vendor) -> Amounts:
-    """Go by the request, for a container whose cards are not known."""
+def _least_use(ask: Ask) -> Amounts:
+    # Whatever its size, a card's share is some memory, which a quota that is used up cannot give.
+    use, memory = ask.vendor.least_use(ask.share), ask.vendor.memory_resource
+    return use | {memory: max(1, use[memory])} if memory in use else use
+
+
+def _by_request(vendor: Vendor, pod: Pod, container: Container) -> Amounts:
     try:
-        share = vendor.share(pod.containers[position], pod.annotations)
+        share = vendor.share(container, pod.annotations) if vendor.wants_cards(container) else None
     except InputError:
-        return {unknown(resource): 1 for resource in _cost(vendor, 1, 1)}
+        return {unknown(resource): 1 for resource in vendor.quota_resources()}
     if share is None:
         return {}
-    cost = _cost(vendor, share.memory_mib * share.count, share.cores * share.count)
-    return cost if share.memory_mib else cost | {unknown(resource): 1 for resource in _cost(vendor, 1, 0)}
-
-
-def _cost(vendor: Vendor, memory_mib: int, cores: int) -> Amounts:
-    amounts = ((vendor.memory_resource, memory_mib), (vendor.cores_resource, cores))
-    return {resource: amount for resource, amount in amounts if resource and amount}
+    cost = {resource: amount * share.count for resource, amount in vendor.least_use(share).items()}
+    # Nobody asks for no memory, or for no percent: there, 0 means that the amount depends on the card.
+    relative = (vendor.memory_resource, vendor.cores_resource if share.cores_percent else "")
+    return cost | {unknown(resource): 1 for resource in relative if cost.get(resource) == 0}

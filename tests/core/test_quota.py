@@ -82,7 +82,7 @@ def test_cores_are_limited_too_and_a_pod_that_takes_none_passes():
     world.add(a_pod("some", 1000, cores=1), a_pod("none", 1000))
 
     assert world.bound() == ["none", "old"]
-    assert "limits.nvidia.com/gpucores: used 60, asked 1, limit 50)" in world.message("some")
+    assert "limits.nvidia.com/gpucores: used 60, asked 1, limit 50 cores)" in world.message("some")
 
 
 def test_whole_cards_and_percentages_are_charged_what_they_take():

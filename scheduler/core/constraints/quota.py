@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Self
 
-import numpy as np
-
 from scheduler.core import charges
-from scheduler.core.allowances import Allowance, quotas_in, traits_of
+from scheduler.core.allowances import Allowance, covering, quotas_in, traits_of
 from scheduler.core.causes import Cause
-from scheduler.core.columns import Ints, Mask, column
+from scheduler.core.columns import Mask
 from scheduler.core.constraints.base import Constraint, Situation
 from scheduler.core.nodes import NodeState, Plane
+from scheduler.core.prices import prices
 from scheduler.core.view import View
 from schemas.decisions import WAITING
 from schemas.ledger import Ceiling
@@ -19,6 +18,8 @@ from schemas.quota import quotas_topic
 from schemas.scopes import TERMINATING
 from schemas.seat import Grant, Seat
 from schemas.vendors import Vendors
+
+_ON_NODES = "node(s) had cards on which the pod {}"
 
 
 def charges_topic(namespace: str) -> str:
@@ -31,16 +32,10 @@ class Quotas(Constraint):
 
     def __init__(self, situation: Situation) -> None:
         self._view, self._plane, self._pod = situation.view, situation.plane, situation.pod
-        self._asks = situation.demand.asks
+        self._demand = situation.demand
         self._wakes = (quotas_topic(self._pod.namespace), charges_topic(self._pod.namespace))
-        quotas = quotas_in(self._view, self._pod.namespace)
-        self._unreadable = [quota for quota, _ in quotas if quota.problem]
-        self._allowances = [
-            allowance
-            for _, allowances in quotas
-            for allowance in allowances
-            if allowance.covers(traits_of(self._pod))
-        ]
+        self._unreadable = [quota for quota, _ in quotas_in(self._view, self._pod.namespace) if quota.problem]
+        self._allowances = covering(self._view, self._pod)
 
     @classmethod
     def of(cls, situation: Situation) -> Self | None:
@@ -66,14 +61,12 @@ class Quotas(Constraint):
             return Cause(text, wakes=self._wakes, reason=WAITING)
         if not self._allowances:
             return None
-        # Even the smallest card may cost too much, and then no node needs to be looked at.
-        sizes = [int(size) for size in self._sizes()]
-        return self._cause(charges.least_charge(self._asks, min(sizes, default=0)), "The pod {}.")
+        return self._cause(prices(self._view, self._pod, self._demand).least, "The pod {}.")
 
     def blocks(self) -> Iterator[tuple[Cause, Mask]]:
-        for size in self._sizes() if self._allowances else ():
-            if cause := self._cause(charges.least_charge(self._asks, int(size)), _ON_NODES):
-                yield cause, _smallest_cards(self._view) == size
+        for cost, rows in prices(self._view, self._pod, self._demand).by_nodes if self._allowances else ():
+            if cause := self._cause(cost, _ON_NODES):
+                yield cause, rows
 
     def refuses(self, state: NodeState, seat: Seat) -> Cause | None:
         if self._unreadable:
@@ -96,13 +89,6 @@ class Quotas(Constraint):
         scoped = any(each.quota.scopes and each.counter in seat.shared for each in self._allowances)
         return self._wakes if scoped else self._wakes[:1]
 
-    def _sizes(self) -> Ints:
-        """Return the sizes that the nodes' smallest cards have, if the cost depends on them."""
-        if all(ask.share.memory_mib for ask in self._asks):
-            return np.zeros(0, np.int64)
-        sizes = np.unique(_smallest_cards(self._view))
-        return sizes[sizes > 0]
-
     def _cause(self, cost: Mapping[str, int], sentence: str) -> Cause | None:
         found = [(each.counter, *excess) for each in self._allowances if (excess := self._excess(each, cost))]
         if not found:
@@ -117,8 +103,6 @@ class Quotas(Constraint):
     def _excess(self, allowance: Allowance, cost: Mapping[str, int]) -> tuple[str, bool] | None:
         """Say how the cost breaks the limit, and whether it would not with the other pods gone."""
         view, asked, name = self._view, cost.get(allowance.resource, 0), allowance.quota.path
-        if charges.unknown(allowance.resource) in cost:
-            return f"takes an unknown amount of {allowance.resource}, which quota {name} limits", False
         if not asked:
             return None
         used = allowance.used(view, self._plane)
@@ -127,18 +111,6 @@ class Quotas(Constraint):
         if allowance.unknown(view, self._plane):
             return f"waits for quota {name}, as {_unknown_user(view, allowance)}", True
         return None
-
-
-_ON_NODES = "node(s) had cards on which the pod {}"
-
-
-def _smallest_cards(view: View) -> Ints:
-    return column(
-        view,
-        "smallest card",
-        view.node_changes,
-        lambda state, _: min((c.memory_mib for rack in state.racks.values() for c in rack.cards), default=0),
-    )
 
 
 def _unknown_user(view: View, allowance: Allowance) -> str:
