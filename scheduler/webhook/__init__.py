@@ -1,0 +1,1 @@
+"""The admission webhook: it completes GPU pods, sends them to Allot, and denies what can never run."""

@@ -1,0 +1,98 @@
+"""What becomes of one new pod. It is a pure function of the manifest and the settings."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from runtime.settings import Settings
+from scheduler.core.demand import Ask, read_demand
+from scheduler.webhook.amendments import amend_pod
+from scheduler.webhook.patches import differences
+from scheduler.webhook.translation import Translation
+from schemas.errors import InputError
+from schemas.fact import Json
+from schemas.pod import Pod, read_pod
+from schemas.resources import containers_of
+from schemas.rules import Rules
+from schemas.vendors import Vendors, vendors_of
+
+OPT_OUT = "hami.io/webhook"  # A pod or namespace on which this label is "ignore" is left alone.
+
+_DEFAULT_SCHEDULER = "default-scheduler"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Admission:
+    patch: list[Json] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    pod: Pod | None = None  # As the scheduler will see it, if it asks for cards.
+    asks: tuple[Ask, ...] = ()
+
+
+def admit(manifest: Json, namespace: str, settings: Settings) -> Admission:
+    """Raise InputError, naming the field and the cure, for a pod that is to be denied."""
+    try:
+        return _admit(manifest, namespace, settings)
+    except (TypeError, KeyError, AttributeError, RecursionError) as error:
+        raise InputError(
+            f"the pod cannot be read ({type(error).__name__}: {error}). Check its fields"
+        ) from None
+
+
+def _admit(manifest: Json, namespace: str, settings: Settings) -> Admission:
+    if not manifest["spec"].get("containers"):
+        raise InputError("the pod has no containers. Add one to spec.containers")
+    if not _is_ours(manifest, settings):
+        return Admission()
+    vendors, changed = vendors_of(settings.policy), msgspec.json.decode(msgspec.json.encode(manifest))
+    translation = Translation(changed, vendors)
+    translation.run()
+    amend_pod(changed, vendors)
+    pod, asks = _read(changed, namespace, settings, vendors)
+    if asks:
+        _check_isolation(changed["spec"])
+    # No node lists these resources, so the default scheduler would never place such a pod either.
+    if (asks or (pod and pod.requests.keys() & vendors.unadvertised)) and _has_no_scheduler(changed):
+        changed["spec"]["schedulerName"] = settings.webhook_scheduler_name
+    patch = list(differences(manifest, changed))
+    return Admission(patch=patch, warnings=translation.warnings, pod=pod if asks else None, asks=asks)
+
+
+def _has_no_scheduler(manifest: Json) -> bool:
+    return (manifest["spec"].get("schedulerName") or _DEFAULT_SCHEDULER) == _DEFAULT_SCHEDULER
+
+
+def _is_ours(manifest: Json, settings: Settings) -> bool:
+    if (manifest["metadata"].get("labels") or {}).get(OPT_OUT) == "ignore":
+        return False
+    name = manifest["spec"].get("schedulerName") or _DEFAULT_SCHEDULER
+    named = settings.serves(name) or name == settings.webhook_scheduler_name
+    return named or (name == _DEFAULT_SCHEDULER and settings.webhook_overwrite_default_scheduler)
+
+
+def _read(
+    manifest: Json, namespace: str, settings: Settings, vendors: Vendors
+) -> tuple[Pod | None, tuple[Ask, ...]]:
+    # A new pod has no identity yet, and the API server discards the status that it comes with.
+    identity = {"uid": "", "name": "", "resourceVersion": "", "namespace": namespace}
+    raw = {"metadata": manifest["metadata"] | identity, "spec": manifest["spec"]}
+    pod = read_pod(raw, vendors.annotation_keys)
+    if pod is None or not any(container.resources for container in pod.containers):
+        return None, ()
+    # Where it may run is not judged here: with the extender, that is for kube-scheduler.
+    plain = msgspec.structs.replace(pod, rules=Rules(), problem="")
+    return pod, read_demand(plain, settings.policy, vendors).asks
+
+
+def _check_isolation(spec: Json) -> None:
+    for _, container in containers_of(spec):
+        if (container.get("securityContext") or {}).get("privileged"):
+            raise InputError(
+                f"container {container['name']} is privileged, so it would see every card of the node. "
+                "Remove securityContext.privileged, or the pod's request for devices"
+            )
+    if spec.get("nodeName"):
+        raise InputError(
+            "the pod has a node assigned, so no scheduler would give it cards. "
+            "Replace spec.nodeName with a nodeSelector on kubernetes.io/hostname"
+        )
