@@ -19,6 +19,7 @@ COMMANDS = {
         "scheduler": "allot.commands.roles",
         "binder": "allot.commands.roles",
         "extender": "allot.commands.extender",
+        "webhook": "allot.commands.roles",
     },
     "Tools": {
         "sandbox": "allot.commands.sandbox",

@@ -16,6 +16,7 @@ from binders.events import EventWriter
 from binders.evict import evict
 from binders.groups import tell_group
 from binders.locks import unlock
+from binders.quotas import warn_quota
 from binders.status import report, void
 from binders.volumes import claim_volumes
 from runtime.bus import BUS_ERRORS, ORDERS, Bus, connected_bus
@@ -23,13 +24,25 @@ from runtime.epochs import Epochs
 from runtime.health import Backoff
 from runtime.kube import ApiError, Kube, home_namespace
 from runtime.service import DRAIN_SECONDS, Process, together
-from schemas.orders import AnyOrder, Bind, ClaimVolumes, Evict, Order, Report, TellGroup, Unlock, Void
+from schemas.orders import (
+    AnyOrder,
+    Bind,
+    ClaimVolumes,
+    Evict,
+    Order,
+    Report,
+    TellGroup,
+    Unlock,
+    Void,
+    WarnQuota,
+)
 
 HANDLERS: dict[type[Order], Callable[[Context, Any], Awaitable[None]]] = {
     Bind: bind,
     Evict: evict,
     ClaimVolumes: claim_volumes,
     Void: void,
+    WarnQuota: warn_quota,
     Unlock: unlock,
     Report: report,
     TellGroup: tell_group,

@@ -63,6 +63,22 @@ class Settings(Policy, frozen=True, kw_only=True, dict=True):
     trace_url: Annotated[
         str, Meta(description="Where a trace is shown, like http://jaeger:16686/trace/{trace_id}.")
     ] = ""
+    webhook_address: Annotated[str, Meta(description="host:port on which the webhook serves.")] = (
+        "127.0.0.1:9443"
+    )
+    webhook_cert_file: Annotated[
+        str, Meta(description="The webhook's PEM certificate, reloaded on change.")
+    ] = ""
+    webhook_key_file: Annotated[str, Meta(description="The key of that certificate.")] = ""
+    webhook_over_quota: Annotated[
+        Literal["deny", "queue"], Meta(description="What the webhook does with a pod that is over quota.")
+    ] = "deny"
+    webhook_scheduler_name: Annotated[
+        str, Meta(min_length=1, description="The schedulerName that the webhook gives to GPU pods.")
+    ] = "allot"
+    webhook_overwrite_default_scheduler: Annotated[
+        bool, Meta(description="The webhook also takes GPU pods whose scheduler is default-scheduler.")
+    ] = True
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"], Meta(description="The least level that is logged.")
     ] = "info"

@@ -78,7 +78,16 @@ class TellGroup(Order, frozen=True, kw_only=True, tag="tell-group"):
     progress: Progress
 
 
-AnyOrder = Bind | ClaimVolumes | Evict | Void | Unlock | Report | TellGroup
+class WarnQuota(Order, frozen=True, kw_only=True, tag="warn-quota"):
+    """Write on a ResourceQuota what is doubtful in it. An empty warning clears that."""
+
+    namespace: str
+    name: str
+    uid: str
+    warning: str
+
+
+AnyOrder = Bind | ClaimVolumes | Evict | Void | Unlock | Report | TellGroup | WarnQuota
 
 
 def ticket_for(pod: Pod, order: str = "", version: str = "") -> Ticket:

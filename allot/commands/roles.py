@@ -30,6 +30,14 @@ def binder(settings: Settings) -> None:
 
 
 @with_settings
+def webhook(settings: Settings) -> None:
+    """Complete new GPU pods, send them to Allot, and deny those that cannot run."""
+    from scheduler.webhook.role import run_webhook
+
+    run_roles(settings, run_webhook)
+
+
+@with_settings
 def run(settings: Settings) -> None:
     """Run a watcher, a scheduler and a binder in one process."""
     from binders.role import run_binder

@@ -26,11 +26,12 @@ def sandbox(
     binders: Annotated[int, typer.Option(min=1, max=32, help="Binders.")] = 1,
     nodes: Annotated[int, typer.Option(min=0, max=10_000, help="Simulated nodes.")] = 2,
     gpus: Annotated[int, typer.Option(min=0, max=64, help="Cards of 16384 MiB on each node.")] = 4,
+    webhook: Annotated[bool, typer.Option(help="Run the admission webhook, and register it.")] = True,
     demo: Annotated[bool, typer.Option("--demo", help="Place some pods, show the result and stop.")] = False,
     json: JsonFlag = False,
 ) -> None:
     """Run Allot on a real control plane with simulated GPU nodes, all on this machine."""
-    layout = Layout(workers=workers, binders=binders, nodes=nodes, gpus=gpus)
+    layout = Layout(workers=workers, binders=binders, nodes=nodes, gpus=gpus, webhook=webhook)
     asyncio.run(until_signalled(_run(layout, settings, demo=demo, json=json)))
 
 

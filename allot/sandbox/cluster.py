@@ -17,6 +17,7 @@ from allot.sandbox.roles import (
     stop_all,
 )
 from allot.sandbox.servers import Servers, running_servers
+from allot.sandbox.webhook import WebhookProcess
 from runtime.config import SETTINGS
 from runtime.kube import Kube
 from runtime.settings import Settings
@@ -29,6 +30,7 @@ class Layout:
     binders: int
     nodes: int
     gpus: int  # On each node.
+    webhook: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,9 +63,13 @@ async def running_sandbox(layout: Layout, settings: Settings) -> AsyncIterator[S
         roles = role_processes(
             servers.folder, environment, watcher=1, scheduler=layout.workers, binder=layout.binders
         )
+        webhooks = [WebhookProcess(servers.folder, environment)] if layout.webhook else []
+        roles += webhooks
         kubelets = asyncio.create_task(Kubelets(kube, vendors_of(settings.policy)).run())
         try:
             await start_all(roles)
+            for webhook in webhooks:
+                await webhook.register(kube)
             yield Sandbox(servers, kube, roles, pointed_at(servers, settings))
         finally:
             kubelets.cancel()

@@ -6,13 +6,22 @@ from scheduler.dispatch.evictions import Evictions
 from scheduler.dispatch.gangs import Gangs
 from scheduler.dispatch.handover import NodeLocks, Reservations
 from scheduler.dispatch.outbox import Outbox
+from scheduler.dispatch.quotas import QuotaWarnings
 from scheduler.dispatch.reports import Reports
 from scheduler.dispatch.volumes import Volumes, pods_awaiting
 from schemas.kinds import KINDS
 from schemas.ledger import Entry, Table
 from schemas.orders import Order
 
-ERRANDS: tuple[type[Errand], ...] = (Reservations, NodeLocks, Volumes, Evictions, Reports, Gangs)
+ERRANDS: tuple[type[Errand], ...] = (
+    Reservations,
+    NodeLocks,
+    Volumes,
+    Evictions,
+    Reports,
+    Gangs,
+    QuotaWarnings,
+)
 
 
 class Dispatcher:
