@@ -110,6 +110,19 @@ def test_a_namespace_selector_follows_the_labels_of_namespaces():
     assert world.node_of("fond") == "b1"
 
 
+def test_a_namespace_selector_can_leave_out_the_pods_own_namespace():
+    others = {
+        "matchExpressions": [
+            {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["default"]}
+        ]
+    }
+    world = World(*zoned("a1", "b1"), placed("theirs", "a1", namespace="lab"), placed("ours", "b1"))
+
+    world.add(a_pod("shy", spec=apart(a_term(fields={"namespaceSelector": others}, app="web"))))
+
+    assert world.node_of("shy") == "b1"
+
+
 def test_relabelling_a_node_moves_its_pods_to_another_domain():
     world = World(*zoned("a1", "a2"), placed("old", "a1"), a_pod("shy", spec=apart(a_term(app="web"))))
 

@@ -45,6 +45,7 @@ def on_nodes(key, *values):
 
 
 def a_namespace(name, **labels):
+    labels["kubernetes.io/metadata.name"] = name
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
 
 

@@ -1,0 +1,142 @@
+"""Allot and the real kube-scheduler must agree on which nodes can take a pod.
+
+kube-scheduler sends the nodes that pass its filters to an extender, which notes them and refuses them all.
+DIFFERENTIAL_CLUSTERS=100 runs ten thousand cases.
+"""
+
+import json
+import os
+import signal
+from collections import Counter
+from contextlib import asynccontextmanager, suppress
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer as LoopbackServer
+
+from allot.bench.arena import for_each, fresh_arena, kube_scheduler
+from allot.offline import Offline
+from allot.sources import list_facts
+from runtime.kube import ApiError
+from schemas.policy import Policy
+from tests.support.cluster import collection_of, eventually, waiting_condition
+from tests.support.random_cluster import RandomCluster
+from tests.support.verdicts import verdicts
+
+CLUSTERS, PODS_EACH = int(os.environ.get("DIFFERENTIAL_CLUSTERS", "4")), 100
+RULES = (
+    "were unschedulable",
+    "untolerated taint",
+    "Pod's node affinity",
+    "free ports",
+    "Insufficient cpu",
+    "Too many pods",
+    "pod affinity rules",
+    "pod anti-affinity rules",
+    "existing pods anti-affinity",
+    "missing required label",
+    "maxSkew",
+    "persistentvolumeclaim",
+    "PersistentVolume's node affinity",
+    "volume zone",
+    "persistent volumes to bind",
+    "free storage",
+    "being made for",
+    "ReadWriteOncePod",
+    "no available disk",
+    "max volume count",
+)
+
+
+def path_of(manifest):
+    return f"{collection_of(manifest)}/{manifest['metadata']['name']}"
+
+
+@asynccontextmanager
+async def set_up(kube, cluster):
+    uids, made = {}, []
+
+    async def create(manifest):
+        meta = manifest["metadata"]
+        if manifest["kind"] == "Namespace":
+            with suppress(ApiError):
+                await kube.post(collection_of(manifest), manifest)
+            await kube.patch(
+                path_of(manifest), {"metadata": {"labels": {"team": meta["labels"].get("team")}}}
+            )
+            return
+        for owner in meta.get("ownerReferences", ()):
+            owner["uid"] = uids[owner["name"]]
+        uids[meta["name"]] = (await kube.post(collection_of(manifest), manifest))["metadata"]["uid"]
+        made.append(manifest)
+        if manifest["kind"].startswith("Persistent"):
+            # No controller runs to set the phase, or to lift the finalizer.
+            await kube.patch(path_of(manifest), {"metadata": {"finalizers": None}})
+            await kube.patch(f"{path_of(manifest)}/status", {"status": manifest.get("status", {})})
+
+    namespaces = [each for each in cluster.objects if each["kind"] == "Namespace"]
+    others = [each for each in cluster.objects if each["kind"] != "Namespace"]
+    for stage in (namespaces, others + cluster.running + cluster.waiting, cluster.owned):
+        await for_each(stage, create)
+    await for_each(cluster.terminating, lambda pod: kube.request("DELETE", path_of(pod)))
+    yield
+    await for_each(
+        set(map(collection_of, made)), lambda p: kube.request("DELETE", p, {"gracePeriodSeconds": 0})
+    )
+
+
+async def ask_kube_scheduler(arena):
+    """Return the nodes that pass for each waiting pod, and its message. It starts on a finished cluster."""
+    passed = {}
+
+    async def note(request):
+        body = await request.json()
+        passed[body["Pod"]["metadata"]["name"]] = set(body["NodeNames"])
+        return web.json_response({"NodeNames": []})
+
+    async def all_told():
+        pods = (await arena.kube.get("/api/v1/pods", fieldSelector="spec.nodeName="))["items"]
+        return pods if all(map(waiting_condition, pods)) else None
+
+    app = web.Application()
+    app.router.add_post("/filter", note)
+    async with LoopbackServer(app, host="127.0.0.1") as server:
+        extender = {"urlPrefix": str(server.make_url("/")), "filterVerb": "filter", "nodeCacheCapable": True}
+        scheduler = await kube_scheduler(arena.servers, extenders=[extender])
+        scheduler.start()
+        try:
+            pods = await eventually(all_told, "kube-scheduler to try every pod")
+        finally:
+            await scheduler.stop(signal.SIGKILL)
+    messages = {pod["metadata"]["name"]: waiting_condition(pod)["message"] for pod in pods}
+    return {name: (passed.get(name, set()), message) for name, message in messages.items()}
+
+
+async def ask_allot(kube):
+    offline = Offline(Policy())
+    offline.observe(await list_facts(kube, Policy()))
+    return {pod.name: verdicts(offline.view, pod) for pod in offline.view.pods.values() if not pod.node}
+
+
+@pytest.mark.timeout(200 + 30 * CLUSTERS)
+async def test_allot_and_kube_scheduler_agree_on_the_nodes_that_can_take_a_pod():
+    tally, disagreements = Counter(), []
+    async with fresh_arena() as arena:
+        for seed in range(CLUSTERS):
+            async with set_up(arena.kube, RandomCluster(seed, PODS_EACH)):
+                ours, theirs = await ask_allot(arena.kube), await ask_kube_scheduler(arena)
+            for pod, (passed, message) in theirs.items():
+                for node, cause in ours[pod].items():
+                    tally["refused" if cause else "passed"] += 1
+                    tally.update(rule for rule in RULES if cause and rule in cause.text)
+                    if (cause is None) != (node in passed):
+                        disagreements.append(
+                            f"seed {seed}, {pod} on {node}: {cause and cause.text} / {message}"
+                        )
+                tally.update({"pods": 1, "pods that fit": bool(passed)})
+    print(json.dumps(tally, indent=1), *disagreements, sep="\n")
+
+    assert disagreements == []
+    assert tally["pods"] == CLUSTERS * PODS_EACH
+    assert tally["pods that fit"] > tally["pods"] / 3
+    assert [rule for rule in RULES if not tally[rule]] == []
