@@ -7,6 +7,7 @@ BENCHMARKS = (
     "core",
     "workers",
     "backlog",
+    "rules",
     "size",
     "preemption",
 )

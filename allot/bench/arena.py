@@ -77,7 +77,7 @@ class Arena:
             roles = role_processes(servers.folder, servers.environment, watcher=1, scheduler=1, binder=1)
             self.children += roles
         else:
-            self.children.append(await _kube_scheduler(servers))
+            self.children.append(await kube_scheduler(servers))
         for child in self.children:
             child.start()
 
@@ -147,13 +147,14 @@ async def time_scheduler(scheduler: str, given: Sequence[Json]) -> Result:
         )
 
 
-async def _kube_scheduler(servers: Servers) -> Child:
+async def kube_scheduler(servers: Servers, **more_config: object) -> Child:
     config = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
         "clientConnection": {"kubeconfig": str(servers.kubeconfig), "qps": 100_000, "burst": 100_000},
         "leaderElection": {"leaderElect": False},
         "profiles": [{"schedulerName": "allot"}],
+        **more_config,
     }
     path = servers.folder / "kube-scheduler.yaml"
     path.write_text(yaml.safe_dump(config))
