@@ -1,18 +1,17 @@
-"""A thin Kubernetes client. kubernetes-asyncio only reads the credentials: its calls cost thrice the CPU."""
+"""A thin Kubernetes client. The calls of kubernetes-asyncio cost thrice the CPU."""
 
 import asyncio
 import os
 import random
-import ssl
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import Any, Self
 
 import aiohttp
 import msgspec
 
+from runtime.credentials import ACCOUNT, load_credentials
 from runtime.settings import Settings
 from schemas.errors import InputError
 from schemas.fact import Json
@@ -23,7 +22,7 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 PAGE_SIZE = 500
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
-_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_OWN_NAMESPACE = ACCOUNT / "namespace"
 _CREDENTIAL_SECONDS = 60
 _REQUEST_SECONDS = 30
 _TRIES = 4
@@ -180,42 +179,17 @@ class Kube:
             raise ApiError(0, f"{self.host}: {str(error) or type(error).__name__}") from None
 
     async def _load_credentials(self) -> None:
-        # Importing it takes a second, which commands that never reach Kubernetes should not pay.
-        from kubernetes_asyncio import client, config
-
         self._loaded_at = time.monotonic()
-        found: Any = client.Configuration()
         try:
-            if not self._kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ:
-                config.load_incluster_config(client_configuration=found)
-            else:
-                await config.load_kube_config(
-                    self._kubeconfig or None, client_configuration=found, persist_config=False
-                )
-            files = [name and Path(name).read_bytes() for name in (found.ssl_ca_cert, found.cert_file)]  # noqa: ASYNC240
-            if (identity := (found.host, files)) != self._identity:  # A new context means new connections.
-                self._options, self._identity = _connection_options(found), identity
+            found = await load_credentials(self._kubeconfig)
+            if (identity := found.identity()) != self._identity:
+                self._options, self._identity = found.connection_options(), identity
         except Exception as error:  # noqa: BLE001  The loader lets through whatever a malformed file causes.
             where = self._kubeconfig or "~/.kube/config"
             reason = " ".join(str(error).split()).partition(" in ")[0][:200]
             raise InputError(f"no usable kubeconfig at {where} ({reason}). Set KUBECONFIG") from None
-        token = found.api_key.get("BearerToken") or found.api_key.get("authorization")
-        self.host, self._authorization = (
-            found.host.rstrip("/"),
-            {"Authorization": token.strip()} if token else {},
-        )
-
-
-def _connection_options(found: Any) -> dict[str, Any]:
-    context = ssl.create_default_context(cafile=found.ssl_ca_cert)
-    context.verify_flags &= (
-        ~ssl.VERIFY_X509_STRICT
-    )  # Many clusters' own authorities fail Python 3.13's default.
-    if found.cert_file:
-        context.load_cert_chain(found.cert_file, found.key_file)
-    if not found.verify_ssl:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    return {"ssl": context, "server_hostname": found.tls_server_name, "proxy": found.proxy}
+        self.host = found.host
+        self._authorization = {"Authorization": found.authorization} if found.authorization else {}
 
 
 async def _read_error(response: aiohttp.ClientResponse) -> ApiError:

@@ -100,6 +100,7 @@ def round_for(view: View, keys: tuple[str, ...], decision: Decision, worker: str
         policy=view.policy,
         release=release(),
         worker=worker,
+        lane=view.lane,
         plans=tuple(
             {key: seat.node if seat else "" for key, seat in plan.seats.items()} for plan in decision.plans
         ),

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from scheduler.bookkeeping import commit_for, update_for
 from scheduler.core.decide import decide
+from scheduler.core.lanes import lane_for
 from scheduler.core.plan import Decision
 from scheduler.core.view import View
 from scheduler.core.waste.arrivals import next_mix
 from scheduler.ledger import JournalGapError, Ledger
-from schemas.ledger import Claim, Delivery, Entry
+from schemas.ledger import WHOLE_ROAD, Claim, Delivery, Entry
 from schemas.policy import Policy
 
 LARGEST_BATCH = 64
@@ -62,6 +63,7 @@ class Worker:
     def __init__(self, name: str, mirror: Mirror) -> None:
         self.name, self.mirror = name, mirror
         self._batch = LARGEST_BATCH
+        self._collides = False  # It has lost a plan since it was last idle.
 
     async def step(self, now: float) -> Outcome | None:
         """Decide one shape, if one is ready."""
@@ -70,12 +72,14 @@ class Worker:
             await ledger.apply(Delivery(updates=(update_for(mix, view.policy, view.vendors),)))
         claim = await ledger.claim(self.name, self._batch, now)
         if claim is None:
+            self._collides = False
             return None
         await self.mirror.catch_up(claim.position)
-        decision = decide(view, claim.keys, now)
-        outcome = Outcome(
-            claim, decision, await ledger.commit(commit_for(view, claim, decision, self.name, now))
-        )
+        with view.in_lane(lane_for(view, claim.lane) if self._collides else WHOLE_ROAD):
+            decision = decide(view, claim.keys, now)
+            commit = commit_for(view, claim, decision, self.name, now)
+        outcome = Outcome(claim, decision, await ledger.commit(commit))
+        self._collides |= outcome.conflicted
         # What follows a conflict in its batch is wasted, so batches shrink while workers collide.
         self._batch = max(1, self._batch // 4) if outcome.conflicted else min(LARGEST_BATCH, self._batch * 2)
         return outcome

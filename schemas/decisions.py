@@ -1,6 +1,7 @@
 """The stored traces of decisions."""
 
 from schemas.fact import Record
+from schemas.ledger import WHOLE_ROAD, Lane
 from schemas.pod import Condition
 from schemas.policy import Policy
 
@@ -27,6 +28,7 @@ class Round(Record, frozen=True, kw_only=True):
     policy: Policy
     release: str
     worker: str
+    lane: Lane = WHOLE_ROAD
     plans: tuple[dict[str, str], ...] = ()  # For each plan: pod key -> node, empty where a hold is dropped.
     condition: Condition | None = None
     outcome: str = ""  # A digest of the whole decision.

@@ -91,10 +91,21 @@ class Commit(Record, frozen=True, kw_only=True):
     note: str = ""  # For the journal.
 
 
+class Lane(Record, frozen=True, kw_only=True):
+    """A worker's place, by name, among those that have claimed lately."""
+
+    number: int = 0
+    of: int = 1
+
+
+WHOLE_ROAD = Lane()
+
+
 class Claim(Record, frozen=True, kw_only=True):
     shape: str
     keys: tuple[str, ...]
     position: int
+    lane: Lane = WHOLE_ROAD
 
 
 class Status(Record, frozen=True, kw_only=True):

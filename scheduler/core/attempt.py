@@ -5,11 +5,12 @@ import numpy as np
 
 from scheduler.core import counters
 from scheduler.core.causes import Cause
-from scheduler.core.columns import Ints, allocatable, name_order
+from scheduler.core.columns import Ints, allocatable
 from scheduler.core.constraints import CONSTRAINTS
 from scheduler.core.constraints.base import Situation
 from scheduler.core.filters import fixed_cause, room_causes
 from scheduler.core.fit import assignments, card_limits, fit_cause
+from scheduler.core.lanes import tie_keys
 from scheduler.core.nodes import NodeState, Plane
 from scheduler.core.plan import Plan
 from scheduler.core.ranking import UNFIT, Ranking
@@ -37,7 +38,7 @@ class Attempt:
         if self.veto():
             return None
         ranking = self.view.cached((self.demand, self.plane), Ranking)
-        keys = ranking.keys(self.view, self.demand, self.plane) | name_order(self.view)
+        keys = ranking.keys(self.view, self.demand, self.plane) | tie_keys(self.view, self.demand)
         for rule in self.constraints:
             for _, blocked in rule.blocks():
                 keys[blocked] = UNFIT
@@ -126,6 +127,8 @@ class Attempt:
         )
         if any(rule.has_preferences for rule in self.constraints):
             why += " It chose among the nodes that best meet affinity, spread and taint preferences."
+        if self.view.lane.of > 1:
+            why += f" {self.view.lane.of} workers had dealt out the nodes in a burst."
         if seat.grants:
             cards = ", ".join(dict.fromkeys(grant.card for grant in seat.grants))
             why += f" {cards}: first by card policy {self.demand.card_policy.name} among the cards that fit."

@@ -1,7 +1,8 @@
 """A worker's disposable picture of the cluster, kept by following the ledger's journal."""
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -11,7 +12,7 @@ from scheduler.core.nodes import NodeState, Plane, add_amounts
 from schemas.decisions import Verdict
 from schemas.fact import Fact
 from schemas.kinds import decode_fact
-from schemas.ledger import Change, Entry, Table
+from schemas.ledger import WHOLE_ROAD, Change, Entry, Lane, Table
 from schemas.node import Node
 from schemas.pod import Pod
 from schemas.policy import Policy
@@ -64,6 +65,7 @@ class View:
         self.policy, self.epoch = policy, epoch
         self.vendors = vendors_of(policy)
         self.position = 0
+        self.lane = WHOLE_ROAD
         self.seats: dict[str, Seat] = {}
         self.holds: dict[str, Seat] = {}
         self.preemptors: dict[str, set[str]] = {}  # victim's key -> keys of the holds that name it
@@ -84,6 +86,14 @@ class View:
     def facts(self, kind: type[_F]) -> Mapping[str, _F]:
         """Return the facts of a kind by key. Their order is arbitrary, and must not sway a decision."""
         return self._facts[kind.kind()]
+
+    @contextmanager
+    def in_lane(self, lane: Lane) -> Iterator[None]:
+        self.lane = lane
+        try:
+            yield
+        finally:
+            self.lane = WHOLE_ROAD
 
     def fact_tables(self) -> list[Mapping[str, Fact]]:
         """Return the facts of every kind."""

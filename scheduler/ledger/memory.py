@@ -97,7 +97,9 @@ class MemoryLedger:
         self._queue.wake_stirred(())
         self._write_journal()
         claimed = self._queue.claim(owner, limit, now)
-        return Claim(shape=claimed[0], keys=claimed[1], position=self._position) if claimed else None
+        if claimed is None:
+            return None
+        return Claim(shape=claimed[0], keys=claimed[1], position=self._position, lane=self._queue.lane(owner))
 
     async def commit(self, commit: Commit) -> int:
         accepted = len(list(takewhile(lambda each: self._accept(each, commit.position), commit.transactions)))

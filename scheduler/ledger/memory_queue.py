@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from scheduler.ledger import CLAIM_SECONDS, INSIST_AFTER, PRECEDENCE_SECONDS
-from schemas.ledger import Sleep
+from schemas.ledger import Lane, Sleep
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class MemoryQueue:
         self._sleepers: dict[str, set[str]] = {}
         self._alarms: dict[str, float] = {}
         self._stirred: set[str] = set()
+        self._busy: dict[str, float] = {}
         self._on_empty = on_empty
 
     @property
@@ -67,6 +68,7 @@ class MemoryQueue:
                 del self._claims[shape]
                 self._stirred.add(shape)
         self._stirred.update(shape for shape, alarm in self._alarms.items() if alarm <= now)
+        self._busy = {worker: at for worker, at in self._busy.items() if at > now - PRECEDENCE_SECONDS}
 
     def claim(self, owner: str, limit: int, now: float) -> tuple[str, tuple[str, ...]] | None:
         if not self._ready:
@@ -80,7 +82,11 @@ class MemoryQueue:
         state = self._shapes[shape]
         del self._ready[shape]
         self._claims[shape] = _Lease(owner, now, tier, state.fruitless >= INSIST_AFTER)
+        self._busy[owner] = now
         return shape, tuple(key for _, key in state.members[:limit])
+
+    def lane(self, owner: str) -> Lane:
+        return Lane(number=sum(worker < owner for worker in self._busy), of=len(self._busy))
 
     def release(self, shape: str, owner: str) -> bool:
         """End a claim. If this is True, go on with `park` or `retry`."""

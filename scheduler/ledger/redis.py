@@ -14,7 +14,7 @@ from schemas.ledger import FORMAT, Change, Claim, Commit, Delivery, Entry, Statu
 _TABLES = (
     *("meta", "facts", "heads", "ages", "lists", "unlisted", "arrived", "bookings", "flags", "counters"),
     *("stamps", "journal", "places", "members", "shapes", "ready", "claims", "sleepers", "alarms"),
-    *("verdicts", "leader"),
+    *("verdicts", "leader", "busy"),
 )
 # Each script, and the shared pieces that go before it.
 _SCRIPTS = {

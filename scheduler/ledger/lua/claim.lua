@@ -18,6 +18,7 @@ end
 for _, shape in ipairs(redis.call("ZRANGEBYSCORE", alarms, "-inf", input.now, "LIMIT", 0, limits.sweep_step)) do
   stirred[shape] = true
 end
+redis.call("ZREMRANGEBYSCORE", busy, "-inf", input.now - limits.precedence_seconds)
 wake_stirred()
 write_journal()
 
@@ -33,4 +34,11 @@ redis.call("ZREM", ready, entry)
 redis.call("HSET", claims, shape,
   cjson.encode({ owner = input.owner, since = input.now, tier = tier(entry), insists = insists }))
 for i, member in ipairs(starting(members, shape, input.limit)) do keys[i] = cjson.encode(last_part(member)) end
-return string.format('{"shape":%s,"position":%d,"keys":[%s]}', cjson.encode(shape), position, table.concat(keys, ","))
+
+redis.call("ZADD", busy, input.now, input.owner)
+local workers, lane = redis.call("ZRANGE", busy, 0, -1), 0
+for _, worker in ipairs(workers) do
+  if worker < input.owner then lane = lane + 1 end
+end
+return string.format('{"shape":%s,"position":%d,"keys":[%s],"lane":{"number":%d,"of":%d}}',
+  cjson.encode(shape), position, table.concat(keys, ","), lane, #workers)
