@@ -1,0 +1,100 @@
+"""100,000 pods come and go on 200 nodes, and no process or store may grow with their number."""
+
+import asyncio
+from pathlib import Path
+
+import nats
+from redis.asyncio import Redis
+
+from allot.bench.arena import ALLOT, Arena, for_each, fresh_arena
+from allot.bench.figure import Figure, scaled
+from allot.bench.work import gpu_nodes, gpu_pod
+from allot.sandbox.manifests import pod_manifest
+from runtime.kube import node_path
+from schemas import keys
+from schemas.fact import Json
+
+_WAVE, _UNFIT = 500, 10
+_MIB = 2**20
+
+
+async def run(scale: float) -> list[Figure]:
+    waves, samples = max(4, scaled(100_000, scale) // _WAVE), []
+    async with fresh_arena(gpu_nodes(200)) as arena:
+        locked: asyncio.Queue[str] = asyncio.Queue()
+        arena.on_bound = lambda pod: locked.put_nowait(pod["spec"]["nodeName"]) if _has_cards(pod) else None
+        plugins = asyncio.create_task(for_each(range(8), lambda _: _release_locks(arena, locked)))
+        await arena.start(ALLOT)
+        try:
+            for wave in range(waves):
+                await arena.create(_pod(wave * _WAVE + i) for i in range(_WAVE))
+                await arena.until_bound(_WAVE - _UNFIT)
+                await locked.join()
+                await arena.kube.request(
+                    "DELETE", "/api/v1/namespaces/default/pods", {"gracePeriodSeconds": 0}
+                )
+                arena.bound_at.clear()
+                samples.append(await _sample(arena))
+        finally:
+            plugins.cancel()
+        streams = await _streams(arena)
+    # In the first quarter, the journal and the caches fill up to their limits.
+    early, late = samples[waves // 4 : waves // 2], samples[-(waves // 4) :]
+    return [
+        Figure(
+            measure=f"{name}, peak of the last quarter",
+            value=max(sample[name] for sample in late),
+            peer="second quarter",
+            peer_value=max(sample[name] for sample in early),
+            at_most=1.1,
+        )
+        for name in samples[0]
+    ] + streams
+
+
+def _pod(number: int) -> Json:
+    """A fifth use cards and a few fit nowhere. Every ten have labels, and so a shape, never seen before."""
+    if number % _WAVE < _UNFIT:
+        pod = gpu_pod(f"p{number}", 99_999, 10)
+    elif number % 5 == 0:
+        pod = gpu_pod(f"p{number}", 8192 + number % 4096, 50)
+    else:
+        pod = pod_manifest(f"p{number}", {"cpu": "1"})
+    pod["metadata"]["labels"] = {"job": str(number // 10)}
+    return pod
+
+
+def _has_cards(pod: Json) -> bool:
+    return keys.ASSIGNED_NODE in pod["metadata"].get("annotations", {})
+
+
+async def _release_locks(arena: Arena, locked: asyncio.Queue[str]) -> None:
+    while True:
+        await arena.kube.patch(
+            node_path(await locked.get()), {"metadata": {"annotations": {keys.NODE_LOCK: None}}}
+        )
+        locked.task_done()
+
+
+async def _sample(arena: Arena) -> dict[str, float]:
+    sample = {f"MiB of {child.name}": _resident_mib(child.pid) for child in arena.children}
+    async with Redis.from_url(arena.servers.redis_url, protocol=2) as redis:
+        return sample | {"MiB of Redis": (await redis.info("memory"))["used_memory"] / _MIB}
+
+
+def _resident_mib(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmRSS:")[2].split()[0]) / 1024
+
+
+async def _streams(arena: Arena) -> list[Figure]:
+    async with await nats.connect(arena.servers.nats_url) as client:
+        return [
+            Figure(
+                measure=f"MiB of {stream.config.name} at the end",
+                value=stream.state.bytes / _MIB,
+                peer="its limit",
+                peer_value=(stream.config.max_bytes or 0) / _MIB,
+                at_most=1,
+            )
+            for stream in await client.jetstream().streams_info()
+        ]

@@ -1,0 +1,33 @@
+"""Keeps a pod that makes the core fail from ending each worker that claims it."""
+
+import logging
+from collections.abc import Sequence
+
+from prometheus_client import Counter
+
+from scheduler.core.decide import decide
+from scheduler.core.plan import Decision, Wait
+from scheduler.core.view import View
+from schemas.decisions import SCHEDULER_ERROR
+from schemas.pod import Condition
+
+RETRY_SECONDS = 60
+
+FAILED = Counter("allot_decisions_failed_total", "Rounds in which the core raised an error.")
+log = logging.getLogger(__name__)
+
+
+def decide_or_set_aside(view: View, keys: Sequence[str], now: float) -> Decision:
+    try:
+        return decide(view, keys, now)
+    except Exception as error:
+        FAILED.inc()
+        log.exception(
+            "set aside a shape", extra={"pods": [view.pods[k].path for k in keys if k in view.pods]}
+        )
+        message = (
+            f"Allot failed on this pod with {type(error).__name__}, and will try again. See the workers' logs"
+        )
+        return Decision(
+            wait=Wait(condition=Condition(reason=SCHEDULER_ERROR, message=message), alarm=now + RETRY_SECONDS)
+        )
