@@ -1,0 +1,21 @@
+# Build from the repository's root: docker build -f deploy/Dockerfile -t allot:0.1.0 .
+ARG BASE=python:3.11-slim
+
+FROM ${BASE} AS build
+WORKDIR /source
+COPY pyproject.toml constraints.txt README.md ./
+COPY schemas schemas
+COPY runtime runtime
+COPY watchers watchers
+COPY scheduler scheduler
+COPY binders binders
+COPY allot allot
+RUN python -m venv /opt/allot && /opt/allot/bin/pip install --no-cache-dir -c constraints.txt .
+
+FROM ${BASE}
+COPY --from=build /opt/allot /opt/allot
+# The roles write no file, so the root file system can be read-only.
+ENV PATH=/opt/allot/bin:$PATH PYTHONDONTWRITEBYTECODE=1
+USER 65532:65532
+ENTRYPOINT ["allot"]
+CMD ["run"]

@@ -1,0 +1,77 @@
+groups:
+  - name: allot
+    rules:
+      - alert: AllotNoActiveWatcher
+        expr: (sum(allot_watcher_active) or vector(0)) == 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: No watcher holds the Lease, so Allot sees no new pods.
+          description: Read the watchers' /readyz. They need the API server and NATS.
+      - alert: AllotNoLeadingWorker
+        expr: (sum(allot_dispatching) or vector(0)) == 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: No worker sends orders, so nothing is bound.
+          description: Read the workers' /readyz. They need Redis, NATS and an active watcher.
+      - alert: AllotOrdersNotCarriedOut
+        expr: sum(allot_reserved_pods) > 0 unless sum(rate(allot_binds_total{result="bound"}[5m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Pods have their room, but none is being bound.
+          description: Check that binders run, and read their logs.
+      - alert: AllotCardOverbooked
+        expr: sum(allot_overbooked_cards) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A card has more booked than it holds.
+          description: Run `allot audit` to find it. Two schedulers may share its node, or the card has shrunk.
+      - alert: AllotLedgerDrift
+        expr: max(allot_drift) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The ledger differs from Kubernetes.
+          description: The auditor's log says where. Emptying Redis rebuilds the ledger.
+      - alert: AllotLedgerRebuilding
+        expr: max(increase(allot_ledger_attachments_total[15m])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: Workers keep loading the ledger anew.
+          description: Check whether Redis or NATS restarts, and whether two installations share a namespace.
+      - alert: AllotNodeLockStuck
+        expr: max(allot_oldest_lock_seconds) > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A node's lock is not being released, so the node takes no GPU pods.
+          description: "`allot top` shows the node. Check its device plugin and kubelet."
+      - alert: AllotPodsUndecided
+        expr: max(allot_oldest_pending_seconds{reason="Undecided"}) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A pod has been neither placed nor told why.
+          description: Add workers if allot_ready_shapes is high, and binders if allot_orders_pending is.
+      - alert: AllotCommitsConflict
+        expr: sum(rate(allot_commits_total{result="conflict"}[10m])) / sum(rate(allot_commits_total[10m])) > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a quarter of the workers' plans are thrown away.
+          description: Run fewer workers.
+      - alert: AllotDecisionsFail
+        expr: sum(increase(allot_decisions_failed_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Allot fails on some pods, which wait with the reason SchedulerError.
+          description: The workers' logs name the pods and have the traceback. Other pods are not affected.
+      - alert: AllotMessagesSetAside
+        expr: sum(increase(allot_events_set_aside_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Workers have set aside messages that they cannot read.
+          description: Their logs give each sequence number. Check that all roles run one version.

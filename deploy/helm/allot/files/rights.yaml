@@ -1,0 +1,51 @@
+# What each role may do in Kubernetes. Workers, the webhook and the extender get no token at all.
+
+# The kinds that Allot follows, by API group.
+followed:
+  "": [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, resourcequotas]
+  jobset.x-k8s.io: [jobsets]
+  kubeflow.org: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+  leaderworkerset.x-k8s.io: [leaderworkersets]
+  policy: [poddisruptionbudgets]
+  ray.io: [rayclusters]
+  scheduling.k8s.io: [priorityclasses]
+  scheduling.run.ai: [podgroups]
+  scheduling.volcano.sh: [podgroups]
+  scheduling.x-k8s.io: [podgroups]
+  storage.k8s.io: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+
+roles:
+  watcher:
+    ClusterRole:
+      - onFollowedKinds: [list, watch]
+    Role:
+      # Kubernetes cannot limit `create` by name.
+      - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+      - apiGroups: [coordination.k8s.io]
+        resources: [leases]
+        resourceNames: [allot-epoch, allot-watcher]
+        verbs: [get, update]
+  auditor:
+    ClusterRole:
+      - onFollowedKinds: [list]
+  binder:
+    ClusterRole:
+      # Node locks, marks on pods, and the volumes chosen for claims.
+      - {apiGroups: [""], resources: [nodes, persistentvolumeclaims, persistentvolumes, pods], verbs: [get, patch]}
+      - {apiGroups: [""], resources: [pods/binding, pods/eviction], verbs: [create]}
+      - {apiGroups: [""], resources: [pods/status, resourcequotas/status], verbs: [patch]}
+      - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+      - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get]}
+      # A gang's group or owner is read before its first Binding, and a group is told its state.
+      - apiGroups: [scheduling.run.ai, scheduling.volcano.sh, scheduling.x-k8s.io]
+        resources: [podgroups]
+        verbs: [get, patch]
+      - {apiGroups: [scheduling.run.ai, scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}
+      - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get]}
+      - apiGroups: [kubeflow.org]
+        resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+        verbs: [get]
+      - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
+      - {apiGroups: [ray.io], resources: [rayclusters], verbs: [get]}
+    Role:
+      - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [allot-epoch], verbs: [get]}

@@ -1,0 +1,15 @@
+{{- range $name, $_ := .Values.settings }}
+{{- if regexMatch "(?i)password$" $name }}
+{{- fail (printf "settings.%s would be stored in a ConfigMap. Put it in a Secret, and name that in passwordSecret" $name) }}
+{{- else if regexMatch "(?i)^(nats|redis)|address$|^namespace$" $name }}
+{{- fail (printf "settings.%s is set by the chart. Remove it, and see the values under nats and redis" $name) }}
+{{- end }}
+{{- end }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "allot.metadata" (list $ "settings") | nindent 2 }}
+data:
+  allot.yaml: {{ toYaml .Values.settings | toJson }}
+  {{- with .Values.hamiConfig }}
+  device-config.yaml: {{ toJson . }}
+  {{- end }}

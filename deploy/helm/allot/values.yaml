@@ -1,0 +1,105 @@
+image:
+  repository: allot # Build it with deploy/Dockerfile, and push it to your registry.
+  tag: "" # If empty, the chart's appVersion.
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Allot's settings file, for every role. For example: {node_policy: spread, scheduler_name: [hami-scheduler]}
+settings: {}
+# The text of HAMi's device-config.yaml. Give it with --set-file hamiConfig=device-config.yaml
+hamiConfig: ""
+# More variables for every role, such as OTEL_EXPORTER_OTLP_ENDPOINT.
+env: []
+
+watcher:
+  replicas: 2 # One is active, and the others stand by.
+  resources:
+    requests: {cpu: 100m, memory: 192Mi}
+    limits: {memory: 1Gi}
+
+scheduler:
+  replicas: 2
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+    limits: {memory: 2Gi}
+  autoscaling: # It needs the external metric allot_ready_shapes. `replicas` becomes the minimum.
+    enabled: false
+    maxReplicas: 4
+    queueDepth: 20 # Shapes that await a decision, for each worker.
+
+binder:
+  replicas: 2
+  resources:
+    requests: {cpu: 100m, memory: 192Mi}
+    limits: {memory: 512Mi}
+  autoscaling: # It needs the external metric allot_orders_pending. `replicas` becomes the minimum.
+    enabled: false
+    maxReplicas: 4
+    queueDepth: 48 # Orders not yet carried out, for each binder.
+
+# Runs `allot audit` at intervals, for the metric allot_drift.
+auditor:
+  enabled: true
+  replicas: 1
+  resources:
+    requests: {cpu: 10m, memory: 256Mi}
+    limits: {memory: 3Gi}
+
+webhook:
+  enabled: false
+  replicas: 2
+  resources:
+    requests: {cpu: 50m, memory: 256Mi}
+    limits: {memory: 2Gi}
+  tlsSecret: "" # A Secret with tls.crt and tls.key. If empty, a certificate is generated.
+  caBundle: "" # The authority of tlsSecret, as PEM, unless `annotations` have it injected.
+  annotations: {} # On the MutatingWebhookConfiguration, such as cert-manager.io/inject-ca-from.
+  namespaces: [] # If given, only pods of these namespaces are sent to the webhook.
+
+extender:
+  enabled: false
+  replicas: 2
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 2Gi}
+  schedulerNames: [default-scheduler] # The kube-scheduler profiles that call it.
+  tlsSecret: "" # A Secret with tls.crt, tls.key and the clients' authority, ca.crt. If empty, generated.
+
+nats:
+  url: "" # Your own NATS, with JetStream. If empty, one is bundled.
+  streamReplicas: 1 # 3 on a cluster.
+  user: ""
+  passwordSecret: "" # A Secret with `password`. If empty, the bundled server gets a generated one.
+  caSecret: "" # A Secret with ca.crt.
+  clientSecret: "" # A Secret with tls.crt and tls.key.
+  image: nats:2.9.25-alpine
+  resources:
+    requests: {cpu: 100m, memory: 128Mi, ephemeral-storage: 2Gi}
+    limits: {memory: 1Gi}
+
+redis:
+  url: "" # Your own Redis, Valkey or Sentinels. If empty, a Redis is bundled.
+  user: ""
+  passwordSecret: "" # A Secret with `password`, and `sentinel-password` if the Sentinels have one.
+  caSecret: ""
+  clientSecret: ""
+  image: redis:8.8-alpine
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 2Gi}
+
+networkPolicy:
+  enabled: true # Only Allot's pods may reach the bundled NATS and Redis.
+flowSchema:
+  enabled: true # Allot's API calls get kube-scheduler's priority.
+
+monitoring:
+  podMonitor: false # These two need the Prometheus Operator.
+  alerts: false
+  dashboard: false # A ConfigMap for Grafana's sidecar.
+  labels: {} # On all three, for whatever selects them.
+
+priorityClassName: "" # If empty, the chart creates a class above every workload.
+nodeSelector: {}
+tolerations: []
+podAnnotations: {}

@@ -1,0 +1,38 @@
+rule_files: [../../deploy/helm/allot/files/alerts.yaml]
+tests:
+  - name: a healthy and busy cluster
+    interval: 1m
+    input_series:
+      - {series: 'allot_watcher_active{pod="a"}', values: 1x30}
+      - {series: 'allot_watcher_active{pod="b"}', values: 0x30}
+      - {series: allot_dispatching, values: 1x30}
+      - {series: allot_reserved_pods, values: 5x30}
+      - {series: 'allot_binds_total{result="bound"}', values: 0+9x30}
+      - {series: allot_overbooked_cards, values: 0x30}
+      - {series: allot_drift, values: 0x30}
+      - {series: allot_ledger_attachments_total, values: 1x20 2x10}
+      - {series: allot_oldest_lock_seconds, values: 2x30}
+      - {series: 'allot_oldest_pending_seconds{reason="Unschedulable"}', values: 9000x30}
+      - {series: 'allot_commits_total{result="accepted"}', values: 0+99x30}
+      - {series: 'allot_commits_total{result="conflict"}', values: 0+1x30}
+      - {series: allot_events_set_aside_total, values: 3x30}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 30m, exp_samples: []}
+  - name: everything is wrong, and watchers and binders are not even scraped
+    interval: 1m
+    input_series:
+      - {series: allot_dispatching, values: 0x30}
+      - {series: allot_reserved_pods, values: 5x30}
+      - {series: allot_overbooked_cards, values: 1x30}
+      - {series: allot_drift, values: 2x30}
+      - {series: allot_ledger_attachments_total, values: 0+1x30}
+      - {series: allot_oldest_lock_seconds, values: 0+60x30}
+      - {series: 'allot_oldest_pending_seconds{reason="Undecided"}', values: 0+60x30}
+      - {series: 'allot_commits_total{result="accepted"}', values: 0+9x30}
+      - {series: 'allot_commits_total{result="conflict"}', values: 0+9x30}
+      - {series: allot_events_set_aside_total, values: 0x25 1x5}
+      - {series: allot_decisions_failed_total, values: 0+1x30}
+    promql_expr_test:
+      - expr: count(ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: "{}", value: 11}]
