@@ -1,0 +1,1 @@
+"""The seeded fault run. `python -m tests.chaos --help` lists its options."""

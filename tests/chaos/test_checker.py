@@ -1,0 +1,89 @@
+"""The checker notices each broken promise, and passes a sound history."""
+
+import ast
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from tests.chaos import checker
+from tests.chaos.checker import Checker, read_node, read_pod
+from tests.support.builders import a_node, a_pod
+
+
+def node(lock=""):
+    raw = a_node()
+    raw["metadata"]["uid"] = "n"
+    return replace(read_node(raw), lock=lock)
+
+
+def waiting(name, mib=8192, cores=10, **fields):
+    raw = a_pod(name, mib, cores=cores) | {"status": {"phase": "Pending"}}
+    raw["metadata"]["uid"] = name
+    return replace(read_pod(raw), **{"told": "no room", **fields})
+
+
+def bound(pod, **fields):
+    return replace(
+        pod, **{"node": "n", "shares": (("GPU-n-0", pod.mib, pod.cores),), "unserved": True, **fields}
+    )
+
+
+def handed_over(pod):
+    return [pod, node(pod.name), bound(pod), bound(pod, unserved=False, phase="Running"), node()]
+
+
+def verdict(*history, quota=None):
+    judge = Checker({"default": quota} if quota else {})
+    for version, state in enumerate([node(), *history]):
+        judge.see(version, state)
+    return "\n".join([*judge.broken, *judge.unfinished()])
+
+
+A, B = waiting("a"), waiting("b")
+GANG = {"gang": "g", "minimum": 2}
+
+
+def test_a_sound_history_passes():
+    assert verdict(*handed_over(A), *handed_over(B), waiting("c")) == ""
+    assert verdict(*handed_over(A), B, quota=10000) == ""
+    assert verdict(*handed_over(A), waiting("g1", **GANG), waiting("g2", **GANG)) == ""
+
+
+@pytest.mark.parametrize(
+    ("history", "complaint"),
+    [
+        ([*handed_over(A), *handed_over(waiting("b", 8193))], "overbooked"),
+        ([*handed_over(waiting("a", 1, 60)), *handed_over(waiting("b", 1, 60))], "overbooked"),
+        (
+            [*handed_over(A), bound(A, leaving=True, unserved=False), *handed_over(waiting("b", 9001))],
+            "overbooked",
+        ),
+        ([A, node(B.name), bound(A)], "was bound while the lock"),
+        ([A, node(A.name), bound(A), node(B.name)], "lost the lock"),
+        ([A, node(A.name), bound(A, shares=(("GPU-n-0", 1, 10),))], "was given"),
+        ([A, node(A.name), bound(A, shares=(("GPU-m-0", 8192, 10),))], "was given"),
+        ([*handed_over(A), bound(A, phase="Failed")], "rejected"),
+        ([A], "default/a fits"),
+        ([waiting("g1", **GANG), waiting("g2", **GANG)], "default/g1 fits"),
+        ([*handed_over(waiting("g1", 9001, **GANG)), waiting("g2", 9001, **GANG)], "1 of 2 members"),
+        ([waiting("huge", 99999, told="")], "without a reason"),
+        ([waiting("huge", 99999, promised=True)], "stale promise"),
+        ([node(A.name)], "still locked"),
+    ],
+)
+def test_a_broken_promise_is_named(history, complaint):
+    assert complaint in verdict(*history)
+
+
+def test_an_exceeded_quota_is_named():
+    assert "quota exceeded" in verdict(*handed_over(A), *handed_over(B), quota=10000)
+
+
+def test_the_checker_imports_nothing_of_allot():
+    statements = list(ast.walk(ast.parse(Path(checker.__file__).read_text())))
+
+    imported = {each.module for each in statements if isinstance(each, ast.ImportFrom)}
+    imported |= {name.name for each in statements if isinstance(each, ast.Import) for name in each.names}
+
+    assert imported == {"collections", "dataclasses", "json"}

@@ -1,0 +1,97 @@
+"""Pods, gangs and preemptors that come and go. Together they ask for more than the cluster has."""
+
+import asyncio
+from contextlib import suppress
+from itertools import count
+
+from allot.sandbox.kubelet import STOP_SECONDS
+from runtime.kube import ApiError, pod_path
+from tests.chaos.checker import GROUP, MINIMUM
+from tests.support.builders import a_node, a_pod
+from tests.support.cluster import collection_of
+
+QUOTAS = {"limited": 24576}
+STAMPED_POD = pod_path("default", "stamped")
+
+_NODES, _CARDS = 5, 2
+_JOBS = 24
+# No figure is a multiple of 1000, which the API server would write with a suffix.
+_SIZES = ((2048, 10), (4096, 25), (6144, 30), (8192, 45), (12288, 60), (16384, 90))
+
+
+class Workload:
+    def __init__(self, kube, random):
+        self._kube, self._random = kube, random
+        self._jobs, self._numbers = [], count()
+
+    async def prepare(self):
+        manifests = [a_node(f"n{i}", cards=_CARDS) for i in range(_NODES)]
+        manifests.append(a_pod("stamped", cpu="1m"))
+        urgent = {"metadata": {"name": "urgent"}, "value": 1000}
+        manifests.append({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", **urgent})
+        for name, mib in QUOTAS.items():
+            manifests.append({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+            quota = {
+                "metadata": {"name": "gpu", "namespace": name},
+                "spec": {"hard": {"limits.nvidia.com/gpumem": str(mib)}},
+            }
+            manifests.append({"apiVersion": "v1", "kind": "ResourceQuota", **quota})
+        for manifest in manifests:
+            await self._kube.post(collection_of(manifest), manifest)
+
+    async def run(self, stop):
+        while not stop.is_set():
+            if len(self._jobs) >= _JOBS:
+                await asyncio.sleep(0.04)
+                job = self._random.choice(self._jobs)
+                # Most waiting jobs stay, so that a stalled order still finds its pod.
+                if self._random.random() < 0.9 and await self._waits(job[0]):
+                    continue
+                self._jobs.remove(job)
+                await self._end(job)
+            job = self._next_job()
+            await asyncio.gather(*(self._kube.post(collection_of(pod), pod) for pod in job))
+            self._jobs.append(job)
+
+    async def clear(self):
+        while self._jobs:
+            await self._end(self._jobs.pop())
+
+    def _next_job(self):
+        random, name = self._random, f"j{next(self._numbers)}"
+        (mib, cores), kind = random.choice(_SIZES), random.random()
+        asks, size = {"mib": mib, "cores": cores}, 1
+        notes = {STOP_SECONDS: str(random.choice((0, 0, 0.5, 2)))}
+        if kind < 0.1:
+            asks = {"cpu": "100m"}
+        elif kind < 0.2:
+            asks["cards"] = 2
+        elif kind < 0.4:
+            size = random.randint(2, 4)
+            notes |= {GROUP: name, MINIMUM: str(size)}
+        namespace = random.choice(("default", "default", *QUOTAS))
+        spec = {"priorityClassName": "urgent"} if random.random() < 0.15 else {}
+        return [
+            a_pod(f"{name}-{i}", namespace=namespace, annotations=notes, spec=spec, **asks)
+            for i in range(size)
+        ]
+
+    async def _waits(self, manifest):
+        pod = await self._kube.find(_path(manifest))
+        return pod and "nodeName" not in pod["spec"]
+
+    async def _end(self, job):
+        for path in map(_path, job):
+            while pod := await self._kube.find(path):
+                # A real kubelet admits a pod before it acts on its deletion, and the stand-in does not.
+                if "nodeName" in pod["spec"] and pod["status"]["phase"] == "Pending":
+                    await asyncio.sleep(0.02)
+                    continue
+                with suppress(ApiError):
+                    unchanged = {"resourceVersion": pod["metadata"]["resourceVersion"]}
+                    await self._kube.request("DELETE", path, {"preconditions": unchanged})
+                    break
+
+
+def _path(manifest):
+    return pod_path(manifest["metadata"]["namespace"], manifest["metadata"]["name"])
