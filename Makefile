@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint chaos
 
 demo: .venv/installed
 	@$(BIN)/allot sandbox --demo
 
 test: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+chaos: .venv/installed-dev
+	$(BIN)/python -m tests.chaos --faults 500
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

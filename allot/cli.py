@@ -20,6 +20,7 @@ COMMANDS = {
         "binder": "allot.commands.roles",
         "extender": "allot.commands.extender",
         "webhook": "allot.commands.roles",
+        "auditor": "allot.commands.auditor",
     },
     "Tools": {
         "sandbox": "allot.commands.sandbox",

@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from runtime.exposition import EXPORTERS
 from runtime.logs import redact
 from schemas.errors import InputError
 from schemas.text import quoted
@@ -85,7 +86,8 @@ def probe_routes(health: Health) -> web.Application:
         return web.Response(text=text or "ok\n", status=503 if text else 200)
 
     async def metrics(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        body = b"".join([generate_latest(), *[await export() for export in tuple(EXPORTERS)]])
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     app = web.Application()
     app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", metrics)])

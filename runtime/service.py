@@ -7,7 +7,9 @@ import os
 import secrets
 import signal
 import socket
-from collections.abc import Callable, Coroutine
+import sys
+import time
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -19,6 +21,7 @@ from runtime.logs import configure_logs
 from runtime.settings import Settings
 
 DRAIN_SECONDS = 10
+_STOP_SECONDS = DRAIN_SECONDS + 3
 
 log = logging.getLogger(__name__)
 _T = TypeVar("_T")
@@ -41,12 +44,41 @@ Role = Callable[[Process], Coroutine[Any, Any, None]]
 
 async def together(*jobs: Coroutine[Any, Any, Any]) -> None:
     """Run jobs until all have ended. One that fails stops the rest, and its own error is raised."""
+    # A TaskGroup forgets its own cancellation if a job fails at that moment, and our callers retry on errors.
+    tasks = [asyncio.create_task(job) for job in jobs]
     try:
-        async with asyncio.TaskGroup() as group:
-            for job in jobs:
-                group.create_task(job)
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+        for task in asyncio.as_completed(tasks):
+            await task
+    finally:
+        await _stop(tasks)
+
+
+async def _stop(tasks: list[asyncio.Task[Any]]) -> None:
+    """Cancel tasks and wait for them, cancelling again those that a library made deaf the first time."""
+    ended, interruption = asyncio.gather(*tasks, return_exceptions=True), None
+    while not ended.done():
+        for task in tasks:
+            task.cancel()
+        deadline = time.monotonic() + _STOP_SECONDS
+        while not ended.done() and time.monotonic() < deadline:
+            try:
+                await asyncio.wait([ended], timeout=deadline - time.monotonic())
+            except asyncio.CancelledError as error:
+                interruption = error
+        if not ended.done():
+            log.warning("cancelling again: %s", [task for task in tasks if not task.done()])
+    if interruption:
+        raise interruption
+
+
+async def _wait_for(awaitable: Awaitable[_T], timeout: float | None) -> _T:  # noqa: ASYNC109
+    async with asyncio.timeout(timeout):
+        return await awaitable
+
+
+if sys.version_info < (3, 12):
+    # Its own swallows a cancellation that comes with the result, and the NATS and Redis clients use it.
+    asyncio.wait_for = _wait_for  # type: ignore[assignment]
 
 
 async def uninterrupted(job: Coroutine[Any, Any, _T]) -> _T:

@@ -79,6 +79,8 @@ class Settings(Policy, frozen=True, kw_only=True, dict=True):
     webhook_overwrite_default_scheduler: Annotated[
         bool, Meta(description="The webhook also takes GPU pods whose scheduler is default-scheduler.")
     ] = True
+    legacy_metrics: Annotated[bool, Meta(description="Also give HAMi's metrics their older names.")] = False
+    audit_seconds: Annotated[float, Meta(gt=0, description="The auditor's pause between two audits.")] = 600
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"], Meta(description="The least level that is logged.")
     ] = "info"

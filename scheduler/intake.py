@@ -62,7 +62,7 @@ class Intake:
         for raw in batch.facts:
             try:
                 updates.append(update_for(decode_fact(raw), self._policy, self._vendors, batch.listed_at))
-            except (ValueError, RecursionError) as error:
+            except Exception as error:  # noqa: BLE001  It would be redelivered, and end every worker.
                 _set_aside(sequence, error)
         return updates
 

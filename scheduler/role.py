@@ -10,7 +10,9 @@ import msgspec
 from runtime.bus import BUS_ERRORS, ORDERS
 from runtime.service import Process, together, uninterrupted, wait_for_event
 from scheduler import metrics
+from scheduler.census import take_census
 from scheduler.connection import REDIS_ERRORS
+from scheduler.containment import decide_or_set_aside
 from scheduler.dispatch.dispatcher import Dispatcher
 from scheduler.history.relay import relay_history
 from scheduler.ledger import LedgerLostError
@@ -33,7 +35,7 @@ async def run_scheduler(process: Process) -> None:
 
 
 async def _decide_forever(session: Session) -> None:
-    worker, work = Worker(session.process.name, session.mirror), asyncio.Event()
+    worker, work = Worker(session.process.name, session.mirror, decide_or_set_aside), asyncio.Event()
     session.mirror.listeners.append(lambda entry: work.set() if entry.work else None)
     while True:
         started = time.perf_counter()
@@ -64,7 +66,7 @@ async def _send_orders(session: Session) -> None:
         session.mirror.listeners.remove(follow)
 
 
-LEADER_DUTIES: tuple[Duty, ...] = (_send_orders, relay_history)
+LEADER_DUTIES: tuple[Duty, ...] = (_send_orders, relay_history, take_census)
 
 
 async def _lead_when_free(session: Session) -> None:

@@ -1,6 +1,6 @@
 """The worker's loop, on either ledger: follow the journal, claim a shape, decide, commit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from scheduler.bookkeeping import commit_for, update_for
@@ -60,8 +60,10 @@ class Outcome:
 
 
 class Worker:
-    def __init__(self, name: str, mirror: Mirror) -> None:
-        self.name, self.mirror = name, mirror
+    def __init__(
+        self, name: str, mirror: Mirror, core: Callable[[View, Sequence[str], float], Decision] = decide
+    ) -> None:
+        self.name, self.mirror, self._core = name, mirror, core
         self._batch = LARGEST_BATCH
         self._collides = False  # It has lost a plan since it was last idle.
 
@@ -76,7 +78,7 @@ class Worker:
             return None
         await self.mirror.catch_up(claim.position)
         with view.in_lane(lane_for(view, claim.lane) if self._collides else WHOLE_ROAD):
-            decision = decide(view, claim.keys, now)
+            decision = self._core(view, claim.keys, now)
             commit = commit_for(view, claim, decision, self.name, now)
         outcome = Outcome(claim, decision, await ledger.commit(commit))
         self._collides |= outcome.conflicted

@@ -9,8 +9,8 @@ from schemas.pod import Condition, Pod
 from schemas.seat import Mark, VolumeChoice
 
 
-class Order(Record, frozen=True, kw_only=True, tag_field="do"):
-    pass
+class Order(Record, frozen=True, kw_only=True, tag_field="do", forbid_unknown_fields=True):
+    """An older binder sets a newer order aside: carrying out a part of it could skip a safeguard."""
 
 
 class Bind(Order, frozen=True, kw_only=True, tag="bind"):

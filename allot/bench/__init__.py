@@ -9,5 +9,6 @@ BENCHMARKS = (
     "backlog",
     "rules",
     "size",
+    "lifetimes",
     "preemption",
 )

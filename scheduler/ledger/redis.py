@@ -79,6 +79,9 @@ class RedisLedger:
     async def status(self) -> Status:
         return msgspec.json.decode(await self._run("status", {}), type=Status)
 
+    async def ready_shapes(self) -> int:
+        return int(await self._redis.zcard(self._keys["ready"]))
+
     async def adopt(self, epoch: str, kinds: list[str], sequence: int) -> None:
         await self._run("adopt", {"epoch": epoch, "kinds": kinds, "sequence": sequence})
 
