@@ -12,8 +12,9 @@ def foreign_request(pod: Pod, vendors: Vendors) -> str:
     for key in (keys.KAI_FRACTION, keys.KAI_MEMORY):
         if key in pod.annotations:
             return f"KAI's annotation {key}"
-    names = [name for name in pod.requests if name.startswith(_VOLCANO_PREFIXES)]
-    foreign = [name for name in names if not is_claimed(name, vendors)]
+    foreign = [
+        name for name in pod.requests if name.startswith(_VOLCANO_PREFIXES) and not is_claimed(name, vendors)
+    ]
     return f"Volcano's resource {min(foreign)}" if foreign else ""
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import NamedTuple
 
 from scheduler.core import charges
@@ -90,6 +91,10 @@ def warning_on(quota: Quota, vendors: Vendors) -> str:
             is_memory = resource == vendor.percent_resource
             other = f"limits.{vendor.memory_resource}" if is_memory else f"requests.{resource}"
             doubts[resource] = f"nothing enforces it. Write {other}"
+    limitable = [resource for vendor in vendors for resource in vendor.quota_resources()]
+    for resource in quota.hard.keys() - doubts.keys():
+        for nearest in get_close_matches(resource, limitable, n=1, cutoff=0.9):
+            doubts[resource] = f"nothing enforces it. The nearest known key is limits.{nearest}"
     return " ".join(f"limits.{resource}: {doubt}." for resource, doubt in sorted(doubts.items()) if doubt)
 
 

@@ -25,17 +25,20 @@ def unknown(resource: str) -> str:
 
 def charge(pod: Pod, grants: Sequence[Grant], vendors: Vendors) -> Amounts:
     """Return the most that the pod's containers can still use at one time, wherever their cards are."""
-
-    def use(own: Iterable[Grant]) -> Amounts:
-        return total(*(vendors[grant.vendor].quota_use(pod, grant) for grant in own))
-
-    cost = pod_peak(pod, grants, use) if grants else {}
+    if len(grants) == 1 == len(pod.containers):  # Most pods, which must not pay for the rest.
+        cost = vendors[grants[0].vendor].quota_use(pod, grants[0])
+    else:
+        cost = pod_peak(pod, grants, lambda own: _sum(pod, own, vendors)) if grants else {}
     # Only a pod that was bound by someone else can lack the grants for what it asks.
     for vendor in vendors.asked_by(*pod.containers) if pod.node else ():
         if all(grant.vendor != vendor.name for grant in grants):
             active = (each for each in pod.containers if each.role is not Role.INIT or not pod.initialized)
             cost |= peak((each.role, _by_request(vendor, pod, each)) for each in active)
     return {resource: amount for resource, amount in cost.items() if amount}
+
+
+def _sum(pod: Pod, grants: Iterable[Grant], vendors: Vendors) -> Amounts:
+    return total(*(vendors[grant.vendor].quota_use(pod, grant) for grant in grants))
 
 
 def least_charge(asks: Iterable[Ask]) -> Amounts:

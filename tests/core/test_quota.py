@@ -61,6 +61,15 @@ def test_a_waiting_pod_is_woken_by_what_frees_quota(relief):
     assert relief(world).node_of("b")
 
 
+def test_a_pod_that_waits_for_a_node_stops_asking_for_one_when_the_quota_runs_out():
+    world = World(a_node(), a_pod("big", 20000))
+    assert world.condition("big")["reason"] == "Unschedulable"
+
+    assert world.add(a_quota(19000)).condition("big")["reason"] == "Waiting"
+    assert set_limit(world, 21000).condition("big")["reason"] == "Unschedulable"
+    assert world.add(a_pod("small", 2000)).condition("big")["reason"] == "Waiting"
+
+
 def test_another_namespace_neither_counts_nor_wakes():
     world = World(a_node(), a_quota(1000), a_pod("waits", 2000))
     before = world.rounds

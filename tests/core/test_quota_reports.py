@@ -77,6 +77,14 @@ def test_a_limit_that_nothing_enforces_is_reported_with_the_one_that_would_work(
     ]
 
 
+def test_a_misspelt_limit_is_reported():
+    [warning] = warnings_of(World(a_quota(limits={"nvidia.com/gpu-mem": 1, "nvidia.com/mig-1g.5gb": 1})))
+
+    assert warning == (
+        "limits.nvidia.com/gpu-mem: nothing enforces it. The nearest known key is limits.nvidia.com/gpumem."
+    )
+
+
 def test_top_shows_used_and_limit_by_namespace():
     gold = a_quota(4000, name="gold", scopeSelector=for_classes("In", "gold"))
     world = World(a_node(), a_quota("16G", name="all", namespace="lab"), a_quota(8000, 50), gold)

@@ -34,8 +34,9 @@ class Quotas(Constraint):
         self._view, self._plane, self._pod = situation.view, situation.plane, situation.pod
         self._demand = situation.demand
         self._wakes = (quotas_topic(self._pod.namespace), charges_topic(self._pod.namespace))
-        self._unreadable = [quota for quota, _ in quotas_in(self._view, self._pod.namespace) if quota.problem]
-        self._allowances = covering(self._view, self._pod)
+        quotas = quotas_in(self._view, self._pod.namespace)
+        self._unreadable = [quota for quota, _ in quotas if quota.problem] if quotas else []
+        self._allowances = covering(self._view, self._pod) if quotas else []
 
     @classmethod
     def of(cls, situation: Situation) -> Self | None:
@@ -86,8 +87,14 @@ class Quotas(Constraint):
 
     def guards(self, seat: Seat) -> Iterable[str]:
         # A scope's usage is no single counter, so its commits demand that the namespace's has not moved.
-        scoped = any(each.quota.scopes and each.counter in seat.shared for each in self._allowances)
-        return self._wakes if scoped else self._wakes[:1]
+        for each in self._allowances:
+            if each.quota.scopes and each.counter in seat.shared:
+                return self._wakes
+        return self._wakes[:1]
+
+    def watches(self) -> Iterable[str]:
+        # A pod that waits for a node must stop asking for one as soon as it is over quota.
+        return self._wakes if self._allowances else self._wakes[:1]
 
     def _cause(self, cost: Mapping[str, int], sentence: str) -> Cause | None:
         found = [(each.counter, *excess) for each in self._allowances if (excess := self._excess(each, cost))]
