@@ -1,17 +1,18 @@
 """What becomes of one new pod. It is a pure function of the manifest and the settings."""
 
 from dataclasses import dataclass, field
+from itertools import starmap
 
 import msgspec
 
 from runtime.settings import Settings
-from scheduler.core.demand import Ask, read_demand
+from scheduler.core.demand import Ask, read_asks, read_demand
 from scheduler.webhook.amendments import amend_pod
 from scheduler.webhook.patches import differences
 from scheduler.webhook.translation import Translation
 from schemas.errors import InputError
 from schemas.fact import Json
-from schemas.pod import Pod, read_pod
+from schemas.pod import Pod, read_container, read_pod
 from schemas.resources import containers_of
 from schemas.rules import Rules
 from schemas.vendors import Vendors, vendors_of
@@ -25,7 +26,7 @@ _DEFAULT_SCHEDULER = "default-scheduler"
 class Admission:
     patch: list[Json] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    pod: Pod | None = None  # As the scheduler will see it, if it asks for cards.
+    pod: Pod | None = None  # As the scheduler will see it, if it names a vendor's resources.
     asks: tuple[Ask, ...] = ()
 
 
@@ -48,14 +49,17 @@ def _admit(manifest: Json, namespace: str, settings: Settings) -> Admission:
     translation = Translation(changed, vendors)
     translation.run()
     amend_pod(changed, vendors)
-    pod, asks = _read(changed, namespace, settings, vendors)
-    if asks:
+    pod = _read(changed, namespace, vendors)
+    asks = read_asks(pod, vendors) if pod else ()
+    if pod and asks:
+        # Where it may run is not judged here: with the extender, that is for kube-scheduler.
+        read_demand(msgspec.structs.replace(pod, rules=Rules(), problem=""), settings.policy, vendors)
         _check_isolation(changed["spec"])
     # No node lists these resources, so the default scheduler would never place such a pod either.
     if (asks or (pod and pod.requests.keys() & vendors.unadvertised)) and _has_no_scheduler(changed):
         changed["spec"]["schedulerName"] = settings.webhook_scheduler_name
     patch = list(differences(manifest, changed))
-    return Admission(patch=patch, warnings=translation.warnings, pod=pod if asks else None, asks=asks)
+    return Admission(patch=patch, warnings=translation.warnings, pod=pod, asks=asks)
 
 
 def _has_no_scheduler(manifest: Json) -> bool:
@@ -70,18 +74,15 @@ def _is_ours(manifest: Json, settings: Settings) -> bool:
     return named or (name == _DEFAULT_SCHEDULER and settings.webhook_overwrite_default_scheduler)
 
 
-def _read(
-    manifest: Json, namespace: str, settings: Settings, vendors: Vendors
-) -> tuple[Pod | None, tuple[Ask, ...]]:
+def _read(manifest: Json, namespace: str, vendors: Vendors) -> Pod | None:
+    if not vendors.asked_by(*starmap(read_container, containers_of(manifest["spec"]))):
+        return None
     # A new pod has no identity yet, and the API server discards the status that it comes with.
-    identity = {"uid": "", "name": "", "resourceVersion": "", "namespace": namespace}
+    identity = {"uid": "", "name": "", "resourceVersion": ""} | (
+        {"namespace": namespace} if namespace else {}
+    )
     raw = {"metadata": manifest["metadata"] | identity, "spec": manifest["spec"]}
-    pod = read_pod(raw, vendors.annotation_keys)
-    if pod is None or not any(container.resources for container in pod.containers):
-        return None, ()
-    # Where it may run is not judged here: with the extender, that is for kube-scheduler.
-    plain = msgspec.structs.replace(pod, rules=Rules(), problem="")
-    return pod, read_demand(plain, settings.policy, vendors).asks
+    return read_pod(raw, vendors.annotation_keys)
 
 
 def _check_isolation(spec: Json) -> None:

@@ -16,6 +16,7 @@ from scheduler.webhook.admission import admit
 from scheduler.webhook.usage import Usage
 from schemas.errors import InputError
 from schemas.fact import Json
+from schemas.vendors import vendors_of
 
 ROUTE = "/webhook"
 LARGEST_REVIEW = 8 * 2**20  # The API server takes objects of up to 3 MiB.
@@ -28,8 +29,8 @@ log = logging.getLogger(__name__)
 
 class _Request(msgspec.Struct, rename="camel"):
     uid: str
-    operation: str
-    resource: Json
+    operation: str = "CREATE"
+    resource: Json = {}
     sub_resource: str = ""
     namespace: str = ""
     object: Json | None = None
@@ -46,6 +47,7 @@ async def run_webhook(process: Process) -> None:
         raise InputError(
             "Kubernetes calls a webhook over TLS. Set --webhook-cert-file and --webhook-key-file"
         )
+    vendors_of(settings.policy)  # Bad settings must stop the start, not deny every pod.
     certificates = Certificates(settings.webhook_cert_file, settings.webhook_key_file)
     process.health.starting("the webhook")
     async with (
@@ -78,7 +80,8 @@ def webhook_app(settings: Settings, usage: Usage) -> web.Application:
 
 async def _answer(request: _Request, settings: Settings, usage: Usage) -> Json:
     # A pod's resources and scheduler are fixed once it exists, however widely the webhook is registered.
-    if (request.operation, request.resource.get("resource"), request.sub_resource) != ("CREATE", "pods", ""):
+    is_pod = request.resource.get("resource", "pods") == "pods" and not request.sub_resource
+    if request.operation != "CREATE" or not is_pod:
         return {"allowed": True}
     try:
         admission = admit(request.object or {}, request.namespace, settings)

@@ -1,5 +1,6 @@
 """`allot webhook`, as the real API server calls it."""
 
+import asyncio
 import io
 import signal
 import ssl
@@ -170,10 +171,14 @@ async def test_what_is_no_new_pod_gets_a_plain_answer(webhook):
     assert (await post(webhook, io.BytesIO(b" " * (LARGEST_REVIEW + 1))))[0] == 413
 
 
-async def test_it_says_at_once_that_it_needs_a_certificate():
-    code, _, errors = await run_allot("webhook")
+async def test_it_does_not_start_without_a_certificate_or_with_bad_settings(webhook):
+    files = [flag for flag in webhook.command if "-file=" in flag]
+    bare, misconfigured = await asyncio.gather(
+        run_allot("webhook"), run_allot("webhook", *files, ALLOT_VENDORS='[{"name": "NVIDEA"}]')
+    )
 
-    assert code == 2 and "--webhook-cert-file" in errors
+    assert bare[0] == 2 and "--webhook-cert-file" in bare[2]
+    assert misconfigured[0] == 2 and "Did you mean NVIDIA?" in misconfigured[2]
 
 
 async def test_with_all_of_allot_stopped_a_plain_pod_is_created_and_placed(bare_cluster, webhook):

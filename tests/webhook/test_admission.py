@@ -79,6 +79,12 @@ def test_settings_say_whose_pods_are_taken(given_name, settings, result, complet
     assert (pod["spec"]["schedulerName"], "nvidia.com/gpucores" in limits_of(pod)) == (result, completed)
 
 
+def test_a_completed_pod_still_fits_a_node_of_the_stock_plugin():
+    node = a_node(cards=0, labels={"stock": "yes"}, allocatable={"nvidia.com/gpu": "1"})
+
+    assert World(node, admitted(a_new_pod(cards=1)), stock_plugin_nodes=("stock",)).node_of("a")
+
+
 def test_an_init_container_alone_makes_a_gpu_pod():
     pod = admitted(a_new_pod(init=[a_container(cards=1)]))
 
