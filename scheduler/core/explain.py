@@ -52,7 +52,10 @@ def explain(attempt: Attempt) -> Wait:
     message = f"0/{nodes} nodes are available: {', '.join(parts) or 'the cluster has no nodes'}."
     # One node that is kept from the pod by something else than room means that buying another is no cure.
     others = sorted({cause.reason for cause, _ in found} - {UNSCHEDULABLE})
-    return wait_for([cause for cause, _ in found], message, others[0] if others else UNSCHEDULABLE)
+    watched = Cause("", wakes=tuple(topic for rule in attempt.constraints for topic in rule.watches()))
+    return wait_for(
+        [watched, *(cause for cause, _ in found)], message, others[0] if others else UNSCHEDULABLE
+    )
 
 
 def wait_for(causes: list[Cause], message: str, reason: str) -> Wait:

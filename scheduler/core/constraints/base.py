@@ -70,3 +70,7 @@ class Constraint:
     def guards(self, seat: Seat) -> Iterable[str]:
         """Name the topics that must be untouched for the seat to still be right at the commit."""
         return ()
+
+    def watches(self) -> Iterable[str]:
+        """Name the topics that could make the rule veto a pod that waits for another cause."""
+        return ()
