@@ -15,7 +15,7 @@ from scheduler.core.columns import Ints, Mask
 from scheduler.core.demand import Ask, Demand
 from scheduler.core.nodes import Load, Plane
 from scheduler.core.preemption.needs import card_deficits, node_wants
-from scheduler.core.preemption.roster import Stacks, stacks
+from scheduler.core.preemption.roster import Array, Layout, Stacks, stacks
 from scheduler.core.preemption.victims import LATEST, Harm
 from scheduler.core.screen import card_misfits, most_shares
 from scheduler.core.view import View
@@ -28,9 +28,13 @@ class Need:
     """`count` of a node's parts must each be rid of their deficits. Arrays are indexed by part and row."""
 
     stacks: Stacks
-    deficits: Sequence[Ints]
+    deficits: Sequence[Array]
     usable: Mask
     count: Ints  # By row.
+
+    def is_met(self) -> Mask:
+        met: Mask = (self.usable & ~_any_lack(self.deficits)).sum(axis=0) >= self.count
+        return met
 
 
 def needs_of(view: View, demand: Demand, rows: Mask) -> tuple[list[Need], Mask]:
@@ -55,7 +59,7 @@ def needs_of(view: View, demand: Demand, rows: Mask) -> tuple[list[Need], Mask]:
 
 
 def counter_stacks(view: View, counter: str) -> Stacks:
-    return stacks(view, counter, lambda _: [(counter,)])
+    return stacks(view, counter, Layout(lambda _: [(counter,)], 1, 1, np.int64))
 
 
 def _card_need(view: View, demand: Demand, ask: Ask) -> Need:
@@ -65,13 +69,7 @@ def _card_need(view: View, demand: Demand, ask: Ask) -> Need:
     usable: Mask = card_misfits(view, ask).T == 0
     for deficit, used in zip(deficits, (load.used_memory_mib, load.used_cores, load.used_slots), strict=True):
         usable &= deficit <= used
-    on_cards = stacks(
-        view,
-        ("cards", vendor),
-        lambda state: [card.counters for card in state.cards(vendor)],
-        counters=len(deficits),
-        width=view.widest_rack,
-    )
+    layout = Layout(lambda s: [card.counters for card in s.cards(vendor)], view.widest_rack, 3, np.int32)
     # In a pool a pod is not known to be on any one card, and the count resource says what is lacking.
     pools = columns.column(
         view, ("pools", vendor), view.node_changes, lambda s, _: any(c.anonymous for c in s.cards(vendor))
@@ -80,7 +78,8 @@ def _card_need(view: View, demand: Demand, ask: Ask) -> Need:
         deficits = tuple(deficit * (1 - pools) for deficit in deficits)
     rows = np.arange(len(pools))
     each = np.maximum(1, most_shares(view, ask, rows, np.ones((len(rows), 1), bool)))
-    return Need(on_cards, deficits, usable, -(-ask.share.count // each))
+    deficits = [deficit.clip(0, layout.largest).astype(layout.dtype) for deficit in deficits]
+    return Need(stacks(view, ("cards", vendor), layout), deficits, usable, -(-ask.share.count // each))
 
 
 class _Supply:
@@ -94,7 +93,7 @@ class _Supply:
             for amounts, deficit in zip(need.stacks.amounts, need.deficits, strict=True)
             if deficit.max() > 0
         ]
-        self._spare = [sizes.sum(axis=0) - deficit for sizes, deficit in self._counters]
+        self._spare = [sizes.sum(axis=0, dtype=sizes.dtype) - deficit for sizes, deficit in self._counters]
         self._curable = need.usable.copy()
         for spare in self._spare:
             self._curable &= spare >= 0
@@ -104,38 +103,41 @@ class _Supply:
         return enough
 
     @cached_property
-    def _largest(self) -> list[Ints]:
+    def _largest(self) -> list[Array]:
         return [sizes.max(axis=0) for sizes, _ in self._counters]
 
     @cached_property
     def _fewest(self) -> Ints:
         """A part needs this many of its largest pod, and each pod without which the rest is too little."""
-        fewest, needed = np.zeros(self._curable.shape), np.zeros(self._eligible.shape, bool)
+        fewest, needed = np.zeros(self._curable.shape, np.int32), np.zeros(self._eligible.shape, bool)
         for (sizes, deficit), spare, largest in zip(self._counters, self._spare, self._largest, strict=True):
-            fewest = np.maximum(fewest, np.ceil(deficit / np.maximum(largest, 1)))
+            fewest = np.maximum(
+                fewest, np.ceil(deficit / np.maximum(largest, 1)).clip(0, len(sizes)).astype(np.int32)
+            )
             needed |= sizes > spare
-        both: Ints = np.maximum(fewest.astype(np.int64), needed.sum(axis=0, dtype=np.int16))
-        return both
+        return np.asarray(np.maximum(fewest, needed.sum(axis=0, dtype=np.int16)), np.int64)
 
     def victims(self) -> Ints:
         return self._cheapest(self._fewest)
 
     def total_weight(self) -> Ints:
         weight = self._need.stacks.weight
-        return self._cheapest((weight * (np.arange(len(weight))[:, None, None] < self._fewest)).sum(axis=0))
+        return self._cheapest(
+            (weight * (np.arange(len(weight))[:, None, None] < self._fewest)).sum(axis=0, dtype=np.int64)
+        )
 
     def latest_start(self, victims: Ints) -> Ints:
         """Bound the start of the oldest victim of the top weight, in a set of this many."""
         useful = self._eligible.copy()
         for (sizes, deficit), largest in zip(self._counters, self._largest, strict=True):
-            useful &= sizes >= deficit - (victims - 1) * largest
+            useful &= sizes >= deficit - (victims - 1).astype(sizes.dtype) * largest
         lacking = [deficit for _, deficit in self._counters]
-        start = np.full(self._curable.shape, LATEST)
+        start = np.full(self._curable.shape, LATEST, np.uint32)
         for depth, (weight, own) in enumerate(
             zip(self._need.stacks.weight, self._need.stacks.start, strict=True)
         ):
             taken = useful[depth] & _any_lack(lacking)
-            start += (own - start) * (taken & (weight == self._top_weight))
+            np.copyto(start, own, where=taken & (weight == self._top_weight))
             lacking = [
                 lack - sizes[depth] * taken for lack, (sizes, _) in zip(lacking, self._counters, strict=True)
             ]
@@ -152,12 +154,12 @@ class _Supply:
         shares = costs / np.clip((self._need.stacks.span * self._eligible).max(axis=0), 1, count)
         return self._nth(np.ceil(np.sort(shares, axis=0).cumsum(axis=0) - 0.01).astype(np.int64))
 
-    def _nth(self, by_part: Ints) -> Ints:
+    def _nth(self, by_part: Array) -> Ints:
         count = np.minimum(self._need.count, len(by_part))
-        return by_part[count - 1, np.arange(len(count))]
+        return np.asarray(by_part[count - 1, np.arange(len(count))])
 
 
-def _any_lack(lacking: Sequence[Ints]) -> Mask:
+def _any_lack(lacking: Sequence[Array]) -> Mask:
     lacks: Mask = np.logical_or.reduce([lack > 0 for lack in lacking])
     return lacks
 
@@ -185,6 +187,10 @@ class Bounds:
             if self._top_weight > lowest_weight:
                 total = np.maximum(total, supply.total_weight())
         rows = np.flatnonzero(self.possible)
-        keys = (columns.name_order(view), -start, victims, total)
-        for row in rows[np.lexsort([key[rows] for key in keys])].tolist():
-            yield Harm(self._top_weight, int(total[row]), int(victims[row]), -int(start[row])), row
+        # Few rows are ever asked for, so those of one total are sorted only when their turn comes.
+        for least in np.unique(total[rows]).tolist():
+            tied = rows[total[rows] == least]
+            for row in tied[
+                np.lexsort((columns.name_order(view)[tied], -start[tied], victims[tied]))
+            ].tolist():
+                yield Harm(self._top_weight, least, int(victims[row]), -int(start[row])), row

@@ -39,7 +39,7 @@ class Budgets:
 
     def charges(self, victims: Iterable[str]) -> Counter[str]:
         """Count the victims by the key of their budget, except those that it has counted itself."""
-        pods = (self._view.pods[key] for key in victims)
+        pods = (self._view.pods[key] for key in victims) if self._view.facts(Budget) else ()
         return Counter(b.key for pod in pods for b in self.covering(pod) if pod.name not in b.disrupted)
 
     def broken_by(self, victims: Iterable[str]) -> list[Budget]:

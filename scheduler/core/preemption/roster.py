@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scheduler.core.columns import Ints
 from scheduler.core.nodes import NodeState
@@ -14,6 +15,10 @@ from schemas.fact import Fact
 from schemas.node import Node
 from schemas.pod import Pod
 from schemas.seat import Seat, Stage
+
+Array = NDArray[Any]
+
+_NOBODY = np.array([LATEST, 0, LATEST, 1], np.uint32)
 
 
 class Roster(Index):
@@ -69,7 +74,7 @@ class Roster(Index):
     def stamps(self) -> Ints:
         """Return a number for each row, which rises when its candidates may have changed."""
         if grown := len(self.view.rows) - len(self._stamps):
-            self._stamps = np.concatenate([self._stamps, np.zeros(grown, np.int64)])
+            self._stamps = np.pad(self._stamps, (0, grown))
         self._stamps[[self.view.nodes[name].row for name in self._changed]] += 1
         self._changed.clear()
         return self._stamps
@@ -91,46 +96,62 @@ class Stacks(NamedTuple):
     Each array is indexed by depth, part and row, so that sums over a stack or a node add whole planes.
     """
 
-    weight: Ints
-    start: Ints
-    since: Ints
-    span: Ints  # On how many of the node's parts the pod is.
-    amounts: Ints  # With one more index in front, for the part's counters.
+    weight: Array
+    start: Array
+    since: Array
+    span: Array  # On how many of the node's parts the pod is.
+    amounts: Array  # With one more index in front, for the part's counters.
 
 
-Parts = Callable[[NodeState], Sequence[tuple[str, ...]]]
+class Layout(NamedTuple):
+    parts: Callable[[NodeState], Sequence[tuple[str, ...]]]  # Names the counters of each part of a node.
+    width: int  # The most parts of any node.
+    counters: int  # Of each part.
+    dtype: type[np.signedinteger[Any]]  # A search's time goes by the bytes that it reads.
+
+    @property
+    def largest(self) -> int:
+        """Amounts and deficits are cut off here, which only loosens a bound, so that no sum overflows."""
+        return int(np.iinfo(self.dtype).max) >> 11
 
 
 class _Table:
-    def __init__(self, counters: int) -> None:
-        self.blank = np.array([LATEST, 0, LATEST, 1, *[0] * counters]).reshape(-1, 1, 1, 1)
-        self.array: Ints = self.blank.copy()
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self.pods: Array = _NOBODY.reshape(-1, 1, 1, 1).copy()
+        self.amounts: Array = np.zeros((layout.counters, 1, 1, 1), layout.dtype)
         self.stamps: Ints = np.zeros(1, np.int64)
 
-    def grow(self, depth: int, parts: int, rows: int) -> None:
-        old = self.array
-        shape = tuple(map(max, old.shape, (0, depth, parts, rows)))
-        if shape != old.shape:
-            self.array = np.broadcast_to(self.blank, shape).copy()
-            self.array[:, : old.shape[1], : old.shape[2], : old.shape[3]] = old
-            self.stamps = np.concatenate([self.stamps, np.zeros(shape[3] - old.shape[3], np.int64)])
+    def grow(self, *least: int) -> None:
+        """Make room for this depth, and this many parts and rows."""
+        old = self.pods.shape[1:]
+        if (shape := tuple(map(max, old, least))) != old:
+            kept = (slice(None), *map(slice, old))
+            pods = np.broadcast_to(_NOBODY.reshape(-1, 1, 1, 1), (len(_NOBODY), *shape)).copy()
+            amounts = np.zeros((len(self.amounts), *shape), self.amounts.dtype)
+            pods[kept], amounts[kept] = self.pods, self.amounts
+            self.pods, self.amounts = pods, amounts
+            self.stamps = np.pad(self.stamps, (0, shape[2] - old[2]))
+
+    def fill(self, row: int, entries: list[tuple[int, ...]]) -> None:
+        self.pods[..., row], self.amounts[..., row] = _NOBODY.reshape(-1, 1, 1), 0
+        if entries:
+            (depth, part), pods, amounts = np.split(np.array(entries).T, [2, 2 + len(_NOBODY)])
+            self.grow(int(depth.max()) + 1, 0, 0)
+            self.pods[:, depth, part, row] = pods
+            self.amounts[:, depth, part, row] = np.minimum(amounts, self._layout.largest)
 
 
-def stacks(view: View, key: Hashable, parts: Parts, *, counters: int = 1, width: int = 1) -> Stacks:
-    """`parts` names the counters of each part of a node: at most `width` parts, of `counters` each."""
+def stacks(view: View, key: Hashable, layout: Layout) -> Stacks:
     roster = view.index(Roster)
-    table, stamps = view.cached(("stacks", key), lambda: _Table(counters)), roster.stamps()
-    table.grow(1, width, len(stamps))
+    table, stamps = view.cached(("stacks", key), lambda: _Table(layout)), roster.stamps()
+    table.grow(1, layout.width, len(stamps))
     for row in np.flatnonzero(table.stamps != stamps).tolist():
-        table.array[..., row] = table.blank[..., 0]
         state = view.rows[row]
-        if state and (entries := _entries(roster.candidates(state), parts(state))):
-            depth, part, *fields = np.array(entries).T
-            table.grow(int(depth.max()) + 1, width, len(stamps))
-            table.array[:, depth, part, row] = fields
+        table.fill(row, _entries(roster.candidates(state), layout.parts(state)) if state else [])
     table.stamps = stamps.copy()
-    weight, start, since, span = table.array[:4]
-    return Stacks(weight, start, since, span, table.array[4:])
+    weight, start, since, span = table.pods
+    return Stacks(weight, start, since, span, table.amounts)
 
 
 def _entries(candidates: Sequence[Candidate], parts: Sequence[tuple[str, ...]]) -> list[tuple[int, ...]]:

@@ -61,7 +61,7 @@ def preempt(draft: Draft, situation: Situation, *, standing: str, shape: str) ->
     nominated = view.nodes.get(pod.nominated)
     nominated = nominated if nominated and nominated.node else None
     seat = search.attempt.seat_on(nominated) if leaving and nominated else None
-    if leaving and not isinstance(seat, Seat):
+    if leaving and not isinstance(seat, Seat) and search.may_need_nobody():
         seat = search.attempt.best_seat()
     if isinstance(seat, Seat):
         return search.hold(seat.node, frozenset(), standing, shape)
@@ -135,6 +135,12 @@ class Search:
     def curable_rows(self) -> Mask:
         """Return the rows on which the pod fails, if at all, only in ways that eviction could cure."""
         return self._needs[1].copy()
+
+    def may_need_nobody(self) -> bool:
+        rows = self.curable_rows()
+        for need in self._needs[0]:
+            rows &= need.is_met()
+        return bool(rows.any())
 
     def hold(self, node: str, victims: Set[str], standing: str, shape: str) -> Plan:
         key = self.attempt.pod.key
