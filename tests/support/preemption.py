@@ -1,10 +1,12 @@
 """A world in which evictions happen, and the manifests that preemption is about."""
 
+from runtime.kube import ApiError
 from schemas import keys
 from schemas.evictions import EvictionNote
 from schemas.orders import Evict
 from schemas.text import to_json, write_time
 from tests.support.builders import a_pod, a_running_pod
+from tests.support.cluster import collection_of, eventually
 from tests.support.world import START, World, merged
 
 LOW, HIGH = 10, 1000
@@ -75,3 +77,44 @@ class EvictingWorld(World):
             left = budget["status"]["disruptionsAllowed"] - 1
             assert left >= 0, f"budget {name} is broken"
             self.publish("poddisruptionbudget", merged(budget, {"status": {"disruptionsAllowed": left}}))
+
+
+# One layout for all live tests of preemption and the extender, so that the roles start once.
+LIVE = {"workers": 2, "binders": 1, "linger_seconds": 1, "extender_scheduler_name": ("default-scheduler",)}
+PRIORITY_CLASSES = [
+    {
+        "apiVersion": "scheduling.k8s.io/v1",
+        "kind": "PriorityClass",
+        "metadata": {"name": name},
+        "value": value,
+    }
+    for name, value in (("low", LOW), ("high", HIGH))
+]
+
+
+async def with_priority_classes(cluster):
+    """Admission learns of a class a moment after it is created, so this waits until a pod may name them."""
+
+    async def admitted():
+        pods = (a_pod("probe", spec={"priorityClassName": name}) for name in ("low", "high"))
+        try:
+            for pod in pods:
+                await cluster.kube.request("POST", collection_of(pod), pod, query={"dryRun": "All"})
+        except ApiError:
+            return False
+        return True
+
+    await cluster.run(**LIVE)
+    await cluster.create(*PRIORITY_CLASSES)
+    await eventually(admitted, "the priority classes")
+    return cluster
+
+
+async def reasons_told(cluster, uid):
+    """Return the notes of a pod's Events by reason. They outlive the pod."""
+    events = await cluster.kube.get("/apis/events.k8s.io/v1/events", fieldSelector=f"regarding.uid={uid}")
+    return {event["reason"]: event["note"] for event in events["items"]}
+
+
+def is_terminating(pod):
+    return "deletionTimestamp" in pod["metadata"]
