@@ -7,6 +7,7 @@ from contextlib import suppress
 import msgspec
 
 from runtime.bus import BUS_ERRORS, ORDERS
+from runtime.service import wait_for_event
 from scheduler.bookkeeping import transaction_for
 from scheduler.connection import REDIS_ERRORS
 from scheduler.extender.judging import judging
@@ -46,8 +47,7 @@ class Attachment:
         waiters, event = self._waiters.setdefault(key, set()), asyncio.Event()
         waiters.add(event)
         try:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(event.wait(), _PAUSE_SECONDS)
+            await wait_for_event(event, _PAUSE_SECONDS)
         finally:
             waiters.remove(event)
             if not waiters:

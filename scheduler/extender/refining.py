@@ -45,7 +45,7 @@ def _complete(situation: Situation, state: NodeState, proposed: Set[str]) -> tup
         view.pods[k].priority >= pod.priority or is_protected(view.pods[k], view.policy) for k in proposed
     ):
         return None
-    limits = Limits(view, situation.now)
+    limits = Limits(view, situation.now, pod.priority)
     limits.top_weight = weight_of(pod.priority) - 1
     running = {each.key: each for key in proposed if (each := candidate_of(view, key))}
     limits.meet(running.values())

@@ -15,8 +15,8 @@ RECHECK_SECONDS = 1  # No topic tells when a reserved pod is bound, or a bound o
 class Limits:
     """Make it, and `meet` the candidates, while no victim is out of the draft."""
 
-    def __init__(self, view: View, now: float) -> None:
-        self.view, self.now = view, now
+    def __init__(self, view: View, now: float, priority: int) -> None:
+        self.view, self.now, self._priority = view, now, priority
         self.budgets = Budgets(view)
         self.top_weight = 0  # The highest that a victim may have.
         self.node = ""  # The only one on which there may be victims, if any.
@@ -24,7 +24,7 @@ class Limits:
         self._groups: dict[str, VictimGroup | None] = {}
 
     def meet(self, candidates: Iterable[Candidate]) -> list[Candidate]:
-        """Return those that may be evicted now, for all that their own pod says."""
+        """Return those that may be evicted now."""
         ready = [each for each in candidates if self._is_ready(each)]
         for candidate in ready:
             self.known[candidate.key] = candidate
@@ -37,7 +37,17 @@ class Limits:
                         self.view.seats[key].node,
                     ):
                         self.known[key] = member
-        return ready
+        return [each for each in ready if not self.is_outranked(each.key)]
+
+    def is_outranked(self, key: str) -> bool:
+        """Say whether the pod's group stands as high as the preemptor."""
+        group = self._groups.get(key)
+        return group is not None and group.priority >= self._priority
+
+    def outranking(self, keys: Iterable[str]) -> list[str]:
+        """Name the topics of the groups that keep any of these pods from being victims."""
+        groups = (self._groups[key] for key in keys if self.is_outranked(key))
+        return sorted({topic for group in groups if group for topic in group.guards})
 
     def is_grouped(self, key: str) -> bool:
         return self._groups[key] is not None
@@ -87,4 +97,5 @@ class Limits:
         return self.now + RECHECK_SECONDS if since == LATEST else since if since > self.now else 0
 
     def _is_ready(self, candidate: Candidate) -> bool:
-        return candidate.weight <= self.top_weight and candidate.since <= self.now
+        due = candidate.weight <= self.top_weight and candidate.since <= self.now
+        return due and not self.is_outranked(candidate.key)

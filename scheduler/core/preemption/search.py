@@ -33,6 +33,7 @@ _TRIALS_TO_IMPROVE = 2000
 _INCURABLE = Cause("node(s) failed in a way that no eviction cures")
 _TOO_FULL = Cause("node(s) would be too full even without the pods that may be evicted")
 _NO_VICTIMS = Cause("node(s) had no pod that may be evicted")
+_GANG_STANDS = "node(s) had pods of a gang that has no lower priority, or is not preemptible"
 
 
 @dataclass(frozen=True, order=True)
@@ -102,7 +103,7 @@ class Search:
         self._draft, self._view, self._now = draft, situation.view, situation.now
         self._roster, self._trials = self._view.index(Roster), Trials()
         self.attempt = Attempt(replace(situation, plane=Plane.NEXT))
-        self.limits = Limits(self._view, self._now)
+        self.limits = Limits(self._view, self._now, situation.pod.priority)
         lower = (priority for priority in self._roster.priorities if priority < situation.pod.priority)
         self._weights = sorted(map(weight_of, lower))
         self._known_sharers: dict[Hashable, list[Candidate]] = {}
@@ -236,6 +237,8 @@ class Search:
         while isinstance(found, Cause) and size < len(remote) and self._trials.count < MOST_TRIALS:
             size = 2 * size + 1
             found = self._among(state, sorted(pool + remote[:size]), at_least)
+        if isinstance(found, Cause) and found.evictable and (topics := self.limits.outranking(state.seats)):
+            return Cause(_GANG_STANDS, wakes=(*found.wakes, *topics), alarm=found.alarm)
         return found
 
     def _among(self, state: NodeState, pool: list[Candidate], at_least: int) -> Choice | Cause:
