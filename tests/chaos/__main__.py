@@ -32,7 +32,7 @@ def main(
                 print(f"A promise is broken. Logs are in {logs}.\n{error}")
                 return False
             finally:
-                rig.keep_logs(logs)
+                await rig.keep_logs(logs)
                 print(", ".join(f"{count} {what}" for what, count in fault_run.checker.tally.items()))
         print(f"Every promise held. The longest healing took {fault_run.longest_healing:.0f} s.")
         return True

@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 LOCK = "hami.io/mutex.lock"
+HIGHEST_PRIORITY = 1000
 GROUP, MINIMUM = "allot.io/gang", "allot.io/gang-minimum"
 
 
@@ -125,6 +126,8 @@ class Checker:
             yield f"wrong hand-over: {pod.node} rejected {pod.name}: {pod.failure}"
         if pod.evicted and before and not before.evicted:
             self.tally["pods evicted"] += 1
+            if pod.priority >= HIGHEST_PRIORITY and not pod.gang:
+                yield f"needless eviction: no pod outranks {pod.name}"
 
     def _judge_binding(self, pod):
         node = self.nodes[pod.node]

@@ -5,6 +5,7 @@ same etcd, which no fault touches, so that the history has no gap.
 """
 
 import asyncio
+import json
 import shutil
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -38,6 +39,7 @@ class Rig:
             "ALLOT_NATS_REPLICAS": "3",
             "ALLOT_REDIS_URL": self.redis.url,
             "ALLOT_LEASE_SECONDS": str(LEASE_SECONDS),
+            "ALLOT_PARTIAL_GANG_SECONDS": "10",
         }
         proxied = self.environment | {"KUBECONFIG": str(proxy.kubeconfig())}
         self.roles = role_processes(folder, proxied, watcher=2, scheduler=3, binder=2)
@@ -58,8 +60,10 @@ class Rig:
                     return process
         return processes[0]
 
-    def keep_logs(self, folder):
+    async def keep_logs(self, folder):
         folder.mkdir(parents=True, exist_ok=True)
+        for kind in ("pods", "nodes"):
+            (folder / f"{kind}.json").write_text(json.dumps(await self.kube.get(f"/api/v1/{kind}")))
         for log in self.servers.folder.glob("*.log"):
             shutil.copy(log, folder)
 

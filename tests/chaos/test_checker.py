@@ -64,6 +64,7 @@ def test_a_sound_history_passes():
         ([A, node(A.name), bound(A, shares=(("GPU-n-0", 1, 10),))], "was given"),
         ([A, node(A.name), bound(A, shares=(("GPU-m-0", 8192, 10),))], "was given"),
         ([*handed_over(A), bound(A, phase="Failed")], "rejected"),
+        ([*handed_over(A), bound(A, evicted=True, priority=1000)], "needless eviction"),
         ([A], "default/a fits"),
         ([waiting("g1", **GANG), waiting("g2", **GANG)], "default/g1 fits"),
         ([*handed_over(waiting("g1", 9001, **GANG)), waiting("g2", 9001, **GANG)], "1 of 2 members"),

@@ -6,7 +6,7 @@ from itertools import count
 
 from allot.sandbox.kubelet import STOP_SECONDS
 from runtime.kube import ApiError, pod_path
-from tests.chaos.checker import GROUP, MINIMUM
+from tests.chaos.checker import GROUP, HIGHEST_PRIORITY, MINIMUM
 from tests.support.builders import a_node, a_pod
 from tests.support.cluster import collection_of
 
@@ -14,7 +14,7 @@ QUOTAS = {"limited": 24576}
 STAMPED_POD = pod_path("default", "stamped")
 
 _NODES, _CARDS = 5, 2
-_JOBS = 24
+_JOBS = 28
 # No figure is a multiple of 1000, which the API server would write with a suffix.
 _SIZES = ((2048, 10), (4096, 25), (6144, 30), (8192, 45), (12288, 60), (16384, 90))
 
@@ -27,7 +27,7 @@ class Workload:
     async def prepare(self):
         manifests = [a_node(f"n{i}", cards=_CARDS) for i in range(_NODES)]
         manifests.append(a_pod("stamped", cpu="1m"))
-        urgent = {"metadata": {"name": "urgent"}, "value": 1000}
+        urgent = {"metadata": {"name": "urgent"}, "value": HIGHEST_PRIORITY}
         manifests.append({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", **urgent})
         for name, mib in QUOTAS.items():
             manifests.append({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
@@ -70,7 +70,7 @@ class Workload:
             size = random.randint(2, 4)
             notes |= {GROUP: name, MINIMUM: str(size)}
         namespace = random.choice(("default", "default", *QUOTAS))
-        spec = {"priorityClassName": "urgent"} if random.random() < 0.15 else {}
+        spec = {"priorityClassName": "urgent"} if random.random() < 0.25 else {}
         return [
             a_pod(f"{name}-{i}", namespace=namespace, annotations=notes, spec=spec, **asks)
             for i in range(size)
