@@ -15,6 +15,8 @@ from tests.support.chart import CHART, run_tool
 from tests.support.world import World
 
 ROOT = CHART.parents[2]
+PACKAGES = ("allot", "binders", "runtime", "scheduler", "watchers")
+SOURCE = "".join(path.read_text() for package in PACKAGES for path in (ROOT / package).rglob("*.py"))
 MIB = 2**20
 CARD = {
     "node": "n",
@@ -166,10 +168,13 @@ async def test_the_dashboards_queries_parse(tmp_path):
 
 @pytest.mark.parametrize("file", ["files/alerts.yaml", "files/dashboard.json", "templates/roles.yaml"])
 def test_every_metric_that_the_chart_names_exists(file):
-    packages = ("allot", "binders", "runtime", "scheduler", "watchers")
-    source = "".join(path.read_text() for package in packages for path in (ROOT / package).rglob("*.py"))
-
     named = set(re.findall(r"\b(?:allot|hami)_\w+", (CHART / file).read_text()))
 
     assert named
-    assert not [name for name in named if f'"{name.removesuffix("_bucket")}"' not in source]
+    assert not [name for name in named if f'"{name.removesuffix("_bucket")}"' not in SOURCE]
+
+
+def test_every_metric_is_documented():
+    declared = set(re.findall(r'"((?:allot|hami)_\w+_(?:total|seconds|bytes|pods|ratio|info))"', SOURCE))
+
+    assert declared <= set(re.findall(r"\w+", (ROOT / "docs/monitoring.md").read_text()))
