@@ -1,5 +1,6 @@
 """Nodes."""
 
+import re
 from collections.abc import Container
 from typing import Self
 
@@ -22,6 +23,11 @@ class Node(Fact, frozen=True, kw_only=True, tag="node"):
 
     def essence(self) -> Self:
         return msgspec.structs.replace(self, version="", lock=Lock())
+
+    def passes(self, test: str) -> bool:
+        """Apply a test of the labels: key=value, key!=value, key or !key."""
+        key, *value = re.split(r" *[!=]?= *", test.removeprefix("!"), maxsplit=1)
+        return (self.labels.get(key) == value[0] if value else key in self.labels) != ("!" in test)
 
     def topics(self) -> tuple[str, ...]:
         return (self.kind(), node_topic(self.name))

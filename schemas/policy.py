@@ -15,6 +15,10 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     extender_scheduler_name: Annotated[
         tuple[str, ...], Meta(description="Values of schedulerName whose pods come through `allot extender`.")
     ] = ()
+    node_selector: Annotated[
+        tuple[LabelTest, ...],
+        Meta(description="Labels (key=value, key!=value, key, !key) that a node needs for Allot to use it."),
+    ] = ()
     node_policy: Annotated[
         Literal["least-waste", "binpack", "spread"], Meta(description="How a node is chosen.")
     ] = "least-waste"

@@ -57,7 +57,7 @@ class Attempt:
     def seat_on(self, state: NodeState) -> Seat | Cause:
         """Judge one node exactly, by every rule."""
         assert state.node
-        if cause := fixed_cause(state, state.node, self.demand):
+        if cause := fixed_cause(state, state.node, self.demand, self.view.policy):
             return cause
         if outcome := self._fit(state):
             return outcome

@@ -9,11 +9,13 @@ from scheduler.core.demand import Demand
 from scheduler.core.nodes import NodeState, Plane
 from scheduler.core.view import View
 from schemas.node import Node
+from schemas.policy import Policy
 from schemas.rules import NodeRules
 from schemas.selectors import Taint
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _CORDONED = Cause("node(s) were unschedulable")
+_OUTSIDE = Cause("node(s) didn't match Allot's node_selector")
 _NOT_SELECTED = Cause("node(s) didn't match Pod's node affinity/selector")
 
 
@@ -49,8 +51,10 @@ def rack_cause(state: NodeState, demand: Demand) -> Cause | None:
     return None
 
 
-def fixed_cause(state: NodeState, node: Node, demand: Demand) -> Cause | None:
+def fixed_cause(state: NodeState, node: Node, demand: Demand, policy: Policy) -> Cause | None:
     """Return the first refusal that no pod's coming or going can change."""
+    if not all(map(node.passes, policy.node_selector)):
+        return _OUTSIDE
     if node.problem:
         return Cause(f"node(s) could not be read ({node.problem})")
     rules = demand.node_rules
@@ -65,12 +69,12 @@ def fixed_cause(state: NodeState, node: Node, demand: Demand) -> Cause | None:
 class _FixedCauses:
     """Numbers the causes, so that a column can hold them."""
 
-    def __init__(self, demand: Demand) -> None:
-        self.demand = demand
+    def __init__(self, demand: Demand, policy: Policy) -> None:
+        self.demand, self.policy = demand, policy
         self.codes: dict[Cause, int] = {}
 
     def code(self, state: NodeState, node: Node) -> int:
-        cause = fixed_cause(state, node, self.demand)
+        cause = fixed_cause(state, node, self.demand, self.policy)
         return self.codes.setdefault(cause, len(self.codes) + 1) if cause else 0
 
 
@@ -80,7 +84,7 @@ def fixed_causes(view: View, demand: Demand) -> tuple[Ints, list[Cause]]:
     0 admits the node, and -1 is a row without one. Demands that differ only in size share the column.
     """
     key = ("fixed causes", demand.node_rules, *(vendor.name for vendor in demand.vendors))
-    known = view.cached(key, lambda: _FixedCauses(demand))
+    known = view.cached(key, lambda: _FixedCauses(demand, view.policy))
     return column(view, known, view.node_changes, known.code, blank=-1), list(known.codes)
 
 
