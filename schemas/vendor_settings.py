@@ -28,6 +28,7 @@ class VendorSettings(
 
     name: Annotated[str, Meta(pattern=rf"^{_NAME}\Z", max_length=40)]
     like: str | None = None
+    enabled: bool | None = None  # If not, its resources are counted like any other extended resource.
     count_resource: _Resource | None = None
     memory_resource: _Resource | None = None
     percent_resource: _Resource | None = None

@@ -114,7 +114,7 @@ def vendors_of(policy: Policy) -> Vendors:
         vendors[vendor.name] = replace(vendor, **shared)
     for entry in policy.vendors:
         vendors[entry.name] = _configured(entry, vendors)
-    return Vendors(vendors.values())
+    return Vendors(vendor for vendor in vendors.values() if vendor.enabled)
 
 
 def _configured(entry: VendorSettings, known: dict[str, Vendor]) -> Vendor:
@@ -146,4 +146,4 @@ def sibling(vendor: Vendor, name: str) -> Vendor:
     """Return another chip of the same family, with its name in every resource and annotation key."""
     values = ((field.name, getattr(vendor, field.name)) for field in fields(vendor))
     texts: dict[str, Any] = {key: v.replace(vendor.name, name) for key, v in values if isinstance(v, str)}
-    return replace(vendor, **texts)
+    return replace(vendor, enabled=True, **texts)

@@ -44,7 +44,7 @@ class Ascend(Vendor):
     capacity_mib: int
     soft_sharing: bool = False  # On nodes that do not say.
     super_pod: bool = False  # Admission turns one NPU into a pair.
-    set_rule = "whole modules free, of two NPUs each"
+    set_rule = "whole module free for each two NPUs"
 
     @property
     def is_paired(self) -> bool:

@@ -80,7 +80,7 @@ class MetaxSgpu(Vendor):
 
     topology_aware: bool = False
     cut_rule = "card whose pods have a matching sgpu-qos-policy and sgpu-app-class"
-    set_rule = "enough sGPUs"
+    set_rule = "set of fitting cards"
 
     def annotation_keys(self) -> set[str]:
         return super().annotation_keys() | {_QOS, _CLASS, _TOPOLOGY_AWARE}

@@ -153,7 +153,7 @@ class Vastai(BySlot):
     """In die mode a device is one die, and the dies of one board form a group."""
 
     mutex_spans_group: bool = True
-    set_rule = "enough dies on idle boards"
+    set_rule = "idle board with enough dies"
 
     def card(self, entry: Registered) -> Card:
         info = entry.custominfo or {}

@@ -51,6 +51,7 @@ class Seating:
 @dataclass(frozen=True, kw_only=True)
 class Vendor:
     name: str  # HAMi's registry key.
+    enabled: bool = True
     count_resource: str
     memory_resource: str = ""
     percent_resource: str = ""

@@ -1,0 +1,149 @@
+"""Reads what files say about vendors: the `vendors` setting, and HAMi's device-config.yaml."""
+
+import re
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+
+from runtime.files import read_yaml
+from schemas.errors import InputError
+from schemas.text import quoted
+from schemas.vendor_settings import Template, VendorSettings
+from schemas.vendors import BUILT_IN, sibling
+from schemas.vendors.vendor import Vendor
+
+MOST_VENDORS = 100
+
+_TYPES = {field.name: field.type for field in msgspec.structs.fields(VendorSettings)}
+# What HAMi makes of a missing key, where that is not the zero of its type.
+_MISSING = {"mib_per_memory_unit": 1, "core_policy": "default"}
+
+
+def _plain(key: object) -> str:
+    return re.sub(r"[-_\s]", "", str(key)).lower()
+
+
+def read_vendor_settings(value: Any, source: str) -> tuple[VendorSettings, ...]:
+    if not isinstance(value, list) or not all(isinstance(entry, dict) for entry in value):
+        raise InputError(f"{source} must be a list, with entries like '- name: DCU'")
+    if len(value) > MOST_VENDORS:
+        raise InputError(f"{source} has {len(value)} entries, and the limit is {MOST_VENDORS}")
+    entries = []
+    for number, entry in enumerate(value, 1):
+        place = f"{source}, entry {number}"
+        stated = _by_field(entry, VendorSettings, place)
+        if not stated.get("name"):
+            raise InputError(f"{place} has no name. Add one")
+        if isinstance(templates := stated.get("templates"), list):
+            stated["templates"] = [
+                _by_field(t, Template, place) if isinstance(t, dict) else t for t in templates
+            ]
+        entries.append(VendorSettings(**{key: _read(key, v, f"{place}: {key}") for key, v in stated.items()}))
+    return tuple(entries)
+
+
+def _by_field(entry: dict[Any, Any], kind: type[msgspec.Struct], place: str) -> dict[str, Any]:
+    names, stated = {_plain(name): name for name in kind.__struct_fields__}, {}
+    for key, value in entry.items():
+        if _plain(key) not in names:
+            nearest = names[get_close_matches(_plain(key)[:80], names, n=1, cutoff=0)[0]]
+            raise InputError(f"{place}: {quoted(key)} is not known. Did you mean {nearest}?")
+        if names[_plain(key)] in stated:
+            raise InputError(f"{place}: {names[_plain(key)]} is given twice. Remove one")
+        stated[names[_plain(key)]] = value
+    return stated
+
+
+def _read(field: str, value: Any, place: str) -> Any:
+    try:
+        return msgspec.convert(
+            value.strip() if isinstance(value, str) else value, _TYPES[field], strict=False
+        )
+    except msgspec.DecodeError as error:
+        cure = str(error)
+        if "regex" in cure:
+            example = "example.com/gpu" if field.endswith(("_resource", "_key")) else "Example-A1"
+            cure = f"Write it like {example}"
+        elif "enum" in cure:
+            cure = f"Use one of {', '.join(get_args(get_args(_TYPES[field])[0]))}"
+        raise InputError(
+            f"{place} is {'not usable' if isinstance(value, list | dict) else quoted(value)}. {cure}"
+        ) from None
+
+
+def read_hami_config(path: Path) -> tuple[VendorSettings, ...]:
+    """Return how the file differs from the built-in vendors. As in HAMi, unknown keys are ignored."""
+    documents = read_yaml(path)
+    sections = _mapping(documents[0], str(path)) if len(documents) == 1 else {}
+    stated = [vendor for vendor in BUILT_IN if sections.get(_plain(vendor.hami_section)) is not None]
+    if not stated:
+        raise InputError(
+            f"{path} is not HAMi's device-config.yaml, which has sections like 'nvidia:'. Get it with: "
+            r"kubectl get configmap -n kube-system hami-scheduler-device "
+            r"-o jsonpath='{.data.device-config\.yaml}'"
+        )
+    entries: list[VendorSettings] = []
+    families: dict[str, list[Vendor]] = {}
+    for vendor in stated:
+        if "name" in vendor.hami_keys.values():
+            families.setdefault(vendor.hami_section, []).append(vendor)
+        else:
+            place = f"{path}: {vendor.hami_section}"
+            entries.append(
+                _differences(vendor, _mapping(sections[_plain(vendor.hami_section)], place), place)
+            )
+    for section, chips in families.items():
+        entries += _family(chips, sections[_plain(section)], f"{path}: {section}")
+    return tuple(entry for entry in entries if entry != VendorSettings(name=entry.name))
+
+
+def _family(chips: list[Vendor], section: Any, place: str) -> list[VendorSettings]:
+    """Read a list of chips: a bare one, or one under `configs`, beside keys that hold for them all."""
+    common = {"configs": section} if isinstance(section, list) else _mapping(section, place)
+    listed = common.get("configs") or []
+    if not isinstance(listed, list) or len(listed) > MOST_VENDORS:
+        raise InputError(f"{place} must list at most {MOST_VENDORS} chips, each with a commonWord")
+    known, entries = {chip.name: chip for chip in chips}, {}
+    for number, each in enumerate(listed, 1):
+        where = f"{place}, entry {number}"
+        stated = common | _mapping(each, where)
+        if not stated.get("commonword"):
+            raise InputError(f"{where}: commonWord is missing. Add the chip's name")
+        name = _read("name", stated["commonword"], f"{where}: commonWord")
+        if name in entries:
+            raise InputError(f"{where}: {name} is listed twice. Remove one")
+        like = None if name in known else chips[0].name
+        entries[name] = _differences(known.get(name) or sibling(chips[0], name), stated, where, like)
+    # New chips come first, since they are copied from a built-in one as yet unchanged.
+    first_new = sorted(entries.values(), key=lambda entry: not entry.like)
+    return first_new + [VendorSettings(name=name, enabled=False) for name in known if name not in entries]
+
+
+def _differences(
+    vendor: Vendor, stated: dict[str, Any], place: str, like: str | None = None
+) -> VendorSettings:
+    values = {}
+    for key, field in vendor.hami_keys.items():
+        if value := stated.get(_plain(key)):
+            values[field] = _read(
+                field, _templates(value, place) if field == "templates" else value, f"{place}: {key}"
+            )
+        elif not field.endswith("_resource"):
+            values[field] = _MISSING.get(field, type(getattr(vendor, field))())
+    changed = {field: value for field, value in values.items() if value != getattr(vendor, field)}
+    return VendorSettings(name=vendor.name, like=like, **changed)
+
+
+def _templates(listed: Any, place: str) -> Any:
+    if not isinstance(listed, list):
+        return listed
+    templates = (_mapping(each, f"{place}: a template") for each in listed)
+    return [{"name": each.get("name"), "memory_mib": each.get("memory")} for each in templates]
+
+
+def _mapping(value: Any, place: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InputError(f"{place} must be a YAML mapping, with lines like 'key: value'")
+    return {_plain(key): each for key, each in value.items()}
