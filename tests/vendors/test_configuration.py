@@ -1,0 +1,175 @@
+"""Vendors in the settings file, and in HAMi's device-config.yaml."""
+
+import msgspec
+import pytest
+
+from allot.sandbox.hardware import simulated_node
+from allot.sandbox.roles import settings_environment
+from runtime.config import load_settings
+from schemas.errors import InputError
+from schemas.policy import Policy
+from schemas.vendors import vendors_of
+from tests.support.builders import a_node, a_pod
+from tests.support.vendors import vendor_node, vendor_pod
+from tests.support.world import World
+
+ACME = """
+vendors:
+  - name: Acme
+    countResource: acme.example/npu
+    memory-resource: acme.example/npu-memory
+    mib_per_memory_unit: 1024
+"""
+
+HAMI = """
+nvidia:
+  resourceCountName: example.com/vgpu
+  resourceMemoryName: nvidia.com/gpumem
+  defaultMemory: 2048
+  defaultGPUNum: 1
+  deviceSplitCount: 10
+  runtimeClassName: ""
+hygon:
+  resourceCountName: hygon.com/dcunum
+  memoryFactor: 2
+enflame:
+  resourceNameVGCU: enflame.com/vgcu
+iluvatars:
+- {chipName: TG-V200, commonWord: TG-V200, resourceCountName: iluvatar.ai/TG-V200-vgpu}
+vnpus:
+  hamiVnpuCore: true
+  configs:
+  - commonWord: Ascend310P3
+    resourceName: huawei.com/Ascend310P
+    resourceMemoryName: huawei.com/Ascend310P-memory
+    memoryAllocatable: 21527
+    memoryCapacity: 24576
+    memoryFactor: 4
+    templates: [{name: large, memory: 12288, aiCore: 4}, {name: small, memory: 3072, aiCore: 1}]
+somethingNew: {}
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(settings="", hami=None):
+        (tmp_path / "allot.yaml").write_text(settings)
+        (tmp_path / "device-config.yaml").write_text(hami or "")
+        flags = {} if hami is None else {"hami_config": str(tmp_path / "device-config.yaml")}
+        return load_settings(flags, {}, tmp_path / "allot.yaml")
+
+    return load
+
+
+def test_a_plain_vendor_needs_no_code(load):
+    node = a_node(cards=0, allocatable={"acme.example/npu": "4"})
+    node["metadata"]["annotations"]["hami.io/node-Acme-register"] = "npu0,4,8192,100,X1,0,true:"
+    asks = {"acme.example/npu": 1, "acme.example/npu-memory": 5}
+
+    world = World(node, a_pod("a", limits=asks), a_pod("b", limits=asks), vendors=load(ACME).policy.vendors)
+
+    assert (
+        world.pod("a")["metadata"]["annotations"]["hami.io/Acme-devices-to-allocate"] == "npu0,Acme,5120,0:;"
+    )
+    assert "needs 5120 MiB, best card has 3072" in world.message("b")
+
+
+def test_the_resources_of_a_vendor_that_is_switched_off_are_only_counted(load):
+    entries = load("vendors: [{name: AMD, enabled: false}]").policy.vendors
+    node = a_node(cards=0, allocatable={"amd.com/gpu": "1"})
+
+    world = World(node, vendor_pod("a", "AMD"), vendor_pod("b", "AMD"), vendors=entries)
+
+    assert world.bound() == ["a"]
+    assert "Insufficient amd.com/gpu" in world.message("b")
+
+
+def test_hamis_file_renames_scales_and_adds_chips(load):
+    vendors = vendors_of(load(hami=HAMI).policy)
+
+    assert (vendors["NVIDIA"].count_resource, vendors["NVIDIA"].default_memory_mib) == (
+        "example.com/vgpu",
+        2048,
+    )
+    assert vendors["DCU"].mib_per_memory_unit == 2
+    assert vendors["Enflame"].count_resource == "enflame.com/vgcu"
+    assert vendors["TG-V200"].register_key == "hami.io/node-TG-V200-register"
+    assert vendors["Ascend310P3"].soft_sharing
+    assert [name in vendors for name in ("MR-V100", "Ascend310P", "MLU")] == [False, False, True]
+
+
+def test_a_chip_from_hamis_file_is_cut_by_its_templates(load):
+    policy = load(hami=HAMI).policy
+    node = simulated_node(vendors_of(policy)["Ascend310P3"], "n", 1)
+    assert list(node["metadata"]["annotations"]) == ["hami.io/node-register-Ascend310P3"]
+
+    world = World(node, vendor_pod("a", "Ascend310P", 700), vendors=policy.vendors)
+
+    written = world.pod("a")["metadata"]["annotations"]["huawei.com/Ascend310P3"]
+    assert written == '[{"UUID":"Ascend310P3-n-0","temp":"small","memory":3072}]'
+
+
+def test_an_older_file_lists_the_ascend_chips_directly(load):
+    hami = "vnpus: [{commonWord: Ascend910B3, memoryAllocatable: 60000, memoryCapacity: 65536}]"
+
+    world = World(
+        vendor_node("Ascend910B3"), vendor_pod("a", "Ascend910B3", 1), vendors=load(hami=hami).policy.vendors
+    )
+
+    assert '"memory":60000' in world.pod("a")["metadata"]["annotations"]["huawei.com/Ascend910B3"]
+
+
+def test_the_settings_file_has_the_last_word(load):
+    policy = load("vendors: [{name: DCU, mib_per_memory_unit: 8}]", HAMI).policy
+
+    assert vendors_of(policy)["DCU"].mib_per_memory_unit == 8
+
+
+def test_the_policy_is_recorded_without_the_file_and_with_only_what_differs(load, tmp_path):
+    settings = load(ACME, HAMI)
+    assert load_settings({}, settings_environment(settings)).policy == settings.policy
+
+    assert msgspec.json.decode(msgspec.json.encode(settings.policy), type=Policy) == settings.policy
+    assert load(hami="hygon: {resourceCountName: hygon.com/dcunum, memoryFactor: 1}").policy == Policy()
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ("{name: dcu, mib_per_memory_unit: 2}", "'dcu' is not known. Did you mean DCU?"),
+        ("{name: X, like: Ascend910}", "Did you mean Ascend910"),
+        (
+            "{name: X, count_resorce: a.b/c}",
+            "entry 1: 'count_resorce' is not known. Did you mean count_resource",
+        ),
+        ("{name: X, count_resource: npu}", "count_resource is 'npu'. Write it like example.com/gpu"),
+        ("{name: X, count_resource: nvidia.com/gpu}", "NVIDIA and X both use nvidia.com/gpu"),
+        ("{name: DCU, mib_per_memory_unit: 0}", "mib_per_memory_unit is '0'"),
+        ("{name: DCU, super_pod: true}", "DCU has no use for super_pod"),
+        ("{name: GCU, memory_resource: a.b/c}", "GCU has no use for memory_resource"),
+        ("{name: NVIDIA, core_policy: off}", "core_policy is"),
+        ("{count_resource: a.b/c}", "has no name"),
+        ("DCU", "must be a list, with entries like"),
+    ],
+)
+def test_a_mistake_in_the_settings_stops_the_start(load, entry, message):
+    with pytest.raises(InputError, match=message):
+        load(f"vendors: [{entry}]")
+
+
+@pytest.mark.parametrize(
+    ("hami", "message"),
+    [
+        ("", "is not HAMi's device-config.yaml"),
+        ("kind: ConfigMap\ndata: {device-config.yaml: ''}", "Get it with: kubectl get configmap"),
+        ("nvidia: {defaultMemory: 16Gi}", "nvidia: defaultMemory is '16Gi'"),
+        ("nvidia: {gpuCorePolicy: strict}", "Use one of default, force, disable"),
+        ("nvidia: [a]", "nvidia must be a YAML mapping"),
+        ("vnpus: [{chipName: X}]", "entry 1: commonWord is missing"),
+        ("vnpus: [{commonWord: X, templates: [{name: a}]}]", "templates is not usable"),
+        ("iluvatars: [{commonWord: X}, {commonWord: X}]", "X is listed twice"),
+    ],
+)
+def test_a_mistake_in_hamis_file_stops_the_start(load, hami, message):
+    with pytest.raises(InputError, match=message):
+        load(hami=hami)
