@@ -12,8 +12,10 @@ from msgspec import inspect
 
 from runtime.files import read_yaml
 from runtime.settings import Settings
+from runtime.vendor_files import read_vendor_settings
 from schemas.errors import InputError
 from schemas.text import comma_list, quoted
+from schemas.vendors import vendors_of
 
 FILE_FORMAT = 1
 
@@ -48,6 +50,8 @@ class Setting:
 
     def read(self, value: Any, source: str) -> Any:
         try:
+            if self.name == "vendors":
+                return read_vendor_settings(self._from_text(value), source)
             return msgspec.convert(self._from_text(value), self.annotation, strict=False)
         except msgspec.DecodeError as error:
             cure = f"Use one of {', '.join(self.choices)}" if self.choices else f"{error}. {self.description}"
@@ -88,7 +92,9 @@ def load_settings(
     values = read_settings_file(file) if file else {}
     values |= _from_environment(environment)
     values |= {name: SETTINGS[name].read(value, SETTINGS[name].flag) for name, value in flags.items()}
-    return Settings(**values)
+    settings = Settings(**values)
+    vendors_of(settings.policy)  # So that a mistake stops the start, and not the first decision.
+    return settings
 
 
 def read_settings_file(path: Path) -> dict[str, Any]:

@@ -1,10 +1,12 @@
 """Every setting. A field here is a flag, an ALLOT_* variable and a key of the settings file."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from runtime.vendor_files import read_hami_config
 from schemas.policy import Policy
 
 
@@ -48,6 +50,9 @@ class Settings(Policy, frozen=True, kw_only=True, dict=True):
     namespace: Annotated[
         str, Meta(description="Where the Leases are kept. If empty: the pod's own, else kube-system.")
     ] = ""
+    hami_config: Annotated[
+        str, Meta(description="HAMi's device-config.yaml, to take the vendors' settings from.")
+    ] = ""
     lease_seconds: Annotated[
         int, Meta(ge=2, description="How long a standby watcher waits for a silent one.")
     ] = 15
@@ -87,4 +92,8 @@ class Settings(Policy, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def policy(self) -> Policy:
-        return Policy(**{name: getattr(self, name) for name in Policy.__struct_fields__})
+        """Resolve the files that the settings name, since a round is replayed without them."""
+        values = {name: getattr(self, name) for name in Policy.__struct_fields__}
+        if self.hami_config:
+            values["vendors"] = read_hami_config(Path(self.hami_config)) + self.vendors
+        return Policy(**values)
