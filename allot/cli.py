@@ -27,6 +27,8 @@ COMMANDS = {
         "top": "allot.commands.top",
         "why": "allot.commands.why",
         "audit": "allot.commands.audit",
+        "doctor": "allot.commands.doctor",
+        "dashboard": "allot.commands.dashboard",
         "bench": "allot.commands.bench",
         "record": "allot.commands.record",
         "replay": "allot.commands.replay",

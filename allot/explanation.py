@@ -6,6 +6,8 @@ from difflib import get_close_matches
 import msgspec
 
 from allot.evictions import preemption_remark
+from allot.sources import Picture
+from runtime.settings import Settings
 from scheduler.core.decide import decide
 from scheduler.core.view import View
 from scheduler.dispatch.volumes import awaits_volumes
@@ -45,12 +47,22 @@ def find_pod(view: View, path: str) -> Pod:
     raise InputError(f"there is no pod {quoted(path)}, or it has finished. {cure}")
 
 
-def explain_pod(view: View, pod: Pod) -> Explanation:
-    explanation = _placement(view, pod)
+def explain_in(picture: Picture, path: str, settings: Settings, now: float) -> Explanation:
+    pod = find_pod(picture.view, path)
+    explanation = explain_pod(picture.view, pod, now)
+    if picture.surveyed and explanation.state == "pending" and not settings.serves(pod.scheduler):
+        told = f', which says "{pod.condition.message}"' if pod.condition.message else ""
+        message = f"It waits for {pod.scheduler}{told}. Allot would say: {explanation.message}"
+        explanation = msgspec.structs.replace(explanation, message=message)
+    return explanation
+
+
+def explain_pod(view: View, pod: Pod, now: float | None = None) -> Explanation:
+    explanation = _placement(view, pod, now or time.time())
     return msgspec.structs.replace(explanation, preemption=preemption_remark(view, pod, explanation.reason))
 
 
-def _placement(view: View, pod: Pod) -> Explanation:
+def _placement(view: View, pod: Pod, now: float) -> Explanation:
     seat = view.seats.get(pod.key)
     if seat and seat.stage is not Stage.HELD:
         why = (
@@ -64,7 +76,7 @@ def _placement(view: View, pod: Pod) -> Explanation:
         return _seated(pod, seat, why)
     if untouched := _left_alone(view, pod):
         return Explanation(pod=pod.path, uid=pod.uid, state=untouched[0], message=untouched[1])
-    decision = decide(view, [pod.key], time.time())
+    decision = decide(view, [pod.key], now)
     if decision.wait:
         reason, message = decision.wait.condition.reason, decision.wait.condition.message
     else:

@@ -1,28 +1,27 @@
 """`allot why`."""
 
 import asyncio
+import time
 from typing import Annotated
 
 import typer
 
-from allot.explanation import Explanation, explain_pod, find_pod
+from allot.explanation import Explanation, explain_in
 from allot.options import JsonFlag, console, plain, print_json, with_settings
-from allot.sources import live_mirror
+from allot.sources import Source, SourceFlag, one_picture
 from runtime.settings import Settings
 
 
 @with_settings
 def why(
-    settings: Settings, pod: Annotated[str, typer.Argument(metavar="NAMESPACE/POD")], json: JsonFlag = False
+    settings: Settings,
+    pod: Annotated[str, typer.Argument(metavar="NAMESPACE/POD")],
+    source: SourceFlag = Source.AUTO,
+    json: JsonFlag = False,
 ) -> None:
     """Say why a pod waits, or why it got its node and cards."""
-    explanation = asyncio.run(_explain(settings, pod))
+    explanation = explain_in(asyncio.run(one_picture(settings, source)), pod, settings, time.time())
     print_json(explanation) if json else show_explanation(explanation)
-
-
-async def _explain(settings: Settings, path: str) -> Explanation:
-    async with live_mirror(settings) as mirror:
-        return explain_pod(mirror.view, find_pod(mirror.view, path))
 
 
 def show_explanation(explanation: Explanation) -> None:

@@ -90,20 +90,26 @@ async def _install_from_conda(packages: list[str]) -> None:
         (prefix / "complete").touch()
 
 
+def unpack_from_debian(prefix: Path, *packages: str, with_dependencies: bool = False) -> None:
+    """It needs no root, since apt's state is in a folder of our own."""
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "lists/partial").mkdir(parents=True)
+        options = [f"Dir::State::Lists={folder}/lists", f"Dir::Cache={folder}", "Debug::NoLocking=1"]
+        apt = ["apt-get", "-qq", *(word for option in options for word in ("-o", option))]
+        # One unreachable third-party source fails the update, yet leaves the lists that we need.
+        subprocess.run([*apt, "update"], cwd=folder, capture_output=True, check=False)
+        fetch = (
+            ["install", "--download-only", "--no-install-recommends"] if with_dependencies else ["download"]
+        )
+        subprocess.run([*apt, *fetch, *packages], cwd=folder, capture_output=True, check=True)
+        for package in Path(folder).rglob("*.deb"):
+            subprocess.run(["dpkg", "-x", package, prefix], capture_output=True, check=True)
+
+
 def _install_from_debian(name: str) -> None:
-    """Unpack Debian's package, with apt's state in a folder of our own."""
     prefix = cache_folder() / name
     try:
-        with tempfile.TemporaryDirectory() as folder:
-            (Path(folder) / "lists/partial").mkdir(parents=True)
-            options = [f"Dir::State::Lists={folder}/lists", f"Dir::Cache={folder}", "Debug::NoLocking=1"]
-            apt = ["apt-get", "-qq", *(word for option in options for word in ("-o", option))]
-            # One unreachable third-party source fails the update, yet leaves the lists that we need.
-            subprocess.run([*apt, "update"], cwd=folder, capture_output=True, check=False)
-            subprocess.run([*apt, "download", _DEBIAN[name]], cwd=folder, capture_output=True, check=True)
-            subprocess.run(
-                ["dpkg", "-x", *Path(folder).glob("*.deb"), prefix], capture_output=True, check=True
-            )
+        unpack_from_debian(prefix, _DEBIAN[name])
     except (OSError, subprocess.CalledProcessError):
         raise InputError(
             f"{name} is not on PATH, and apt cannot fetch it here. "

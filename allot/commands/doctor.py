@@ -1,0 +1,49 @@
+"""`allot doctor`."""
+
+import asyncio
+import time
+
+import typer
+
+from allot.checkup import Finding, check_up
+from allot.options import JsonFlag, console, plain, print_json, with_settings
+from allot.sources import survey
+from runtime.kube import Kube
+from runtime.settings import Settings
+from scheduler.core.view import View
+
+_MOST_SHOWN = 5
+
+
+@with_settings
+def doctor(settings: Settings, json: JsonFlag = False) -> None:
+    """List what would get in Allot's way, and exit 1 if anything would. It only reads Kubernetes."""
+    view, findings = asyncio.run(_examine(settings))
+    blocking = sum(finding.blocking for finding in findings)
+    if json:
+        print_json({"ready": not blocking, "findings": findings})
+    else:
+        for finding in findings:
+            _show(finding)
+        cards = sum(len(rack.cards) for state in view.nodes.values() for rack in state.racks.values())
+        verdict = (
+            f"{blocking} problem(s) would get in Allot's way" if blocking else "Nothing is in Allot's way"
+        )
+        console.print(f"Checked {len(view.nodes)} nodes, {cards} cards and {len(view.pods)} pods. {verdict}.")
+    raise typer.Exit(1 if blocking else 0)
+
+
+async def _examine(settings: Settings) -> tuple[View, list[Finding]]:
+    async with Kube(settings.kubeconfig) as kube:
+        picture = await survey(kube, settings.policy)
+        return picture.view, await check_up(kube, picture, time.time())
+
+
+def _show(finding: Finding) -> None:
+    label = plain("problem", "bold red") if finding.blocking else plain("note", "bold")
+    console.print(label + plain(f" ({finding.topic}): {finding.message}"), soft_wrap=True)
+    for subject in finding.subjects[:_MOST_SHOWN]:
+        console.print(plain(f"  {subject}"), soft_wrap=True)
+    if (more := len(finding.subjects) - _MOST_SHOWN) > 0:
+        console.print(f"  and {more} more; --json lists all")
+    console.print()

@@ -1,0 +1,38 @@
+from contextlib import asynccontextmanager, nullcontext
+
+import pytest
+
+from allot import sources
+from allot.sources import Picture, Source, one_picture
+from runtime.settings import Settings
+from schemas.errors import InputError
+
+
+@pytest.fixture(autouse=True)
+def _no_ledger(monkeypatch):
+    """The default address is not ours to call, so both ends are stand-ins."""
+
+    @asynccontextmanager
+    async def absent(settings):
+        raise InputError("cannot reach Redis")
+        yield
+
+    async def surveyed(kube, policy):
+        return Picture(None, surveyed=True)
+
+    monkeypatch.setattr(sources, "live_mirror", absent)
+    monkeypatch.setattr(sources, "survey", surveyed)
+    monkeypatch.setattr(sources, "Kube", nullcontext)
+
+
+async def test_without_a_ledger_the_tools_read_kubernetes_and_say_so(capsys):
+    assert (await one_picture(Settings(), Source.AUTO)).surveyed
+    assert "without a ledger" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("settings", "source"), [(Settings(redis_url="redis://ledger"), Source.AUTO), (Settings(), Source.LEDGER)]
+)
+async def test_a_ledger_that_was_asked_for_must_answer(settings, source):
+    with pytest.raises(InputError, match="cannot reach Redis"):
+        await one_picture(settings, source)
