@@ -94,7 +94,8 @@ def read_demand(pod: Pod, policy: Policy, vendors: Vendors) -> Demand:
 def demand_fields(pod: Pod) -> tuple[object, ...]:
     """Return all that `read_demand` reads of a pod."""
     annotations = {key: value for key, value in pod.annotations.items() if key not in keys.WRITTEN_BY_ALLOT}
-    return pod.problem, pod.requests, pod.containers, pod.ports, pod.rules, annotations
+    rules = pod.rules.node, pod.rules.unsupported
+    return pod.problem, pod.requests, pod.containers, pod.ports, rules, annotations
 
 
 def _node_policy(annotations: Mapping[str, str], policy: Policy) -> str:

@@ -47,8 +47,11 @@ BUILT_IN: tuple[Vendor, ...] = (
 
 
 class Vendors:
+    """One that is not enabled can be looked up by its name, and is otherwise left out."""
+
     def __init__(self, vendors: Iterable[Vendor]) -> None:
         self._by_name = {vendor.name: vendor for vendor in vendors}
+        self._enabled = tuple(vendor for vendor in self._by_name.values() if vendor.enabled)
         self._by_resource: dict[str, Vendor] = {}
         owners: dict[str, Vendor] = {}
         for vendor in self:
@@ -62,10 +65,10 @@ class Vendors:
         self.annotation_keys = keys.READ_ON_PODS.union(*(vendor.annotation_keys() for vendor in self))
 
     def __iter__(self) -> Iterator[Vendor]:
-        return iter(self._by_name.values())
+        return iter(self._enabled)
 
-    def __contains__(self, name: object) -> bool:
-        return name in self._by_name
+    def __contains__(self, name: str) -> bool:
+        return name in self._by_name and self._by_name[name].enabled
 
     def __getitem__(self, name: str) -> Vendor:
         return self._by_name[name]
@@ -114,7 +117,7 @@ def vendors_of(policy: Policy) -> Vendors:
         vendors[vendor.name] = replace(vendor, **shared)
     for entry in policy.vendors:
         vendors[entry.name] = _configured(entry, vendors)
-    return Vendors(vendor for vendor in vendors.values() if vendor.enabled)
+    return Vendors(vendors.values())
 
 
 def _configured(entry: VendorSettings, known: dict[str, Vendor]) -> Vendor:

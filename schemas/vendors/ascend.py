@@ -78,13 +78,6 @@ class Ascend(Vendor):
             )
         return self.allocatable_mib
 
-    def _refuse_parts(self, memory_mib: int, count: int) -> None:
-        if count > 1 and memory_mib and memory_mib != self.allocatable_mib:
-            raise InputError(
-                f"only whole cards can be combined. Remove {self.memory_resource}, "
-                f"or set {self.count_resource} to 1"
-            )
-
     def adjust(self, share: Share, annotations: Annotations) -> Share:
         if self.is_paired and share.count > 1 and share.count % 2:
             raise InputError(f"{self.count_resource} is {share.count}. Set it to 1 or to an even number")
@@ -93,8 +86,12 @@ class Ascend(Vendor):
         if share.cores:
             raise InputError(f"{self.cores_resource} needs the annotation {_MODE}: {_SOFT}. Add it")
         memory_mib = share.memory_mib and self._rounded(share.memory_mib)
-        if not (self.super_pod and share.count == 2):  # That may be admission's doing.
-            self._refuse_parts(memory_mib, share.count)
+        alone = share.count == 1 or (self.super_pod and share.count == 2)  # Admission makes a pair of one.
+        if not alone and memory_mib not in (0, self.allocatable_mib):
+            raise InputError(
+                f"only whole cards can be combined. Remove {self.memory_resource}, "
+                f"or set {self.count_resource} to 1"
+            )
         return structs.replace(share, memory_mib=memory_mib)
 
     def card_filter(self, annotations: Annotations) -> CardFilter:
@@ -107,7 +104,6 @@ class Ascend(Vendor):
         memory_mib = self.stated_memory(container)
         if memory_mib and annotations.get(_MODE) != _SOFT:
             memory_mib = self._rounded(memory_mib)
-            self._refuse_parts(memory_mib, count)
         # Rounded down, so that reading the figure again leads to the same template.
         units = (memory_mib or self.allocatable_mib) // self.mib_per_memory_unit
         pair = {self.count_resource: "2"} if self.is_paired and self.super_pod and count == 1 else {}

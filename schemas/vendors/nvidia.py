@@ -1,6 +1,5 @@
 """NVIDIA cards: shared by HAMi's device plugin, cut by dynamic MIG, or whole on NVIDIA's own plugin."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -46,7 +45,7 @@ class Nvidia(Vendor):
         return super().annotation_keys() | own
 
     def cards(self, node: Node) -> tuple[Card, ...]:
-        if self.stock_plugin_nodes and all(_passes(node, test) for test in self.stock_plugin_nodes):
+        if self.stock_plugin_nodes and all(map(node.passes, self.stock_plugin_nodes)):
             return self._stock_cards(node)
         cordoned = comma_list(node.annotations.get(_CORDON, ""))
         try:
@@ -140,11 +139,6 @@ class Nvidia(Vendor):
             raise InputError("it was given a MIG instance in the encoding of older plugins")
         allocations = pod.annotations.get(mig.ALLOCATIONS)
         return mig.with_placements(grants, allocations) if allocations else grants
-
-
-def _passes(node: Node, test: str) -> bool:
-    key, *value = re.split(r" *[!=]?= *", test.removeprefix("!"), maxsplit=1)
-    return (node.labels.get(key) == value[0] if value else key in node.labels) != ("!" in test)
 
 
 NVIDIA = Nvidia(

@@ -83,6 +83,8 @@ ILUVATARS = tuple(
 class Amd(Vendor):
     """Pods ask for a percentage, and the plugin is told compute units."""
 
+    cores_in_units = True
+
     def adjust(self, share: Share, annotations: Annotations) -> Share:
         if not share.cores:
             raise InputError(f"{self.cores_resource} is 0. Set it between 1 and 100, or remove it")

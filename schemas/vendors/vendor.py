@@ -81,6 +81,7 @@ class Vendor:
     # What a node lacked, when `cuts` or `card_sets` offer nothing. The latter is asked only if it has one.
     cut_rule: ClassVar[str] = ""
     set_rule: ClassVar[str] = ""
+    cores_in_units: ClassVar[bool] = False  # Pods ask for a percentage of a card's compute units.
 
     def resources(self) -> set[str]:
         return {self.count_resource, self.memory_resource, self.percent_resource, self.cores_resource} - {""}

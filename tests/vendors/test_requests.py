@@ -100,7 +100,7 @@ def test_a_request_comes_to_cards_mib_percent_and_cores(text, settings, expected
         ("enflame.com gcu-core=101", {}, "gcu-core is 101"),
         ("huawei.com Ascend910B3=1 Ascend910B3-memory=65537", {}, "a card has 65536"),
         ("huawei.com Ascend910B3=2 Ascend910B3-memory=16384", {}, "only whole cards"),
-        ("huawei.com Ascend910C=2 Ascend910C-memory=16384", {}, "only whole cards"),
+        ("huawei.com Ascend910C=4 Ascend910C-memory=16384", {}, "only whole cards"),
         ("huawei.com Ascend910B3=1 Ascend910B3-core=10", {}, "vnpu-mode: hami-core"),
         ("huawei.com Ascend910C=3", {}, "1 or to an even number"),
     ],
@@ -139,6 +139,8 @@ def test_admission_changes_limits_as_hami_does(text, annotations, changes):
 
     assert amendment.uses_cards
     assert amendment.limits == limits(f"{text.split()[0]} {changes}")
+    # A webhook may be called again on its own result.
+    assert amended(f"{text} {changes}", annotations).limits.items() <= amendment.limits.items()
 
 
 @pytest.mark.parametrize("factor", [1, 3, 4, 1024])

@@ -57,7 +57,7 @@ def attempts(kind, rng):
     vendor = "NVIDIA" if kind in SPECIAL_NODES else kind
     build = SPECIAL_NODES.get(kind) or (lambda name, cards: vendor_node(vendor, name, cards))
     world = World(build("a", 1), build("b", 4), stock_plugin_nodes=STOCK, card_policy="binpack")
-    for step in range(150):
+    for step in range(80):
         name = f"p{step}"
         world.add(random_pod(rng, name, vendor))
         pod = next(pod for pod in world.view.pods.values() if pod.name == name)

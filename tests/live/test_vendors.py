@@ -1,0 +1,97 @@
+"""Every vendor's hand-over, through the real API server to the simulated plugins."""
+
+import time
+
+from runtime.kube import node_path
+from schemas.fact import annotations_of
+from schemas.text import write_time
+from tests.support.builders import a_container, a_node, a_pod, assignment_of
+from tests.support.cluster import eventually
+from tests.support.vendors import STOCK, VENDORS, a_mig_node, a_stock_node, vendor_node, vendor_pod
+from tests.support.world import merged
+
+MUTEX, MLU_LOCK = "hami.io/mutex.lock", "cambricon.com/dsmlu.lock"
+
+
+def on(node):
+    return {"nodeSelector": {"kubernetes.io/hostname": node}}
+
+
+async def locks_of(cluster, node="n"):
+    notes = annotations_of(await cluster.kube.get(node_path(node)))
+    return {key: notes[key] for key in (MUTEX, MLU_LOCK) if key in notes}
+
+
+async def test_two_pods_of_every_vendor_run_and_a_third_waits(bare_cluster):
+    cluster = await bare_cluster.run(stock_plugin_nodes=STOCK)
+    nodes = {vendor.name.lower(): vendor for vendor in VENDORS}
+    await cluster.given(
+        *(vendor_node(vendor.name, node, cards=2) for node, vendor in nodes.items()),
+        a_mig_node("mig"),
+        a_stock_node("stock"),
+    )
+
+    def pods(i):
+        for node, vendor in nodes.items():
+            # Enflame's count is of slices, and six are a card.
+            yield vendor_pod(f"{node}-{i}", vendor.name, count=6 if node == "enflame" else 1, spec=on(node))
+        yield a_pod(f"mig-{i}", 20000, spec=on("mig"))
+        yield a_pod(f"stock-{i}", cards=1, spec=on("stock"))
+
+    await cluster.create(*(pod for i in range(3) for pod in pods(i)))
+    bound, waiting = await cluster.settled()
+
+    everywhere = sorted([*nodes, "mig", "stock"])
+    assert sorted(pod["spec"]["nodeName"] for pod in bound) == sorted(everywhere * 2)
+    assert len(waiting) == len(everywhere)
+    assert {pod["status"]["phase"] for pod in bound} == {"Running"}
+    for node, vendor in nodes.items():
+        here = (pod for pod in bound if pod["spec"]["nodeName"] == node)
+        assert len({card for pod in here for card, _, _ in assignment_of(pod, vendor.allocated_key)}) == 2
+        assert await locks_of(cluster, node) == {}
+    assert cluster.kubelets.rejections == []
+    code, output, _ = await cluster.allot("audit")
+    assert code == 0, output
+
+
+async def test_a_pod_with_cards_of_several_vendors_is_served_whole_before_the_next(bare_cluster):
+    cluster = await bare_cluster.run(stock_plugin_nodes=STOCK)
+    slow = {"allot.io/simulated-allocate-seconds": "0.2"}
+    await cluster.given(merged(merged(a_node(annotations=slow), vendor_node("DCU")), vendor_node("MLU")))
+    mixed = a_container(1000, limits={"hygon.com/dcunum": 1, "cambricon.com/vmlu": 1})
+    two = a_container(1000, limits={"hygon.com/dcunum": 1})
+
+    await cluster.create(a_pod("a", containers=[mixed]), *(a_pod(name, containers=[two]) for name in "bc"))
+
+    pods = [await cluster.running(name) for name in "abc"]
+    assert all(assignment_of(pod) and assignment_of(pod, "hami.io/dcu-devices-allocated") for pod in pods)
+    assert annotations_of(pods[0])["CAMBRICON_DSMLU_ASSIGNED"] == "true"
+    assert await locks_of(cluster) == {}
+    await cluster.assert_sound()
+
+
+async def test_cambricons_lock_is_taken_kept_and_cleared(bare_cluster):
+    cluster = await bare_cluster.run(stock_plugin_nodes=STOCK)
+    cluster.stop_kubelets()
+    expired = {MLU_LOCK: write_time(time.time() - 125)}
+    await cluster.given(vendor_node("MLU", annotations=expired))
+
+    await cluster.create(vendor_pod("a", "MLU"))
+    await cluster.bound("a")
+    locks = await locks_of(cluster)
+    assert list(locks) == [MLU_LOCK]
+    assert locks != expired
+
+    await cluster.create(vendor_pod("b", "MLU"))
+    await cluster.until_view(lambda view: len(view.seats) == 2)
+    assert "nodeName" not in (await cluster.pod("b"))["spec"]
+
+    await cluster.delete("a")
+    await cluster.bound("b")
+    cluster.start_kubelets()
+    await cluster.running("b")
+
+    async def is_free():
+        return not await locks_of(cluster)
+
+    await eventually(is_free)
