@@ -88,13 +88,15 @@ class _Runs:
         return [meter.figures(end) for meter in self._meters]
 
     def _give(self, changes: list[FactChange], now: float) -> None:
+        fates = self._meters[0].fates
+        victims = {change.key for change in changes if change.key in fates and fates[change.key].evicted}
         for rerun in self._reruns:
-            rerun.give(changes, now)
+            rerun.give(changes, now, victims)
         for change in changes:
-            if change.value is None:
-                self._close(change.key)
-            else:
+            if change.value:
                 self._paths[change.key] = change.value.path if isinstance(change.value, Pod) else ""
+            elif not any(rerun.has(change.key) for rerun in self._reruns):
+                self._close(change.key)
 
     def _close(self, key: str) -> None:
         path = self._paths.pop(key, "")

@@ -1,10 +1,13 @@
-"""Checks the scheduler's promises on what the ledger held. It trusts neither the core nor its ceilings."""
+"""Checks the scheduler's promises on what the ledger held. It does not rely on the commits' ceilings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from scheduler.core.allowances import quotas_in, traits_of
 from scheduler.core.decide import waiting_pods
+from scheduler.core.gangs.gang import read_gang
 from scheduler.core.nodes import Plane
 from scheduler.core.view import View
+from schemas.gangs.membership import membership
 from schemas.recording import ReadStep, SeatChange
 from schemas.seat import Seat, Stage
 
@@ -27,10 +30,10 @@ class Promises:
             if key in view.seats and key not in view.pods:
                 yield f"{key} is gone, but keeps its room on {view.seats[key].node}"
         if step.round:
-            for change in step.changes:
-                if isinstance(change, SeatChange) and change.value and change.key in view.pods:
-                    for breach in self._seat(change.key, view.seats.get(change.key)):
-                        yield f"{view.pods[change.key].path} {breach}"
+            seated = [c.key for c in step.changes if isinstance(c, SeatChange) and c.key in view.pods]
+            for key in seated:
+                yield from (f"{view.pods[key].path} {each}" for each in self._seat(key, view.seats.get(key)))
+            yield from self._gangs(seated)
             for key in step.round.keys:
                 self._untold.pop(key, None)
         while (
@@ -48,10 +51,24 @@ class Promises:
     def _seat(self, key: str, seat: Seat | None) -> Iterator[str]:
         if seat is None or seat.stage not in (Stage.RESERVED, Stage.HELD):
             return
-        yield from self._room(seat)
+        # A hold must fit once its victims are gone, which is what makes their eviction a gain.
+        pod, plane = self._view.pods[key], Plane.NEXT if seat.stage is Stage.HELD else Plane.BOTH
+        yield from self._room(seat, plane)
+        for _, allowances in quotas_in(self._view, pod.namespace):
+            for each in allowances:
+                is_charged = seat.shared.get(each.counter) and each.covers(traits_of(pod))
+                if is_charged and (used := each.used(self._view, plane)) > each.limit:
+                    yield f"exceeds quota {each.quota.path}: {used} of {each.limit} {each.resource}"
 
-    def _room(self, seat: Seat) -> Iterator[str]:
-        state, plane = self._view.nodes[seat.node], Plane.NEXT if seat.stage is Stage.HELD else Plane.BOTH
+    def _gangs(self, keys: Iterable[str]) -> Iterator[str]:
+        view = self._view
+        members = (membership(view.pods[key]) for key in keys if key in view.seats and key not in view.holds)
+        for name in dict.fromkeys(member.gang for member in members if member):
+            if len((gang := read_gang(view, name)).present) < gang.minimum:
+                yield f"{name.title} was committed with {len(gang.present)} of its {gang.minimum} members"
+
+    def _room(self, seat: Seat, plane: Plane) -> Iterator[str]:
+        state = self._view.nodes[seat.node]
         if state.node is None:
             yield f"was given node {seat.node}, which does not exist"
             return

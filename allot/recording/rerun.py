@@ -1,7 +1,7 @@
 """A recording's arrivals and departures, decided afresh by one worker with a binder that is instant."""
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from itertools import count
 
 from msgspec.structs import replace
@@ -13,9 +13,10 @@ from schemas import keys
 from schemas.events import Gone
 from schemas.fact import Fact
 from schemas.ledger import Entry
-from schemas.lock import Lock
+from schemas.lock import Lock, Ticket
+from schemas.mix import Mix
 from schemas.node import Node
-from schemas.orders import Bind, Order, Report
+from schemas.orders import Bind, Evict, Order, Report
 from schemas.pod import Condition, Pod
 from schemas.policy import Policy
 from schemas.recording import FactChange
@@ -36,11 +37,16 @@ class Rerun:
         self._evicted: set[str] = set()
         self._endings: list[tuple[int, str]] = []
 
-    def give(self, changes: Iterable[FactChange], now: float) -> None:
+    def give(self, changes: Iterable[FactChange], now: float, victims: Container[str]) -> None:
+        """The recording's `victims` left by a decision, so they leave here only if they are evicted here."""
         self.wait_until(now)
-        if news := [each for change in changes if (each := self._translate(change))]:
+        given = (change for change in changes if change.key in self._evicted or change.key not in victims)
+        if news := [each for change in given if (each := self._translate(change))]:
             self._publish(news)
             self._settle()
+
+    def has(self, key: str) -> bool:
+        return key in self._view.pods
 
     def wait_until(self, now: float) -> None:
         """Deadlines and the ends of evicted pods fall between the recorded steps."""
@@ -54,13 +60,14 @@ class Rerun:
     def _translate(self, change: FactChange) -> Fact | Gone | None:
         """Take out of a recorded fact what the recorded decisions put there."""
         key, fact = change.key, change.value
-        if key in self._evicted:
-            if fact is None:
-                self._evicted.remove(key)
-            return None
+        if key.startswith(f"{Mix.kind()}/"):
+            return None if self._view.position else fact  # From then on the worker here keeps its own.
         if fact is None:
             self._ours.discard(key)
+            self._evicted.discard(key)
             return Gone(key=key, version="")
+        if key in self._evicted:
+            return None
         known = self._view.facts(type(fact)).get(key)
         if isinstance(fact, Node):
             fact = replace(fact, lock=Lock())
@@ -99,20 +106,31 @@ class Rerun:
                 self._carry_out(order)
 
     def _carry_out(self, order: Order) -> None:
-        if not isinstance(order, Bind | Report) or not (
-            pod := self._view.pods.get(f"pod/{order.ticket.uid}")
-        ):
-            return
+        for ticket in _subjects(order):
+            if pod := self._view.pods.get(f"pod/{ticket.uid}"):
+                self._publish([self._changed(pod, order)])
+
+    def _changed(self, pod: Pod, order: Order) -> Pod:
         if isinstance(order, Bind):
             placed = {keys.ASSIGNED_NODE: order.node} if order.mark else {}
             annotations = pod.annotations | placed | order.annotations
             pod = replace(pod, node=order.node, started=int(self._now), annotations=annotations)
-            self._publish([replace(pod, condition=Condition(), nominated="")])
-        elif pod.version == order.ticket.version:
-            self._publish([replace(pod, condition=order.condition, nominated=order.nominated)])
+            return replace(pod, condition=Condition(), nominated="")
+        if isinstance(order, Report):
+            return pod if pod.node else replace(pod, condition=order.condition, nominated=order.nominated)
+        self._evicted.add(pod.key)
+        heapq.heappush(self._endings, (end := int(self._now) + GRACE_SECONDS, pod.key))
+        return replace(pod, deleted=pod.deleted or end)
 
     def _publish(self, changes: Iterable[Fact | Gone]) -> None:
         self._offline.observe([replace(change, version=str(next(self._versions))) for change in changes])
 
     def _measure(self, entry: Entry) -> None:
         self.meter.note(self._view, {change.key for change in entry.changes}, self._now)
+
+
+def _subjects(order: Order) -> list[Ticket]:
+    """Name the pods that the order changes. Claims and groups stay as they were recorded."""
+    if isinstance(order, Evict):
+        return [victim.ticket for victim in order.victims]
+    return [order.ticket] if isinstance(order, Bind | Report) else []

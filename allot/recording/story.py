@@ -114,7 +114,7 @@ class _Thread:
             self._setback = setback.order
             yield "voided", f"The order to bind it was withdrawn: {setback.message}."
         yield from self._seat_news(view, step)
-        if step and step.round and old.key in step.round.keys:
+        if step and step.round:
             yield from self._round_news(step, step.round)
         # Pods behind the first of their kind get its reason without a round of their own.
         if self._condition != (told := self.pod.condition.message):
@@ -156,10 +156,11 @@ class _Thread:
                 "conflict",
                 f"{answer.worker} chose {lost}, but the ledger had changed. It is decided again.",
             )
-        elif (
-            answer.condition and step.accepted == len(answer.plans) and not (self._seat and self._seat.in_now)
-        ):
-            yield from self._waits(answer.condition.message)
+        elif key in answer.keys and step.accepted == len(answer.plans) and answer.condition:
+            is_placed = self._seat and self._seat.in_now
+            # A gang's first round only ranks it, and gives no reason.
+            if answer.condition.reason and not is_placed:
+                yield from self._waits(answer.condition.message)
 
     def _waits(self, reason: str) -> Iterator[tuple[str, str]]:
         if reason and reason != self._reason:

@@ -4,7 +4,9 @@ import asyncio
 import gzip
 import json
 import os
+import socket
 import time
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -28,26 +30,8 @@ from schemas.history import Cursor
 from schemas.ledger import Delivery
 from schemas.pod import Pod
 from tests.support.builders import a_node, a_pod
-from tests.support.cluster import eventually, run_allot
-
-
-async def relayed(settings, ledger):
-    """Wait until the history has all that the ledger has."""
-    async with reached_bus(settings) as bus:
-
-        async def probe():
-            cursor, status = (
-                (await Appender.open(bus, history_stream(settings))).cursor,
-                await ledger.status(),
-            )
-            return (cursor.life, cursor.position) == (status.life, status.position)
-
-        await eventually(probe, "the relay")
-
-
-async def all_relayed(cluster):
-    await (ledger := RedisLedger(cluster.redis)).visit()
-    await relayed(cluster.settings, ledger)
+from tests.support.cluster import run_allot
+from tests.support.history import all_relayed, record_incident, relayed
 
 
 async def test_a_recording_needs_no_redis_and_holds_no_secret(cluster, tmp_path):
@@ -69,6 +53,22 @@ async def test_a_recording_needs_no_redis_and_holds_no_secret(cluster, tmp_path)
     result = verify(Recording(path))
     assert result.same == json.loads(output)["decisions"] > 0
     assert [each.event for each in tell(Recording(path), "p").events][-2:] == ["reserved", "bound"]
+
+
+async def test_three_workers_with_every_complication_replay_the_same(cluster, tmp_path):
+    await record_incident(cluster, path := tmp_path / "incident.jsonl.gz")
+
+    result = verify(Recording(path))
+
+    assert (result.differences, result.breaches) == ([], [])
+    assert result.same == result.decisions > 10
+    assert (result.workers, result.epochs, result.conflicts > 0) == (3, 2, True)
+    assert not any("gap" in note for note in result.notes)
+    assert "preempted" in [each.event for each in tell(Recording(path), "notebook").events]
+    if kept := os.environ.get("KEEP_RECORDING"):  # For a new format. See tests/recording/test_kept.py.
+        text = gzip.decompress(path.read_bytes()).decode()
+        text = text.replace(f'"worker":"{socket.gethostname()}-', '"worker":"sandbox-')
+        await asyncio.to_thread(Path(kept).write_bytes, gzip.compress(text.encode(), mtime=0))
 
 
 class Bench:

@@ -7,6 +7,8 @@ import pytest
 from allot.occupancy import occupancy
 from allot.recording.timeline import view_at
 from tests.support.builders import a_node, a_pod, a_running_pod
+from tests.support.gangs import a_gang
+from tests.support.preemption import a_high_pod
 from tests.support.recordings import RecordedWorld
 
 
@@ -137,3 +139,42 @@ def test_a_mistyped_setting_is_refused_before_the_replay(incident, allot, settin
 
     assert code == 2
     assert "Did you mean card_policy?" in errors
+
+
+@pytest.fixture
+def preemption(tmp_path):
+    world = RecordedWorld(a_node(), a_pod("low", 9000)).wait(10).add(a_high_pod("high", 12000))
+    return world.wait(5).finish().wait(100).save(tmp_path / "preemption.jsonl")
+
+
+def test_a_victim_and_its_preemptor_name_each_other(preemption, ask):
+    low, high = (ask(preemption, "--pod", name) for name in ("low", "high"))
+
+    assert events(low) == ["created", "reserved", "bound", "preempted", "terminating", "gone"]
+    assert "default/high" in low["events"][3]["message"]
+    assert "It evicts default/low" in high["events"][events(high).index("held")]["message"]
+
+
+def test_a_recorded_victim_stays_under_settings_that_do_not_evict_it(preemption, ask, settings):
+    result = ask(preemption, "--config", settings("preemption: false"))
+
+    assert result["rerun"] == result["recorded"]
+    assert (result["recorded"]["evictions"], result["recorded"]["longest_wait_seconds"]) == (1, 5)
+    assert (result["other"]["evictions"], result["other"]["never_placed"]) == (0, 1)
+
+
+def test_a_pod_that_only_the_other_settings_evict_ends_after_the_usual_grace(tmp_path, ask, settings):
+    world = RecordedWorld(a_node(), a_pod("low", 9000), preemption=False).add(a_high_pod("high", 12000))
+
+    other = ask(world.wait(99).save(tmp_path / "r.jsonl"), "--config", settings("preemption: true"))["other"]
+
+    assert (other["evictions"], other["longest_wait_seconds"], other["never_placed"]) == (1, 30, 0)
+
+
+def test_a_member_is_told_to_be_reserved_with_its_gang(tmp_path, ask):
+    path = RecordedWorld(a_node(cards=3), *a_gang("g", 3)).save(tmp_path / "gang.jsonl")
+
+    story = ask(path, "--pod", "g-1")
+
+    assert events(story) == ["created", "reserved", "bound"]
+    assert "together with default/g-0, default/g-2" in story["events"][1]["message"]

@@ -9,6 +9,8 @@ from allot.recording import timeline
 from allot.recording.reader import Recording
 from allot.recording.verify import verify
 from tests.support.builders import a_node, a_pod, a_running_pod
+from tests.support.gangs import a_gang, sla
+from tests.support.quotas import a_quota
 from tests.support.recordings import RecordedWorld, read_lines, write_lines
 
 
@@ -153,7 +155,7 @@ def test_nothing_is_kept_of_pods_that_have_gone(tmp_path, monkeypatch):
     monkeypatch.setattr(timeline, "_REMEMBERED_CHANGES", 50)
 
     def peak(pods):
-        world = RecordedWorld(a_node())
+        world = RecordedWorld(a_node(), node_policy="binpack", card_policy="binpack")
         for number in range(pods):
             world.add(a_pod(f"p{number}", 1000, labels={"padding": "x" * 20_000})).remove(f"p{number}")
         recording = Recording(world.save(tmp_path / "churn.jsonl"))
@@ -165,3 +167,37 @@ def test_nothing_is_kept_of_pods_that_have_gone(tmp_path, monkeypatch):
             tracemalloc.stop()
 
     assert peak(200) - peak(20) < 180 * 20_000 / 10
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_gangs_preemption_and_quota_replay_the_same_and_keep_the_promises(seed, tmp_path):
+    chance = random.Random(seed)
+    world = RecordedWorld(*(a_node(f"n{i}", cards=2) for i in range(3)), a_quota(80_000), seed=seed)
+    for wave in range(12):
+        mib, spec = chance.choice([3000, 7000, 12000]), {"priority": chance.choice([0, 10, 1000])}
+        gang = a_gang(f"g{wave}", chance.randint(2, 4), mib, spec=spec, annotations=sla("5s"))
+        lone = (a_pod(f"p{wave}-{i}", mib + i, spec={"priority": chance.choice([0, 1000])}) for i in range(2))
+        world.add(*gang, *lone).wait(3).finish()
+        pods = [name for kind, name in world.objects if kind == "pod"]
+        for name in chance.sample(pods, max(0, len(pods) - 14)):
+            world.remove(name)
+    assert world.evicted
+
+    result = verify(Recording(world.save(tmp_path / "mixed.jsonl")))
+
+    assert (result.differences, result.breaches, result.conflicts > 0) == ([], [], True)
+
+
+def test_a_gang_below_its_minimum_and_a_quota_that_is_exceeded_break_promises(tmp_path):
+    lines = read_lines(
+        RecordedWorld(a_node(cards=2), a_quota(9000), *a_gang("g", 2, 4000)).save(tmp_path / "r")
+    )
+    step = first_reservation(lines)
+    seat = step["changes"][0]["value"]
+    seat["shared"] = dict.fromkeys(seat["shared"], 9001)
+    step["changes"] = step["changes"][:1]
+
+    problems = [each.problem for each in verify(Recording(write_lines(tmp_path / "r", lines))).breaches]
+
+    assert "exceeds quota default/gpus: 9001 of 9000 nvidia.com/gpumem" in problems[0]
+    assert problems[1] == "Gang default/g was committed with 1 of its 2 members"
