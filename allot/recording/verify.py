@@ -123,7 +123,8 @@ class _Verifier:
 def _disagreement(view: View, step: ReadStep, recorded: Round) -> tuple[str, str] | None:
     """Return what was recorded and what the core says now, if they differ."""
     try:
-        decision = decide(view, recorded.keys, recorded.now)
+        with view.in_lane(recorded.lane):
+            decision = decide(view, recorded.keys, recorded.now)
     except Exception as error:  # noqa: BLE001  One bad round must not hide the rest.
         return _summary(view, recorded), f"the core failed with {error!r}"
     replayed = round_for(view, recorded.keys, decision, recorded.worker, recorded.now)
