@@ -13,6 +13,7 @@ from binders.locks import clear_needless_lock, take_lock
 from binders.pods import find_pod, is_marked, may_still_bind
 from binders.status import void
 from runtime.kube import ApiError, pod_path
+from runtime.tracing import annotate
 from schemas import keys
 from schemas.orders import Bind, Void
 from schemas.text import to_json
@@ -34,6 +35,7 @@ async def bind(context: Context, order: Bind) -> None:
         result, message = "refused", f"binding to {order.node} was refused: {error.message}"
         await void(context, Void(ticket=order.ticket, node=order.node, message=message, avoid_node=True))
     BINDS.labels(result).inc()
+    annotate("allot.result", result)
     if result == "bound":
         note = f"Successfully assigned {order.ticket.namespace}/{order.ticket.name} to {order.why}"
         context.events.emit(pod_reference(order.ticket), "Scheduled", "Binding", note)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import msgspec
@@ -17,6 +17,7 @@ from binders.evict import evict
 from binders.groups import tell_group
 from binders.locks import unlock
 from binders.quotas import warn_quota
+from binders.spans import order_span
 from binders.status import report, void
 from binders.volumes import claim_volumes
 from runtime.bus import BUS_ERRORS, ORDERS, Bus, connected_bus
@@ -24,6 +25,7 @@ from runtime.epochs import Epochs
 from runtime.health import Backoff
 from runtime.kube import ApiError, Kube, home_namespace
 from runtime.service import DRAIN_SECONDS, Process, together
+from runtime.tracing import tracer_for
 from schemas.orders import (
     AnyOrder,
     Bind,
@@ -65,7 +67,7 @@ async def run_binder(process: Process) -> None:
 
 class _Binder:
     def __init__(self, process: Process, kube: Kube, bus: Bus) -> None:
-        self._health, self._bus = process.health, bus
+        self._health, self._bus, self._tracer = process.health, bus, tracer_for("binder")
         self._running: set[asyncio.Task[None]] = set()
         self._epochs = Epochs(kube, home_namespace(process.settings))
         events = EventWriter(kube, process.name, lambda: len(self._running) > _BUSY_ABOVE)
@@ -114,7 +116,8 @@ class _Binder:
     async def _carry_out(self, message: Msg) -> None:
         try:
             order = _decode_order(message.data)
-            await HANDLERS[type(order)](self._context, order)
+            with order_span(self._tracer, order, message.headers) if self._tracer else nullcontext():
+                await HANDLERS[type(order)](self._context, order)
         except ApiError as error:
             FAILED.inc()
             if error.status:

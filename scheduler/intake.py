@@ -10,6 +10,7 @@ from prometheus_client import Counter
 from runtime.bus import EVENTS, Bus
 from scheduler.bookkeeping import update_for
 from scheduler.ledger import Ledger
+from scheduler.spans import intake_spans
 from schemas.events import FORMAT, Batch
 from schemas.fact import sortable
 from schemas.kinds import decode_fact
@@ -36,7 +37,8 @@ class Intake:
             while True:
                 messages = await feed.take(_MESSAGES_AT_ONCE)
                 # Also without messages, in case the worker that began a sweep has died.
-                await self._apply(messages)
+                with intake_spans(messages):
+                    await self._apply(messages)
                 for message in messages:
                     await message.ack()
 

@@ -17,6 +17,7 @@ from scheduler.dispatch.dispatcher import Dispatcher
 from scheduler.history.relay import relay_history
 from scheduler.ledger import LedgerLostError
 from scheduler.session import Duty, Session, attend
+from scheduler.spans import order_spans, round_spans
 from scheduler.worker import Worker
 from schemas.ledger import Entry
 
@@ -37,17 +38,21 @@ async def run_scheduler(process: Process) -> None:
 async def _decide_forever(session: Session) -> None:
     worker, work = Worker(session.process.name, session.mirror, decide_or_set_aside), asyncio.Event()
     session.mirror.listeners.append(lambda entry: work.set() if entry.work else None)
+    spans = round_spans(worker)
     while True:
         started = time.perf_counter()
         work.clear()
         if outcome := await uninterrupted(worker.step(time.time())):
             metrics.count_round(outcome, time.perf_counter() - started)
+            if spans:
+                spans.decided(outcome, time.perf_counter() - started)
         else:
             await wait_for_event(work, _IDLE_SECONDS)
 
 
 async def _send_orders(session: Session) -> None:
     dispatcher, changed = Dispatcher(session.mirror.view), asyncio.Event()
+    spans = order_spans(session.mirror.view)
 
     def follow(entry: Entry) -> None:
         dispatcher.follow(entry)
@@ -59,7 +64,8 @@ async def _send_orders(session: Session) -> None:
             for order in dispatcher.orders(time.time()):
                 # No acknowledgement is awaited: an order that gets lost is still wanted, and is sent again.
                 with suppress(*BUS_ERRORS):
-                    await session.bus.client.publish(ORDERS.subject, msgspec.json.encode(order))
+                    headers = spans.sending(order) if spans else None
+                    await session.bus.client.publish(ORDERS.subject, msgspec.json.encode(order), "", headers)
                     metrics.ORDERS_SENT.inc()
             await wait_for_event(changed, 0.1)
     finally:

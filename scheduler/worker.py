@@ -1,5 +1,6 @@
 """The worker's loop, on either ledger: follow the journal, claim a shape, decide, commit."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -53,6 +54,7 @@ class Outcome:
     claim: Claim
     decision: Decision
     accepted: int  # How many of the decision's plans the ledger took.
+    commit_seconds: float = 0
 
     @property
     def conflicted(self) -> bool:
@@ -80,7 +82,8 @@ class Worker:
         with view.in_lane(lane_for(view, claim.lane) if self._collides else WHOLE_ROAD):
             decision = self._core(view, claim.keys, now)
             commit = commit_for(view, claim, decision, self.name, now)
-        outcome = Outcome(claim, decision, await ledger.commit(commit))
+        sent = time.perf_counter()
+        outcome = Outcome(claim, decision, await ledger.commit(commit), time.perf_counter() - sent)
         self._collides |= outcome.conflicted
         # What follows a conflict in its batch is wasted, so batches shrink while workers collide.
         self._batch = max(1, self._batch // 4) if outcome.conflicted else min(LARGEST_BATCH, self._batch * 2)

@@ -10,6 +10,7 @@ from runtime.bus import BUS_ERRORS, EVENTS, LARGEST_MESSAGE, Bus
 from runtime.health import Backoff, Health
 from schemas.events import FORMAT, Batch, Gone, ListEnd
 from schemas.fact import Fact
+from watchers.spans import WatcherSpans
 
 LARGEST_FACT = 512 * 1024
 _BATCH_FACTS = 128
@@ -20,8 +21,8 @@ PUBLISHED = Counter("allot_facts_published_total", "Facts and deletions put on t
 class Publisher:
     """Each call returns only when the stream has the data, so that a watch may then move on."""
 
-    def __init__(self, bus: Bus, health: Health) -> None:
-        self._bus, self._health = bus, health
+    def __init__(self, bus: Bus, health: Health, spans: WatcherSpans | None = None) -> None:
+        self._bus, self._health, self._spans = bus, health, spans
 
     async def publish(self, changes: Sequence[Fact | Gone], listed_at: str = "") -> None:
         for facts, gone in _batches(changes):
@@ -33,9 +34,10 @@ class Publisher:
 
     async def _send(self, batch: Batch) -> None:
         data, backoff = msgspec.json.encode(batch), Backoff()
+        headers = self._spans.publishing(batch) if self._spans else None
         while True:
             try:
-                await self._bus.jetstream.publish(EVENTS.subject, data)
+                await self._bus.jetstream.publish(EVENTS.subject, data, headers=headers)
             except BUS_ERRORS as error:
                 self._health.down("the EVENTS stream", error)
                 await backoff.wait()

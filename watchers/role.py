@@ -21,6 +21,7 @@ from schemas.vendors import vendors_of
 from watchers.election import Election, LeaseLostError
 from watchers.publisher import Publisher
 from watchers.reflector import Reflector, RewoundError
+from watchers.spans import watcher_spans
 
 ACTIVE = Gauge("allot_watcher_active", "1 while this watcher holds the Lease, 0 on a standby.")
 log = logging.getLogger(__name__)
@@ -63,7 +64,7 @@ class _Term:
     async def _reflect_forever(self) -> None:
         health, backoff, rewound = self._process.health, Backoff(), False
         publisher, wanted = (
-            Publisher(self._bus, health),
+            Publisher(self._bus, health, watcher_spans(self._process.settings.policy)),
             vendors_of(self._process.settings.policy).annotation_keys,
         )
         while True:

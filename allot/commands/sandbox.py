@@ -28,10 +28,11 @@ def sandbox(
     gpus: Annotated[int, typer.Option(min=0, max=64, help="Cards of 16384 MiB on each node.")] = 4,
     webhook: Annotated[bool, typer.Option(help="Run the admission webhook, and register it.")] = True,
     demo: Annotated[bool, typer.Option("--demo", help="Place some pods, show the result and stop.")] = False,
+    jaeger: Annotated[bool, typer.Option("--jaeger", help="Trace every pod in a real Jaeger.")] = False,
     json: JsonFlag = False,
 ) -> None:
     """Run Allot on a real control plane with simulated GPU nodes, all on this machine."""
-    layout = Layout(workers=workers, binders=binders, nodes=nodes, gpus=gpus, webhook=webhook)
+    layout = Layout(workers=workers, binders=binders, nodes=nodes, gpus=gpus, webhook=webhook, jaeger=jaeger)
     asyncio.run(until_signalled(_run(layout, settings, demo=demo, json=json)))
 
 
@@ -48,6 +49,9 @@ async def _run(layout: Layout, settings: Settings, *, demo: bool, json: bool) ->
 
 def _announce(running: Sandbox, layout: Layout, kubectl: Path, *, json: bool) -> None:
     environment = running.servers.environment
+    if layout.jaeger:
+        environment["ALLOT_TRACE_URL"] = running.settings.trace_url
+        print(f"Jaeger is at {running.settings.trace_url}", file=sys.stderr)
     if json:
         roles = {role.name: {"pid": role.pid, "http_address": role.address} for role in running.roles}
         print(

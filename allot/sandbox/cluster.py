@@ -2,9 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
+from allot.sandbox.jaeger import running_jaeger
 from allot.sandbox.kubelet import Kubelets
 from allot.sandbox.manifests import card_entry, node_manifest
 from allot.sandbox.podgroups import install_crds, podgroup_crds
@@ -31,6 +34,7 @@ class Layout:
     nodes: int
     gpus: int  # On each node.
     webhook: bool = False
+    jaeger: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ def pointed_at(servers: Servers, settings: Settings) -> Settings:
 
 @asynccontextmanager
 async def running_sandbox(layout: Layout, settings: Settings) -> AsyncIterator[Sandbox]:
-    async with running_servers() as servers, Kube(str(servers.kubeconfig)) as kube:
+    async with running_servers() as servers, Kube(str(servers.kubeconfig)) as kube, AsyncExitStack() as stack:
         for number in range(layout.nodes):
             name = f"node-{number}"
             cards = [
@@ -60,6 +64,9 @@ async def running_sandbox(layout: Layout, settings: Settings) -> AsyncIterator[S
             await kube.post("/api/v1/nodes", node_manifest(name, cards))
         await install_crds(kube, podgroup_crds())
         environment = servers.environment | settings_environment(settings)
+        if layout.jaeger:
+            jaeger = await stack.enter_async_context(running_jaeger(servers.folder))
+            environment, settings = environment | jaeger.exporting, replace(settings, trace_url=jaeger.url)
         roles = role_processes(
             servers.folder, environment, watcher=1, scheduler=layout.workers, binder=layout.binders
         )
