@@ -27,6 +27,7 @@ class Fleet(Record, frozen=True, kw_only=True):
     kind: CardKind
     cards: int
     most_on_a_node: int
+    remainders: tuple[tuple[int, int, int], ...] = ()  # Percent of memory and of cores free, and on how many.
 
 
 class Want(Record, frozen=True, kw_only=True):

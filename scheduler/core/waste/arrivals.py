@@ -7,23 +7,27 @@ import msgspec
 import numpy as np
 
 from scheduler.core.card_order import LEAST_WASTE
+from scheduler.core.columns import Mask
 from scheduler.core.demand import demand_fields, read_asks
 from scheduler.core.view import Index, View
 from scheduler.core.waste.appraiser import Appraiser
+from scheduler.core.waste.fill import SIDE, STEPS
 from scheduler.core.waste.sizes import is_wide, want_on, wide_needs, wide_room
-from scheduler.core.waste.stock import CPU, MEMORY, MOST_HOST, cards_in
+from scheduler.core.waste.stock import CPU, MEMORY, MOST_HOST, Cards, cards_in, extent
 from schemas.errors import InputError
 from schemas.fact import Fact
-from schemas.mix import MIX_UID, ONE_POD, Fleet, Mix, Tally, Want
+from schemas.mix import MIX_UID, ONE_POD, CardKind, Fleet, Mix, Tally, Want
 from schemas.pod import Pod
 from schemas.resources import Role
 from schemas.vendors.cards import CardFilter
 
-_FIRST_PERIOD, _USUAL_PERIOD = 16, 512
-_NODES_PER_ARRIVAL = 4  # A new mix has every node scored anew, so a larger cluster waits for more arrivals.
+# A mix is replaced when the arrivals have doubled, and at the latest after one for every twelve cards: by
+# then the cluster's room has changed. Every node is then scored anew, so that cost per pod stays the same.
+_SHORTEST_PERIOD, _CARDS_PER_ARRIVAL = 16, 12
 _MEMORY = 8192  # An arrival's weight falls to about a third over this many later ones.
 # These bound the work of one rebuild and the size of a mix.
 _MOST_READ, _MOST_TALLIES, _MOST_WIDE = 1024, 256, 16
+_MOST_REMAINDERS = 128
 
 
 class Arrivals(Index):
@@ -54,8 +58,7 @@ def next_mix(view: View) -> Mix | None:
         return None
     arrivals, old = view.index(Arrivals), view.index(Appraiser).mix
     arrivals.following = True
-    longest = max(_USUAL_PERIOD, len(view.nodes) // _NODES_PER_ARRIVAL)
-    if len(arrivals.pods) < min(max(_FIRST_PERIOD, old.arrived // ONE_POD), longest):
+    if len(arrivals.pods) < _SHORTEST_PERIOD or len(arrivals.pods) < _period(old):
         return None
     count, departures = len(arrivals.pods), arrivals.departures
     pods = nlargest(_MOST_READ, arrivals.pods, key=lambda pod: (pod.created, pod.uid))
@@ -78,6 +81,10 @@ def next_mix(view: View) -> Mix | None:
         departed=faded(old.departed) + ONE_POD * len(pods) * departures // count,
         newest=max(old.newest, pods[0].created),
     )
+
+
+def _period(mix: Mix) -> int:
+    return min(mix.arrived // ONE_POD, sum(fleet.cards for fleet in mix.fleet) // _CARDS_PER_ARRIVAL)
 
 
 def _count_wants(view: View, pods: list[Pod]) -> Counter[Want]:
@@ -107,17 +114,28 @@ def _survey(view: View, wants: list[Want]) -> tuple[tuple[Fleet, ...], dict[Want
     stock = view.index(Appraiser).stock
     rows = stock.rows()
     cards, kinds = cards_in(rows), stock.kinds
-    counts, most = np.bincount(cards.kind.ravel(), minlength=len(kinds)), np.zeros(len(kinds), np.int64)
-    np.maximum.at(most, cards.kind, np.count_nonzero(cards.kind, axis=1)[:, None])
-    fleet = [
-        Fleet(kind=kind, cards=int(counts[number]), most_on_a_node=int(most[number]))
-        for number, kind in enumerate(kinds)
-        if number and counts[number]
-    ]
+    unused = cards.slots == np.array([kind.slots for kind in kinds])[cards.kind]
+    fleet = [_fleet(kind, number, cards, unused) for number, kind in enumerate(kinds) if number]
+    fleet = [each for each in fleet if each.cards]
     wide = [want for want in wants if any(is_wide(want, want_on(each.kind, want)) for each in fleet)]
     del wide[_MOST_WIDE:]
     suited = np.array([[is_wide(want, want_on(kind, want)) for want in wide] for kind in kinds], np.int64)
-    empty = (cards.slots == np.array([kind.slots for kind in kinds])[cards.kind]).sum(axis=1)
-    room = wide_room(wide_needs(wide), empty, rows[:, CPU] + 1, rows[:, MEMORY] + 1)
+    room = wide_room(wide_needs(wide), unused.sum(axis=1), rows[:, CPU] + 1, rows[:, MEMORY] + 1)
     totals = (room * suited[cards.kind[:, 0]]).sum(axis=0).tolist()
     return tuple(sorted(fleet, key=lambda each: each.kind)), dict(zip(wide, totals, strict=True))
+
+
+def _fleet(kind: CardKind, number: int, cards: Cards, unused: Mask) -> Fleet:
+    own, (all_memory, all_cores) = cards.kind == number, extent(kind)
+    begun = own & ~unused & (cards.slots > 0)
+    counts = np.bincount(
+        STEPS * cards.memory[begun] // all_memory * SIDE + STEPS * cards.cores[begun] // all_cores
+    )
+    cells = counts.nonzero()[0]
+    commonest = cells[np.argsort(-counts[cells], kind="stable")[:_MOST_REMAINDERS]].tolist()
+    return Fleet(
+        kind=kind,
+        cards=int(own.sum()),
+        most_on_a_node=int(np.count_nonzero(cards.kind[own.any(axis=1)], axis=1).max(initial=0)),
+        remainders=tuple((*divmod(cell, SIDE), int(counts[cell])) for cell in commonest),
+    )

@@ -6,11 +6,13 @@ All that is summed is an integer, so that every machine and every order of kinds
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+from msgspec.structs import replace
 
 from scheduler.core.columns import Ints
-from scheduler.core.waste.fill import SHARES, STEPS, expected_fill, tightest_fit
+from scheduler.core.waste.fill import SHARES, STEPS, Remainder, expected_fill, tightest_fit
 from scheduler.core.waste.sizes import is_wide, want_on, wide_needs
 from scheduler.core.waste.stock import CARD, extent
 from schemas.mix import CardKind, Fleet, Mix, Tally
@@ -20,12 +22,12 @@ FEED_SHIFT = 16
 
 # Each pair is for a cluster that only fills, and for one that pods leave as fast as they come. In the second
 # a remainder has less time to meet its match, and nodes can be drained for wide pods.
-_IMPATIENCE = (0.01, 0.09)
+_IMPATIENCE = (0.003, 0.09)
 _DRAIN = (3, 9)
 
 _WIDE_WORTH = 0.02  # Of a card that a wide pod could take, per unit of scarcity.
 _LEAST_SUPPLY = 0.01
-_HIGHEST_PRESSURE = 2
+_HIGHEST_PRESSURE, _PRICE = 2, 0.8  # The price is per square of the pressure.
 _MOST_SIZES, _MOST_FEEDS = 64, 32
 _USUAL_MIB = 32768  # Stands in for the mean card of a vendor that the mix does not know.
 _NO_LIMIT = 2**36
@@ -58,7 +60,7 @@ class Table:
         self.slots = np.array([kind.slots for kind in kinds])
         self.worth = [self._worth(kind) for kind in kinds]
         self.price = [self._price(kind) for kind in kinds]
-        fills, largest = zip(*map(self._fill, kinds), strict=True)
+        fills, largest = zip(*map(cache(self._fill), map(_without_model, kinds)), strict=True)
         self.fill: Ints = np.array(fills) * np.array(self.worth)[:, None, None] // UNIT
         self.most_per_slot: Ints = np.array(largest) * np.array(self.worth) // UNIT
         self.feeds = self._feeds()
@@ -94,7 +96,7 @@ class Table:
             for line in self._lines
             if len(line.homes) < choices and any(home.kind == kind for home in line.homes)
         )
-        return UNIT * min(pressure, _HIGHEST_PRESSURE * SHARES) ** 2 // SHARES**2
+        return round(_PRICE * UNIT) * min(pressure, _HIGHEST_PRESSURE * SHARES) ** 2 // SHARES**2
 
     def _fill(self, kind: CardKind) -> tuple[Ints, int]:
         """Return the expected fill of the kind's remainders, and the most that one more tenant brings."""
@@ -110,7 +112,13 @@ class Table:
             return tightest_fit(), CARD
         requests = sorted((*size, SHARES * n // total) for size, n in weights.most_common(_MOST_SIZES))
         largest = max(max(size) for size in weights) * CARD // STEPS
-        return expected_fill(tuple(requests), round(self._blend(_IMPATIENCE) * SHARES)), largest
+        impatience = round(self._blend(_IMPATIENCE) * SHARES)
+        return expected_fill(requests, self._remainders(kind), impatience), largest
+
+    def _remainders(self, kind: CardKind) -> list[Remainder]:
+        peers = [fleet for fleet in self._mix.fleet if _without_model(fleet.kind) == kind]
+        cards = sum(fleet.cards for fleet in peers)
+        return [(m, c, SHARES * count // cards) for fleet in peers for m, c, count in fleet.remainders]
 
     def _feeds(self) -> Ints:
         """Return rows of common one-card wants' GPU per CPU milli, their GPU per MiB, and their shares."""
@@ -133,6 +141,11 @@ class Table:
                 supply = line.tally.room * line.tally.want.share.count / self._capacity
                 scarcities.append((line.tally, line.demand / self._demand / (supply + _LEAST_SUPPLY)))
         return scarcities
+
+
+def _without_model(kind: CardKind) -> CardKind:
+    """Cards that differ only in their model fill alike. The price stands for the difference."""
+    return replace(kind, model="")
 
 
 def _weigh(tally: Tally, fleets: Sequence[Fleet]) -> _Line | None:
