@@ -14,7 +14,7 @@ from scheduler.core.waste.stock import FINGERPRINT, Stock
 from schemas.fact import Fact
 from schemas.mix import MIX_UID, Mix
 
-_NO_MIX = Mix(uid=MIX_UID, name=MIX_UID, version="")
+_NO_MIX = Mix(uid=MIX_UID, name=MIX_UID, version="", newest=-1)
 
 
 class Appraiser(Index):

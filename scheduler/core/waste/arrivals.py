@@ -137,5 +137,5 @@ def _fleet(kind: CardKind, number: int, cards: Cards, unused: Mask) -> Fleet:
         kind=kind,
         cards=int(own.sum()),
         most_on_a_node=int(np.count_nonzero(cards.kind[own.any(axis=1)], axis=1).max(initial=0)),
-        remainders=tuple((*divmod(cell, SIDE), int(counts[cell])) for cell in commonest),
+        remainders=tuple((cell // SIDE, cell % SIDE, int(counts[cell])) for cell in commonest),
     )

@@ -1,0 +1,1 @@
+"""`allot simulate`: the real core, offered one pod after another, without servers."""

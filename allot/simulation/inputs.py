@@ -1,0 +1,78 @@
+"""Puts a scenario together from the files that the user names."""
+
+import re
+from collections import Counter
+from collections.abc import Container, Sequence
+from pathlib import Path
+
+import msgspec
+
+from allot.simulation import trace
+from allot.simulation.manifests import read_manifests
+from allot.simulation.scenario import Scenario
+from runtime.files import read_text
+from schemas import keys
+from schemas.errors import InputError
+from schemas.pod import Pod
+from schemas.text import quoted
+from schemas.vendors import Vendors
+
+MOST_BYTES = 128 * 2**20
+_MANIFESTS = re.compile(r"""\A\s*\{|^["']?(apiVersion|kind)["']?\s*:""", re.MULTILINE)
+
+
+def load(files: Sequence[Path], nodes: Path | None, pods: Path | None, wanted: Container[str]) -> Scenario:
+    """`nodes` gives only its nodes, and `pods` all but those, so that one dump can serve as either."""
+    parts = [read_manifests(_expect_manifests(path), MOST_BYTES, wanted) for path in files]
+    if nodes:
+        if _MANIFESTS.search(text := _text(nodes)):
+            parts.append(Scenario(read_manifests(nodes, MOST_BYTES, wanted).nodes, names_matter=True))
+        else:
+            parts.append(Scenario(list(trace.read_nodes(nodes, text))))
+    if pods:
+        if _MANIFESTS.search(text := _text(pods)):
+            parts.append(read_manifests(pods, MOST_BYTES, wanted))
+            parts[-1].nodes.clear()
+        else:
+            parts.append(Scenario(pods=list(trace.read_pods(pods, text))))
+    if len({part.names_matter for part in parts}) > 1:
+        raise InputError(
+            "a trace's cards have no size in MiB, so give both nodes and pods as CSV, or neither"
+        )
+    whole = Scenario(
+        nodes=[node for part in parts for node in part.nodes],
+        pods=[pod for part in parts for pod in part.pods],
+        others=[fact for part in parts for fact in part.others],
+        ignored=sum((part.ignored for part in parts), Counter()),
+        names_matter=parts[0].names_matter,
+    )
+    for what, facts, path in (("nodes", whole.nodes, nodes), ("pods", whole.pods, pods)):
+        if not facts:
+            raise InputError(
+                f"{path or 'the input'} has no {what}. Give a file that lists some with --{what}"
+            )
+        name, count = Counter(fact.path for fact in facts).most_common(1)[0]
+        if count > 1:
+            raise InputError(f"{count} {what} are named {quoted(name)}. Give each its own name")
+    return whole
+
+
+def unbound(pod: Pod, vendors: Vendors) -> Pod:
+    """Return a running pod as if it had just been created, unless it belongs to its node."""
+    if pod.mirror or pod.deleted is not None or (pod.owner and pod.owner.kind == "DaemonSet"):
+        return pod
+    written = keys.WRITTEN_BY_ALLOT.union(vendor.allocated_key for vendor in vendors)
+    notes = {key: value for key, value in pod.annotations.items() if key not in written}
+    return msgspec.structs.replace(pod, node="", started=None, initialized=False, annotations=notes)
+
+
+def _text(path: Path) -> str:
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise InputError(f"{path} is a workbook. Save its sheet as CSV")
+    return read_text(path, MOST_BYTES)
+
+
+def _expect_manifests(path: Path) -> Path:
+    if not _MANIFESTS.search(_text(path)):
+        raise InputError(f"{path} has no Kubernetes objects. If it is CSV, name it with --nodes or --pods")
+    return path

@@ -1,0 +1,134 @@
+"""Kubernetes objects from a file: manifests, or what `kubectl get -o yaml` prints."""
+
+from collections.abc import Container, Iterator
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from allot.simulation.scenario import MOST_PODS, Scenario
+from runtime.files import read_yaml
+from schemas.errors import InputError
+from schemas.fact import Fact, Json
+from schemas.kinds import KINDS, Kind, decode_fact
+from schemas.node import Node
+from schemas.pod import Pod
+from schemas.text import quoted
+
+# The field that says how many pods run at once.
+_WORKLOADS = {
+    ("apps/v1", "Deployment"): "replicas",
+    ("apps/v1", "ReplicaSet"): "replicas",
+    ("apps/v1", "StatefulSet"): "replicas",
+    ("batch/v1", "Job"): "parallelism",
+}
+_CLUSTER_WIDE = frozenset(
+    {
+        "CSIDriver",
+        "CSINode",
+        "Namespace",
+        "Node",
+        "PersistentVolume",
+        "PriorityClass",
+        "StorageClass",
+        "VolumeAttachment",
+    }
+)
+
+
+def read_manifests(path: Path, most_bytes: int, wanted: Container[str]) -> Scenario:
+    documents = _Expansion(path).plain(read_yaml(path, most_bytes))
+    objects = list(_objects(path, documents))
+    # A dump that has pods has those of its workloads already.
+    dumped = any(raw["kind"] == "Pod" and "uid" in raw["metadata"] for raw in objects)
+    scenario = Scenario(names_matter=True)
+    for raw in objects:
+        try:
+            if (raw["apiVersion"], raw["kind"]) in _WORKLOADS and not (dumped and "uid" in raw["metadata"]):
+                scenario.pods += _replicas(raw, wanted, MOST_PODS - len(scenario.pods))
+            elif not (kind := _kind_of(raw)):
+                scenario.ignored[raw["kind"]] += 1
+            elif isinstance(fact := _read(kind, raw, wanted), Node):
+                scenario.nodes.append(fact)
+            elif fact:
+                scenario.pods.append(fact) if isinstance(fact, Pod) else scenario.others.append(fact)
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:300]
+            name = quoted(raw["metadata"]["name"])
+            raise InputError(f"{path}: {raw['kind'][:80]} {name}: {cause}. Correct the manifest") from None
+    return scenario
+
+
+class _Expansion:
+    """Makes JSON of YAML, whose times are not text and whose aliases can multiply without bound."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._allowance = path, 200_000
+        self._seen: set[int] = set()
+
+    def plain(self, value: Any, depth: int = 0) -> Any:
+        if not isinstance(value, dict | list):
+            return value.isoformat() if isinstance(value, date) else value
+        self._allowance -= len(value) + 1 if id(value) in self._seen else 0
+        self._seen.add(id(value))
+        if self._allowance < 0 or depth > 100:
+            raise InputError(f"{self._path}: its aliases expand to over 200,000 values. Write them out")
+        if isinstance(value, list):
+            return [self.plain(item, depth + 1) for item in value]
+        return {key: self.plain(item, depth + 1) for key, item in value.items()}
+
+
+def _objects(path: Path, documents: list[Any], implied: Json | None = None) -> Iterator[Json]:
+    for number, raw in enumerate(documents, 1):
+        raw = (implied or {}) | raw if isinstance(raw, dict) else {}
+        kind, meta = raw.get("kind"), raw.get("metadata")
+        if isinstance(kind, str) and kind.endswith("List") and isinstance(raw.get("items") or [], list):
+            # The API server's own lists leave the kind off their items.
+            shared = {"apiVersion": raw.get("apiVersion"), "kind": kind.removesuffix("List")}
+            yield from _objects(path, raw.get("items") or [], shared)
+            continue
+        if isinstance(meta, dict) and isinstance(meta.get("generateName"), str):
+            meta.setdefault("name", f"{meta['generateName']}{number}")
+        parts = raw.get("apiVersion"), kind, meta.get("name") if isinstance(meta, dict) else None
+        if not all(part and isinstance(part, str) for part in parts):
+            raise InputError(
+                f"{path}: {'item' if implied else 'document'} {number} is not a Kubernetes object. "
+                "Give it apiVersion, kind and metadata.name"
+            )
+        yield raw
+
+
+def _kind_of(raw: Json) -> Kind | None:
+    group = raw["apiVersion"].rpartition("/")[0]
+    prefix, singular = f"/apis/{group}/" if group else "/api/", raw["kind"].lower()
+    plurals = f"/{singular}s", f"/{singular}es", f"/{singular[:-1]}ies"
+    return next(
+        (kind for kind in KINDS if kind.path.startswith(prefix) and kind.path.endswith(plurals)), None
+    )
+
+
+def _read(kind: Kind, raw: Json, wanted: Container[str]) -> Fact | None:
+    """Fill in what the API server would have, and check the types that it would have."""
+    meta = raw["metadata"]
+    namespace = (meta.get("namespace") or "default") if raw["kind"] not in _CLUSTER_WIDE else ""
+    filled = {"uid": f"{namespace}.{meta['name']}"} | meta | {"resourceVersion": "1", "namespace": namespace}
+    fact = kind.read(raw | {"metadata": filled}, wanted)
+    if fact and fact.problem and "uid" not in meta:
+        raise InputError(fact.problem)
+    return decode_fact(msgspec.json.encode(fact)) if fact else None
+
+
+def _replicas(raw: Json, wanted: Container[str], most: int) -> Iterator[Pod]:
+    field, spec = _WORKLOADS[raw["apiVersion"], raw["kind"]], raw["spec"]
+    count, template = spec.get(field, 1), spec["template"]
+    if type(count) is not int or not 0 <= count <= most:
+        raise InputError(f"{field} is {quoted(count)}, but must be a whole number from 0 to {most}")
+    identity = {"name": raw["metadata"]["name"], "namespace": raw["metadata"].get("namespace")}
+    manifest = template | {"apiVersion": "v1", "kind": "Pod"}
+    manifest["metadata"] = (template.get("metadata") or {}) | identity
+    kind = _kind_of(manifest)
+    pod = _read(kind, manifest, wanted) if kind else None
+    assert isinstance(pod, Pod)
+    for i in range(min(count, spec.get("completions") or count)):
+        yield msgspec.structs.replace(pod, uid=f"{pod.uid}-{i}", name=f"{pod.name}-{i}")

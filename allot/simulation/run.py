@@ -1,0 +1,167 @@
+"""One run: pods arrive in some order, are placed or dropped, and perhaps leave."""
+
+import heapq
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from random import Random
+
+from msgspec.structs import replace
+
+from allot.simulation.cluster import Cluster
+from allot.simulation.scenario import MOST_PODS, Scenario
+from schemas.errors import InputError
+from schemas.gangs.membership import membership
+from schemas.node import Node
+from schemas.pod import Pod
+from schemas.policy import Policy
+
+LIFETIMES = 6  # How long a run with churn lasts. Its second half is measured.
+_STEPS_PER_LIFETIME = 20
+
+# A pod or a gang, and the GPU that it asks for.
+_Unit = tuple[list[Pod], float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    load: float | None = None  # In capacities. Without it, each pod is offered once.
+    seed: int | None = None  # Without it, the order is that of the files.
+    churn: bool = False
+
+
+@dataclass
+class Run:
+    cards: int
+    # The share allocated at each percent of load, or with churn at even steps of time, and at the end.
+    curve: list[tuple[float, float]] = field(default_factory=list)
+    allocated: float = 0  # At the end, or with churn on average.
+    offered: int = 0
+    placements: list[tuple[str, str, list[int]]] = field(default_factory=list)
+    refusals: Counter[str] = field(default_factory=Counter)
+    cpu_seconds: float = 0
+
+
+class Simulation:
+    def __init__(self, scenario: Scenario, policy: Policy, protocol: Protocol) -> None:
+        self._protocol, self._random = protocol, Random(protocol.seed)
+        self._names: dict[str, str] = {}
+        shuffles = protocol.seed is not None and not scenario.names_matter
+        nodes = self._shuffled(scenario.nodes) if shuffles else scenario.nodes
+        running = [pod for pod in scenario.pods if pod.node]
+        now = max(pod.created for pod in scenario.pods) + 60  # A new gang briefly waits for its owner.
+        self._cluster = Cluster(replace(policy, preemption=False), [*nodes, *scenario.others, *running], now)
+        if not self._cluster.capacity:
+            raise InputError(
+                "no node has a healthy card. In a CSV file, check the column gpu; "
+                "a Node needs the annotation in which HAMi's device plugin registers its cards"
+            )
+        self._units = self._group([pod for pod in scenario.pods if not pod.node and pod.deleted is None])
+        self._lone = [unit for unit in self._units if not membership(unit[0][0])]
+        self._mean_size = sum(size for _, size in self._lone) / (len(self._lone) or 1)
+        self._run = Run(cards=self._cluster.capacity // 1000)
+        self._check_length()
+
+    def run(self, progress: Callable[[float], None]) -> Run:
+        """`progress` is told which share of the run is done."""
+        started = time.process_time()
+        self._churn(progress) if self._protocol.churn else self._fill(progress)
+        self._run.cpu_seconds = time.process_time() - started
+        return self._run
+
+    def _fill(self, progress: Callable[[float], None]) -> None:
+        cluster, run, load = self._cluster, self._run, self._protocol.load
+        asked: float = cluster.allocated
+        percent = int(100 * asked / cluster.capacity)
+        run.curve.append((asked / cluster.capacity, self._share()))
+        for number, (pods, size) in enumerate(self._arrivals()):
+            if load and asked >= load * cluster.capacity:
+                break
+            self._offer(pods)
+            asked += size
+            while 100 * asked >= (percent + 1) * cluster.capacity:
+                percent += 1
+                run.curve.append((percent / 100, self._share()))
+            progress(asked / (load * cluster.capacity) if load else number / len(self._units))
+        run.allocated = self._share()
+        if not load and asked / cluster.capacity > run.curve[-1][0]:
+            run.curve.append((asked / cluster.capacity, run.allocated))
+
+    def _churn(self, progress: Callable[[float], None]) -> None:
+        """Time is in mean lifetimes. Poisson arrivals see the time average, so it is sampled at them."""
+        run, now = self._run, 0.0
+        leaving: list[tuple[float, str]] = []
+        samples = []
+        rate = self._pods_per_load()
+        for pods, _ in self._arrivals():
+            # Drawn for dropped pods too, so that every policy meets the same pods.
+            now, lifetime = now + self._random.expovariate(rate), self._random.expovariate(1)
+            while leaving and leaving[0][0] <= now:
+                self._cluster.remove(heapq.heappop(leaving)[1])
+            while len(run.curve) <= min(now, LIFETIMES) * _STEPS_PER_LIFETIME:
+                run.curve.append((len(run.curve) / _STEPS_PER_LIFETIME, self._share()))
+            if now >= LIFETIMES / 2:
+                samples.append(self._share())
+            if now >= LIFETIMES:
+                break
+            for pod in self._offer(pods):
+                heapq.heappush(leaving, (now + lifetime, pod.key))
+            progress(now / LIFETIMES)
+        run.allocated = sum(samples) / len(samples)
+
+    def _offer(self, pods: list[Pod]) -> list[Pod]:
+        placed, refusal = self._cluster.offer(pods)
+        run = self._run
+        run.offered += len(pods)
+        if len(placed) < len(pods):
+            run.refusals[refusal] += len(pods) - len(placed)
+        for pod, seat in placed:
+            name = pod.name if pod.namespace == "default" else pod.path
+            run.placements.append(
+                (name, self._names.get(seat.node, seat.node), self._cluster.card_indices(seat))
+            )
+        return [pod for pod, _ in placed]
+
+    def _arrivals(self) -> Iterator[_Unit]:
+        """Yield each unit once. Under a load, go on for ever with copies of random pods."""
+        if self._protocol.seed is not None:
+            self._random.shuffle(self._units)
+        yield from self._units
+        for number in count(1) if self._protocol.load else ():
+            (pod,), size = self._random.choice(self._lone)
+            yield [replace(pod, uid=f"{pod.uid}~{number}", name=f"{pod.name}~{number}")], size
+
+    def _group(self, pods: list[Pod]) -> list[_Unit]:
+        """A gang arrives with its first member. No scheduler is foreign, and no gate stays closed."""
+        units: dict[str, list[Pod]] = {}
+        for pod in pods:
+            ours = replace(pod, scheduler="allot", gated=False)
+            units.setdefault(member.gang.shape if (member := membership(pod)) else pod.key, []).append(ours)
+        return [(unit, sum(map(self._cluster.size_of, unit))) for unit in units.values()]
+
+    def _shuffled(self, nodes: list[Node]) -> list[Node]:
+        """Names break ties, so a random order takes new names."""
+        renamed = {f"{i:07}": node for i, node in enumerate(self._random.sample(nodes, len(nodes)))}
+        self._names = {name: node.name for name, node in renamed.items()}
+        return [replace(node, name=name) for name, node in renamed.items()]
+
+    def _pods_per_load(self) -> float:
+        return (self._protocol.load or 0) * self._cluster.capacity / self._mean_size
+
+    def _check_length(self) -> None:
+        if not self._protocol.load:
+            return
+        if not self._mean_size:
+            raise InputError(
+                "a load is made of copies of pending pods that ask for GPUs and are in no gang, "
+                "and the input has none. Add some, or offer the running pods again with --repack"
+            )
+        if (pods := self._pods_per_load() * (LIFETIMES if self._protocol.churn else 1)) > MOST_PODS:
+            raise InputError(
+                f"this load takes {pods:,.0f} pods, and the limit is {MOST_PODS:,}. Lower --load"
+            )
+
+    def _share(self) -> float:
+        return self._cluster.allocated / self._cluster.capacity
