@@ -27,6 +27,7 @@ COMMANDS = {
         "top": "allot.commands.top",
         "why": "allot.commands.why",
         "audit": "allot.commands.audit",
+        "simulate": "allot.commands.simulate",
         "doctor": "allot.commands.doctor",
         "dashboard": "allot.commands.dashboard",
         "bench": "allot.commands.bench",

@@ -5,6 +5,7 @@ BENCHMARKS = (
     "locks",
     "latency",
     "core",
+    "packing",
     "workers",
     "backlog",
     "rules",
