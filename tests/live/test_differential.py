@@ -134,6 +134,9 @@ async def test_allot_and_kube_scheduler_agree_on_the_nodes_that_can_take_a_pod()
                             f"seed {seed}, {pod} on {node}: {cause and cause.text} / {message}"
                         )
                 tally.update({"pods": 1, "pods that fit": bool(passed)})
+            print(
+                f"{tally['pods']} pods, {len(disagreements)} disagreements", *disagreements[-1:], flush=True
+            )
     print(json.dumps(tally, indent=1), *disagreements, sep="\n")
 
     assert disagreements == []

@@ -133,7 +133,7 @@ class RandomCluster:
                 yield rules.an_attachment(name, self._one(self.nodes))
         for i in range(14):
             fields = self._volume_fields() | self._maybe(0.1, volumeMode="Block", mode="ReadOnlyMany")
-            fields |= self._maybe(0.05, volumeAttributesClassName="fast")
+            fields |= self._maybe(0 if "csi" in fields else 0.05, volumeAttributesClassName="fast")
             kind, labels = self._one(("local", "local", "local", "late")), self._labels({"speed": "12"}, 0.7)
             volume = rules.a_volume(f"free{i}", storageClassName=kind, labels=labels, **fields)
             yield volume | self._maybe(0.1, status={"phase": "Released"})

@@ -15,7 +15,7 @@ from scheduler.core.columns import Ints, Mask
 from scheduler.core.constraints.base import Situation
 from scheduler.core.constraints.by_rows import Blocks, RowRule
 from scheduler.core.constraints.census import Bearers, Census
-from scheduler.core.constraints.domains import Domains
+from scheduler.core.constraints.domains import Domains, mask_of
 from scheduler.core.constraints.pod_sets import anchors, namespace_topics, selects, traits
 from scheduler.core.nodes import Plane
 from schemas.pod import Pod
@@ -24,6 +24,7 @@ from schemas.seat import Seat
 from schemas.selectors import show_requirements
 
 _ANY_SHUNNING = "shunning"
+_OUTSIDE = Cause("node(s) were outside the domain that the gang was tried in")
 
 
 class Affinity(RowRule):
@@ -31,9 +32,14 @@ class Affinity(RowRule):
 
     @classmethod
     def of(cls, situation: Situation) -> Self | None:
-        return cls(situation) if situation.pod.rules.affinity else None
+        rules = situation.pod.rules
+        return cls(situation) if rules.affinity or rules.within else None
 
     def judge(self) -> Blocks:
+        for key, value in self.pod.rules.within:
+            yield _OUTSIDE, ~mask_of(self.view, Domains.of(self.view, key).rows_with(self.view, [value]))
+        if not self.pod.rules.affinity:
+            return
         terms, company = self.pod.rules.affinity, self._company()
         allowed = (
             domains.of_row if company is None else domains.around(company) for domains in self._domains()
@@ -42,7 +48,8 @@ class Affinity(RowRule):
 
     def guards(self, seat: Seat) -> Iterable[str]:
         # Only the first of a group can be made wrong by a pod that comes, as that one would be the first.
-        return anchors(self.pod.rules.affinity[0].pods) if self._company() is None else ()
+        terms = self.pod.rules.affinity
+        return anchors(terms[0].pods) if terms and self._company() is None else ()
 
     def _domains(self) -> list[Domains]:
         return [Domains.of(self.view, term.topology_key) for term in self.pod.rules.affinity]
@@ -63,6 +70,10 @@ class Affinity(RowRule):
 class AntiAffinity(RowRule):
     """The pod's own terms, and those of seated pods that select it. The latter bind every pod."""
 
+    def __init__(self, situation: Situation) -> None:
+        super().__init__(situation)
+        self._bearers = self.view.index(Bearers)
+
     @classmethod
     def of(cls, situation: Situation) -> Self:
         return cls(situation)
@@ -77,20 +88,23 @@ class AntiAffinity(RowRule):
             )
         return traits(pod)
 
+    def blocks(self) -> Blocks:
+        return super().blocks() if self._bearers.concerned else ()
+
     def judge(self) -> Blocks:
         for term in self.pod.rules.anti_affinity:
             rows = self.view.index(Census).tally(term.pods).rows(self.view, self.plane)
             yield _own_cause(term), self._near(term, rows)
-        bearers = self.view.index(Bearers)
+        bearers = self._bearers
         theirs = [(_their_cause(term), term) for term in bearers.selecting(self.pod) if not term.weight]
         for cause, term in sorted(theirs, key=lambda pair: (pair[0].text, pair[0].wakes)):
             yield cause, self._near(term, bearers.tallies[term].rows(self.view, self.plane))
 
     def guards(self, seat: Seat) -> Iterable[str]:
+        if not self._bearers.concerned:
+            return (_ANY_SHUNNING,)  # One topic does while no pod has a term. Later it is touched too often.
         own = (topic for term in self.pod.rules.anti_affinity for topic in anchors(term.pods))
-        # One topic does where nobody has a term yet. Later it would be touched too often.
-        theirs = _shunning(traits(self.pod)) if self.view.index(Bearers).tallies else (_ANY_SHUNNING,)
-        return (*own, *theirs)
+        return (*own, *_shunning(traits(self.pod)))
 
     def _near(self, term: Term, rows: Ints) -> Mask:
         return Domains.of(self.view, term.topology_key).around(rows) > 0

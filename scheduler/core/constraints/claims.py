@@ -71,8 +71,8 @@ class VolumeClaims(Constraint):
 
     def complete(self, seat: Seat) -> Seat:
         choices = self._choose(self._view.nodes[seat.node])
-        assert not isinstance(choices, Cause)
-        return msgspec.structs.replace(seat, volumes=choices)
+        # An old hold is planned again before it is judged.
+        return msgspec.structs.replace(seat, volumes=() if isinstance(choices, Cause) else choices)
 
     def guards(self, seat: Seat) -> Iterable[str]:
         return (*(claim_topic(choice.claim) for choice in seat.volumes), *chosen_topics(seat))

@@ -39,15 +39,18 @@ def _soft_taints(node: Node) -> list[Taint]:
 class Preferences(Constraint):
     has_preferences = True
 
-    def __init__(self, situation: Situation) -> None:
+    def __init__(self, situation: Situation, *, has_wishes: bool) -> None:
         self._view, self._pod, self._rules = situation.view, situation.pod, situation.pod.rules
+        self.scales_penalties = has_wishes
 
     @classmethod
     def of(cls, situation: Situation) -> Self | None:
         view, rules = situation.view, situation.pod.rules
         own = rules.preferred_nodes or rules.preferred_pods or rules.preferred_spread
-        theirs = any(term.weight for term in view.index(Bearers).selecting(situation.pod))
-        return cls(situation) if own or theirs or view.index(_SoftTaints).nodes else None
+        bearers = view.index(Bearers)
+        theirs = bearers.concerned and any(term.weight for term in bearers.selecting(situation.pod))
+        has_wishes = bool(own or theirs)
+        return cls(situation, has_wishes=has_wishes) if has_wishes or view.index(_SoftTaints).nodes else None
 
     def penalties(self, candidates: Mask) -> Ints:
         total = np.zeros(len(candidates), np.int64)
@@ -66,7 +69,8 @@ class Preferences(Constraint):
             view.node_changes,
             lambda _, node: sum(not tolerates(rules, taint) for taint in _soft_taints(node)),
         )
-        return _share(counts, counts[candidates].max())
+        # Scaled over all nodes: an autoscaler's taints meet every pod, and the candidates cost a screen.
+        return _share(counts, counts.max())
 
     def _nodes(self, candidates: Mask) -> Ints | int:
         if not (wishes := self._rules.preferred_nodes):

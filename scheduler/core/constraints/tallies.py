@@ -92,6 +92,7 @@ class SeatIndex(Index):
 
     def __init__(self, view: View) -> None:
         super().__init__(view)
+        self.concerned: set[str] = set()  # The keys of all the pods that it is about, seated or not.
         self.seated: dict[str, tuple[Pod, Seat]] = {}
         self._stale: set[str] = set()
 
@@ -105,25 +106,28 @@ class SeatIndex(Index):
         raise NotImplementedError
 
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
-        if isinstance(pod := new or old, Pod):
-            self._mark(pod.key)
+        if not isinstance(pod := new or old, Pod):
+            return
+        if new and self.concerns(pod):
+            self.concerned.add(pod.key)
+            self._stale.add(pod.key)
+        elif self.concerned and pod.key in self.concerned:
+            self.concerned.remove(pod.key)
+            self._stale.discard(pod.key)  # At once, or the keys of pods that are gone would pile up.
+            self._drop(pod.key)
 
     def seat_changed(self, key: str, old: Seat | None, new: Seat | None) -> None:
-        self._mark(key)
-        for seat in (old, new):
-            if seat and seat.victims:
-                self._stale.update(seat.victims)
+        if self.concerned:
+            keys = (key, *(old.victims if old else ()), *(new.victims if new else ()))
+            self._stale.update(self.concerned.intersection(keys))
 
     def catch_up(self) -> None:
-        view, stale, self._stale = self.view, self._stale, set()
-        for key in stale:
-            if key in self.seated:
-                self.leave(key, *self.seated.pop(key))
-            if (seat := view.seats.get(key)) and (pod := view.pods.get(key)) and self.concerns(pod):
-                self.seated[key] = pod, seat
-                self.enter(key, pod, seat)
+        while self._stale:
+            self._drop(key := self._stale.pop())
+            if seat := self.view.seats.get(key):
+                self.seated[key] = entry = self.view.pods[key], seat
+                self.enter(key, *entry)
 
-    def _mark(self, key: str) -> None:
-        self._stale.add(key)
-        if len(self._stale) > 200_000:  # Else the keys of pods that are long gone would pile up.
-            self.catch_up()
+    def _drop(self, key: str) -> None:
+        if key in self.seated:
+            self.leave(key, *self.seated.pop(key))
