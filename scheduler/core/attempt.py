@@ -113,8 +113,10 @@ class Attempt:
         rules = [rule for rule in self.constraints if rule.has_preferences]
         if not rules:
             return None
-        # Preferences are scaled over the candidates, so these must not depend on what the cache remembers.
-        candidates = screen(self.view, self.demand, self.plane, np.arange(len(keys)))
+        candidates = keys < UNFIT
+        if any(rule.scales_penalties for rule in rules):
+            # Then the candidates must not depend on what the cache remembers.
+            candidates = screen(self.view, self.demand, self.plane, np.arange(len(keys)))
         for rule in self.constraints:
             for _, blocked in rule.blocks():
                 candidates &= ~blocked

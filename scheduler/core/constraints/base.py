@@ -28,6 +28,7 @@ class Constraint:
     """Made for one attempt to place one pod. Each answer is from the view at the time of the call."""
 
     has_preferences = False
+    scales_penalties = True  # A node's penalty depends on which others are candidates.
 
     @classmethod
     def of(cls, situation: Situation) -> Self | None:
