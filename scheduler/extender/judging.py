@@ -15,7 +15,8 @@ from scheduler.core.explain import findings
 from scheduler.core.holds import LiftedHolds
 from scheduler.core.nodes import NodeState, Plane
 from scheduler.core.plan import Draft, Plan
-from scheduler.core.preemption.search import Search
+from scheduler.core.preemption.node_search import NodeSearch
+from scheduler.core.preemption.survey import Survey
 from scheduler.core.queueing import shape_of, standing_of
 from scheduler.core.ranking import UNFIT, Ranking
 from scheduler.core.screen import screen
@@ -100,7 +101,7 @@ class Judge:
         fitting = set(sorting.fitting)
         if failed := [name for name in names if name not in fitting]:
             sorting.hopeless = dict.fromkeys(failed, _UNKNOWN_NODE)
-            curable = Search(self.draft, self.situation()).curable_rows()
+            curable = Survey(NodeSearch(self.draft, self.situation())).curable_rows()
             for state, text in self._refusals(self.states(failed)):
                 del sorting.hopeless[state.name]
                 (sorting.crowded if curable[state.row] else sorting.hopeless)[state.name] = text

@@ -6,7 +6,7 @@ from scheduler.core.constraints.base import Situation
 from scheduler.core.nodes import NodeState
 from scheduler.core.plan import Draft
 from scheduler.core.preemption.limits import Limits
-from scheduler.core.preemption.search import Search
+from scheduler.core.preemption.node_search import NodeSearch
 from scheduler.core.preemption.victims import candidate_of, is_protected, weight_of
 from scheduler.extender.judging import Judge
 from scheduler.extender.wire import MetaPod, MetaVictims
@@ -53,8 +53,8 @@ def _complete(situation: Situation, state: NodeState, proposed: Set[str]) -> tup
     going = limits.victims(running.keys())
     if limits.staying(going) or not going <= state.seats.keys():
         return None
-    violations = len(going) - limits.budgets.most_victims(going)
+    violations = limits.budgets.violations(going)
     with Draft(view) as draft:
         draft.seat(_PROPOSAL, Seat(stage=Stage.HELD, node=state.name, amounts={}, victims=tuple(going)))
-        more = Search(draft, situation).within(state)
+        more = NodeSearch(draft, situation).within(state)
     return None if more is None else (going | proposed | more, violations)

@@ -85,9 +85,11 @@ def _card_need(view: View, demand: Demand, ask: Ask) -> Need:
 class _Supply:
     """What the pods that may be evicted could free of one need."""
 
-    def __init__(self, need: Need, top_weight: int, now: float) -> None:
+    def __init__(self, need: Need, top_weight: int, now: float, spent: Mask | None) -> None:
         self._need, self._top_weight = need, top_weight
         self._eligible = (need.stacks.weight <= top_weight) & (need.stacks.since <= int(now))
+        if spent is not None:
+            self._eligible &= ~spent.take(need.stacks.budget, mode="clip")
         self._counters = [
             (amounts * self._eligible, deficit)
             for amounts, deficit in zip(need.stacks.amounts, need.deficits, strict=True)
@@ -165,11 +167,13 @@ def _any_lack(lacking: Sequence[Array]) -> Mask:
 
 
 class Bounds:
-    """For victims of at most `top_weight`, one of them of that very weight."""
+    """For victims of at most `top_weight`, one of them of that very weight, and none of a `spent` budget."""
 
-    def __init__(self, needs: Sequence[Need], rows: Mask, top_weight: int, now: float) -> None:
+    def __init__(
+        self, needs: Sequence[Need], rows: Mask, top_weight: int, now: float, spent: Mask | None = None
+    ) -> None:
         self._top_weight = top_weight
-        self._supplies = [_Supply(need, top_weight, now) for need in needs]
+        self._supplies = [_Supply(need, top_weight, now, spent) for need in needs]
         self.possible = rows.copy()
         for supply in self._supplies:
             self.possible &= supply.possible()

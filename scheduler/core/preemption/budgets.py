@@ -1,72 +1,96 @@
 """What the PodDisruptionBudgets still allow, after the evictions that holds have planned."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 
+import numpy as np
+
+from scheduler.core.causes import Cause
+from scheduler.core.columns import Mask
 from scheduler.core.nodes import Plane
+from scheduler.core.preemption.coverage import SEVERAL_BUDGETS, Coverage
+from scheduler.core.preemption.victims import Candidate
 from scheduler.core.view import View
-from schemas.budget import Budget
+from schemas.budget import Budget, budgets_topic
 from schemas.ledger import Ceiling
-from schemas.pod import Pod
 from schemas.seat import Stage
 
 
 class Budgets:
-    """Make it before any victim is taken out of the draft."""
+    """Make it before any victim is taken out of the draft. Budgets and pods are named by their keys."""
 
     def __init__(self, view: View) -> None:
-        self._view = view
-        self._covering: dict[str, list[Budget]] = {}
+        self._view, self._known, self._coverage = view, view.facts(Budget), view.index(Coverage)
         planned = (key for key in view.preemptors if key in view.seats and key in view.pods)
-        self._planned = self.charges(key for key in planned if view.seats[key].stage is Stage.BOUND)
+        self._planned = self._charges(key for key in planned if view.seats[key].stage is Stage.BOUND)
+        self._causes: dict[tuple[str, ...], Cause] = {}
 
     @cached_property
-    def _by_namespace(self) -> dict[str, list[Budget]]:
-        budgets: dict[str, list[Budget]] = {}
-        for budget in self._view.facts(Budget).values():
-            budgets.setdefault(budget.namespace, []).append(budget)
-        return budgets
+    def spent(self) -> Mask | None:
+        """Say, by the numbers of `Coverage`, whose pods cannot be evicted at all."""
+        if not self._known:
+            return None
+        spent = np.zeros(self._coverage.size, bool)
+        spent[[SEVERAL_BUDGETS, *(n for key, n in self._coverage.numbers.items() if not self._left(key))]] = (
+            True
+        )
+        return spent
 
-    def covering(self, pod: Pod) -> list[Budget]:
-        if pod.key not in self._covering:
-            budgets = (each for each in self._by_namespace.get(pod.namespace, ()) if each.covers(pod.labels))
-            self._covering[pod.key] = sorted(budgets, key=lambda budget: budget.name)
-        return self._covering[pod.key]
-
-    def left(self, budget: Budget) -> int:
-        return max(0, budget.allowed - self._planned[budget.key])
-
-    def charges(self, victims: Iterable[str]) -> Counter[str]:
-        """Count the victims by the key of their budget, except those that it has counted itself."""
-        pods = (self._view.pods[key] for key in victims) if self._view.facts(Budget) else ()
-        return Counter(b.key for pod in pods for b in self.covering(pod) if pod.name not in b.disrupted)
-
-    def broken_by(self, victims: Iterable[str]) -> list[Budget]:
-        """Return a budget that forbids these evictions, or the several that cover one victim, or nothing."""
-        ordered = sorted(victims)
+    def objection(self, victims: Iterable[str]) -> Cause | None:
+        ordered = sorted(victims) if self._known else []
         for key in ordered:
-            if len(budgets := self.covering(self._view.pods[key])) > 1:
-                return budgets  # The Eviction API refuses such a pod, whatever they allow.
-        known = self._view.facts(Budget)
-        return [known[key] for key, n in self.charges(ordered).items() if n > self.left(known[key])][:1]
+            if len(budgets := self._coverage.covering(self._view.pods[key])) > 1:
+                return self._cause(budgets)
+        broken = (key for key, count in self._charges(ordered).items() if count > self._left(key))
+        return next((self._cause((key,)) for key in broken), None)
 
-    def most_victims(self, pods: Iterable[str]) -> int:
-        """Return how many of these pods can go together, at best."""
-        keys, known = list(pods), self._view.facts(Budget)
-        return len(keys) - sum(max(0, n - self.left(known[key])) for key, n in self.charges(keys).items())
+    def violations(self, victims: Iterable[str]) -> int:
+        return sum(max(0, count - self._left(key)) for key, count in self._charges(victims).items())
+
+    def fewer_than(
+        self, victims: int, pods: Collection[Candidate], *, spent_only: bool = False
+    ) -> Cause | None:
+        """Name a budget, if they let fewer than this many of the pods go together."""
+        most, culprit = len(pods), None
+        for budgets, count in Counter([pod.budgets for pod in pods if pod.budgets]).items():
+            left = self._left(budgets[0]) if len(budgets) == 1 else 0
+            if count > left and not (spent_only and left):
+                most, culprit = most - count + left, culprit or budgets
+        return self._cause(culprit) if culprit and most < victims else None
 
     def booking(self, victims: Iterable[str]) -> tuple[dict[str, int], tuple[Ceiling, ...]]:
         """Return what a hold adds to the budgets' counters, and the ceilings that rivals must share."""
         amounts, ceilings = {}, []
-        for key, count in sorted(self.charges(victims).items()):
-            counter = budget_counter(budget := self._view.facts(Budget)[key])
+        for key, count in sorted(self._charges(victims).items()):
+            counter = _counter(key)
             amounts[counter] = count
             # A hold keeps its charge after the budget's status has it too, so the limit is relative.
-            limit = self._view.shared(counter, Plane.NEXT) + self.left(budget)
+            limit = self._view.shared(counter, Plane.NEXT) + self._left(key)
             ceilings.append(Ceiling(counter=counter, limit=limit, next_only=True))
         return amounts, tuple(ceilings)
 
+    def _left(self, budget: str) -> int:
+        return max(0, self._known[budget].allowed - self._planned[budget])
 
-def budget_counter(budget: Budget) -> str:
-    return f"disruptions/{budget.uid}"
+    def _charges(self, victims: Iterable[str]) -> Counter[str]:
+        """Count the victims by budget, except those that a budget has counted itself."""
+        pods = (self._view.pods[key] for key in victims) if self._known else ()
+        covered = ((pod, key) for pod in pods for key in self._coverage.covering(pod))
+        return Counter(key for pod, key in covered if pod.name not in self._known[key].disrupted)
+
+    def _cause(self, budgets: tuple[str, ...]) -> Cause:
+        if budgets not in self._causes:
+            first, *others = (self._known[key] for key in budgets)
+            # The Eviction API refuses a pod under several, whatever they allow.
+            text = (
+                f"node(s) had a pod under two PodDisruptionBudgets ({first.path} and {others[0].path})"
+                if others
+                else f"node(s) had pods protected by PodDisruptionBudget {first.path}"
+            )
+            self._causes[budgets] = Cause(text, wakes=(budgets_topic(first.namespace), _counter(first.key)))
+        return self._causes[budgets]
+
+
+def _counter(budget: str) -> str:
+    return f"disruptions/{budget}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Set
 
 from scheduler.core.causes import Cause
-from scheduler.core.preemption.budgets import Budgets, budget_counter
+from scheduler.core.preemption.budgets import Budgets
 from scheduler.core.preemption.groups import VictimGroup, group_of
 from scheduler.core.preemption.victims import LATEST, Candidate, Harm, candidate_of, harm_of
 from scheduler.core.view import View
@@ -32,10 +32,8 @@ class Limits:
                 group = self._groups[candidate.key] = group_of(self.view, self.view.pods[candidate.key])
                 for key in group.members if group else ():
                     self._groups[key] = group
-                    if (member := candidate_of(self.view, key)) and self.node in (
-                        "",
-                        self.view.seats[key].node,
-                    ):
+                    member = candidate_of(self.view, key)
+                    if member and self.node in ("", self.view.seats[key].node):
                         self.known[key] = member
         return [each for each in ready if not self.is_outranked(each.key)]
 
@@ -53,7 +51,7 @@ class Limits:
         return self._groups[key] is not None
 
     def is_limited(self, key: str) -> bool:
-        return self.is_grouped(key) or bool(self.budgets.covering(self.view.pods[key]))
+        return self.is_grouped(key) or bool(self.known[key].budgets)
 
     def broken_groups(self, chosen: Set[str]) -> list[VictimGroup]:
         groups = dict.fromkeys(filter(None, map(self._groups.get, sorted(chosen))))
@@ -77,14 +75,7 @@ class Limits:
                 wakes=tuple(sorted(staying)),
                 alarm=self.alarm_for(since),
             )
-        budgets = self.budgets.broken_by(victims)
-        if not budgets:
-            return None
-        wakes = (budgets_topic(budgets[0].namespace), budget_counter(budgets[0]))
-        if len(budgets) > 1:
-            names = " and ".join(budget.path for budget in budgets[:2])
-            return Cause(f"node(s) had a pod under two PodDisruptionBudgets ({names})", wakes=wakes)
-        return Cause(f"node(s) had pods protected by PodDisruptionBudget {budgets[0].path}", wakes=wakes)
+        return self.budgets.objection(victims)
 
     def guards(self, victims: Iterable[str]) -> tuple[str, ...]:
         """Name the topics on which it rests that these pods may go."""

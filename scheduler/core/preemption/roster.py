@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from scheduler.core.columns import Ints
 from scheduler.core.nodes import NodeState
+from scheduler.core.preemption.coverage import NO_BUDGET, Coverage, alters_coverage
 from scheduler.core.preemption.victims import LATEST, Candidate, candidate_of
 from scheduler.core.view import Index, View
+from schemas.budget import Budget
 from schemas.fact import Fact
 from schemas.node import Node
 from schemas.pod import Pod
@@ -18,7 +20,7 @@ from schemas.seat import Seat, Stage
 
 Array = NDArray[Any]
 
-_NOBODY = np.array([LATEST, 0, LATEST, 1], np.uint32)
+_NOBODY = np.array([LATEST, 0, LATEST, 1, NO_BUDGET], np.uint32)
 
 
 class Roster(Index):
@@ -32,6 +34,7 @@ class Roster(Index):
         self._candidates: dict[str, list[Candidate]] = {}
         self._stamps: Ints = np.zeros(0, np.int64)
         self._changed: set[str] = set()
+        self._rebudgeted: set[str] = set()  # Namespaces.
 
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
         for fact, step in ((old, -1), (new, 1)):
@@ -43,6 +46,8 @@ class Roster(Index):
                     self._note(seat.node)
             elif isinstance(fact, Node):
                 self._note(fact.name)
+            elif isinstance(fact, Budget) and alters_coverage(old, new):
+                self._rebudgeted.add(fact.namespace)
 
     def seat_changed(self, key: str, old: Seat | None, new: Seat | None) -> None:
         if old:
@@ -63,6 +68,7 @@ class Roster(Index):
                     self._note(victim.node)
 
     def candidates(self, state: NodeState) -> list[Candidate]:
+        self._note_budgets()
         if state.name not in self._candidates:
             self._candidates[state.name] = self._listed(state.seats)
         return self._candidates[state.name]
@@ -73,6 +79,7 @@ class Roster(Index):
 
     def stamps(self) -> Ints:
         """Return a number for each row, which rises when its candidates may have changed."""
+        self._note_budgets()
         if grown := len(self.view.rows) - len(self._stamps):
             self._stamps = np.pad(self._stamps, (0, grown))
         self._stamps[[self.view.nodes[name].row for name in self._changed]] += 1
@@ -85,6 +92,13 @@ class Roster(Index):
             self._changed.add(node)
         else:
             self._changed.discard(node)
+
+    def _note_budgets(self) -> None:
+        if self._rebudgeted:
+            for key, seat in self.view.seats.items():
+                if (pod := self.view.pods.get(key)) and pod.namespace in self._rebudgeted:
+                    self._note(seat.node)
+            self._rebudgeted.clear()
 
     def _listed(self, keys: Iterable[str]) -> list[Candidate]:
         return sorted(filter(None, (candidate_of(self.view, key) for key in keys)))
@@ -100,6 +114,7 @@ class Stacks(NamedTuple):
     start: Array
     since: Array
     span: Array  # On how many of the node's parts the pod is.
+    budget: Array  # Its number in `Coverage`.
     amounts: Array  # With one more index in front, for the part's counters.
 
 
@@ -148,19 +163,20 @@ def stacks(view: View, key: Hashable, layout: Layout) -> Stacks:
     table.grow(1, layout.width, len(stamps))
     for row in np.flatnonzero(table.stamps != stamps).tolist():
         state = view.rows[row]
-        table.fill(row, _entries(roster.candidates(state), layout.parts(state)) if state else [])
+        table.fill(row, _entries(view, state, layout.parts(state)) if state else [])
     table.stamps = stamps.copy()
-    weight, start, since, span = table.pods
-    return Stacks(weight, start, since, span, table.amounts)
+    weight, start, since, span, budget = table.pods
+    return Stacks(weight, start, since, span, budget, table.amounts)
 
 
-def _entries(candidates: Sequence[Candidate], parts: Sequence[tuple[str, ...]]) -> list[tuple[int, ...]]:
+def _entries(view: View, state: NodeState, parts: Sequence[tuple[str, ...]]) -> list[tuple[int, ...]]:
     part_of = {counter: part for part, counters in enumerate(parts) for counter in counters}
-    depths, entries = [0] * len(parts), []
-    for weight, youth, _, _, since, amounts in candidates:
+    depths, entries, coverage = [0] * len(parts), [], view.index(Coverage)
+    for weight, youth, _, _, since, amounts, budgets in view.index(Roster).candidates(state):
+        budget = coverage.number_of(budgets)
         used = {part_of[counter] for counter in amounts if counter in part_of}
         for part in used:
             taken = [amounts.get(counter, 0) for counter in parts[part]]
-            entries.append((depths[part], part, weight, -youth, since, len(used), *taken))
+            entries.append((depths[part], part, weight, -youth, since, len(used), budget, *taken))
             depths[part] += 1
     return entries

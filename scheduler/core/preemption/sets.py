@@ -15,7 +15,7 @@ from scheduler.core.preemption.victims import Candidate
 from schemas.seat import Seat
 
 # Choosing under budgets is a knapsack problem. Past this many trials, a decision tries only guesses for it.
-MOST_TRIALS = 5000
+MOST_TRIALS = 2000
 
 _UNFINISHED = Cause("node(s) had no set of pods that may be evicted together", evictable=True)
 
@@ -48,6 +48,10 @@ class Trials:
     count: int = 0
     wakes: set[str] = field(default_factory=set)  # Of the refusals that an eviction could cure.
 
+    @property
+    def spent(self) -> bool:
+        return self.count >= MOST_TRIALS
+
 
 @dataclass
 class SetSearch:
@@ -63,15 +67,12 @@ class SetSearch:
     def among(self, pool: Sequence[Candidate], at_least: int) -> frozenset[str] | Cause:
         """Return victims of which none can be spared. No set that works has fewer than `at_least`."""
         allowed = [each for each in pool if self._permits({each.key})]
-        cause = _UNFINISHED
-        if at_least == 1 or at_least <= self.limits.budgets.most_victims(each.key for each in allowed):
-            guess = guess_victims(self.attempt.situation, self.state, allowed, self._permits)
-            outcome = guess if guess and self._fits(guess) else self._choose(allowed)
-            if not isinstance(outcome, Cause):
-                return self._reprieve(outcome, guess, 1 if self.whole else at_least)
-            cause = outcome
+        guess = guess_victims(self.attempt.situation, self.state, allowed, self._permits)
+        outcome = guess if guess and self._fits(guess) else self._choose(allowed)
+        if not isinstance(outcome, Cause):
+            return self._reprieve(outcome, guess, 1 if self.whole else at_least)
         objection = self.limits.objection(self.limits.victims({each.key for each in pool}))
-        return objection if objection and cause.evictable else cause
+        return objection if objection and outcome.evictable else outcome
 
     def _choose(self, pool: Sequence[Candidate]) -> frozenset[str] | Cause:
         """Return any permitted set that works."""
@@ -79,7 +80,7 @@ class SetSearch:
         outcome = self._judge(frozenset(keys))
         if isinstance(outcome, Seat):
             return self._within_limits(keys) or _UNFINISHED
-        if not outcome.evictable and self.trials.count < MOST_TRIALS:
+        if not outcome.evictable and not self.trials.spent:
             # The pod may need one of them beside it, as with inter-pod affinity.
             for anchor in keys:
                 rest = [key for key in keys if key != anchor]
@@ -98,7 +99,7 @@ class SetSearch:
                 continue
             if self._permits(chosen.union(rest)):
                 return chosen.union(rest)
-            if self.trials.count < MOST_TRIALS:
+            if not self.trials.spent:
                 open_ends += [(chosen | {rest[0]}, rest[1:], True), (chosen, rest[1:], False)]
         return None
 

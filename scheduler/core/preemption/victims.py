@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+from scheduler.core.preemption.coverage import Coverage
 from scheduler.core.view import View
 from schemas.evictions import read_eviction_note
 from schemas.pod import Pod
@@ -22,6 +23,7 @@ class Candidate(NamedTuple):
     key: str
     since: int  # When it may first be evicted.
     amounts: dict[str, int]
+    budgets: tuple[str, ...]
 
 
 class Harm(NamedTuple):
@@ -67,4 +69,7 @@ def candidate_of(view: View, key: str) -> Candidate | None:
         since = max(since, start + runtime)
     if note := read_eviction_note(pod):
         since = max(since, note.until)
-    return Candidate(weight_of(pod.priority), -start, pod.path, key, min(since, LATEST), seat.amounts)
+    budgets = view.index(Coverage).covering(pod)
+    return Candidate(
+        weight_of(pod.priority), -start, pod.path, key, min(since, LATEST), seat.amounts, budgets
+    )

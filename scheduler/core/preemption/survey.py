@@ -1,0 +1,154 @@
+"""Decides which nodes are searched and in what order, and says afterwards why none would do."""
+
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from scheduler.core import counters
+from scheduler.core.causes import Cause
+from scheduler.core.columns import Mask
+from scheduler.core.filters import fixed_causes
+from scheduler.core.nodes import NodeState
+from scheduler.core.preemption.bounds import Bounds, Need, counter_stacks, needs_of
+from scheduler.core.preemption.node_search import Choice, NodeSearch
+from scheduler.core.preemption.obstacles import Obstacles
+from scheduler.core.preemption.roster import Roster
+from scheduler.core.preemption.victims import LATEST, Candidate, Harm
+from schemas.evictions import read_eviction_note
+
+# Where the bounds cannot see what is in the way, every node looks promising. So in each pass only this many
+# are searched, and only so many more once there is a set. Both shrink when the decision's trials are spent.
+MOST_NODES, MOST_RIVALS, _FEW = 256, 64, 8
+
+_INCURABLE = Cause("node(s) failed in a way that no eviction cures")
+_TOO_FULL = Cause("node(s) would be too full even without the pods that may be evicted")
+_NO_VICTIMS = Cause("node(s) had no pod that may be evicted")
+_UNSEARCHED = Cause("node(s) were not searched, as more promising ones had failed")
+
+
+class Survey:
+    def __init__(self, search: NodeSearch) -> None:
+        self._search, self._attempt, self._limits = search, search.attempt, search.limits
+        self._view, self._now = search.limits.view, search.limits.now
+        self._roster = self._view.index(Roster)
+        self._hopeless: dict[int, Cause] = {}
+        self._vetoed = False
+
+    def curable_rows(self) -> Mask:
+        """Return the rows on which the pod fails, if at all, only in ways that eviction could cure."""
+        return self._needs[1].copy()
+
+    def may_need_nobody(self) -> bool:
+        rows = self.curable_rows()
+        for need in self._needs[0]:
+            rows &= need.is_met()
+        return bool(rows.any())
+
+    def least_harm(self, nodes: Collection[str] | None = None) -> Choice | None:
+        """Search by rising priority: the first that has a set at all has the least harmful one."""
+        rows, best = self.curable_rows(), None
+        if nodes is not None:
+            rows &= np.isin(np.arange(len(rows)), [self._view.nodes[name].row for name in nodes])
+        for weight in self._search.weights if rows.any() else ():
+            self._limits.top_weight, self._hopeless = weight, {}
+            floor = self._search.floor()
+            self._vetoed = isinstance(floor, Cause)
+            # A node that a constraint blocks needs more than its bound knows of, so it must not go first.
+            for some in (rows & ~self._blocked[0], rows & self._blocked[0]):
+                if some.any() and not isinstance(floor, Cause):
+                    best = self._improve(best, some, floor)
+            if best:
+                break
+        return best
+
+    def obstacles(self) -> Obstacles:
+        """Call it after `least_harm` found nothing among all nodes."""
+        view, obstacles = self._view, Obstacles()
+        if not self._search.weights:
+            return obstacles
+        top, pods = self._search.weights[-1], counter_stacks(view, counters.PODS)
+        later = pods.since[(pods.weight <= top) & (pods.since > self._now)]
+        for since in (later.min(), later.max()) if len(later) else ():
+            obstacles.wake_at(self._limits.alarm_for(int(since)))
+        rows = self.curable_rows()
+        obstacles.count(_INCURABLE, sum(s.node is not None for s in view.nodes.values()) - int(rows.sum()))
+        if self._vetoed:
+            obstacles.reason = "evicting every pod that may be evicted would not change that"
+        for row, cause in self._held_back(rows):
+            obstacles.count(cause)
+            rows[row] = False
+        some = rows & (pods.weight <= top).any(axis=(0, 1))
+        obstacles.count(_TOO_FULL, int(some.sum()))
+        obstacles.count(_NO_VICTIMS, int((rows & ~some).sum()))
+        return obstacles
+
+    @cached_property
+    def _blocked(self) -> tuple[Mask, Mask]:
+        """Return the rows that constraints block until some pods are gone, and those they block for good."""
+        curably, for_good = np.zeros((2, len(self._view.rows)), bool)
+        if (veto := self._attempt.veto()) and not veto.evictable:
+            for_good[:] = True
+        for rule in self._attempt.constraints:
+            for cause, rows in rule.blocks():
+                (curably if cause.evictable else for_good)[rows] = True
+        return curably, for_good
+
+    @cached_property
+    def _needs(self) -> tuple[list[Need], Mask]:
+        admitted = fixed_causes(self._view, self._attempt.demand)[0] == 0
+        return needs_of(self._view, self._attempt.demand, admitted & ~self._blocked[1])
+
+    def _bounds(self, rows: Mask) -> Bounds:
+        return Bounds(self._needs[0], rows, self._limits.top_weight, self._now, self._limits.budgets.spent)
+
+    def _improve(self, best: Choice | None, rows: Mask, floor: Harm) -> Choice | None:
+        searched = rivals = 0
+        for bound, row in self._bounds(rows).in_order(self._view, self._search.weights[0]):
+            state = self._state(row)
+            if best and ((best.harm, best.node) < (bound, state.name) or best.harm <= floor):
+                break
+            if rivals >= MOST_RIVALS or searched >= (_FEW if self._search.trials.spent else MOST_NODES):
+                break
+            if short := self._short_budget(state, bound.victims):
+                self._hopeless[row] = short
+                continue
+            searched, rivals = searched + 1, rivals + bool(best)
+            if isinstance(found := self._search.on(state, bound.victims), Choice):
+                best = min(best, found) if best else found
+            else:
+                self._hopeless[row] = found
+        return best
+
+    def _short_budget(self, state: NodeState, victims: int) -> Cause | None:
+        """A quick count, for clusters in which every pod has a budget."""
+        return self._limits.budgets.fewer_than(victims, self._light(state)) if victims > 1 else None
+
+    def _held_back(self, rows: Mask) -> Iterator[tuple[int, Cause]]:
+        """Yield the rows on which the lower pods would leave enough room, and what stands in the way."""
+        in_time, budgets = self._bounds(rows).possible, self._limits.budgets
+        for row in np.flatnonzero(
+            Bounds(self._needs[0], rows, self._limits.top_weight, LATEST).possible
+        ).tolist():
+            if in_time[row]:
+                yield row, self._hopeless.get(row, _UNSEARCHED)
+            else:
+                pods = self._light(self._state(row))
+                yield row, budgets.fewer_than(len(pods), pods, spent_only=True) or self._not_yet(pods)
+
+    def _not_yet(self, pods: Collection[Candidate]) -> Cause:
+        for pod in (self._view.pods[each.key] for each in pods if each.since > self._now):
+            if (note := read_eviction_note(pod)) and note.until > self._now:
+                return Cause(f"node(s) had a pod whose eviction was refused ({pod.path}: {note.refusal})")
+        seconds = self._view.policy.preemption_min_runtime_seconds
+        return Cause(
+            f"node(s) had pods that have not {f'run for {seconds} s' if seconds else 'been bound'} yet"
+        )
+
+    def _light(self, state: NodeState) -> list[Candidate]:
+        return [each for each in self._roster.candidates(state) if each.weight <= self._limits.top_weight]
+
+    def _state(self, row: int) -> NodeState:
+        state = self._view.rows[row]
+        assert state
+        return state
