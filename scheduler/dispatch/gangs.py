@@ -1,17 +1,21 @@
-"""Keeps each PodGroup's status in step with its gang."""
+"""Keeps each PodGroup's status in step with its gang, and ends gangs that stay partly bound."""
 
 from collections.abc import Iterable
 
 from scheduler.core.gangs.gang import Gang, read_gang
+from scheduler.core.gangs.partial import eviction_time
 from scheduler.core.gangs.progress import progress_of
+from scheduler.core.preemption.budgets import Budgets
 from scheduler.core.view import View
 from scheduler.dispatch.errand import Errand, Want
+from schemas.evictions import Victim
 from schemas.gangs.membership import FinishedMember, GangName, membership
 from schemas.gangs.podgroups import POD_GROUPS
 from schemas.ledger import Table
-from schemas.orders import TellGroup
+from schemas.orders import Evict, TellGroup, ticket_for
 
 _PAUSE_SECONDS = 0.5  # Between two looks at a gang that keeps changing.
+_VICTIMS_IN_ONE_ORDER = 256
 _POD_GROUPS = {group.kind(): group for group in POD_GROUPS}
 
 
@@ -41,6 +45,11 @@ class Gangs(Errand):
         if not (gang.group or gang.pods):
             del self._names[subject], self._next_look[subject]
         yield from _tell(gang)
+        if (end := eviction_time(gang)) is not None:
+            if now < end:
+                self.review(subject, end)
+            else:
+                yield from _evict(gang)
 
     def _name_in(self, key: str) -> GangName | None:
         kind = key.partition("/")[0]
@@ -68,3 +77,20 @@ def _tell(gang: Gang) -> Iterable[Want]:
         )
         # A controller is waiting for the first phase before it creates any pod.
         yield Want(f"{group.version} {hash(progress)}", lambda: order, urgent=not gang.pods)
+
+
+def _evict(gang: Gang) -> Iterable[Want]:
+    view, budgets = gang.view, Budgets(gang.view)
+    victims = tuple(
+        Victim(ticket=ticket_for(pod), budget=next((each.name for each in budgets.covering(pod)), ""))
+        for pod in gang.pods
+        if pod.node and view.policy.serves(pod.scheduler)
+    )[:_VICTIMS_IN_ONE_ORDER]
+    message = (
+        f"{gang.name.title} has been below its minimum of {gang.minimum} "
+        f"for {view.policy.partial_gang_seconds:g} s, as its other members found no room."
+    )
+    if victims:
+        order = Evict(epoch=view.epoch, victims=victims, message=message, reason="GangIncomplete")
+        # The delay lets the core try a member that has only just arrived.
+        yield Want(f"evict {victims[0].ticket.uid}", lambda: order, delay=1)

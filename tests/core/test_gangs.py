@@ -256,3 +256,13 @@ def test_one_members_bad_request_is_named_to_all():
 
     assert world.condition("g-0")["reason"] == "Refused"
     assert "Pod g-1: container app0: nvidia.com/gpucores" in world.message("g-0")
+
+
+def test_a_wide_gang_that_does_not_fit_rests_between_tries_and_misses_no_room():
+    nodes = [a_node(f"n{i}", cards=8) for i in range(10)]
+    world = GangWorld(*nodes, *(a_running_pod(f"old-{i}", 100, "n0", i) for i in range(3)), *a_gang("g", 80))
+    rounds = world.rounds
+
+    world.remove("old-0").remove("old-1").remove("old-2")
+    assert world.rounds == rounds
+    assert len(world.wait(1).bound()) == 80

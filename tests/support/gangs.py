@@ -7,8 +7,10 @@ from schemas.gangs.podgroups import POD_GROUPS
 from schemas.orders import TellGroup
 from schemas.text import write_time
 from tests.support.builders import a_pod
-from tests.support.world import World, merged
+from tests.support.preemption import EvictingWorld
+from tests.support.world import merged
 
+QUEUE = {keys.KAI_QUEUE: "research"}
 DIALECTS = {group.family: group for group in POD_GROUPS}
 _KINDS = {(each.api, "PodGroup"): each.kind() for each in POD_GROUPS}
 _KINDS |= {(each.api, each.family): each.kind() for each in WORKLOADS}
@@ -46,11 +48,39 @@ def members(group, numbers, dialect="volcano", *, role=None, annotations=None, l
     return [a_pod(f"{stem}-{i}", annotations=notes, labels=labels, **fields) for i in numbers]
 
 
+def a_workload(api, kind, **spec):
+    return {
+        "apiVersion": api,
+        "kind": kind,
+        "metadata": {"name": "job", "namespace": "default"},
+        "spec": spec,
+    }
+
+
+def owned(pod, api, kind, name="job"):
+    owner = {"apiVersion": api, "kind": kind, "name": name, "uid": f"uid-of-{name}", "controller": True}
+    return merged(pod, {"metadata": {"ownerReferences": [owner]}})
+
+
+def a_pytorch_job(workers, **spec):
+    roles = {"Master": {"replicas": 1}, "Worker": {"replicas": workers}}
+    return a_workload("kubeflow.org/v1", "PyTorchJob", pytorchReplicaSpecs=roles, **spec)
+
+
+def pytorch_pods(workers, labels=QUEUE):
+    pods = (
+        a_pod(f"job-{role}-{i}", cards=1, labels=labels | {"training.kubeflow.org/replica-type": role})
+        for role, count in (("master", 1), ("worker", workers))
+        for i in range(count)
+    )
+    return [owned(pod, "kubeflow.org/v1", "PyTorchJob") for pod in pods]
+
+
 def sla(duration):
     return {"sla-waiting-time": duration}
 
 
-class GangWorld(World):
+class GangWorld(EvictingWorld):
     def publish(self, kind, manifest):
         kind = _KINDS.get((manifest.get("apiVersion"), manifest.get("kind")), kind)
         super().publish(kind, manifest)

@@ -1,21 +1,28 @@
 """A bid is one try to seat several pods at once: to reserve room for them, or else to hold it."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
+from scheduler.core import topics
 from scheduler.core.attempt import Attempt
 from scheduler.core.constraints.base import Situation
 from scheduler.core.explain import explain
+from scheduler.core.gangs.anchors import roomiest_domains
 from scheduler.core.gangs.collecting import Collector
+from scheduler.core.gangs.evicting import Evictor
 from scheduler.core.gangs.gang import Member
 from scheduler.core.gangs.muster import Muster
 from scheduler.core.gangs.trial import Finder, Trial
+from scheduler.core.gangs.unit import Unit
 from scheduler.core.holds import LiftedHolds
+from scheduler.core.nodes import NodeState
 from scheduler.core.plan import Draft, Plan, Wait
+from scheduler.core.preemption.leaving import mark_lingering, wait_for_room
+from scheduler.core.queueing import is_collecting
 from scheduler.core.view import View
 from schemas.decisions import REFUSED
 from schemas.errors import InputError
-from schemas.gangs.group import Rule
 from schemas.pod import Condition, Pod
 from schemas.seat import Seat
 
@@ -23,25 +30,14 @@ from schemas.seat import Seat
 MOST_COLLECTORS = 32
 
 
-@dataclass(frozen=True, kw_only=True)
-class Unit:
-    """Pods of which enough must be seated together to satisfy a rule."""
-
-    waiting: Sequence[Member]
-    rule: Rule = field(default_factory=Rule)
-    present: Sequence[Member] = ()
-    shape: str  # Where members wait while they hold room.
-    standing: str
-    collects: bool = False
-
-
 @dataclass
 class Bid:
-    plan: Plan = field(default_factory=Plan)  # It is in the draft.
-    reserved: bool = False
+    plans: tuple[Plan, ...] = ()  # They are in the draft.
+    reserved: bool = False  # If so, there is one plan.
     shortfall: str = ""  # How far the room goes, if not far enough.
     failures: dict[Hashable, tuple[Pod, Wait]] = field(default_factory=dict)  # One for each kind of request.
     holds: list[Seat] = field(default_factory=list)
+    effort: int = 0  # Members tried.
 
 
 def bid_for(draft: Draft, unit: Unit, now: float) -> Bid:
@@ -55,28 +51,70 @@ class _Bidder:
         self._bid = Bid()
 
     def run(self) -> Bid:
-        bid, old = self._bid, self._lifted.own
-        plan = self._first_plan(self._orders(lambda key: key not in old), lambda: self._reserve)
+        bid, old, lingering = self._bid, self._lifted.own, Plan()
+        plan = (
+            self._first_plan(self._orders(lambda key: key not in old), lambda: self._reserve)
+            or self._anchored()
+        )
         bid.reserved = plan is not None
-        if plan is None:
-            plan = self._collect() or Plan()
-            bid.holds = [seat for seat in plan.seats.values() if seat]
-        plan = self._lifted.settle(Plan(seats=dict.fromkeys(old)) + plan)
+        if plan is None and bid.failures:
+            lingering = mark_lingering(self._draft, self._now)
+            plan = self._preempt() or self._collect()
+            bid.holds = _seats(plan) if plan else []
+        plan = self._lifted.settle(Plan(seats=dict.fromkeys(old)) + (plan or Plan()))
         changed = {key: seat for key, seat in plan.seats.items() if key not in old or seat != old[key]}
-        if changed:
-            bid.plan = Plan(seats=changed, ceilings=plan.ceilings, guards=plan.guards)
+        bid.plans = tuple(each for each in (lingering, replace(plan, seats=changed)) if each.seats)
         return bid
 
-    def _collect(self) -> Plan | None:
-        unit, old = self._unit, self._lifted.own
-        if not unit.collects or len({hold.standing for hold in self._view.holds.values()}) >= MOST_COLLECTORS:
+    def _anchored(self) -> Plan | None:
+        """The first member's best node may lie in a zone that is too small for those who must follow it."""
+        view, unit = self._view, self._unit
+        pods = [view.pods[member.key] for member in unit.waiting]
+        keys = tuple(sorted({term.topology_key for pod in pods for term in pod.rules.affinity}))
+        failed = next(iter(self._bid.failures.values()), None)
+        if not keys or len(pods) < 2 or failed is None or failed[1].condition.reason == REFUSED:
             return None
-        kin = {member.key for member in unit.present}
+        for nodes in roomiest_domains(view, failed[0], keys):
+            if plan := self._first_plan(self._orders(lambda _: 0), partial(self._beginning_in, nodes)):
+                return plan
+        return None
+
+    def _beginning_in(self, nodes: Sequence[NodeState]) -> Finder:
+        start = self._draft.checkpoint()
+        return lambda pod: self._reserve(pod, nodes if self._draft.checkpoint() == start else ())
+
+    def _preempt(self) -> Plan | None:
+        evictor, failures = Evictor(self._draft, self._unit, self._lifted.own, self._now), self._bid.failures
+        if not evictor.may_help():
+            return None
+        plan = self._first_plan(self._orders(evictor.precedence), lambda: evictor.hold)
+        kind, (pod, wait) = next(iter(failures.items()))
+        if plan is None:
+            failures[kind] = pod, evictor.obstacles.added_to(wait)
+            return None
+        wakes = tuple(topic for _, each in failures.values() for topic in each.wakes)
+        self._bid.failures = {
+            kind: (pod, wait_for_room(self._view, _seats(plan), replace(wait, wakes=wakes)))
+        }
+        return evictor.pooled(plan)
+
+    def _collect(self) -> Plan | None:
+        unit, view, failures = self._unit, self._view, self._bid.failures
+        ahead = (
+            {hold.standing for hold in view.holds.values() if is_collecting(hold)} if unit.collects else ()
+        )
+        if not unit.collects or len(ahead) >= MOST_COLLECTORS:
+            return None
 
         def collector() -> Collector:
-            return Collector(self._draft, self._now, old, kin, unit.standing, unit.shape)
+            return Collector(self._draft, unit, self._lifted.own, self._now)
 
-        return self._first_plan(self._orders(collector().distance), lambda: collector().hold)
+        plan = self._first_plan(self._orders(collector().distance), lambda: collector().hold)
+        # Any room that frees up may be nearer, and a pod that does not end makes its place worse.
+        kind, (pod, wait) = next(iter(failures.items()))
+        alarm = wait_for_room(view, (), wait).alarm if plan else wait.alarm
+        failures[kind] = pod, replace(wait, wakes=(*wait.wakes, topics.ROOM), alarm=alarm)
+        return plan
 
     def _orders(self, precedence: Callable[[str], int]) -> Iterator[list[Member]]:
         """The largest first packs best. But where some may be left out, only the smallest may suffice."""
@@ -92,13 +130,15 @@ class _Bidder:
     def _first_plan(self, orders: Iterable[list[Member]], finder: Callable[[], Finder]) -> Plan | None:
         for order in orders:
             trial, muster = Trial(self._draft, finder()), Muster(self._unit.rule, self._unit.present, order)
-            if muster.reach_minimum(trial):
+            reached = muster.reach_minimum(trial)
+            self._bid.effort += trial.effort
+            if reached:
                 return trial.plan()
             self._bid.shortfall = self._bid.shortfall or muster.shortfall()
             trial.rollback(0)
         return None
 
-    def _reserve(self, pod: Pod) -> Plan | None:
+    def _reserve(self, pod: Pod, preferred: Sequence[NodeState] = ()) -> Plan | None:
         view, failures = self._view, self._bid.failures
         try:
             attempt = Attempt(Situation(view, pod, view.demand(pod), self._now))
@@ -107,9 +147,12 @@ class _Bidder:
             failures.setdefault(str(error), (pod, refusal))
             return None
         hold = self._lifted.own.get(pod.key)
-        state = view.nodes.get(hold.node) if hold else None
-        at_hold = attempt.seat_on(state) if state and state.node else None
-        if seat := at_hold if isinstance(at_hold, Seat) else attempt.best_seat():
+        if hold and hold.node in view.nodes and not preferred:
+            preferred = [view.nodes[hold.node]]
+        seats = (
+            each for state in preferred if state.node and isinstance(each := attempt.seat_on(state), Seat)
+        )
+        if seat := next(seats, None) or attempt.best_seat():
             plan = attempt.plan(seat)
             self._draft.adopt(plan)
             return plan
@@ -137,3 +180,7 @@ def _size(view: View, pod: Pod) -> tuple[int, ...]:
         pod.requests.get("cpu", 0),
         pod.requests.get("memory", 0),
     )
+
+
+def _seats(plan: Plan) -> list[Seat]:
+    return [seat for seat in plan.seats.values() if seat]

@@ -4,7 +4,7 @@ Each member holds its whole request, even where that is more than is free. Nothi
 all that the tenants give back is kept, down to parts of a card. A hold moves when another place is nearer.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 import msgspec
 
@@ -13,6 +13,7 @@ from scheduler.core.attempt import Attempt
 from scheduler.core.constraints.base import Situation
 from scheduler.core.demand import Demand
 from scheduler.core.gangs.distance import NEVER, Nearest, distance_of
+from scheduler.core.gangs.unit import Unit
 from scheduler.core.holds import as_hold
 from scheduler.core.nodes import NodeState, Plane
 from scheduler.core.plan import Draft, Plan
@@ -26,24 +27,16 @@ _MOST_FRUITLESS_NODES = 64
 
 
 class Collector:
-    def __init__(
-        self,
-        draft: Draft,
-        now: float,
-        old: Mapping[str, Seat],
-        kin: Collection[str],
-        standing: str,
-        shape: str,
-    ) -> None:
-        """`old` are the unit's holds, which are lifted. `kin` are its seated members, which stay."""
-        self._draft, self._view, self._now = draft, draft.view, now
-        self._old, self._kin, self._standing, self._shape = old, kin, standing, shape
+    def __init__(self, draft: Draft, unit: Unit, old: Mapping[str, Seat], now: float) -> None:
+        """`old` are the unit's holds, which are lifted."""
+        self._draft, self._view, self._unit, self._old, self._now = draft, draft.view, unit, old, now
+        self._kin = {member.key for member in unit.present}
         self._nearest: dict[Demand, Nearest] = {}
 
     def distance(self, key: str) -> int:
         """Return how far a member's old hold is from being free."""
         hold = self._old.get(key)
-        if hold is None or hold.victims:
+        if hold is None or hold.nominates:
             return NEVER
         try:
             return distance_of(self._view, self._view.demand(self._view.pods[key]), hold)
@@ -63,7 +56,7 @@ class Collector:
         plan = plan or self._better(attempt, distance if kept else NEVER) or kept
         if plan is None:
             return None
-        plan = as_hold(plan, pod.key, standing=self._standing, shape=self._shape)
+        plan = as_hold(plan, pod.key, standing=self._unit.standing, shape=self._unit.shape)
         self._draft.adopt(plan)
         node = self._view.holds[pod.key].node
         return Plan(
@@ -94,8 +87,11 @@ class Collector:
         if attempt.demand not in self._nearest:
             self._nearest[attempt.demand] = Nearest(self._view, attempt.demand)
         nearest = self._nearest[attempt.demand]
+        barred = [
+            rows for rule in attempt.constraints for cause, rows in rule.blocks() if not cause.evictable
+        ]
         for _ in range(_MOST_FRUITLESS_NODES):
-            if (state := nearest.node(nearer_than)) is None:
+            if (state := nearest.node(nearer_than, barred)) is None:
                 break
             before = self._draft.checkpoint()
             plan = self._once_drained(attempt, state)

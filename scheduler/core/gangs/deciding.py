@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from scheduler.core.gangs.bid import Bid, Unit, bid_for, seniority
-from scheduler.core.gangs.gang import Gang
+from scheduler.core.gangs.bid import Bid, bid_for, seniority
+from scheduler.core.gangs.gang import Gang, Member
+from scheduler.core.gangs.holders import held_from
 from scheduler.core.gangs.muster import Muster
 from scheduler.core.gangs.partial import partly_bound_since
+from scheduler.core.gangs.unit import Unit, alone
 from scheduler.core.gangs.wording import failures_in_words, holding_in_words, noted, remarked
 from scheduler.core.plan import Decision, Draft, Plan, Wait
-from scheduler.core.queueing import ORDINARY, PARTLY_BOUND, likeness, rank_for, standing_for, urgency_of
+from scheduler.core.preemption.obstacles import earliest
+from scheduler.core.queueing import ORDINARY, PARTLY_BOUND, likeness, rank_for, urgency_of
 from scheduler.core.sla import turn_at
 from schemas.decisions import WAITING
 from schemas.gangs.group import Rule
@@ -19,6 +22,8 @@ from schemas.pod import Condition
 from schemas.text import write_time
 
 _ELASTIC_AT_ONCE = 64
+# Any pod's end wakes a wide gang, and it ranks early: without a rest, its tries would starve all others.
+_RESTS_FROM, _REST_SECONDS_EACH, _LONGEST_REST_SECONDS = 64, 0.004, 10
 # A pod without KAI's label is in a gang if its workload has the label, and may be seen before it.
 _OWNER_GRACE_SECONDS = 3
 _QUEUED = Condition(message="It is in the queue.")  # Without a reason, so no pod is told.
@@ -35,7 +40,7 @@ def decide_gang(draft: Draft, gang: Gang, now: float) -> Decision:
         decision = Decision(wait=Wait(condition=_QUEUED, alarm=gang.created + _OWNER_GRACE_SECONDS))
     elif gang.obstacle:
         decision = _stand_by(gang, gang.obstacle)
-    elif Muster(gang.rule, gang.present).shortfall():
+    elif not gang.is_nominal and Muster(gang.rule, gang.present).shortfall():
         decision = _start(draft, gang, now, since)
         # Their annotations count too, and only those of waiting members touch the shape.
         wakes += sorted({pod.key for pod in gang.pods} - {member.key for member in gang.waiting})
@@ -62,62 +67,78 @@ def _start(draft: Draft, gang: Gang, now: float, partly_since: float | None) -> 
         return _stand_by(gang, Condition(reason=WAITING, message=f"{name.title} has {muster.shortfall()}."))
     due = gang.sla.deadline if partly_since is None else min(partly_since, now)
     turn, urgency = turn_at(due, now, policy), urgency_of(due) if partly_since is None else PARTLY_BOUND
-    unit = Unit(
-        waiting=gang.waiting,
-        rule=gang.rule,
+    unit = replace(
+        _unit(gang, gang.waiting, gang.rule),
         present=gang.present,
-        shape=name.shape,
-        standing=standing_for(gang.priority, f"{urgency}/{name.shape}" if turn.holds else ORDINARY),
-        collects=turn.holds,
+        urgency=urgency if turn.holds else ORDINARY,
     )
     bid = bid_for(draft, unit, now)
     if bid.reserved:
-        return Decision((_vouched(gang, bid.plan, len(gang.present)),))
+        return Decision((_vouched(gang, bid.plans[0], len(gang.present)),))
     story = holding_in_words(due, turn, bid, now)
     if partly_since is not None:
         end = write_time(partly_since + policy.partial_gang_seconds)
         story = f"It is partly bound. Unless it is whole by {end}, its members are evicted."
     opening = f"{name.title} has room for {bid.shortfall}." if gang.minimum > 1 else ""
-    return _waiting(gang, [bid], opening, story, turn.ends)
+    wait = remarked(_failures(gang, [bid], unit), before=opening, after=story, alarm=turn.ends)
+    if bid.effort >= _RESTS_FROM:
+        wait = replace(wait, rest=now + min(bid.effort * _REST_SECONDS_EACH, _LONGEST_REST_SECONDS))
+    return Decision(tuple(plan + _guards(gang) for plan in bid.plans), wait)
 
 
 def _grow(draft: Draft, gang: Gang, now: float) -> Decision:
-    view, standing, count = gang.view, standing_for(gang.priority, ORDINARY), len(gang.present)
+    view, count = gang.view, len(gang.present)
     members = sorted(gang.waiting, key=lambda member: seniority(view.pods[member.key]))
     plans: list[Plan] = []
     failed: list[Bid] = []
     hopeless: set[tuple[str, ...]] = set()
+    alarm = 0.0
     for candidates, needed in Muster(gang.rule, gang.present, members).increments():
         kind = (str(needed), *(likeness(view.pods[member.key]) for member in candidates))
         if kind in hopeless and not any(member.key in view.holds for member in candidates):
             continue
-        unit = Unit(waiting=candidates, rule=Rule(minimum=needed), shape=gang.name.shape, standing=standing)
+        unit = _unit(gang, candidates, Rule(minimum=needed))
+        if gang.is_nominal:
+            unit, turn = alone(view.pods[candidates[0].key], unit.shape, view.policy, now)
+            alarm = earliest(alarm, turn.ends)
         if (bid := bid_for(draft, unit, now)).reserved:
-            plans.append(_vouched(gang, bid.plan, count))
+            plans.append(_vouched(gang, bid.plans[0], count))
             count += needed
-            if len(plans) == _ELASTIC_AT_ONCE:
-                break
         else:
             failed.append(bid)
-            hopeless.add(kind)
-            plans += [bid.plan] if bid.plan.seats else []
-    if count > len(gang.present):
+            plans += [plan + _guards(gang) for plan in bid.plans]
+            hopeless |= set() if bid.holds else {kind}
+        if len(plans) >= _ELASTIC_AT_ONCE:
+            break
+    if plans:
         return Decision(tuple(plans))  # The next round sees what is left.
     opening = f"{gang.name.title} has its minimum, and its other members wait." if gang.minimum > 1 else ""
-    return _waiting(gang, failed, opening)
+    return Decision(wait=remarked(_failures(gang, failed, unit), before=opening, alarm=alarm))
 
 
-def _waiting(gang: Gang, bids: Sequence[Bid], opening: str, story: str = "", alarm: float = 0) -> Decision:
+def _unit(gang: Gang, waiting: Sequence[Member], rule: Rule) -> Unit:
+    return Unit(
+        waiting=waiting,
+        rule=rule,
+        shape=gang.name.shape,
+        priority=gang.priority,
+        may_preempt=gang.may_preempt,
+    )
+
+
+def _failures(gang: Gang, bids: Sequence[Bid], unit: Unit) -> Wait:
     wait = failures_in_words(bids, named=len(gang.waiting) > 1)
-    guards = Plan(guards=(gang.name.topic, gang.name.seats_topic))
-    plans = tuple(bid.plan + guards for bid in bids if bid.plan.seats)
-    return Decision(plans, remarked(wait, before=opening, after=story, alarm=alarm))
+    return remarked(wait, after=held_from(gang.view, gang.view.pods[unit.waiting[0].key], unit.standing))
+
+
+def _guards(gang: Gang) -> Plan:
+    return Plan(guards=(gang.name.topic, gang.name.seats_topic))
 
 
 def _vouched(gang: Gang, plan: Plan, present: int) -> Plan:
     """Tie a plan that reserves room to the group and the members that it counted on."""
     name, group = gang.name, gang.group
-    plan += Plan(guards=(name.topic, name.seats_topic))
+    plan += _guards(gang)
     if gang.is_nominal:
         return noted(plan, gang.sla.complaint)
     quorum = Quorum(

@@ -1,12 +1,12 @@
 """How far nodes are from having room for a pod, in thousandths of a card or of a request."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import reduce
 
 import numpy as np
 
 from scheduler.core import columns
-from scheduler.core.columns import Ints
+from scheduler.core.columns import Ints, Mask
 from scheduler.core.demand import Ask, Demand
 from scheduler.core.filters import admitted
 from scheduler.core.fit import memory_needed, shortages
@@ -28,13 +28,13 @@ class Nearest:
         self._ruled_out = np.zeros(len(view.rows), np.bool_)
         self._clock = view.any_changes.clock
 
-    def node(self, nearer_than: int) -> NodeState | None:
+    def node(self, nearer_than: int, barred: Iterable[Mask]) -> NodeState | None:
         view = self._view
         changed = view.any_changes.since(self._clock)
         rows = np.arange(len(view.rows)) if changed is None else np.fromiter(changed, np.int64, len(changed))
         if len(rows):
             self._distances[rows], self._clock = _distances(view, self._demand, rows), view.any_changes.clock
-        distances = np.where(self._ruled_out, NEVER, self._distances)
+        distances = np.where(reduce(np.logical_or, barred, self._ruled_out), NEVER, self._distances)
         # Pods end and holds do not, so of two nodes that are as far, the one without holds is better.
         held = columns.column(
             view, "has holds", view.any_changes, lambda s, _: any(_is_hold(each) for each in s.seats.values())

@@ -104,9 +104,14 @@ class Gang:
 
     @cached_property
     def priority(self) -> int:
+        """Without a class it is the lowest of the pods', so that none acts above its own."""
         if self.priority_class:
             return self.priority_class.value
-        return max((pod.priority for pod in self.pods), default=0)
+        return (max if self.is_nominal else min)((pod.priority for pod in self.pods), default=0)
+
+    @property
+    def may_preempt(self) -> bool:
+        return self.priority_class is None or self.priority_class.may_preempt
 
     @cached_property
     def created(self) -> int:
@@ -161,7 +166,8 @@ class Gang:
             return Condition(reason=REFUSED, message=message)
         if api := DIALECTS.get(self.name.family):
             message = (
-                f"{title} ({api}) was not found. Create it, or annotate its pods with {keys.GANG_MINIMUM}."
+                f"{title} ({api}) was not found, or may not be listed. "
+                f"Create it, or annotate its pods with {keys.GANG_MINIMUM}."
             )
         else:
             message = (

@@ -24,4 +24,8 @@ def eviction_time(gang: Gang) -> float | None:
     since = partly_bound_since(gang)
     if since is None or not Muster(gang.rule, gang.present + gang.leaving, gang.waiting).reach_minimum():
         return None
+    # It must have been tried, and must not be waiting for victims of its own.
+    holds = filter(None, (gang.view.holds.get(member.key) for member in gang.waiting))
+    if gang.name.shape not in gang.view.verdicts or any(hold.nominates for hold in holds):
+        return None
     return since + gang.view.policy.partial_gang_seconds

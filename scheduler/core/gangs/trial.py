@@ -18,11 +18,13 @@ class Trial:
         self._draft, self._find = draft, find
         self._steps: list[tuple[int, Plan]] = []  # Each with the draft's checkpoint before it.
         self._hopeless: set[str] = set()
+        self.effort = 0
 
     def seat(self, key: str) -> bool:
         pod, before = self._draft.view.pods[key], self._draft.checkpoint()
         if self._hopeless and likeness(pod) in self._hopeless:
             return False
+        self.effort += 1
         if plan := self._find(pod):
             self._steps.append((before, plan))
             return True

@@ -8,6 +8,7 @@ import msgspec
 
 from scheduler.core.gangs.bid import Bid
 from scheduler.core.plan import Plan, Wait
+from scheduler.core.preemption.obstacles import earliest
 from scheduler.core.sla import Turn
 from schemas.decisions import UNSCHEDULABLE, WAITING
 from schemas.pod import Condition
@@ -32,7 +33,7 @@ def failures_in_words(bids: Sequence[Bid], *, named: bool) -> Wait:
     return Wait(
         condition=Condition(reason=failures[0][1].condition.reason, message=" ".join(messages)),
         wakes=tuple(sorted({topic for _, wait in failures for topic in wait.wakes})),
-        alarm=min((wait.alarm for _, wait in failures if wait.alarm), default=0),
+        alarm=earliest(*(wait.alarm for _, wait in failures)),
     )
 
 
@@ -55,7 +56,7 @@ def remarked(
         wait,
         condition=Condition(reason=wait.condition.reason, message=message),
         wakes=tuple(dict.fromkeys((*wait.wakes, *wakes))),
-        alarm=min(filter(None, (wait.alarm, alarm)), default=0),
+        alarm=earliest(wait.alarm, alarm),
     )
 
 
