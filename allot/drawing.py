@@ -7,6 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from allot.holding import draw_holding
 from allot.occupancy import CardUse, NodeUse, Occupancy, Tenant
 from allot.options import plain
 from schemas.quantity import show_amount
@@ -24,7 +25,7 @@ def draw(occupancy: Occupancy) -> RenderableType:
         parts += [_heading(node), *(plain(f"  ! {problem}", "red") for problem in node.problems)]
         if node.cards:
             parts.append(_cards(node))
-    return Group(*parts, _totals(occupancy), *_pending(occupancy))
+    return Group(*parts, _totals(occupancy), *map(draw_holding, occupancy.held), *_pending(occupancy))
 
 
 def _heading(node: NodeUse) -> Text:

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from allot.holding import Holding, holdings
 from scheduler.core.decide import waiting_pods
 from scheduler.core.nodes import NodeState
 from scheduler.core.view import View
@@ -53,6 +54,7 @@ class Pending(msgspec.Struct, frozen=True, kw_only=True):
 class Occupancy(msgspec.Struct, frozen=True, kw_only=True):
     nodes: list[NodeUse]
     pending: list[Pending]
+    held: list[Holding]
 
 
 def occupancy(view: View) -> Occupancy:
@@ -62,6 +64,7 @@ def occupancy(view: View) -> Occupancy:
         pending=[
             Pending(pod=p.path, reason=p.condition.reason, message=p.condition.message) for p in waiting
         ],
+        held=holdings(view),
     )
 
 

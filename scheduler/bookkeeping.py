@@ -80,7 +80,7 @@ def commit_for(view: View, claim: Claim, decision: Decision, worker: str, now: f
     sleep = None
     if wait := decision.wait:
         verdict = to_json(Verdict(condition=wait.condition, position=view.position))
-        sleep = Sleep(verdict=verdict, topics=wait.wakes, alarm=wait.alarm, rank=wait.rank)
+        sleep = Sleep(verdict=verdict, topics=wait.wakes, alarm=wait.alarm, rank=wait.rank, rest=wait.rest)
     return Commit(
         position=view.position,
         transactions=tuple(transaction_for(view, plan) for plan in decision.plans),

@@ -78,6 +78,7 @@ class Sleep(Record, frozen=True, kw_only=True):
     topics: tuple[str, ...] = ()
     alarm: float = 0  # When to wake regardless, or 0.
     rank: str = ""  # Replaces the rank of the shape's first key.
+    rest: float = 0  # Until then the shape is not claimed, even if it is woken.
 
 
 class Commit(Record, frozen=True, kw_only=True):

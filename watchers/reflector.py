@@ -14,9 +14,9 @@ from schemas.events import Gone, ListEnd
 from schemas.fact import Fact, Json, sortable
 from schemas.kinds import Kind
 from schemas.pod import Pod
+from watchers.discovery import Discovery
 from watchers.publisher import Publisher
 
-_CRD_POLL_SECONDS = 3
 # Only a list lets the ledger drop tombstones. One for this many deletions, or more, costs little for each.
 _DELETIONS_PER_LIST = 10_000
 
@@ -30,10 +30,17 @@ class RewoundError(Exception):
 
 class Reflector:
     def __init__(
-        self, kind: Kind, kube: Kube, publisher: Publisher, health: Health, wanted: Container[str], epoch: str
+        self,
+        kind: Kind,
+        kube: Kube,
+        publisher: Publisher,
+        health: Health,
+        wanted: Container[str],
+        epoch: str,
+        discovery: Discovery,
     ) -> None:
         self._kind, self._kube, self._publisher, self._health = kind, kube, publisher, health
-        self._wanted, self._epoch = wanted, epoch
+        self._wanted, self._epoch, self._discovery = wanted, epoch, discovery
         self._published: dict[str, int] = {}  # UID -> hash of what was last published.
         self._version = ""  # Everything up to this is on the bus.
         self._must_list, self._absent = True, False
@@ -52,7 +59,9 @@ class Reflector:
                     # A quiet watch gives no sign of success, so it counts as up until it fails again.
                     grace = asyncio.get_running_loop().call_later(0.1, self._health.up, part)
                     try:
-                        await (asyncio.sleep(_CRD_POLL_SECONDS) if self._absent else self._watch())
+                        await (
+                            self._discovery.until_served(self._kind.path) if self._absent else self._watch()
+                        )
                     finally:
                         grace.cancel()
                 except ApiError as error:
@@ -78,9 +87,12 @@ class Reflector:
         try:
             version = await self._publish_pages()
         except ApiError as error:
-            if not (error.status == 404 and self._kind.optional):
+            # Only the gangs that need this kind then wait, and not every pod.
+            if not (error.status in (403, 404) and self._kind.optional):
                 raise
             if not self._absent:
+                if error.status == 403 and await self._discovery.serves(self._kind.path):
+                    log.warning("counting a kind as empty: %s", error, extra={"kind": self._kind.name})
                 # An absent collection has no version of its own; every kind draws from one sequence.
                 version = (await self._kube.get("/api/v1/nodes", limit=1))["metadata"]["resourceVersion"]
                 await self._publisher.end_list(

@@ -18,6 +18,7 @@ from runtime.service import Process, together
 from schemas.events import EpochReply, EpochRequest
 from schemas.kinds import KINDS
 from schemas.vendors import vendors_of
+from watchers.discovery import Discovery
 from watchers.election import Election, LeaseLostError
 from watchers.publisher import Publisher
 from watchers.reflector import Reflector, RewoundError
@@ -67,6 +68,7 @@ class _Term:
             Publisher(self._bus, health, watcher_spans(self._process.settings.policy)),
             vendors_of(self._process.settings.policy).annotation_keys,
         )
+        discovery = Discovery(self._kube)
         while True:
             try:
                 if rewound:
@@ -76,7 +78,9 @@ class _Term:
                 self._moved.clear()
                 self._listing_for = epoch = await self._epochs.read()
                 await self._bus.ensure(EVENTS)
-                reflectors = (Reflector(kind, self._kube, publisher, health, wanted, epoch) for kind in KINDS)
+                reflectors = (
+                    Reflector(kind, self._kube, publisher, health, wanted, epoch, discovery) for kind in KINDS
+                )
                 await together(self._watch_epoch(), *(reflector.run() for reflector in reflectors))
             except _NewEpochError:
                 backoff.reset()

@@ -12,4 +12,5 @@ BENCHMARKS = (
     "size",
     "lifetimes",
     "preemption",
+    "gangs",
 )

@@ -34,6 +34,7 @@ class Wait:
     wakes: tuple[str, ...] = ()
     alarm: float = 0
     rank: str = ""  # Replaces the rank of the shape's first pod.
+    rest: float = 0  # Until then it is not decided again, whatever wakes it.
 
 
 @dataclass(frozen=True)

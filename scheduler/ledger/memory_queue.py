@@ -21,6 +21,7 @@ class _Shape:
     members: list[tuple[str, str]] = field(default_factory=list)  # (rank, key), sorted.
     sleep: Sleep | None = None
     rank: str = ""
+    rest: float = 0
     fruitless: int = 0
 
 
@@ -71,9 +72,14 @@ class MemoryQueue:
         self._busy = {worker: at for worker, at in self._busy.items() if at > now - PRECEDENCE_SECONDS}
 
     def claim(self, owner: str, limit: int, now: float) -> tuple[str, tuple[str, ...]] | None:
-        if not self._ready:
+        while self._ready:
+            rank, shape = min((rank, shape) for shape, rank in self._ready.items())
+            if self._shapes[shape].rest <= now:
+                break
+            del self._ready[shape]
+            self._alarms[shape] = self._shapes[shape].rest
+        else:
             return None
-        rank, shape = min((rank, shape) for shape, rank in self._ready.items())
         tier = rank.partition(":")[0]
         for lease in self._claims.values():
             precedes = lease.tier < tier or (lease.insists and lease.tier == tier)
@@ -100,7 +106,7 @@ class MemoryQueue:
 
     def park(self, shape: str, sleep: Sleep, *, missed: bool) -> None:
         state = self._shapes[shape]
-        state.rank, state.fruitless = sleep.rank, 0
+        state.rank, state.rest, state.fruitless = sleep.rank, sleep.rest, 0
         if missed:
             self._wake(shape)
             return
@@ -112,7 +118,7 @@ class MemoryQueue:
 
     def retry(self, shape: str, *, fruitless: bool) -> None:
         state = self._shapes[shape]
-        state.fruitless = state.fruitless + 1 if fruitless else 0
+        state.rest, state.fruitless = 0, state.fruitless + 1 if fruitless else 0
         self._wake(shape)
 
     def _wake(self, shape: str) -> None:

@@ -29,8 +29,8 @@ COUNTERS = ("a", "b")
 WORKERS = ("w1", "w2", "w3")
 
 
-def booking(counter, amount, stage, **fields):
-    body = json.dumps({"counter": counter, "amount": amount, "stage": stage, **fields})
+def booking(counter, amount, stage, at=0, **fields):
+    body = json.dumps({"counter": counter, "amount": amount, "stage": stage, "at": at, **fields})
     planes = {"now": stage != "held", "next": stage != "terminating"}
     return to_json(Booking(body=body, amounts={counter: amount}, frees=("room",), **planes, **fields))
 
@@ -112,7 +112,8 @@ class Run:
 
     async def commit(self, worker, claim):
         transactions = tuple(self.transaction(key) for key in claim.keys if self.random.random() < 0.8)
-        sleep = Sleep(verdict='{"why":1}', topics=("room",), alarm=self.clock + 20)
+        rest = self.random.choice([0, int(self.clock) + 5])
+        sleep = Sleep(verdict='{"why":1}', topics=("room",), alarm=self.clock + 20, rest=rest)
         commit = Commit(
             position=claim.position,
             transactions=transactions,
@@ -136,7 +137,8 @@ class Run:
         bound = [key for key, each in sorted(self.tables[Table.BOOKING].items()) if each["stage"] == "bound"]
         if holds := self.random.random() < 0.3:
             victims = tuple(self.random.sample(bound, min(len(bound), self.random.randint(0, 2))))
-            text = booking(counter, amount, "held", shape=f"solo/{key}", victims=victims)
+            # With its time it differs from an earlier hold. An edit that changes nothing may be repeated.
+            text = booking(counter, amount, "held", self.clock, shape=f"solo/{key}", victims=victims)
         else:
             victims, text = (), booking(counter, amount, "reserved", token=f"t{self.clock}")
         ceiling = Ceiling(counter=counter, limit=LIMIT, next_only=holds)

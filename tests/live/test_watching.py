@@ -17,6 +17,7 @@ from tests.support.builders import a_container, a_pod
 from tests.support.cluster import eventually
 from tests.support.proxy import failure
 from watchers import reflector
+from watchers.discovery import Discovery
 from watchers.publisher import Publisher
 
 PODS = next(kind for kind in KINDS if kind.name == "pod")
@@ -51,7 +52,8 @@ async def reflecting(cluster, kubeconfig):
         await bus.ensure(EVENTS)
         await bus.client.subscribe(EVENTS.subject, cb=heard.receive)
         publisher = Publisher(bus, process.health)
-        task = asyncio.create_task(reflector.Reflector(PODS, kube, publisher, process.health, (), "1").run())
+        watcher = reflector.Reflector(PODS, kube, publisher, process.health, (), "1", Discovery(kube))
+        task = asyncio.create_task(watcher.run())
         try:
             await eventually(lambda: heard.lists)
             yield heard

@@ -23,6 +23,11 @@ wake_stirred()
 write_journal()
 
 local entry = redis.call("ZRANGE", ready, 0, 0)[1]
+while entry and (load(shapes, last_part(entry)).rest or 0) > input.now do
+  redis.call("ZREM", ready, entry)
+  redis.call("ZADD", alarms, load(shapes, last_part(entry)).rest, last_part(entry))
+  entry = redis.call("ZRANGE", ready, 0, 0)[1]
+end
 if not entry then return "none" end
 for _, claim in ipairs(live) do
   if claim.tier < tier(entry) or (claim.insists and claim.tier == tier(entry)) then return "none" end

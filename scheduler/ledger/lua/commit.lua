@@ -45,7 +45,8 @@ local function park()
   record("verdict", shape, sleep.verdict)
   -- What changed during the attempt would not touch its topics again, so the shape stays awake.
   local missed = outdated(topics)
-  redis.call("HSET", shapes, shape, cjson.encode({ topics = not missed and topics or nil, rank = sleep.rank }))
+  redis.call("HSET", shapes, shape,
+    cjson.encode({ topics = not missed and topics or nil, rank = sleep.rank, rest = sleep.rest }))
   if missed then return wake(shape) end
   for _, topic in ipairs(topics) do redis.call("ZADD", sleepers, 0, topic .. SEP .. shape) end
   if sleep.alarm then redis.call("ZADD", alarms, sleep.alarm, shape) end

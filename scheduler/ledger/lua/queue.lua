@@ -34,7 +34,8 @@ local function wake(shape)
   if first then
     local entry = (state.rank or string.match(first, SEP .. "(.*)" .. SEP)) .. SEP .. shape
     redis.call("ZADD", ready, 0, entry)
-    redis.call("HSET", shapes, shape, cjson.encode({ entry = entry, rank = state.rank, fruitless = state.fruitless }))
+    redis.call("HSET", shapes, shape,
+      cjson.encode({ entry = entry, rank = state.rank, rest = state.rest, fruitless = state.fruitless }))
   else
     redis.call("HDEL", shapes, shape)
     if redis.call("HDEL", verdicts, shape) == 1 then record("verdict", shape, nil) end
