@@ -17,6 +17,8 @@ from schemas.selectors import (
 )
 from schemas.storage import Mounts, read_mounts
 
+MOST_POD_RULES = 64  # A new one may cost a pass over all pods, which holds up a worker.
+
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
@@ -87,7 +89,18 @@ def read_rules(raw: Json) -> Rules:
     if not (spec.get("affinity") or spec.get("topologySpreadConstraints")):
         return rules
     preferred_nodes = msgspec.convert(node_affinity.get(_PREFERRED) or (), tuple[PreferredNodes, ...])
-    return _with_pod_rules(msgspec.structs.replace(rules, preferred_nodes=preferred_nodes), raw)
+    rules = _with_pod_rules(msgspec.structs.replace(rules, preferred_nodes=preferred_nodes), raw)
+    about_pods = (
+        rules.affinity,
+        rules.anti_affinity,
+        rules.preferred_pods,
+        rules.spread,
+        rules.preferred_spread,
+    )
+    if sum(map(len, about_pods)) <= MOST_POD_RULES:
+        return rules
+    excess = f"more than {MOST_POD_RULES} pod affinity terms and spread constraints"
+    return msgspec.structs.replace(rules, unsupported=(*rules.unsupported, excess))
 
 
 def _with_pod_rules(rules: Rules, raw: Json) -> Rules:

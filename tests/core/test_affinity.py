@@ -209,3 +209,12 @@ def test_a_term_without_a_selector_selects_nothing():
 
     assert world.node_of("shy")
     assert "no labelSelector" in world.message("fond")
+
+
+def test_a_pod_with_too_many_terms_is_refused_but_one_that_runs_is_still_honoured():
+    many = apart(*(a_term(app=str(i)) for i in range(65)))
+    world = World(*zoned("a1"), placed("old", "a1", spec=many), a_pod("new", spec=many))
+
+    assert world.condition("new")["reason"] == "Refused"
+    assert "more than 64 pod affinity terms" in world.message("new")
+    assert "existing pods anti-affinity" in world.add(a_pod("p", labels={"app": "64"})).message("p")

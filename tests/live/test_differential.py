@@ -4,6 +4,7 @@ kube-scheduler sends the nodes that pass its filters to an extender, which notes
 DIFFERENTIAL_CLUSTERS=100 runs ten thousand cases.
 """
 
+import asyncio
 import json
 import os
 import signal
@@ -14,7 +15,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as LoopbackServer
 
-from allot.bench.arena import for_each, fresh_arena, kube_scheduler
+from allot.bench.arena import fresh_arena, kube_scheduler
 from allot.offline import Offline
 from allot.sources import list_facts
 from runtime.kube import ApiError
@@ -52,6 +53,13 @@ def path_of(manifest):
     return f"{collection_of(manifest)}/{manifest['metadata']['name']}"
 
 
+async def in_fours(items, act):
+    """More connections at once would time out in their handshakes on a busy machine."""
+    items = list(items)
+    for start in range(0, len(items), 4):
+        await asyncio.gather(*map(act, items[start : start + 4]))
+
+
 @asynccontextmanager
 async def set_up(kube, cluster):
     uids, made = {}, []
@@ -77,10 +85,10 @@ async def set_up(kube, cluster):
     namespaces = [each for each in cluster.objects if each["kind"] == "Namespace"]
     others = [each for each in cluster.objects if each["kind"] != "Namespace"]
     for stage in (namespaces, others + cluster.running + cluster.waiting, cluster.owned):
-        await for_each(stage, create)
-    await for_each(cluster.terminating, lambda pod: kube.request("DELETE", path_of(pod)))
+        await in_fours(stage, create)
+    await in_fours(cluster.terminating, lambda pod: kube.request("DELETE", path_of(pod)))
     yield
-    await for_each(
+    await in_fours(
         set(map(collection_of, made)), lambda p: kube.request("DELETE", p, {"gracePeriodSeconds": 0})
     )
 

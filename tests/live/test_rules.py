@@ -1,9 +1,21 @@
 """The rules end to end. The volume controllers are real; the test stands in for a provisioner."""
 
 from collections import Counter
+from contextlib import suppress
 
+import pytest
+
+from binders.context import Context, EpochChecker
+from binders.events import EventWriter
+from binders.volumes import claim_volumes
+from runtime.epochs import Epochs
+from runtime.kube import ApiError, Kube, home_namespace
+from schemas.orders import ClaimVolumes, ticket_for
+from schemas.pod import read_pod
+from schemas.seat import VolumeChoice
 from tests.support.builders import a_node, a_pod
 from tests.support.cluster import eventually
+from tests.support.proxy import failure
 from tests.support.rules import (
     HOST,
     SELECTED_NODE,
@@ -92,3 +104,55 @@ async def test_a_pod_keeps_its_card_while_its_volume_is_made_and_moves_if_that_f
     await cluster.create(a_volume("for-made", nodes=on_nodes(HOST, node), claimRef=claim))
     assert (await cluster.running("p"))["spec"]["nodeName"] == node
     await cluster.assert_sound()
+
+
+@pytest.fixture
+async def binder(cluster, proxy):
+    """Carries out one order by hand, through the proxy, for a pod that the running workers leave alone."""
+    pod, *_ = await cluster.create(a_pod("p", spec={"schedulerName": "nobody"}), a_class(), a_claim("x"))
+    ticket = ticket_for(read_pod(pod, ()), "an-order")
+    async with Kube(str(proxy.kubeconfig())) as kube:
+        epochs = Epochs(kube, home_namespace(cluster.settings))
+        context = Context(
+            cluster.settings, kube, EpochChecker(epochs), EventWriter(kube, "test", lambda: False)
+        )
+
+        async def claim_volumes_on(node, volume="", epoch=None):
+            choices = (VolumeChoice(claim="default/x", volume=volume, version=""),)
+            order = ClaimVolumes(
+                ticket=ticket, epoch=epoch or await epochs.read(), node=node, choices=choices
+            )
+            await claim_volumes(context, order)
+            return (await kube.get(f"{CLAIMS}/x"))["metadata"].get("annotations", {}).get(SELECTED_NODE)
+
+        yield claim_volumes_on
+    await eventually(lambda: is_deleted(cluster, f"{CLAIMS}/x"))
+
+
+async def is_deleted(cluster, path):
+    with suppress(ApiError):
+        await cluster.kube.request("DELETE", path)
+    return not await cluster.kube.find(path)
+
+
+async def test_an_order_that_comes_late_replaces_no_choice(cluster, binder):
+    await cluster.create(a_volume("taken", claimRef={"namespace": "default", "name": "another"}))
+
+    assert await binder("a1", epoch="an old one") is None
+    assert await binder("a1", "taken") is None
+    assert (await cluster.kube.get("/api/v1/persistentvolumes/taken"))["spec"]["claimRef"][
+        "name"
+    ] == "another"
+    assert await binder("a1") == "a1"
+    assert await binder("b1") == "a1"
+
+
+async def test_a_refused_write_to_the_claim_is_told_and_ends_the_order(cluster, proxy, binder):
+    async def forbid(call):
+        return failure(403, "no such right") if call.method == "PATCH" and CLAIMS in call.path else None
+
+    with proxy.rule(forbid):
+        await binder("a1")
+
+    await cluster.waiting("p", 'persistentvolumeclaim "x" could not be given a volume: no such right')
+    assert await binder("a1") is None
