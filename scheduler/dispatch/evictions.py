@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable
 
-from scheduler.core.preemption.coverage import Coverage
+from scheduler.core.preemption.budgets import Budgets
 from scheduler.core.view import View
 from scheduler.dispatch.errand import Errand, Want
-from schemas.budget import Budget
 from schemas.evictions import Victim
 from schemas.ledger import Table
 from schemas.orders import Evict, ticket_for
@@ -38,9 +37,9 @@ def preempted_by(pod: Pod, hold: Seat) -> str:
 
 
 def _order(view: View, pod: Pod, hold: Seat, running: Iterable[Pod]) -> Evict:
-    budgets, covering = view.facts(Budget), view.index(Coverage).covering
+    budgets = Budgets(view)
     victims = (
-        Victim(ticket=ticket_for(each), budget=next((budgets[key].name for key in covering(each)), ""))
+        Victim(ticket=ticket_for(each), budget=next((b.name for b in budgets.covering(each)), ""))
         for each in running
     )
     return Evict(

@@ -9,6 +9,7 @@ from scheduler.extender.refining import refine
 from scheduler.extender.reminders import Reminders
 from scheduler.extender.role import check_settings
 from scheduler.extender.wire import MetaPod, MetaVictims
+from schemas import keys
 from schemas.errors import InputError
 from tests.support.builders import a_node
 from tests.support.preemption import HIGH, EvictingWorld, a_budget, a_high_pod, a_low_pod
@@ -165,3 +166,11 @@ def test_a_pod_that_was_turned_away_is_reminded_once_when_it_fits():
 def test_unsafe_or_useless_settings_are_refused(settings, words):
     with pytest.raises(InputError, match=words):
         check_settings(Settings(**{"extender_scheduler_name": NAMES, **settings}))
+
+
+@pytest.mark.parametrize(("elsewhere", "reply"), [("n", {"n": (["g0", "g1"], 0)}), ("m", {})])
+def test_preempt_takes_a_gang_only_if_all_of_it_is_on_the_node(elsewhere, reply):
+    gang = {keys.GANG: "g", keys.GANG_MINIMUM: "2"}
+    members = a_low_pod("g0", 12000, annotations=gang), a_low_pod("g1", 100, elsewhere, annotations=gang)
+    world = extended(a_node(), a_node("m"), *members)
+    assert refined(world, n=["g0"]) == refined(world, n=[]) == reply

@@ -7,6 +7,7 @@ and only until one's victims do no more harm than the next bound.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -82,14 +83,26 @@ def _card_need(view: View, demand: Demand, ask: Ask) -> Need:
     return Need(stacks(view, ("cards", vendor), layout), deficits, usable, -(-ask.share.count // each))
 
 
+class Admission(NamedTuple):
+    """Which candidates a bound may count on."""
+
+    top_weight: int
+    now: float
+    spent_budgets: Mask | None = None
+    gangs: bool = True
+
+    def mask(self, pods: Stacks) -> Mask:
+        admitted: Mask = (pods.weight <= self.top_weight) & (pods.since <= int(self.now))
+        if self.spent_budgets is not None:
+            admitted &= ~self.spent_budgets.take(pods.budget, mode="clip")
+        return admitted if self.gangs else admitted & (pods.in_gang == 0)
+
+
 class _Supply:
     """What the pods that may be evicted could free of one need."""
 
-    def __init__(self, need: Need, top_weight: int, now: float, spent: Mask | None) -> None:
-        self._need, self._top_weight = need, top_weight
-        self._eligible = (need.stacks.weight <= top_weight) & (need.stacks.since <= int(now))
-        if spent is not None:
-            self._eligible &= ~spent.take(need.stacks.budget, mode="clip")
+    def __init__(self, need: Need, admission: Admission) -> None:
+        self._need, self._top_weight, self._eligible = need, admission.top_weight, admission.mask(need.stacks)
         self._counters = [
             (amounts * self._eligible, deficit)
             for amounts, deficit in zip(need.stacks.amounts, need.deficits, strict=True)
@@ -167,13 +180,11 @@ def _any_lack(lacking: Sequence[Array]) -> Mask:
 
 
 class Bounds:
-    """For victims of at most `top_weight`, one of them of that very weight, and none of a `spent` budget."""
+    """For sets of admitted victims, one of which has the top weight."""
 
-    def __init__(
-        self, needs: Sequence[Need], rows: Mask, top_weight: int, now: float, spent: Mask | None = None
-    ) -> None:
-        self._top_weight = top_weight
-        self._supplies = [_Supply(need, top_weight, now, spent) for need in needs]
+    def __init__(self, needs: Sequence[Need], rows: Mask, admission: Admission) -> None:
+        self._top_weight = admission.top_weight
+        self._supplies = [_Supply(need, admission) for need in needs]
         self.possible = rows.copy()
         for supply in self._supplies:
             self.possible &= supply.possible()

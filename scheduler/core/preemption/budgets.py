@@ -14,6 +14,7 @@ from scheduler.core.preemption.victims import Candidate
 from scheduler.core.view import View
 from schemas.budget import Budget, budgets_topic
 from schemas.ledger import Ceiling
+from schemas.pod import Pod
 from schemas.seat import Stage
 
 
@@ -36,6 +37,9 @@ class Budgets:
             True
         )
         return spent
+
+    def covering(self, pod: Pod) -> list[Budget]:
+        return [self._known[key] for key in self._coverage.covering(pod)]
 
     def objection(self, victims: Iterable[str]) -> Cause | None:
         ordered = sorted(victims) if self._known else []
@@ -76,8 +80,8 @@ class Budgets:
     def _charges(self, victims: Iterable[str]) -> Counter[str]:
         """Count the victims by budget, except those that a budget has counted itself."""
         pods = (self._view.pods[key] for key in victims) if self._known else ()
-        covered = ((pod, key) for pod in pods for key in self._coverage.covering(pod))
-        return Counter(key for pod, key in covered if pod.name not in self._known[key].disrupted)
+        covered = ((pod, budget) for pod in pods for budget in self.covering(pod))
+        return Counter(budget.key for pod, budget in covered if pod.name not in budget.disrupted)
 
     def _cause(self, budgets: tuple[str, ...]) -> Cause:
         if budgets not in self._causes:

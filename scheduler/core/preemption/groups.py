@@ -3,9 +3,6 @@
 from collections.abc import Callable, Set
 from dataclasses import dataclass
 
-from scheduler.core.view import View
-from schemas.pod import Pod
-
 
 @dataclass(frozen=True, eq=False)
 class VictimGroup:
@@ -14,10 +11,3 @@ class VictimGroup:
     survives: Callable[[Set[str]], bool]
     priority: int  # Only a higher pod may evict a member, whatever the member's own priority.
     guards: tuple[str, ...] = ()  # Topics that the answer rests on, besides the members' keys.
-
-
-GROUPINGS: tuple[Callable[[View, Pod], VictimGroup | None], ...] = ()
-
-
-def group_of(view: View, pod: Pod) -> VictimGroup | None:
-    return next(filter(None, (grouping(view, pod) for grouping in GROUPINGS)), None)

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Set
 
 from scheduler.core.causes import Cause
+from scheduler.core.gangs.victims import victim_group
 from scheduler.core.preemption.budgets import Budgets
-from scheduler.core.preemption.groups import VictimGroup, group_of
+from scheduler.core.preemption.groups import VictimGroup
 from scheduler.core.preemption.victims import LATEST, Candidate, Harm, candidate_of, harm_of
 from scheduler.core.view import View
 from schemas.budget import budgets_topic
@@ -29,7 +30,7 @@ class Limits:
         for candidate in ready:
             self.known[candidate.key] = candidate
             if candidate.key not in self._groups:
-                group = self._groups[candidate.key] = group_of(self.view, self.view.pods[candidate.key])
+                group = self._groups[candidate.key] = victim_group(self.view, self.view.pods[candidate.key])
                 for key in group.members if group else ():
                     self._groups[key] = group
                     member = candidate_of(self.view, key)

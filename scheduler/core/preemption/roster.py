@@ -20,7 +20,7 @@ from schemas.seat import Seat, Stage
 
 Array = NDArray[Any]
 
-_NOBODY = np.array([LATEST, 0, LATEST, 1, NO_BUDGET], np.uint32)
+_NOBODY = np.array([LATEST, 0, LATEST, 1, NO_BUDGET, False], np.uint32)
 
 
 class Roster(Index):
@@ -115,6 +115,7 @@ class Stacks(NamedTuple):
     since: Array
     span: Array  # On how many of the node's parts the pod is.
     budget: Array  # Its number in `Coverage`.
+    in_gang: Array
     amounts: Array  # With one more index in front, for the part's counters.
 
 
@@ -165,18 +166,18 @@ def stacks(view: View, key: Hashable, layout: Layout) -> Stacks:
         state = view.rows[row]
         table.fill(row, _entries(view, state, layout.parts(state)) if state else [])
     table.stamps = stamps.copy()
-    weight, start, since, span, budget = table.pods
-    return Stacks(weight, start, since, span, budget, table.amounts)
+    weight, start, since, span, budget, in_gang = table.pods
+    return Stacks(weight, start, since, span, budget, in_gang, table.amounts)
 
 
 def _entries(view: View, state: NodeState, parts: Sequence[tuple[str, ...]]) -> list[tuple[int, ...]]:
     part_of = {counter: part for part, counters in enumerate(parts) for counter in counters}
     depths, entries, coverage = [0] * len(parts), [], view.index(Coverage)
-    for weight, youth, _, _, since, amounts, budgets in view.index(Roster).candidates(state):
+    for weight, youth, _, _, since, amounts, budgets, in_gang in view.index(Roster).candidates(state):
         budget = coverage.number_of(budgets)
         used = {part_of[counter] for counter in amounts if counter in part_of}
         for part in used:
             taken = [amounts.get(counter, 0) for counter in parts[part]]
-            entries.append((depths[part], part, weight, -youth, since, len(used), budget, *taken))
+            entries.append((depths[part], part, weight, -youth, since, len(used), budget, in_gang, *taken))
             depths[part] += 1
     return entries

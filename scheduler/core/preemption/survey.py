@@ -10,7 +10,7 @@ from scheduler.core.causes import Cause
 from scheduler.core.columns import Mask
 from scheduler.core.filters import fixed_causes
 from scheduler.core.nodes import NodeState
-from scheduler.core.preemption.bounds import Bounds, Need, counter_stacks, needs_of
+from scheduler.core.preemption.bounds import Admission, Bounds, Need, counter_stacks, needs_of
 from scheduler.core.preemption.node_search import Choice, NodeSearch
 from scheduler.core.preemption.obstacles import Obstacles
 from scheduler.core.preemption.roster import Roster
@@ -54,10 +54,9 @@ class Survey:
             self._limits.top_weight, self._hopeless = weight, {}
             floor = self._search.floor()
             self._vetoed = isinstance(floor, Cause)
-            # A node that a constraint blocks needs more than its bound knows of, so it must not go first.
-            for some in (rows & ~self._blocked[0], rows & self._blocked[0]):
-                if some.any() and not isinstance(floor, Cause):
-                    best = self._improve(best, some, floor)
+            if not isinstance(floor, Cause):
+                for some, gangs in self._passes(rows):
+                    best = self._improve(best, some, floor, gangs=gangs)
             if best:
                 break
         return best
@@ -99,22 +98,33 @@ class Survey:
         admitted = fixed_causes(self._view, self._attempt.demand)[0] == 0
         return needs_of(self._view, self._attempt.demand, admitted & ~self._blocked[1])
 
-    def _bounds(self, rows: Mask) -> Bounds:
-        return Bounds(self._needs[0], rows, self._limits.top_weight, self._now, self._limits.budgets.spent)
+    def _passes(self, rows: Mask) -> Iterator[tuple[Mask, bool]]:
+        """The bounds miss what a gang drags along and what a constraint blocks, so those go last."""
+        blocked = rows & self._blocked[0]
+        if any(need.stacks.in_gang.any() for need in self._needs[0]):
+            yield rows & ~blocked, False
+        yield rows & ~blocked, True
+        if blocked.any():
+            yield blocked, True
 
-    def _improve(self, best: Choice | None, rows: Mask, floor: Harm) -> Choice | None:
+    def _bounds(self, rows: Mask, *, gangs: bool = True) -> Bounds:
+        admission = Admission(self._limits.top_weight, self._now, self._limits.budgets.spent, gangs)
+        return Bounds(self._needs[0], rows, admission)
+
+    def _improve(self, best: Choice | None, rows: Mask, floor: Harm, *, gangs: bool) -> Choice | None:
         searched = rivals = 0
-        for bound, row in self._bounds(rows).in_order(self._view, self._search.weights[0]):
+        for bound, row in self._bounds(rows, gangs=gangs).in_order(self._view, self._search.weights[0]):
             state = self._state(row)
             if best and ((best.harm, best.node) < (bound, state.name) or best.harm <= floor):
                 break
             if rivals >= MOST_RIVALS or searched >= (_FEW if self._search.trials.spent else MOST_NODES):
                 break
-            if short := self._short_budget(state, bound.victims):
+            at_least = bound.victims if gangs else 1
+            if short := self._short_budget(state, at_least):
                 self._hopeless[row] = short
                 continue
             searched, rivals = searched + 1, rivals + bool(best)
-            if isinstance(found := self._search.on(state, bound.victims), Choice):
+            if isinstance(found := self._search.on(state, at_least), Choice):
                 best = min(best, found) if best else found
             else:
                 self._hopeless[row] = found
@@ -128,7 +138,7 @@ class Survey:
         """Yield the rows on which the lower pods would leave enough room, and what stands in the way."""
         in_time, budgets = self._bounds(rows).possible, self._limits.budgets
         for row in np.flatnonzero(
-            Bounds(self._needs[0], rows, self._limits.top_weight, LATEST).possible
+            Bounds(self._needs[0], rows, Admission(self._limits.top_weight, LATEST)).possible
         ).tolist():
             if in_time[row]:
                 yield row, self._hopeless.get(row, _UNSEARCHED)

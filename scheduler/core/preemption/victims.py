@@ -6,6 +6,7 @@ from typing import NamedTuple
 from scheduler.core.preemption.coverage import Coverage
 from scheduler.core.view import View
 from schemas.evictions import read_eviction_note
+from schemas.gangs.membership import membership
 from schemas.pod import Pod
 from schemas.policy import Policy
 from schemas.seat import Stage
@@ -24,6 +25,7 @@ class Candidate(NamedTuple):
     since: int  # When it may first be evicted.
     amounts: dict[str, int]
     budgets: tuple[str, ...]
+    in_gang: bool
 
 
 class Harm(NamedTuple):
@@ -69,7 +71,7 @@ def candidate_of(view: View, key: str) -> Candidate | None:
         since = max(since, start + runtime)
     if note := read_eviction_note(pod):
         since = max(since, note.until)
-    budgets = view.index(Coverage).covering(pod)
+    budgets, in_gang = view.index(Coverage).covering(pod), membership(pod) is not None
     return Candidate(
-        weight_of(pod.priority), -start, pod.path, key, min(since, LATEST), seat.amounts, budgets
+        weight_of(pod.priority), -start, pod.path, key, min(since, LATEST), seat.amounts, budgets, in_gang
     )
