@@ -16,7 +16,6 @@ from scheduler.webhook.admission import admit
 from scheduler.webhook.usage import Usage
 from schemas.errors import InputError
 from schemas.fact import Json
-from schemas.vendors import vendors_of
 
 ROUTE = "/webhook"
 LARGEST_REVIEW = 8 * 2**20  # The API server takes objects of up to 3 MiB.
@@ -47,7 +46,6 @@ async def run_webhook(process: Process) -> None:
         raise InputError(
             "Kubernetes calls a webhook over TLS. Set --webhook-cert-file and --webhook-key-file"
         )
-    vendors_of(settings.policy)  # Bad settings must stop the start, not deny every pod.
     certificates = Certificates(settings.webhook_cert_file, settings.webhook_key_file)
     process.health.starting("the webhook")
     async with (
