@@ -10,7 +10,7 @@ from schemas.seat import Seat
 from schemas.text import digest
 
 # Controllers give each replica its own value of these, which would give each its own shape.
-_PER_REPLICA_LABELS = frozenset(
+PER_REPLICA_LABELS = frozenset(
     {
         "apps.kubernetes.io/pod-index",
         "batch.kubernetes.io/job-completion-index",
@@ -35,7 +35,7 @@ def shape_of(pod: Pod, policy: Policy) -> str:
 
 def likeness(pod: Pod) -> str:
     """Digest all that decides a pod's outcome. When one such pod does not fit, none does."""
-    labels = {key: value for key, value in pod.labels.items() if key not in _PER_REPLICA_LABELS}
+    labels = {key: value for key, value in pod.labels.items() if key not in PER_REPLICA_LABELS}
     precedence = (pod.priority, pod.priority_class, pod.may_preempt, pod.scopes)
     return "like/" + digest(
         (pod.namespace, labels, precedence, demand_fields(pod), pod.rules, pod.annotations.get(keys.SETBACK))

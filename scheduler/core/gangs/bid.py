@@ -1,14 +1,13 @@
 """A bid is one try to seat several pods at once: to reserve room for them, or else to hold it."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from scheduler.core import topics
 from scheduler.core.attempt import Attempt
 from scheduler.core.constraints.base import Situation
+from scheduler.core.constraints.founding import confinements
 from scheduler.core.explain import explain
-from scheduler.core.gangs.anchors import roomiest_domains
 from scheduler.core.gangs.collecting import Collector
 from scheduler.core.gangs.evicting import Evictor
 from scheduler.core.gangs.gang import Member
@@ -16,7 +15,6 @@ from scheduler.core.gangs.muster import Muster
 from scheduler.core.gangs.trial import Finder, Trial
 from scheduler.core.gangs.unit import Unit
 from scheduler.core.holds import LiftedHolds
-from scheduler.core.nodes import NodeState
 from scheduler.core.plan import Draft, Plan, Wait
 from scheduler.core.preemption.leaving import mark_lingering, wait_for_room
 from scheduler.core.queueing import is_collecting
@@ -52,10 +50,7 @@ class _Bidder:
 
     def run(self) -> Bid:
         bid, old, lingering = self._bid, self._lifted.own, Plan()
-        plan = (
-            self._first_plan(self._orders(lambda key: key not in old), lambda: self._reserve)
-            or self._anchored()
-        )
+        plan = self._first_plan(lambda key: key not in old, lambda: self._reserve)
         bid.reserved = plan is not None
         if plan is None and bid.failures:
             lingering = mark_lingering(self._draft, self._now)
@@ -66,28 +61,11 @@ class _Bidder:
         bid.plans = tuple(each for each in (lingering, replace(plan, seats=changed)) if each.seats)
         return bid
 
-    def _anchored(self) -> Plan | None:
-        """The first member's best node may lie in a zone that is too small for those who must follow it."""
-        view, unit = self._view, self._unit
-        pods = [view.pods[member.key] for member in unit.waiting]
-        keys = tuple(sorted({term.topology_key for pod in pods for term in pod.rules.affinity}))
-        failed = next(iter(self._bid.failures.values()), None)
-        if not keys or len(pods) < 2 or failed is None or failed[1].condition.reason == REFUSED:
-            return None
-        for nodes in roomiest_domains(view, failed[0], keys):
-            if plan := self._first_plan(self._orders(lambda _: 0), partial(self._beginning_in, nodes)):
-                return plan
-        return None
-
-    def _beginning_in(self, nodes: Sequence[NodeState]) -> Finder:
-        start = self._draft.checkpoint()
-        return lambda pod: self._reserve(pod, nodes if self._draft.checkpoint() == start else ())
-
     def _preempt(self) -> Plan | None:
         evictor, failures = Evictor(self._draft, self._unit, self._lifted.own, self._now), self._bid.failures
         if not evictor.may_help():
             return None
-        plan = self._first_plan(self._orders(evictor.precedence), lambda: evictor.hold)
+        plan = self._first_plan(evictor.precedence, lambda: evictor.hold)
         kind, (pod, wait) = next(iter(failures.items()))
         if plan is None:
             failures[kind] = pod, evictor.obstacles.added_to(wait)
@@ -109,7 +87,7 @@ class _Bidder:
         def collector() -> Collector:
             return Collector(self._draft, unit, self._lifted.own, self._now)
 
-        plan = self._first_plan(self._orders(collector().distance), lambda: collector().hold)
+        plan = self._first_plan(collector().distance, lambda: collector().hold)
         # Any room that frees up may be nearer, and a pod that does not end makes its place worse.
         kind, (pod, wait) = next(iter(failures.items()))
         alarm = wait_for_room(view, (), wait).alarm if plan else wait.alarm
@@ -127,9 +105,25 @@ class _Bidder:
         if len(set(sizes.values())) > 1 or any(pods[member.key].rules != first.rules for member in members):
             yield largest_first[::-1]
 
-    def _first_plan(self, orders: Iterable[list[Member]], finder: Callable[[], Finder]) -> Plan | None:
-        for order in orders:
-            trial, muster = Trial(self._draft, finder()), Muster(self._unit.rule, self._unit.present, order)
+    def _first_plan(self, precedence: Callable[[str], int], finder: Callable[[], Finder]) -> Plan | None:
+        if plan := self._in_any_order(precedence, finder, lambda pod: pod):
+            return plan
+        failures, told = self._bid.failures, len(self._bid.failures)
+        for confine in confinements(self._view, [self._view.pods[each.key] for each in self._unit.waiting]):
+            if plan := self._in_any_order(precedence, finder, confine):
+                break
+        while len(failures) > told:  # Only the first try is told, but what would cure the others wakes too.
+            wakes = failures.popitem()[1][1].wakes
+            kind, (pod, wait) = next(iter(failures.items()))
+            failures[kind] = pod, replace(wait, wakes=tuple(dict.fromkeys(wait.wakes + wakes)))
+        return plan
+
+    def _in_any_order(
+        self, precedence: Callable[[str], int], finder: Callable[[], Finder], confine: Callable[[Pod], Pod]
+    ) -> Plan | None:
+        for order in self._orders(precedence):
+            trial = Trial(self._draft, finder(), confine)
+            muster = Muster(self._unit.rule, self._unit.present, order)
             reached = muster.reach_minimum(trial)
             self._bid.effort += trial.effort
             if reached:
@@ -138,7 +132,7 @@ class _Bidder:
             trial.rollback(0)
         return None
 
-    def _reserve(self, pod: Pod, preferred: Sequence[NodeState] = ()) -> Plan | None:
+    def _reserve(self, pod: Pod) -> Plan | None:
         view, failures = self._view, self._bid.failures
         try:
             attempt = Attempt(Situation(view, pod, view.demand(pod), self._now))
@@ -147,12 +141,9 @@ class _Bidder:
             failures.setdefault(str(error), (pod, refusal))
             return None
         hold = self._lifted.own.get(pod.key)
-        if hold and hold.node in view.nodes and not preferred:
-            preferred = [view.nodes[hold.node]]
-        seats = (
-            each for state in preferred if state.node and isinstance(each := attempt.seat_on(state), Seat)
-        )
-        if seat := next(seats, None) or attempt.best_seat():
+        state = view.nodes.get(hold.node) if hold else None
+        at_hold = attempt.seat_on(state) if state and state.node else None
+        if seat := at_hold if isinstance(at_hold, Seat) else attempt.best_seat():
             plan = attempt.plan(seat)
             self._draft.adopt(plan)
             return plan

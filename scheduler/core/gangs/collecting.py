@@ -10,6 +10,7 @@ import msgspec
 
 from scheduler.core import counters
 from scheduler.core.attempt import Attempt
+from scheduler.core.columns import Mask
 from scheduler.core.constraints.base import Situation
 from scheduler.core.demand import Demand
 from scheduler.core.gangs.distance import NEVER, Nearest, distance_of
@@ -68,6 +69,8 @@ class Collector:
     def _kept(self, attempt: Attempt) -> Plan | None:
         """Return the plan for the old hold, unless it would not fit even once the tenants are gone."""
         key, old = attempt.pod.key, self._old[attempt.pod.key]
+        if any(rows[self._view.nodes[old.node].row] for rows in _barred(attempt)):
+            return None
         plan = attempt.plan(old) + Plan(seats={key: old})
         lasting = [
             old,
@@ -87,9 +90,7 @@ class Collector:
         if attempt.demand not in self._nearest:
             self._nearest[attempt.demand] = Nearest(self._view, attempt.demand)
         nearest = self._nearest[attempt.demand]
-        barred = [
-            rows for rule in attempt.constraints for cause, rows in rule.blocks() if not cause.evictable
-        ]
+        barred = _barred(attempt)
         for _ in range(_MOST_FRUITLESS_NODES):
             if (state := nearest.node(nearer_than, barred)) is None:
                 break
@@ -149,6 +150,10 @@ class Collector:
             else view.nodes[node].used(name, Plane.NEXT)
         )
         return msgspec.structs.replace(ceiling, limit=max(ceiling.limit, used))
+
+
+def _barred(attempt: Attempt) -> list[Mask]:
+    return [rows for rule in attempt.constraints for cause, rows in rule.blocks() if not cause.evictable]
 
 
 def _fullness(state: NodeState, seat: Seat) -> int:

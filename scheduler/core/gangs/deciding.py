@@ -1,6 +1,6 @@
 """The decision for a gang: all of its minimum in one plan, then its elastic members one by one."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from scheduler.core.gangs.bid import Bid, bid_for, seniority
@@ -12,7 +12,8 @@ from scheduler.core.gangs.unit import Unit, alone
 from scheduler.core.gangs.wording import failures_in_words, holding_in_words, noted, remarked
 from scheduler.core.plan import Decision, Draft, Plan, Wait
 from scheduler.core.preemption.obstacles import earliest
-from scheduler.core.queueing import ORDINARY, PARTLY_BOUND, likeness, rank_for, urgency_of
+from scheduler.core.queueing import ORDINARY, PARTLY_BOUND, rank_for, urgency_of
+from scheduler.core.singled_out import fate_of
 from scheduler.core.sla import turn_at
 from schemas.decisions import WAITING
 from schemas.gangs.group import Rule
@@ -91,10 +92,10 @@ def _grow(draft: Draft, gang: Gang, now: float) -> Decision:
     members = sorted(gang.waiting, key=lambda member: seniority(view.pods[member.key]))
     plans: list[Plan] = []
     failed: list[Bid] = []
-    hopeless: set[tuple[str, ...]] = set()
+    hopeless: set[Hashable] = set()
     alarm = 0.0
     for candidates, needed in Muster(gang.rule, gang.present, members).increments():
-        kind = (str(needed), *(likeness(view.pods[member.key]) for member in candidates))
+        kind = (needed, *(fate_of(view, view.pods[member.key]) for member in candidates))
         if kind in hopeless and not any(member.key in view.holds for member in candidates):
             continue
         unit = _unit(gang, candidates, Rule(minimum=needed))

@@ -9,7 +9,7 @@ from scheduler.core import columns
 from scheduler.core.columns import Ints, Mask
 from scheduler.core.demand import Ask, Demand
 from scheduler.core.filters import admitted
-from scheduler.core.fit import memory_needed, shortages
+from scheduler.core.fit import cores_needed, memory_needed, shortages
 from scheduler.core.nodes import NodeState, Plane
 from scheduler.core.screen import card_loads, card_misfits, free_amounts
 from scheduler.core.view import View
@@ -85,7 +85,7 @@ def _card_gaps(view: View, demand: Demand, ask: Ask, rows: Ints) -> Ints:
     load, share = card_loads(view, ask, Plane.NEXT, rows), ask.share
     too_small, *taken = shortages(load, share, unused_only=demand.card_policy.unused_only)
     memory = load.used_memory_mib + memory_needed(share, load.memory_mib) - load.memory_mib
-    cores = load.used_cores + share.cores - load.cores
+    cores = load.used_cores + cores_needed(share, load.cores) - load.cores
     gaps = np.maximum(
         memory * _WHOLE // np.maximum(load.memory_mib, 1), cores * _WHOLE // np.maximum(load.cores, 1)
     )

@@ -1,11 +1,11 @@
 """Seats several pods one after another in the draft, and sums their plans into one."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from scheduler.core import counters
 from scheduler.core.plan import Draft, Plan
-from scheduler.core.queueing import likeness
+from scheduler.core.singled_out import fate_of
 from schemas.ledger import Ceiling
 from schemas.pod import Pod
 
@@ -14,21 +14,21 @@ Finder = Callable[[Pod], Plan | None]
 
 
 class Trial:
-    def __init__(self, draft: Draft, find: Finder) -> None:
-        self._draft, self._find = draft, find
+    def __init__(self, draft: Draft, find: Finder, confine: Callable[[Pod], Pod]) -> None:
+        self._draft, self._find, self._confine = draft, find, confine
         self._steps: list[tuple[int, Plan]] = []  # Each with the draft's checkpoint before it.
-        self._hopeless: set[str] = set()
+        self._hopeless: set[Hashable] = set()
         self.effort = 0
 
     def seat(self, key: str) -> bool:
         pod, before = self._draft.view.pods[key], self._draft.checkpoint()
-        if self._hopeless and likeness(pod) in self._hopeless:
+        if self._hopeless and fate_of(self._draft.view, pod) in self._hopeless:
             return False
         self.effort += 1
-        if plan := self._find(pod):
+        if plan := self._find(self._confine(pod)):
             self._steps.append((before, plan))
             return True
-        self._hopeless.add(likeness(pod))
+        self._hopeless.add(fate_of(self._draft.view, pod))
         return False
 
     def checkpoint(self) -> int:
