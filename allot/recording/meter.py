@@ -5,10 +5,9 @@ from collections.abc import Iterable
 
 import msgspec
 
-from scheduler.core.decide import waiting_pods
+from scheduler.core.queueing import is_queued
 from scheduler.core.view import View
 from schemas.node import Node
-from schemas.seat import Stage
 from schemas.vendors.cards import card_counters
 
 
@@ -105,7 +104,7 @@ class Meter:
         amounts = seat.amounts if seat else {}
         self._memory.set(key, sum(amounts.get(memory, 0) for memory, _, _ in counters))
         self._cores.set(key, sum(amounts.get(cores, 0) for _, cores, _ in counters))
-        if key not in self.fates and (waiting_pods(view, [key]) or (seat and seat.stage is Stage.RESERVED)):
+        if key not in self.fates and pod and is_queued(pod, view.policy):
             self.fates[key], self._since[key] = Fate(), self._now
         if seat and (fate := self.fates.get(key)):
             fate.node, fate.cards = seat.node, tuple(grant.card for grant in seat.grants)

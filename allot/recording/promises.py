@@ -13,6 +13,8 @@ from schemas.seat import Seat, Stage
 
 FORGOTTEN_AFTER_SECONDS = 300
 
+_DECIDED = (Stage.RESERVED, Stage.HELD)  # Other seats follow from facts, whoever placed the pod.
+
 
 class Promises:
     """Call `check` after the view has followed each step."""
@@ -29,11 +31,12 @@ class Promises:
             self._track(key, step.at)
             if key in view.seats and key not in view.pods:
                 yield f"{key} is gone, but keeps its room on {view.seats[key].node}"
+        seats = {c.key: c.value for c in step.changes if isinstance(c, SeatChange) and c.key in view.pods}
+        given = {key: seat for key, seat in seats.items() if seat and seat.stage in _DECIDED}
+        for key, seat in given.items():
+            yield from (f"{view.pods[key].path} {breach}" for breach in self._seat(key, seat))
         if step.round:
-            seated = [c.key for c in step.changes if isinstance(c, SeatChange) and c.key in view.pods]
-            for key in seated:
-                yield from (f"{view.pods[key].path} {each}" for each in self._seat(key, view.seats.get(key)))
-            yield from self._gangs(seated)
+            yield from self._gangs(key for key, seat in given.items() if seat.in_now)
             for key in step.round.keys:
                 self._untold.pop(key, None)
         while (
@@ -48,9 +51,7 @@ class Promises:
         else:
             self._untold.pop(key, None)
 
-    def _seat(self, key: str, seat: Seat | None) -> Iterator[str]:
-        if seat is None or seat.stage not in (Stage.RESERVED, Stage.HELD):
-            return
+    def _seat(self, key: str, seat: Seat) -> Iterator[str]:
         # A hold must fit once its victims are gone, which is what makes their eviction a gain.
         pod, plane = self._view.pods[key], Plane.NEXT if seat.stage is Stage.HELD else Plane.BOTH
         yield from self._room(seat, plane)
@@ -62,7 +63,7 @@ class Promises:
 
     def _gangs(self, keys: Iterable[str]) -> Iterator[str]:
         view = self._view
-        members = (membership(view.pods[key]) for key in keys if key in view.seats and key not in view.holds)
+        members = (membership(view.pods[key]) for key in keys)
         for name in dict.fromkeys(member.gang for member in members if member):
             if len((gang := read_gang(view, name)).present) < gang.minimum:
                 yield f"{name.title} was committed with {len(gang.present)} of its {gang.minimum} members"

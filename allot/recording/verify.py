@@ -7,7 +7,7 @@ from allot.recording.reader import Opening, Recording
 from allot.recording.timeline import Records, Timeline, apply_changes
 from allot.recording.times import show_moment
 from scheduler.bookkeeping import release, round_for
-from scheduler.core.decide import decide
+from scheduler.containment import decide_or_set_aside
 from scheduler.core.view import View
 from schemas.decisions import Round
 from schemas.recording import Checkpoint, ReadStep, SeatChange
@@ -122,12 +122,9 @@ class _Verifier:
 
 def _disagreement(view: View, step: ReadStep, recorded: Round) -> tuple[str, str] | None:
     """Return what was recorded and what the core says now, if they differ."""
-    try:
-        with view.in_lane(recorded.lane):
-            decision = decide(view, recorded.keys, recorded.now)
-    except Exception as error:  # noqa: BLE001  One bad round must not hide the rest.
-        return _summary(view, recorded), f"the core failed with {error!r}"
-    replayed = round_for(view, recorded.keys, decision, recorded.worker, recorded.now)
+    with view.in_lane(recorded.lane):
+        decision = decide_or_set_aside(view, recorded.keys, recorded.now)
+        replayed = round_for(view, recorded.keys, decision, recorded.worker, recorded.now)
     if (replayed.plans, replayed.condition) != (recorded.plans, recorded.condition):
         return _summary(view, recorded), _summary(view, replayed)
     planned = {key: seat for plan in decision.plans[: step.accepted] for key, seat in plan.seats.items()}

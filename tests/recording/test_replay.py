@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from allot.recording import timeline
 from allot.recording.reader import Recording
 from allot.recording.verify import verify
+from scheduler.core.lanes import FEWEST_NODES
 from tests.support.builders import a_node, a_pod, a_running_pod
 from tests.support.gangs import a_gang, sla
 from tests.support.quotas import a_quota
@@ -201,3 +202,11 @@ def test_a_gang_below_its_minimum_and_a_quota_that_is_exceeded_break_promises(tm
 
     assert "exceeds quota default/gpus: 9001 of 9000 nvidia.com/gpumem" in problems[0]
     assert problems[1] == "Gang default/g was committed with 1 of its 2 members"
+
+
+def test_rounds_in_lanes_replay_the_same(tmp_path):
+    world = RecordedWorld(*(a_node(f"n{i}") for i in range(3 * FEWEST_NODES)), node_policy="binpack")
+    path = world.add(*(a_pod(f"p{i}", 9000 + i) for i in range(12))).save(tmp_path / "lanes.jsonl")
+    assert any("lane" in line.get("round", {}) for line in read_lines(path))
+
+    assert verify(Recording(path)).differences == []
