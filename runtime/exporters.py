@@ -35,26 +35,30 @@ _complaints = _LastComplaint(logging.WARNING)
 
 
 class _Guarded(SpanExporter):
-    """Logs an outage once, and rests after each failure."""
+    """Logs an outage once, and keeps the exporting thread until the collector answers again."""
 
     def __init__(self, exporter: SpanExporter) -> None:
-        self.resting_until = 0.0
+        self.health = Health()  # Not the process's own, which is ready without a collector.
         self._exporter = exporter
-        self._health = Health()  # Not the process's own, which is ready without a collector.
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        if time.monotonic() < self.resting_until:
-            return SpanExportResult.FAILURE
+        if self._send(spans):
+            return SpanExportResult.SUCCESS
+        time.sleep(REST_SECONDS)
+        while not self._send([]):
+            time.sleep(REST_SECONDS)
+        return SpanExportResult.FAILURE
+
+    def _send(self, spans: Sequence[ReadableSpan]) -> bool:
         try:
             result, cause = self._exporter.export(spans), _complaints.text
         except OSError as error:
             result, cause = SpanExportResult.FAILURE, str(error)
         if result is SpanExportResult.SUCCESS:
-            self._health.up(_COLLECTOR)
+            self.health.up(_COLLECTOR)
         else:
-            self.resting_until = time.monotonic() + REST_SECONDS
-            self._health.down(_COLLECTOR, f"spans are dropped, and scheduling goes on ({cause})")
-        return result
+            self.health.down(_COLLECTOR, f"spans are dropped, and scheduling goes on ({cause})")
+        return result is SpanExportResult.SUCCESS
 
 
 def batch_processors(environment: Mapping[str, str]) -> tuple[list[SpanProcessor], Callable[[], bool]]:
@@ -70,9 +74,9 @@ def batch_processors(environment: Mapping[str, str]) -> tuple[list[SpanProcessor
         raise InputError(f"the OTEL_* variables cannot be used ({error}). Correct them") from None
     sdk = logging.getLogger("opentelemetry")
     sdk.propagate, sdk.handlers = False, [_complaints]
-    for processor in processors:
-        atexit.register(_flush, processor)
-    return processors, lambda: any(exporter.resting_until < time.monotonic() for exporter in exporters)
+    for processor, exporter in zip(processors, exporters, strict=True):
+        atexit.register(_flush, processor, exporter)
+    return processors, lambda: not all(exporter.health.problems for exporter in exporters)
 
 
 def _exporter(name: str, environment: Mapping[str, str]) -> SpanExporter:
@@ -90,8 +94,8 @@ def _exporter(name: str, environment: Mapping[str, str]) -> SpanExporter:
     raise InputError(f"OTEL_TRACES_EXPORTER names {quoted(name)}. Use one of otlp, zipkin, console, none")
 
 
-def _flush(processor: SpanProcessor) -> None:
+def _flush(processor: SpanProcessor, exporter: _Guarded) -> None:
     """The SDK's own shutdown waits half a minute for a dead collector."""
     thread = threading.Thread(target=processor.force_flush, daemon=True)
     thread.start()
-    thread.join(_FLUSH_SECONDS)
+    thread.join(0 if exporter.health.problems else _FLUSH_SECONDS)

@@ -17,6 +17,7 @@ from runtime.tracing import MORE_TRACEPARENTS, TRACEPARENT, Attributes, Headers,
 from schemas.text import comma_list
 
 _W3C = TraceContextTextMapPropagator()
+_SHORTEST_SECONDS = 1e-5  # Jaeger takes a late child that is shorter than its parent for a skewed clock.
 
 
 class _Ids(RandomIdGenerator):
@@ -58,7 +59,10 @@ class Tracer:
         root = self.root(uid)
         if root.trace_flags.sampled:
             self._ids.trace_id, self._ids.span_id = root.trace_id, root.span_id
-            self._tracer.start_span(name, Context(), SpanKind.PRODUCER, attributes).end()
+            now = time.time_ns()
+            self._tracer.start_span(name, Context(), SpanKind.PRODUCER, attributes, start_time=now).end(
+                now + 1000
+            )
         return root
 
     def span(
@@ -80,7 +84,7 @@ class Tracer:
         if not parent.trace_flags.sampled:
             return parent
         start, end = during or (time.time(),) * 2
-        linked = []
+        start, linked = min(start, end - _SHORTEST_SECONDS), []
         for group, contexts in (links or {}).items():
             linked += [Link(context, {"allot.link": group}) for context in contexts]
             attributes = attributes | {
@@ -88,7 +92,7 @@ class Tracer:
             }
         self._ids.trace_id, context = parent.trace_id, Context() if top else _within(parent)
         span = self._tracer.start_span(
-            name, context, SpanKind[kind], attributes, linked, start_time=int(min(start, end) * 1e9)
+            name, context, SpanKind[kind], attributes, linked, start_time=int(start * 1e9)
         )
         if error:
             span.set_status(StatusCode.ERROR, error)

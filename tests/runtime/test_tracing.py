@@ -13,6 +13,7 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as otlp
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as otlp_grpc
 
 from allot.sandbox.processes import free_port
+from runtime import exporters
 from runtime.health import listening
 from runtime.settings import Settings
 from runtime.tracer import Tracer
@@ -158,15 +159,23 @@ async def test_spans_arrive_as_otlp(collector, configure):
     }
 
 
-async def test_a_dead_collector_is_logged_once_and_spans_are_then_not_even_made(configure, caplog):
-    endpoint = f"http://127.0.0.1:{free_port()}/api/v2/spans"
-    tracer = configure(OTEL_TRACES_EXPORTER="zipkin", OTEL_EXPORTER_ZIPKIN_ENDPOINT=endpoint)
+async def test_a_dead_collector_is_logged_once_and_no_span_is_made_until_it_is_back(
+    configure, caplog, monkeypatch
+):
+    monkeypatch.setattr(exporters, "REST_SECONDS", 0.01)
+    address = f"127.0.0.1:{free_port()}"
+    tracer = configure(OTEL_TRACES_EXPORTER="zipkin", OTEL_EXPORTER_ZIPKIN_ENDPOINT=f"http://{address}/spans")
 
-    for _ in range(1200):
-        tracer.span("bind", tracer.root(UID), {})
+    tracer.span("bind", tracer.root(UID), {})
+    await eventually(lambda: not tracer.is_on())
 
-    await eventually(lambda: not tracer.is_on() and caplog.records)
-    assert ["spans are dropped" in record.getMessage() for record in caplog.records] == [True]
+    async def accept(request):
+        return web.Response(status=202)
+
+    (app := web.Application()).add_routes([web.post("/spans", accept)])
+    async with listening(app, address):
+        await eventually(tracer.is_on)
+    assert caplog.text.count("spans are dropped") == 1
 
 
 @pytest.mark.parametrize(
