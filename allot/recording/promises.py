@@ -13,8 +13,6 @@ from schemas.seat import Seat, Stage
 
 FORGOTTEN_AFTER_SECONDS = 300
 
-_DECIDED = (Stage.RESERVED, Stage.HELD)  # Other seats follow from facts, whoever placed the pod.
-
 
 class Promises:
     """Call `check` after the view has followed each step."""
@@ -32,7 +30,8 @@ class Promises:
             if key in view.seats and key not in view.pods:
                 yield f"{key} is gone, but keeps its room on {view.seats[key].node}"
         seats = {c.key: c.value for c in step.changes if isinstance(c, SeatChange) and c.key in view.pods}
-        given = {key: seat for key, seat in seats.items() if seat and seat.stage in _DECIDED}
+        # Other seats follow from facts, or are holds that collect room and so may exceed what is free.
+        given = {k: s for k, s in seats.items() if s and (s.stage is Stage.RESERVED or s.victims)}
         for key, seat in given.items():
             yield from (f"{view.pods[key].path} {breach}" for breach in self._seat(key, seat))
         if step.round:
