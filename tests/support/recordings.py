@@ -12,7 +12,6 @@ from scheduler.core.view import View
 from scheduler.worker import Mirror, Worker
 from schemas.history import Baseline, TimedEntry
 from tests.support.gangs import GangWorld
-from tests.support.preemption import EvictingWorld
 
 
 @types.coroutine
@@ -32,7 +31,7 @@ class _SlowToCommit:
         return await self._ledger.commit(commit)
 
 
-class RecordedWorld(EvictingWorld, GangWorld):
+class RecordedWorld(GangWorld):
     """All workers decide before any commits, so they conflict, and their rounds are journalled late."""
 
     def __init__(self, *manifests, seed=0, **policy):
