@@ -13,4 +13,6 @@ BENCHMARKS = (
     "lifetimes",
     "preemption",
     "gangs",
+    "replay",
+    "tracing",
 )

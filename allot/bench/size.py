@@ -41,9 +41,9 @@ async def _rebuild(port: int, nodes: int) -> _Cost:
         Dispatcher(mirror.view).orders(time.time())
         await Worker("bench", mirror).step(time.time())
         seconds = time.perf_counter() - started
-        return _Cost(seconds, _peak_mib(), (await redis.info("memory"))["used_memory"] / 2**20)
+        return _Cost(seconds, peak_mib(), (await redis.info("memory"))["used_memory"] / 2**20)
 
 
-def _peak_mib() -> float:
+def peak_mib() -> float:
     """Unlike getrusage, this does not count the parent's peak."""
     return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
