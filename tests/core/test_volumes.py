@@ -137,6 +137,22 @@ def test_attach_limits_count_a_shared_volume_once_and_leftovers_too():
     assert world.add(user("s", "x")).change("n", a_csi_node("n", 3), "csinode").node_of("s")
 
 
+def test_a_volume_that_a_terminating_pod_uses_is_not_attached_again():
+    running = [user(name, name, mib=None, nodeName="n") for name in "xy"]
+    world = VolumeWorld(a_node(), a_csi_node("n", 1), *a_bound_claim("x"), *a_bound_claim("y"), *running)
+
+    assert world.terminate("x").add(user("p", "x")).node_of("p")
+
+
+def test_a_leftover_attachment_takes_a_place_also_from_the_pod_of_its_volume():
+    world = VolumeWorld(
+        a_node(), a_csi_node("n", 1), *a_bound_claim("x"), an_attachment("x", "n"), user("p", "x")
+    )
+
+    assert not world.node_of("p")
+    assert world.remove("x-on-n", "volumeattachment").node_of("p")
+
+
 def test_each_claim_gets_the_smallest_volume_that_suits_on_the_pods_node():
     world = VolumeWorld(
         *zoned("a1", "b1"),

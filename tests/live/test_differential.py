@@ -103,6 +103,7 @@ async def ask_kube_scheduler(arena):
         return web.json_response({"NodeNames": []})
 
     async def all_told():
+        await asyncio.sleep(0.3)  # Each list costs as much as trying many pods.
         pods = (await arena.kube.get("/api/v1/pods", fieldSelector="spec.nodeName="))["items"]
         return pods if all(map(waiting_condition, pods)) else None
 
@@ -130,7 +131,7 @@ async def ask_allot(kube):
 async def test_allot_and_kube_scheduler_agree_on_the_nodes_that_can_take_a_pod():
     tally, disagreements = Counter(), []
     async with fresh_arena() as arena:
-        for seed in range(CLUSTERS):
+        for seed in reversed(range(CLUSTERS)):
             async with set_up(arena.kube, RandomCluster(seed, PODS_EACH)):
                 ours, theirs = await ask_allot(arena.kube), await ask_kube_scheduler(arena)
             for pod, (passed, message) in theirs.items():

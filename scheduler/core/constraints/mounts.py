@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from scheduler.core import topics
 from scheduler.core.causes import Cause, crowded
@@ -89,20 +89,26 @@ def _handles(mounts: Mounts, look_up: _Finder) -> Iterator[Handle]:
                 yield kind.driver, f"to come for {path}"
 
 
+class _Volumes(NamedTuple):
+    now: set[Handle]  # Those of a node's pods, in each plane.
+    next: set[Handle]
+    attached: set[Handle]
+
+
 class _Attached(Index):
     """The volumes of each node, worked out on demand and again when a fact they came from changes."""
 
     def __init__(self, view: View) -> None:
         super().__init__(view)
         self._changes = RowLog()
-        self._handles: dict[str, tuple[set[Handle], set[Handle]]] = {}
+        self._volumes: dict[str, _Volumes] = {}
         self._readers: dict[tuple[type[Fact], str], set[str]] = {}  # fact -> names of nodes
         self._attachments: Shelf[Attachment] = {}
 
-    def handles(self, state: NodeState, *, upcoming: bool) -> set[Handle]:
-        if state.name not in self._handles:
-            self._handles[state.name] = self._work_out(state)
-        return self._handles[state.name][upcoming]
+    def volumes(self, state: NodeState) -> _Volumes:
+        if state.name not in self._volumes:
+            self._volumes[state.name] = self._work_out(state)
+        return self._volumes[state.name]
 
     def free(self, driver: str, *, upcoming: bool) -> Ints:
         """Return how many more volumes the driver can attach to each row."""
@@ -111,7 +117,10 @@ class _Attached(Index):
             limit = _limits_of(self.view, node.name).get(driver)
             if limit is None:
                 return UNLIMITED
-            return limit - sum(name == driver for name, _ in self.handles(state, upcoming=upcoming))
+            volumes = self.volumes(state)
+            # An attachment that no pod uses is on its way out. In `next` it would call for more victims.
+            counted = volumes.next if upcoming else volumes.now | volumes.attached
+            return limit - sum(name == driver for name, _ in counted)
 
         return column(self.view, (self, driver, upcoming), self._changes, fill, blank=UNLIMITED)
 
@@ -138,29 +147,27 @@ class _Attached(Index):
                 self._outdate(victim.node)
 
     def _outdate(self, name: str) -> None:
-        self._handles.pop(name, None)
+        self._volumes.pop(name, None)
         if state := self.view.nodes.get(name):
             self._changes.add(state.row)
 
-    def _work_out(self, state: NodeState) -> tuple[set[Handle], set[Handle]]:
+    def _work_out(self, state: NodeState) -> _Volumes:
         view = self.view
 
         def look_up(kind: type[_F], path: str) -> _F | None:
             self._readers.setdefault((kind, path), set()).add(state.name)
             return find(view, kind, path)
 
-        now: set[Handle] = set()
-        upcoming: set[Handle] = set()
+        volumes = _Volumes(set(), set(), set())
         for key in state.seats:
             if (pod := view.pods.get(key)) and pod.rules.mounts:
                 handles, place = list(_handles(pod.rules.mounts, look_up)), place_of(view, key)
-                now.update(handles if place.now else ())
-                upcoming.update(handles if place.next else ())
-        # A volume that no pod there uses is on its way out. In `next` it would call for more victims.
+                volumes.now.update(handles if place.now else ())
+                volumes.next.update(handles if place.next else ())
         for attachment in self._attachments.get(state.name, {}).values():
             if (volume := look_up(Volume, attachment.volume)) and volume.handle:
-                now.add((attachment.driver, volume.handle[1]))
-        return now, upcoming
+                volumes.attached.add((attachment.driver, volume.handle[1]))
+        return volumes
 
 
 def _limits_of(view: View, node: str) -> dict[str, int]:
@@ -173,7 +180,7 @@ class AttachLimits(Constraint):
         view = self._view = situation.view
         self._handles, self._attached = handles, view.index(_Attached)
         self._counts = Counter(driver for driver, _ in sorted(handles))
-        self._planes = (True,) if situation.plane is Plane.NEXT else (False, True)
+        self._plane = situation.plane
         volumes = (claim.volume for path in mounts.claims if (claim := find(view, VolumeClaim, path)))
         kinds = (kind.kind() for kind in (NodeDrivers, Attachment, StorageClass))
         self._wakes = (topics.ROOM, *kinds, *map(claim_topic, mounts.claims), *map(volume_topic, volumes))
@@ -202,9 +209,18 @@ class AttachLimits(Constraint):
         limited = _limits_of(self._view, seat.node).keys() & self._counts.keys()
         return (_mounts_topic(seat.node),) if limited else ()
 
+    @property
+    def _planes(self) -> tuple[bool, ...]:
+        """For each plane that can keep the pod out, whether it is `next`."""
+        if self._plane is Plane.NEXT:
+            return (True,)
+        return (False, True) if self._view.holds else (False,)
+
     def _exceeds(self, state: NodeState, driver: str) -> bool:
+        volumes = self._attached.volumes(state)
         for upcoming in self._planes:
-            missing = self._handles - self._attached.handles(state, upcoming=upcoming)
+            # As with kube-scheduler, a leftover attachment of the pod's own volume does not stand for it.
+            missing = self._handles - (volumes.next if upcoming else volumes.now)
             new = sum(name == driver for name, _ in missing)
             if new and new > self._attached.free(driver, upcoming=upcoming)[state.row]:
                 return True
