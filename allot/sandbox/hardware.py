@@ -1,10 +1,13 @@
 """What each vendor's device plugin puts on a node, for simulated nodes."""
 
+from collections.abc import Iterable
 from functools import singledispatch
 
 from allot.sandbox.manifests import card_entry, node_manifest
+from schemas.errors import InputError
 from schemas.fact import Json
-from schemas.text import to_json
+from schemas.text import quoted, to_json
+from schemas.vendors import Vendors
 from schemas.vendors.ascend import Ascend
 from schemas.vendors.counted import Counted
 from schemas.vendors.enflame import Enflame
@@ -19,6 +22,16 @@ _SLOTS = 10
 
 # What is registered, and the node's extended resources.
 Advert = tuple[object, dict[str, int]]
+
+
+def nodes_of_vendors(names: Iterable[str], vendors: Vendors) -> tuple[Json, ...]:
+    known, nodes = {vendor.name.lower(): vendor for vendor in vendors}, {}
+    for name in names:
+        if not (vendor := known.get(name.lower())):
+            listed = ", ".join(each.name for each in vendors)
+            raise InputError(f"--vendor is {quoted(name)}. Use one of {listed}")
+        nodes[vendor.name] = simulated_node(vendor, name.lower().replace("_", "-"), cards=8)
+    return tuple(nodes.values())
 
 
 def simulated_node(vendor: Vendor, name: str, cards: int) -> Json:

@@ -4,7 +4,6 @@ A card must pass `card_misfit` and `shortages`, which the screen applies to all 
 hooks are asked after those, so they cannot accept a card that the screen refused.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -146,21 +145,27 @@ def _offers(ask: Ask, demand: Demand, usage: Usage) -> tuple[list[Offer], dict[s
     """Return an offer for each share that a card can hold, and by card the cuts that go with them."""
     offers: list[Offer] = []
     cuts: dict[str, list[Cut]] = {}
-    unused_only = demand.card_policy.unused_only
+    share, unused_only = ask.share, demand.card_policy.unused_only
+    judged: dict[Load, Cut | None] = {}  # A node's cards are often loaded alike.
     for card in _candidates(ask, usage, unused_only=unused_only):
         load = usage.load(card)
-        if any(shortages(load, ask.share, unused_only=unused_only)):
+        if load not in judged:
+            judged[load] = (
+                None if any(shortages(load, share, unused_only=unused_only)) else _asked(share, load)
+            )
+        if not ((asked := judged[load]) and (cut := _cut(ask, card, asked, load, usage))):
             continue
-        if not (cut := _cut(ask, card, load, usage)):
-            continue
+        offers.append(Offer(card, load, cut.memory_mib, cut.cores))
         cuts[card.id] = found = [cut]
-        while len(found) < ask.share.count and len(found) < card.most_per_container:
+        while len(found) < share.count and len(found) < card.most_per_container:
             fuller = usage.plus(_grant(ask, card, each) for each in found)
-            if fuller(card) >= card.slots or not (further := _cut(ask, card, fuller.load(card), fuller)):
+            if fuller(card) >= card.slots or not (
+                further := _cut(ask, card, asked, fuller.load(card), fuller)
+            ):
                 break
             found.append(further)
-        # Equal offers stay next to each other in any order, so a container fills one card before the next.
-        offers += [Offer(card, load, cut.memory_mib, cut.cores) for _ in found]
+            # Equal offers stay together in any order, so a container fills one card before the next.
+            offers.append(Offer(*offers[-1]))
     return offers, cuts
 
 
@@ -177,10 +182,13 @@ def _candidates(ask: Ask, usage: Usage, *, unused_only: bool) -> list[Card]:
     return cards
 
 
-def _cut(ask: Ask, card: Card, load: Load, usage: Usage) -> Cut | None:
-    share, vendor = ask.share, ask.vendor
-    asked = Cut(memory_needed(share, card.memory_mib), cores_needed(share, card.cores), share.tags)
-    for cut in vendor.cuts(card, share, asked, usage):
+def _asked(share: Share, load: Load) -> Cut:
+    return Cut(memory_needed(share, load.memory_mib), cores_needed(share, load.cores), share.tags)
+
+
+def _cut(ask: Ask, card: Card, asked: Cut, load: Load, usage: Usage) -> Cut | None:
+    vendor = ask.vendor
+    for cut in vendor.cuts(card, ask.share, asked, usage):
         if (
             load.used_memory_mib + cut.memory_mib > load.memory_mib
             or load.used_cores + cut.cores > load.cores
@@ -192,7 +200,16 @@ def _cut(ask: Ask, card: Card, load: Load, usage: Usage) -> Cut | None:
 
 
 def _grant(ask: Ask, card: Card, cut: Cut) -> Grant:
-    return Grant(container=ask.container, vendor=ask.vendor.name, card=card.id, **cut._asdict())
+    return Grant(
+        container=ask.container,
+        vendor=ask.vendor.name,
+        card=card.id,
+        memory_mib=cut.memory_mib,
+        cores=cut.cores,
+        tags=cut.tags,
+        details=cut.details,
+        lasting=cut.lasting,
+    )
 
 
 def fit_cause(state: NodeState, demand: Demand, plane: Plane) -> Cause:
@@ -217,27 +234,29 @@ def card_limits(
     limits: dict[str, int] = {}
     for grant in grants:
         ask = next(a for a in demand.asks if a.container == grant.container and a.vendor.name == grant.vendor)
-        for counter, limit in _limits(state.cards(grant.vendor), demand, ask, grant, Counter(own)):
+        for counter, limit in _limits(state.cards(grant.vendor), demand, ask, grant, own):
             limits[counter] = min(limit, limits.get(counter, limit))
     return limits
 
 
 def _limits(
-    rack: Sequence[Card], demand: Demand, ask: Ask, grant: Grant, own: Counter[str]
+    rack: Sequence[Card], demand: Demand, ask: Ask, grant: Grant, own: dict[str, int]
 ) -> Iterator[tuple[str, int]]:
     card = next(card for card in rack if card.id == grant.card)
     memory, cores, slots = card.counters
     unused_only = demand.card_policy.unused_only
     alone = unused_only or ask.share.exclusive or grant.cores == card.cores == 100
     # Some cores must be left, unless it is the pod's own other containers that take the last.
-    needs_spare = card.cores and not (own[cores] or ask.share.overrides_cores)
+    needs_spare = card.cores and not (own.get(cores) or ask.share.overrides_cores)
     yield memory, card.memory_mib
     yield cores, card.cores - 1 if needs_spare else card.cores
     yield slots, own[slots] if alone else card.slots
     for tag in ask.vendor.clashes(grant.tags):
-        yield tag_counter(card.id, tag), own[tag_counter(card.id, tag)]
+        yield tag_counter(card.id, tag), own.get(tag_counter(card.id, tag), 0)
     if unused_only and ask.vendor.mutex_spans_group and card.group:
-        yield from ((mate.counters[2], own[mate.counters[2]]) for mate in rack if mate.group == card.group)
+        yield from (
+            (mate.counters[2], own.get(mate.counters[2], 0)) for mate in rack if mate.group == card.group
+        )
     if card.anonymous:
         # The count resource guards a pool, so pods without an assignment do not close it.
         yield counters.blind(grant.vendor), LARGEST_AMOUNT

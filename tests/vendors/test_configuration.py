@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from allot.sandbox.hardware import simulated_node
+from allot.sandbox.hardware import nodes_of_vendors, simulated_node
 from allot.sandbox.roles import settings_environment
 from runtime.config import load_settings
 from schemas.errors import InputError
@@ -72,6 +72,24 @@ def test_a_plain_vendor_needs_no_code(load):
         world.pod("a")["metadata"]["annotations"]["hami.io/Acme-devices-to-allocate"] == "npu0,Acme,5120,0:;"
     )
     assert "needs 5120 MiB, best card has 3072" in world.message("b")
+
+
+def test_the_sandbox_simulates_a_vendor_from_the_settings_too(load):
+    policy = load(ACME).policy
+    nodes = nodes_of_vendors(["acme", "Acme", "MLU"], vendors_of(policy))
+
+    world = World(*nodes, a_pod("a", limits={"acme.example/npu": 8}), vendors=policy.vendors)
+
+    assert (sorted(world.view.nodes), world.node_of("a")) == (["acme", "mlu"], "acme")
+    with pytest.raises(InputError, match=r"--vendor is 'hygon'\. Use one of NVIDIA, AMD"):
+        nodes_of_vendors(["hygon"], vendors_of(policy))
+
+
+def test_another_chip_is_like_a_known_one_but_for_its_name(load):
+    chip = vendors_of(load("vendors: [{name: BI-V200, like: BI-V150}]").policy)["BI-V200"]
+
+    assert (chip.memory_resource, chip.mib_per_memory_unit) == ("iluvatar.ai/BI-V200.vMem", 256)
+    assert chip.allocated_key == "hami.io/BI-V200-devices-allocated"
 
 
 def test_the_resources_of_a_vendor_that_is_switched_off_are_only_counted(load):
