@@ -12,11 +12,13 @@ import typer
 from allot.options import JsonFlag, console, with_settings
 from allot.sandbox.cluster import Layout, Sandbox, running_sandbox
 from allot.sandbox.demo import give_tour
+from allot.sandbox.hardware import nodes_of_vendors
 from allot.sandbox.install import find_programs
 from runtime.service import until_signalled
 from runtime.settings import Settings
 from schemas.errors import InputError
 from schemas.text import to_json
+from schemas.vendors import vendors_of
 
 
 @with_settings
@@ -26,13 +28,25 @@ def sandbox(
     binders: Annotated[int, typer.Option(min=1, max=32, help="Binders.")] = 1,
     nodes: Annotated[int, typer.Option(min=0, max=10_000, help="Simulated nodes.")] = 2,
     gpus: Annotated[int, typer.Option(min=0, max=64, help="Cards of 16384 MiB on each node.")] = 4,
+    vendor: Annotated[
+        list[str] | None, typer.Option(help="Add a node with eight cards of this vendor, such as MLU.")
+    ] = None,
     webhook: Annotated[bool, typer.Option(help="Run the admission webhook, and register it.")] = True,
     demo: Annotated[bool, typer.Option("--demo", help="Place some pods, show the result and stop.")] = False,
     jaeger: Annotated[bool, typer.Option("--jaeger", help="Trace every pod in a real Jaeger.")] = False,
     json: JsonFlag = False,
 ) -> None:
     """Run Allot on a real control plane with simulated GPU nodes, all on this machine."""
-    layout = Layout(workers=workers, binders=binders, nodes=nodes, gpus=gpus, webhook=webhook, jaeger=jaeger)
+    others = nodes_of_vendors(vendor or (), vendors_of(settings.policy))
+    layout = Layout(
+        workers=workers,
+        binders=binders,
+        nodes=nodes,
+        gpus=gpus,
+        others=others,
+        webhook=webhook,
+        jaeger=jaeger,
+    )
     asyncio.run(until_signalled(_run(layout, settings, demo=demo, json=json)))
 
 

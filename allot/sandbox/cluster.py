@@ -24,6 +24,7 @@ from allot.sandbox.webhook import WebhookProcess
 from runtime.config import SETTINGS
 from runtime.kube import Kube
 from runtime.settings import Settings
+from schemas.fact import Json
 from schemas.vendors import vendors_of
 
 
@@ -33,6 +34,7 @@ class Layout:
     binders: int
     nodes: int
     gpus: int  # On each node.
+    others: tuple[Json, ...] = ()  # More nodes.
     webhook: bool = False
     jaeger: bool = False
 
@@ -62,6 +64,8 @@ async def running_sandbox(layout: Layout, settings: Settings) -> AsyncIterator[S
                 for i in range(layout.gpus)
             ]
             await kube.post("/api/v1/nodes", node_manifest(name, cards))
+        for node in layout.others:
+            await kube.post("/api/v1/nodes", node)
         await install_crds(kube, podgroup_crds())
         environment = servers.environment | settings_environment(settings)
         if layout.jaeger:
