@@ -81,9 +81,7 @@ class HamiMetrics:
         cards = {card.id: card for rack in state.racks.values() for card in rack.cards}
         for vendor, rack in state.racks.items():
             for card in rack.cards:
-                self._add(
-                    _card(state, card, in_units=getattr(self._view.vendors[vendor], "cores_in_units", False))
-                )
+                self._add(_card(state, card, in_units=self._view.vendors[vendor].cores_in_units))
         for key, seat in state.seats.items():
             if seat.grants and seat.in_now and (pod := self._view.pods.get(key)):
                 self._add(_tenant(pod, seat))

@@ -12,6 +12,7 @@ from runtime.exposition import Page
 from scheduler.census import fill_page
 from tests.support.builders import a_node, a_pod, a_running_pod
 from tests.support.chart import CHART, run_tool
+from tests.support.vendors import vendor_node, vendor_pod, with_entries
 from tests.support.world import World
 
 ROOT = CHART.parents[2]
@@ -124,6 +125,20 @@ def test_a_mig_instance_shows_once_the_plugin_has_made_it():
         "6",
         1,
     )
+
+
+def test_compute_units_are_shown_in_percent():
+    found = scrape(
+        World(
+            with_entries(vendor_node("AMD", cards=1), {"devcore": 304}),
+            vendor_pod("a", "AMD", 1024, cores=50),
+        )
+    )
+
+    assert [
+        value for name in ("limit", "allocated") for _, value in found[f"hami_gpu_core_{name}_ratio"]
+    ] == [100, 50]
+    assert found["hami_gpu_memory_allocated_bytes"][0][0]["device_cores"] == "304"
 
 
 def test_a_nodes_own_text_stays_inside_its_label():

@@ -33,3 +33,9 @@ async def render(namespace="allot", **values):
 async def token_of(kube, namespace, account):
     path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
     return (await kube.post(path, {"spec": {"expirationSeconds": 86400}}))["status"]["token"]
+
+
+async def account_objects():
+    """Return what gives the roles their identity and rights, where the Leases are kept by default."""
+    wanted = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "FlowSchema")
+    return [each for (kind, _), each in (await render("kube-system")).items() if kind in wanted]

@@ -1,0 +1,279 @@
+"""The chart, installed by Helm on the real API server. No image is run: its commands are, as processes."""
+
+import base64
+import json
+import re
+import signal
+import ssl
+from functools import partial
+
+import aiohttp
+import nats
+import pytest
+from allot.sandbox.webhook import registration
+from prometheus_client.parser import text_string_to_metric_families
+from redis.asyncio import Redis
+from redis.exceptions import AuthenticationError
+
+from allot.sandbox.install import find_programs
+from allot.sandbox.processes import Child, accepts_connections, free_port
+from allot.sandbox.roles import RoleProcess, child_environment, start_all
+from runtime.kube import ApiError, Kube
+from tests.support.builders import a_node, a_pod
+from tests.support.chart import CHART, run_tool, token_of
+from tests.support.cluster import eventually
+
+HOME = "installed"
+VALUES = {
+    "webhook": {"enabled": True},
+    "extender": {"enabled": True},
+    "binder": {"autoscaling": {"enabled": True}},
+    "monitoring": {"dashboard": True},
+    "settings": {"node_policy": "spread", "lease_seconds": 5, "audit_seconds": 0.5, "log_level": "debug"},
+    "hamiConfig": "nvidia:\n  defaultMemory: 1234\n",
+}
+
+
+class Release:
+    """Stands in for the kubelet and the Services: it fills in variables and volumes, and picks free ports."""
+
+    def __init__(self, cluster, folder):
+        self.cluster, self.kube, self.folder = cluster, cluster.kube, folder
+        self.ports = {port: free_port() for port in ("4222", "6379", "9443", "8888")}
+        self.processes = {}
+
+    async def helm(self, *arguments):
+        connection = ("--kubeconfig", self.cluster.servers.kubeconfig, "--namespace", HOME)
+        await run_tool("helm", *arguments, *connection, given=json.dumps(VALUES))
+
+    async def install(self):
+        await self.helm("upgrade", "--install", "gpu", CHART, "--values", "-")
+
+    async def data(self, collection, name):
+        data = (await self.kube.get(f"/api/v1/namespaces/{HOME}/{collection}/{name}"))["data"]
+        return (
+            {key: base64.b64decode(v).decode() for key, v in data.items()}
+            if collection == "secrets"
+            else data
+        )
+
+    async def kubeconfig(self, account):
+        token = await token_of(self.kube, HOME, account)
+        return str(self.cluster.servers.write_kubeconfig(account, {"token": token}))
+
+    async def start(self):
+        for deployment in (await self.kube.get(f"/apis/apps/v1/namespaces/{HOME}/deployments"))["items"]:
+            pod = deployment["spec"]["template"]["spec"]
+            self.processes[pod["containers"][0]["name"]] = await self._process(pod, pod["containers"][0])
+        await start_all(self.processes.values())
+
+    async def _process(self, pod, container):
+        name, variables = container["name"], {}
+        root = await self._mount(pod, container)
+
+        def local(text):
+            text = re.sub(r"//gpu-allot-\w+:", "//127.0.0.1:", re.sub(r"^/(etc|data)", rf"{root}/\1", text))
+            text = re.sub(r"\b\d{4}$", lambda port: str(self.ports.get(port[0], port[0])), text)
+            return re.sub(r"\$\((\w+)\)", lambda word: variables[word[1]], text)
+
+        for each in container["env"]:
+            if source := each.get("valueFrom", {}).get("secretKeyRef"):
+                variables[each["name"]] = (await self.data("secrets", source["name"]))[source["key"]]
+            else:
+                variables[each["name"]] = local(each.get("value", "127.0.0.1"))
+        program, *arguments = map(local, container["command"])
+        if program != "allot":
+            is_ready = partial(accepts_connections, self.ports[str(container["ports"][0]["containerPort"])])
+            command = [(await find_programs(program))[program], *arguments]
+            if program == "redis-server":
+                command.remove("127.0.0.1")  # The pod's address is loopback here.
+            return Child(name, command, self.folder, is_ready, child_environment(variables))
+        has_token = pod["automountServiceAccountToken"]
+        variables["KUBECONFIG"] = (
+            await self.kubeconfig(pod["serviceAccountName"]) if has_token else str(root / "none")
+        )
+        return RoleProcess(arguments[0], 0, self.folder, variables, *arguments[1:])
+
+    async def _mount(self, pod, container):
+        root, volumes = self.folder / container["name"], {each["name"]: each for each in pod["volumes"]}
+        for mount in container["volumeMounts"]:
+            volume, place, files = volumes[mount["name"]], root / mount["mountPath"][1:], {}
+            if "configMap" in volume:
+                files = await self.data("configmaps", volume["configMap"]["name"])
+            elif "secret" in volume:
+                files = await self.data("secrets", volume["secret"]["secretName"])
+            place.mkdir(parents=True)
+            for file, text in files.items():
+                (place / file).write_text(text)
+        return root
+
+    async def metrics(self, role):
+        families = text_string_to_metric_families((await self.processes[role].get("/metrics"))[1])
+        return {sample.name: sample.value for family in families for sample in family.samples}
+
+
+@pytest.fixture(scope="module")
+async def release(_shared_cluster, tmp_path_factory):
+    cluster = _shared_cluster
+    await cluster.stop()
+    strictest = {"pod-security.kubernetes.io/enforce": "restricted"}
+    await cluster.kube.post("/api/v1/namespaces", {"metadata": {"name": HOME, "labels": strictest}})
+    release = Release(cluster, tmp_path_factory.mktemp("release"))
+    await release.install()
+    try:
+        await release.start()
+        cluster.start_kubelets()
+        yield release
+    finally:
+        for process in release.processes.values():
+            await process.stop(signal.SIGKILL)
+        await release.helm("uninstall", "gpu")
+        for collection in ("deployments", "replicasets"):
+            await cluster.kube.request("DELETE", f"/apis/apps/v1/namespaces/{HOME}/{collection}")
+        await cluster.clear()
+
+
+async def test_every_pod_passes_the_strictest_pod_security_level(release):
+    async def components():
+        pods = (await release.kube.get(f"/api/v1/namespaces/{HOME}/pods"))["items"]
+        return {pod["spec"]["containers"][0]["name"] for pod in pods} == release.processes.keys()
+
+    await eventually(components, "a pod of each Deployment")
+
+
+async def test_the_roles_place_pods_with_the_charts_settings_credentials_and_rights(release):
+    cluster = release.cluster
+    await cluster.create(a_node("m"), a_node("n"), a_pod("huge", 99999))
+    await cluster.waiting("huge")
+    await cluster.create(a_pod("a", cards=1), a_pod("b", cards=1))
+
+    pods = [await cluster.running(name) for name in "ab"]
+
+    assert {pod["spec"]["nodeName"] for pod in pods} == {"m", "n"}
+    assert ",1234," in pods[0]["metadata"]["annotations"]["hami.io/vgpu-devices-allocated"]
+    await eventually(lambda: cluster.events("a"), "an Event")
+    await eventually(partial(_has_metric, release, "scheduler", "allot_lock_wait_seconds_count", 2))
+    found = await release.metrics("scheduler")
+    assert (found["hami_gpu_memory_allocated_bytes"], found["allot_pod_wait_seconds_count"]) == (
+        1234 << 20,
+        2,
+    )
+    assert {"allot_ready_shapes", "allot_orders_pending"} <= found.keys()
+    logs = "".join(process.log.read_text() for process in release.processes.values())
+    for store in ("nats", "redis"):
+        assert (await release.data("secrets", f"gpu-allot-{store}"))["password"] not in logs
+    assert "Traceback" not in logs
+
+
+async def _has_metric(release, role, name, value):
+    return (await release.metrics(role)).get(name) == value
+
+
+async def test_the_auditor_shows_drift_until_the_ledger_is_rebuilt(release):
+    password = (await release.data("secrets", "gpu-allot-redis"))["password"]
+    async with Redis(host="127.0.0.1", port=release.ports["6379"], password=password, protocol=2) as redis:
+        await redis.hincrby("{allot}:counters", "now:node/n/cpu", 1)
+        await eventually(partial(_has_metric, release, "auditor", "allot_drift", 1), "the drift to show")
+
+        await redis.flushall()
+
+        await eventually(partial(_has_metric, release, "auditor", "allot_drift", 0), "the drift to go")
+
+
+async def test_the_bundled_stores_refuse_a_client_without_the_password(release):
+    async with Redis(host="127.0.0.1", port=release.ports["6379"], protocol=2, retry=None) as redis:
+        with pytest.raises(AuthenticationError):
+            await redis.ping()
+    with pytest.raises(nats.errors.Error, match="Authorization Violation"):
+        await nats.connect(f"nats://127.0.0.1:{release.ports['4222']}", allow_reconnect=False)
+
+
+async def test_an_upgrade_keeps_the_generated_secrets(release):
+    names = [f"gpu-allot-{name}" for name in ("nats", "redis", "webhook", "extender")]
+    before = [await release.data("secrets", name) for name in names]
+
+    await release.install()
+
+    assert [await release.data("secrets", name) for name in names] == before
+
+
+@pytest.mark.parametrize(
+    ("role", "method", "path"),
+    [
+        ("watcher", "GET", "/api/v1/secrets"),
+        ("watcher", "POST", "/api/v1/namespaces/default/pods/a/binding"),
+        ("watcher", "GET", f"/apis/coordination.k8s.io/v1/namespaces/{HOME}/leases/another"),
+        ("binder", "GET", "/api/v1/pods"),
+        ("binder", "DELETE", "/api/v1/namespaces/default/pods/a"),
+        ("binder", "PUT", f"/apis/coordination.k8s.io/v1/namespaces/{HOME}/leases/allot-epoch"),
+        ("scheduler", "GET", "/api/v1/nodes"),
+    ],
+)
+async def test_a_role_may_do_no_more_than_its_job(release, role, method, path):
+    async with Kube(await release.kubeconfig(f"gpu-allot-{role}")) as kube:
+        with pytest.raises(ApiError, match="403"):
+            await kube.request(method, path, {})
+
+
+@pytest.mark.parametrize(
+    ("role", "path", "schema"),
+    [
+        ("watcher", f"/apis/coordination.k8s.io/v1/namespaces/{HOME}/leases/allot-watcher", "leases"),
+        ("watcher", "/api/v1/pods", "scheduling"),
+        ("binder", "/api/v1/nodes/n", "scheduling"),
+    ],
+)
+async def test_calls_fall_under_the_charts_flow_schemas(release, role, path, schema):
+    servers, token = release.cluster.servers, await token_of(release.kube, HOME, f"gpu-allot-{role}")
+    made = await release.kube.get(f"/apis/flowcontrol.apiserver.k8s.io/v1/flowschemas/gpu-allot-{schema}")
+    context = ssl.create_default_context(cafile=servers.certificate)
+
+    async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {token}"}) as session:
+        reply = await session.get(servers.api_url + path, ssl=context)
+
+    assert reply.headers["X-Kubernetes-PF-FlowSchema-UID"] == made["metadata"]["uid"]
+
+
+async def call_front(release, role, port, path, body, context):
+    """Call it under the name of its Service."""
+    url, name = f"https://127.0.0.1:{release.ports[port]}{path}", f"gpu-allot-{role}.{HOME}.svc"
+    async with aiohttp.ClientSession() as session:
+        reply = await session.post(url, json=body, ssl=context, server_hostname=name)
+        assert reply.ok, await reply.text()
+        return await reply.json()
+
+
+async def test_the_webhook_is_registered_as_the_sandboxs_is_and_with_its_own_certificate(release):
+    path = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/gpu-allot-webhook"
+    (hook,) = (await release.kube.get(path))["webhooks"]
+    context = ssl.create_default_context(cadata=base64.b64decode(hook["clientConfig"]["caBundle"]).decode())
+    pod = a_pod("c", 1000, spec={"schedulerName": "default-scheduler"})
+    request = {
+        "uid": "1",
+        "operation": "CREATE",
+        "kind": {"kind": "Pod"},
+        "namespace": "default",
+        "object": pod,
+    }
+    review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
+
+    reply = await call_front(
+        release, "webhook", "9443", hook["clientConfig"]["service"]["path"], review, context
+    )
+
+    assert b"/spec/schedulerName" in base64.b64decode(reply["response"]["patch"])
+    assert hook.items() >= registration(hook["clientConfig"])["webhooks"][0].items()
+
+
+async def test_the_extender_answers_the_generated_client_certificate(release):
+    serving = release.folder / "extender/etc/allot/serving"
+    context = ssl.create_default_context(cafile=serving / "ca.crt")
+    context.load_cert_chain(serving / "client.crt", serving / "client.key")
+    (pod,) = await release.cluster.create(a_pod("d", 1000, spec={"schedulerName": "default-scheduler"}))
+
+    reply = await call_front(
+        release, "extender", "8888", "/filter", {"Pod": pod, "NodeNames": ["absent"]}, context
+    )
+
+    assert not reply["NodeNames"]
+    assert "absent" in json.dumps(reply)
