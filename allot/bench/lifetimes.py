@@ -1,6 +1,7 @@
 """100,000 pods come and go on 200 nodes, and no process or store may grow with their number."""
 
 import asyncio
+import sys
 from pathlib import Path
 
 import nats
@@ -10,31 +11,33 @@ from allot.bench.arena import ALLOT, Arena, for_each, fresh_arena
 from allot.bench.figure import Figure, scaled
 from allot.bench.work import gpu_nodes, gpu_pod
 from allot.sandbox.manifests import pod_manifest
-from runtime.kube import node_path
+from runtime.kube import node_path, pod_path
 from schemas import keys
 from schemas.fact import Json
 
 _WAVE, _UNFIT = 500, 10
 _MIB = 2**20
+_WITHOUT_GRACE = {"gracePeriodSeconds": 0}
 
 
 async def run(scale: float) -> list[Figure]:
     waves, samples = max(4, scaled(100_000, scale) // _WAVE), []
     async with fresh_arena(gpu_nodes(200)) as arena:
-        locked: asyncio.Queue[str] = asyncio.Queue()
-        arena.on_bound = lambda pod: locked.put_nowait(pod["spec"]["nodeName"]) if _has_cards(pod) else None
+        locked: asyncio.Queue[Json] = asyncio.Queue()
+        arena.on_bound = lambda pod: locked.put_nowait(pod) if _has_cards(pod) else None
         plugins = asyncio.create_task(for_each(range(8), lambda _: _release_locks(arena, locked)))
         await arena.start(ALLOT)
         try:
             for wave in range(waves):
-                await arena.create(_pod(wave * _WAVE + i) for i in range(_WAVE))
+                pods = await arena.create(_pod(wave * _WAVE + i) for i in range(_WAVE))
                 await arena.until_bound(_WAVE - _UNFIT)
                 await locked.join()
-                await arena.kube.request(
-                    "DELETE", "/api/v1/namespaces/default/pods", {"gracePeriodSeconds": 0}
-                )
+                await for_each(pods, lambda pod: arena.kube.request("DELETE", _path(pod), _WITHOUT_GRACE))
                 arena.bound_at.clear()
                 samples.append(await _sample(arena))
+                if wave % 10 == 9:
+                    sizes = ", ".join(f"{size:.0f} {name}" for name, size in samples[-1].items())
+                    print(f"{(wave + 1) * _WAVE:,} pods: {sizes}", file=sys.stderr, flush=True)
         finally:
             plugins.cancel()
         streams = await _streams(arena)
@@ -64,14 +67,20 @@ def _pod(number: int) -> Json:
     return pod
 
 
+def _path(pod: Json) -> str:
+    return pod_path("default", pod["metadata"]["name"])
+
+
 def _has_cards(pod: Json) -> bool:
     return keys.ASSIGNED_NODE in pod["metadata"].get("annotations", {})
 
 
-async def _release_locks(arena: Arena, locked: asyncio.Queue[str]) -> None:
+async def _release_locks(arena: Arena, locked: asyncio.Queue[Json]) -> None:
     while True:
+        pod = await locked.get()
+        await arena.kube.patch(_path(pod), {"metadata": {"annotations": {keys.BIND_PHASE: "success"}}})
         await arena.kube.patch(
-            node_path(await locked.get()), {"metadata": {"annotations": {keys.NODE_LOCK: None}}}
+            node_path(pod["spec"]["nodeName"]), {"metadata": {"annotations": {keys.NODE_LOCK: None}}}
         )
         locked.task_done()
 
