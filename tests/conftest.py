@@ -3,7 +3,8 @@ from hypothesis import HealthCheck, settings
 
 from allot.sandbox.servers import running_servers
 from runtime.kube import Kube
-from tests.support.cluster import Cluster
+from tests.support.chart import account_objects
+from tests.support.cluster import Cluster, collection_of
 from tests.support.proxy import running_proxy
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -19,6 +20,8 @@ async def servers():
 @pytest.fixture(scope="session")
 async def _shared_cluster(servers):
     async with Kube(str(servers.kubeconfig)) as kube:
+        for manifest in await account_objects():
+            await kube.post(collection_of(manifest), manifest)
         cluster = Cluster(servers, kube)
         yield cluster
         await cluster.stop()
@@ -34,7 +37,7 @@ async def bare_cluster(_shared_cluster):
         print(f"--- {role.name}\n{role.log_tail(15)}")  # Shown only if the test fails.
         role.log.write_text("")
     await _shared_cluster.clear()
-    assert not {name: text for name, text in logs.items() if "Traceback" in text}
+    assert not {name: text for name, text in logs.items() if "Traceback" in text or "forbidden: User" in text}
 
 
 @pytest.fixture
@@ -53,4 +56,4 @@ async def proxy(servers):
 async def proxied_cluster(bare_cluster, proxy):
     """An empty cluster whose roles reach the API server through `proxy`."""
     proxy.calls.clear()
-    return await bare_cluster.run(workers=2, environment={"KUBECONFIG": str(proxy.kubeconfig())})
+    return await bare_cluster.run(workers=2, proxy=proxy)

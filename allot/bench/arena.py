@@ -5,7 +5,7 @@ import os
 import signal
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -103,11 +103,9 @@ class Arena:
             await asyncio.sleep(0.2)
 
     async def watch_bindings(self, version: str) -> None:
-        async with aclosing(
-            self.kube.watch("/api/v1/pods", version, fieldSelector="spec.nodeName!=")
-        ) as stream:
-            async for events in stream:
-                now = time.perf_counter()
+        while True:  # The server ends a watch after some minutes.
+            async for events in self.kube.watch("/api/v1/pods", version, fieldSelector="spec.nodeName!="):
+                now, version = time.perf_counter(), events[-1]["object"]["metadata"]["resourceVersion"]
                 for pod in (event["object"] for event in events if event["type"] == "ADDED"):
                     self.bound_at[pod["metadata"]["name"]] = now
                     self.on_bound(pod)

@@ -23,6 +23,7 @@ from schemas.errors import InputError
 from schemas.kinds import KINDS
 from schemas.vendors import vendors_of
 from tests.support.builders import assignment_of
+from tests.support.chart import token_of
 
 PATIENCE_SECONDS = 90
 
@@ -67,15 +68,18 @@ class Cluster:
         self.roles, self.kubelets = [], None
         self._layout, self._kubelet_task, self._created = None, None, []
 
-    async def run(self, workers=3, binders=2, watchers=1, environment=None, **settings):
-        layout = (workers, binders, watchers, environment, settings)
+    async def run(self, workers=3, binders=2, watchers=1, environment=None, proxy=None, **settings):
+        """Each role runs under its service account of the chart, unless `environment` has a KUBECONFIG."""
+        layout = (workers, binders, watchers, environment, proxy, settings)
         if layout != self._layout or not all(role.running for role in self.roles):
             await self.stop()
             self.settings = pointed_at(self.servers, Settings(**{"lease_seconds": 5, **settings}))
-            variables = self.servers.environment | settings_environment(self.settings) | (environment or {})
-            self.roles = role_processes(
-                self.servers.folder, variables, watcher=watchers, scheduler=workers, binder=binders
-            )
+            for role, count in (("watcher", watchers), ("scheduler", workers), ("binder", binders)):
+                user = {"token": await token_of(self.kube, "kube-system", f"allot-{role}")}
+                account = self.servers.write_kubeconfig(f"{role}-account", user, proxy.url if proxy else "")
+                variables = self.servers.environment | settings_environment(self.settings)
+                variables |= {"KUBECONFIG": str(account)} | (environment or {})
+                self.roles += role_processes(self.servers.folder, variables, **{role: count})
             await start_all(self.roles)
             self._layout = layout
         self.start_kubelets()
