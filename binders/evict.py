@@ -17,7 +17,7 @@ from schemas.budget import read_budget
 from schemas.evictions import EvictionNote, Victim, note_in
 from schemas.fact import Json, annotations_of
 from schemas.lock import Ticket
-from schemas.orders import Evict
+from schemas.orders import ClearNomination, Evict
 from schemas.text import to_json
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 5, 300
@@ -56,6 +56,10 @@ async def evict(context: Context, order: Evict) -> None:
                 "evicted a pod", extra={"pod": f"{ticket.namespace}/{ticket.name}", "why": order.message}
             )
             await _write_note(kube, ticket, EvictionNote(uid=ticket.uid, message=order.message))
+
+
+async def clear_nomination(context: Context, order: ClearNomination) -> None:
+    await _patch_status(context.kube, order.ticket, status={"nominatedNodeName": None})
 
 
 def _runs(pod: Json) -> bool:
@@ -136,9 +140,15 @@ async def _note_refusals(context: Context, order: Evict, running: _Running, refu
 
 
 async def _write_note(kube: Kube, ticket: Ticket, note: EvictionNote) -> None:
-    metadata = {"uid": ticket.uid, "annotations": {keys.EVICTION: to_json(note)}}
+    await _patch_status(kube, ticket, annotations={keys.EVICTION: to_json(note)})
+
+
+async def _patch_status(
+    kube: Kube, ticket: Ticket, *, annotations: Json | None = None, status: Json | None = None
+) -> None:
+    body = {"metadata": {"uid": ticket.uid, "annotations": annotations or {}}, "status": status or {}}
     try:
-        await kube.patch(f"{pod_path(ticket.namespace, ticket.name)}/status", {"metadata": metadata})
+        await kube.patch(f"{pod_path(ticket.namespace, ticket.name)}/status", body)
     except ApiError as error:
         if error.status not in (404, 409, 422):  # The pod is gone, or a namesake has its place.
             raise

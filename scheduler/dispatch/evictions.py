@@ -1,4 +1,4 @@
-"""Gets the victims of every hold evicted."""
+"""Gets the victims of every hold evicted, and tidies up after the preemptor is bound."""
 
 from collections.abc import Iterable
 
@@ -7,7 +7,7 @@ from scheduler.core.view import View
 from scheduler.dispatch.errand import Errand, Want
 from schemas.evictions import Victim
 from schemas.ledger import Table
-from schemas.orders import Evict, ticket_for
+from schemas.orders import ClearNomination, Evict, ticket_for
 from schemas.pod import Pod
 from schemas.seat import Seat, Stage
 
@@ -30,6 +30,19 @@ class Evictions(Errand):
             if running := [view.pods[key] for key in seated if view.seats[key].stage is Stage.BOUND]:
                 pod = view.pods[subject]
                 yield Want(f"evict {hold.at} {hold.victims}", lambda: _order(view, pod, hold, running))
+
+
+class Nominations(Errand):
+    """Clears the nomination of a pod that is bound. That of a waiting pod goes with its report."""
+
+    def noticed(self, table: Table, key: str) -> None:
+        if table is Table.FACT and (pod := self.view.pods.get(key)) and pod.nominated:
+            self.review(key)
+
+    def wants(self, subject: str, now: float) -> Iterable[Want]:
+        pod = self.view.pods.get(subject)
+        if pod and pod.node and pod.nominated and self.view.policy.serves(pod.scheduler):
+            yield Want("clear", lambda: ClearNomination(ticket=ticket_for(pod)), urgent=False)
 
 
 def preempted_by(pod: Pod, hold: Seat) -> str:

@@ -1,7 +1,7 @@
 """The core's answers about the nodes that kube-scheduler names. Nothing here does I/O."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -21,6 +21,7 @@ from scheduler.core.queueing import shape_of, standing_of
 from scheduler.core.ranking import UNFIT, Ranking
 from scheduler.core.screen import screen
 from scheduler.core.view import View
+from scheduler.extender.nominees import Nominees
 from schemas.errors import InputError
 from schemas.pod import Pod
 from schemas.rules import Rules
@@ -55,7 +56,7 @@ class _Seats:
 
 
 class Judge:
-    """Judges one pod, on a draft without the holds that it outranks."""
+    """Judges one pod, on a draft without the holds that it outranks, and with the nominees that it does not."""
 
     def __init__(self, draft: Draft, pod: Pod, now: float) -> None:
         view = draft.view
@@ -64,11 +65,14 @@ class Judge:
                 f"pod {pod.path} has schedulerName {quoted(pod.scheduler)}. "
                 "Give that to every role of Allot as --extender-scheduler-name"
             )
-        # kube-scheduler sees to affinity, spread, volumes and claims, also those that Allot does not support.
-        pod = msgspec.structs.replace(pod, rules=Rules(node=pod.rules.node))
-        self.draft, self.view, self.pod = draft, view, pod
+        self.draft, self.view, self.pod, self._now = draft, view, _our_part(pod), now
         self._lifted = LiftedHolds(draft, [], standing_of(pod, view.policy))
-        self._now = now
+        for nominee in map(_our_part, view.index(Nominees).ahead_of(pod)):
+            for state in self.states([nominee.nominated]):
+                with suppress(InputError):
+                    attempt = Attempt(Situation(view, nominee, view.demand(nominee), now, Plane.NEXT))
+                    if isinstance(hold := attempt.seat_on(state), Seat):
+                        draft.seat(nominee.key, hold)
 
     def situation(self) -> Situation:
         """Raise InputError for a request that cannot be honoured as written."""
@@ -147,6 +151,11 @@ class Judge:
 def judging(view: View, pod: Pod, now: float) -> Iterator[Judge]:
     with Draft(view) as draft:
         yield Judge(draft, pod, now)
+
+
+def _our_part(pod: Pod) -> Pod:
+    """kube-scheduler sees to affinity, spread, volumes and claims, also those that Allot does not support."""
+    return msgspec.structs.replace(pod, rules=Rules(node=pod.rules.node))
 
 
 def _rows(states: Sequence[NodeState]) -> Ints:

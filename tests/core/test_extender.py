@@ -91,6 +91,14 @@ def test_the_holds_of_allots_own_preemptors_count_by_priority(priority, fitting)
     assert sort(world, "n").fitting == fitting
 
 
+@pytest.mark.parametrize(("priority", "fitting"), [(HIGH, []), (HIGH - 1, ["n"])])
+def test_the_cards_of_a_pod_that_kube_scheduler_nominated_are_kept_for_it(priority, fitting):
+    nominee = a_high_pod("nominee", WHOLE, priority=priority, spec={"schedulerName": NAMES[0]})
+    world = extended(a_node(), a_low_pod("victim", 4000), nominee | {"status": {"nominatedNodeName": "n"}})
+    assert sort(world.terminate("victim"), "n").fitting == fitting
+    assert sort(world.remove("nominee"), "n").fitting == ["n"]
+
+
 def test_scores_follow_the_node_policy():
     lows = [a_low_pod(f"on-{node}", mib, node) for node, mib in (("b", 2000), ("c", 4000), ("d", WHOLE))]
     with judge_of(extended(*map(a_node, "abcd"), *lows, node_policy="binpack")) as judge:

@@ -94,6 +94,7 @@ async def test_a_preemption_from_start_to_end_and_across_a_lost_ledger(cluster):
 
     await cluster.delete("a")
     assert assignment_of(await cluster.running("h")) == [("GPU-n-0", 12000, 0)]
+    await nominated(cluster, "h", None)
     bound, waiting = await cluster.settled()
     assert [pod["metadata"]["name"] for pod in (*bound, *waiting)] == ["b", "h", "k", "replacement"]
     assert not any(map(is_terminating, bound))
