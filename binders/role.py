@@ -13,7 +13,7 @@ from prometheus_client import Counter
 from binders.bind import bind
 from binders.context import Context, EpochChecker
 from binders.events import EventWriter
-from binders.evict import evict
+from binders.evict import clear_nomination, evict
 from binders.groups import tell_group
 from binders.locks import unlock
 from binders.quotas import warn_quota
@@ -30,6 +30,7 @@ from schemas.orders import (
     AnyOrder,
     Bind,
     ClaimVolumes,
+    ClearNomination,
     Evict,
     Order,
     Report,
@@ -42,6 +43,7 @@ from schemas.orders import (
 HANDLERS: dict[type[Order], Callable[[Context, Any], Awaitable[None]]] = {
     Bind: bind,
     Evict: evict,
+    ClearNomination: clear_nomination,
     ClaimVolumes: claim_volumes,
     Void: void,
     WarnQuota: warn_quota,

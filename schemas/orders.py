@@ -87,7 +87,13 @@ class WarnQuota(Order, frozen=True, kw_only=True, tag="warn-quota"):
     warning: str
 
 
-AnyOrder = Bind | ClaimVolumes | Evict | Void | Unlock | Report | TellGroup | WarnQuota
+class ClearNomination(Order, frozen=True, kw_only=True, tag="clear-nomination"):
+    """Before Kubernetes 1.35 a Binding leaves nominatedNodeName as it is."""
+
+    ticket: Ticket
+
+
+AnyOrder = Bind | ClaimVolumes | ClearNomination | Evict | Void | Unlock | Report | TellGroup | WarnQuota
 
 
 def ticket_for(pod: Pod, order: str = "", version: str = "") -> Ticket:

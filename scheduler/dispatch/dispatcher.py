@@ -2,7 +2,7 @@
 
 from scheduler.core.view import View
 from scheduler.dispatch.errand import Errand
-from scheduler.dispatch.evictions import Evictions
+from scheduler.dispatch.evictions import Evictions, Nominations
 from scheduler.dispatch.gangs import Gangs
 from scheduler.dispatch.handover import NodeLocks, Reservations
 from scheduler.dispatch.outbox import Outbox
@@ -18,6 +18,7 @@ ERRANDS: tuple[type[Errand], ...] = (
     NodeLocks,
     Volumes,
     Evictions,
+    Nominations,
     Reports,
     Gangs,
     QuotaWarnings,
