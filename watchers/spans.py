@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from runtime.tracing import Headers, Recent, pod_attributes, tracer_for
 from schemas import keys
 from schemas.events import Batch
@@ -25,8 +27,8 @@ class WatcherSpans:
         tracer = self._tracer
         if not tracer.is_on():
             return None
-        pods = (fact for fact in map(decode_fact, batch.facts) if isinstance(fact, Pod))
-        spans = [span for pod in pods if self._policy.serves(pod.scheduler) and (span := self._news(pod))]
+        pods = filter(None, map(_pod_in, batch.facts))
+        spans = [span for pod in pods if self._policy.places(pod.scheduler) and (span := self._news(pod))]
         spans += [
             tracer.span("gone", tracer.root(gone.key.partition("/")[2]), {}, kind="PRODUCER")
             for gone in batch.gone
@@ -49,6 +51,14 @@ class WatcherSpans:
 
 def watcher_spans(policy: Policy) -> WatcherSpans | None:
     return WatcherSpans(tracer, policy) if (tracer := tracer_for("watcher")) else None
+
+
+def _pod_in(raw: msgspec.Raw) -> Pod | None:
+    try:
+        fact = decode_fact(raw)
+    except (ValueError, RecursionError):
+        return None  # The workers set it aside, and say so.
+    return fact if isinstance(fact, Pod) else None
 
 
 def _has_history(pod: Pod) -> bool:

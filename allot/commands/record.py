@@ -19,6 +19,7 @@ from allot.recording.collect import collect, reached_bus
 from allot.recording.times import read_moment, show_moment
 from allot.recording.writer import Summary, Writer
 from runtime.settings import Settings
+from scheduler.history.stream import CHECKPOINT_SECONDS
 from schemas.errors import InputError
 
 _WHEN = "a duration before now (2h), a time of day in UTC (03:15), or a date and time"
@@ -51,6 +52,10 @@ def record(
     )
     if summary.start > start:
         print("The history reaches no further back.", file=sys.stderr)
+    if summary.latest < summary.end - CHECKPOINT_SECONDS - 60:
+        print(
+            f"The history stops at {show_moment(summary.latest)}. Did a scheduler run since?", file=sys.stderr
+        )
     if summary.gaps:
         print(f"The history has {summary.gaps} gap(s); `allot replay` says where.", file=sys.stderr)
 

@@ -24,6 +24,7 @@ class _RawChange(msgspec.Struct, gc=False):
 class Summary:
     start: float = 0
     end: float = 0
+    latest: float = 0  # The time of the last thing that was read from the history.
     epochs: int = 0
     gaps: int = 0
     steps: int = 0
@@ -44,7 +45,7 @@ class Writer:
         self._line(Header(format=FORMAT, release=release()))
 
     def checkpoint(self, baseline: Baseline, records: Iterable[Change]) -> None:
-        self.finished |= baseline.at > self._until
+        self._reach(baseline.at)
         if self.finished or self._place == (baseline.epoch, baseline.position):
             return
         if baseline.at > self._since:
@@ -54,7 +55,7 @@ class Writer:
 
     def entry(self, entry: TimedEntry) -> None:
         """One that does not follow on what came before is left out, as all are until the next checkpoint."""
-        self.finished |= entry.at > self._until
+        self._reach(entry.at)
         after = entry.position - len(entry.changes)
         if self.finished or self._place is None or self._place[1] != after:
             return
@@ -84,6 +85,10 @@ class Writer:
         self.summary.end = max(self.summary.end, min(now, self._until))
         self._line(End(at=self.summary.end))
         return self.summary
+
+    def _reach(self, at: float) -> None:
+        self.finished |= at > self._until
+        self.summary.latest = at
 
     def _fold(self, changes: Iterable[Change]) -> None:
         for change in changes:

@@ -14,17 +14,18 @@ from prometheus_client import Counter
 from runtime.bus import BUS_ERRORS
 from runtime.health import Backoff
 from scheduler.core.view import View
-from scheduler.history.stream import Appender, history_stream
+from scheduler.history.stream import CHECKPOINT_SECONDS, Appender, history_stream
 from scheduler.ledger import JournalGapError
+from scheduler.ledger.redis import RawEntry
 from scheduler.session import Session
 from schemas.errors import InputError
 from schemas.history import Baseline, Cursor
 from schemas.ledger import Table
 
 _PAUSE_SECONDS = 0.25
-_LONGEST_CHECKPOINT_SECONDS = 1800
 _CHECKPOINTS_KEPT = 8  # What precedes the oldest checkpoint is of no use, so that is at most an eighth.
 _RECORDS_AT_ONCE = 500  # Between two chances for the worker's other tasks.
+_CHANGES_AT_ONCE = 2000
 _FASTEST = 1
 
 Tables = list[tuple[Table, Mapping[str, object]]]
@@ -86,15 +87,13 @@ class _Relay:
 
     def _checkpoint_is_due(self) -> bool:
         cursor, stream = self._appender.cursor, self._stream
-        period = min(_LONGEST_CHECKPOINT_SECONDS, stream.max_age / _CHECKPOINTS_KEPT)
+        period = min(CHECKPOINT_SECONDS, stream.max_age / _CHECKPOINTS_KEPT)
         is_large = cursor.journal_bytes > stream.max_bytes / _CHECKPOINTS_KEPT
         return is_large or time.time() - cursor.checkpoint_at > period
 
     async def _relay(self, until: int) -> None:
         while (cursor := self._appender.cursor).position < until:
-            entries = await self._ledger.read_raw(cursor.position, until, most=_RECORDS_AT_ONCE)
-            if not entries:
-                raise JournalGapError
+            entries = await self._read(cursor.position, until)
             lines = b"".join(b'{"at":%.6f,%b\n' % (entry.at, entry.json[1:]) for entry in entries)
             parcel, last = zlib.compress(lines, _FASTEST), entries[-1]
             size = cursor.journal_bytes + len(parcel)
@@ -102,6 +101,13 @@ class _Relay:
                 parcel, replace(cursor, position=last.position, at=last.at, journal_bytes=size)
             )
             STORED.inc(len(parcel))
+
+    async def _read(self, after: int, until: int) -> list[RawEntry]:
+        """Bound the changes in one read, but take an entry that is larger than the bound."""
+        for last, most in ((min(until, after + _CHANGES_AT_ONCE), _CHANGES_AT_ONCE), (until, 1)):
+            if entries := await self._ledger.read_raw(after, last, most):
+                return entries
+        raise JournalGapError
 
     def _baseline(self) -> Baseline:
         view = self._mirror.view

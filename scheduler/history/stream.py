@@ -14,6 +14,7 @@ from schemas.errors import InputError
 from schemas.history import FORMAT, Cursor, Label
 
 NAME = "HISTORY"
+CHECKPOINT_SECONDS = 1800  # The longest time between two checkpoints, however idle the cluster is.
 
 _LABEL = "Allot-Label"
 _READS_AT_ONCE = 32

@@ -21,6 +21,7 @@ from allot.sandbox.processes import free_port
 from runtime.bus import BUS_ERRORS, LARGEST_MESSAGE
 from runtime.service import Process
 from scheduler.bookkeeping import update_for
+from scheduler.history import relay
 from scheduler.history.relay import relay_history
 from scheduler.history.stream import NAME, Appender, history_stream, read_parcels
 from scheduler.ledger.redis import RedisLedger
@@ -83,10 +84,11 @@ class Bench:
         await self.ledger.adopt(f"1-{self.ledger.life}", ["pod"], 0)
         self.mirror = await Mirror.load(self.ledger, self.settings.policy)
 
-    async def add(self, count, **labels):
+    async def add(self, count, node="", **labels):
         view = self.mirror.view
-        for self._version in range(self._version + 1, self._version + 1 + count):  # noqa: B020
-            pod = Pod(uid=f"u{self._version}", name="p", version=str(self._version), labels=labels)
+        for _ in range(count):
+            self._version += 1
+            pod = Pod(uid=f"u{self._version}", name="p", version=str(self._version), node=node, labels=labels)
             await self.ledger.apply(Delivery(updates=(update_for(pod, view.policy, view.vendors),)))
             await self.mirror.advance()
 
@@ -128,6 +130,15 @@ async def test_leaders_in_turn_or_at_once_relay_each_entry_once(bench):
         await bench.stop()
 
     assert await bench.record() == (18, 0, 18)
+
+
+async def test_an_entry_with_more_changes_than_one_read_takes_is_relayed(bench, monkeypatch):
+    monkeypatch.setattr(relay, "_CHANGES_AT_ONCE", 1)
+    await bench.add(3, node="n")  # A bound pod's entry has its fact and its seat.
+    bench.relay()
+    await bench.caught_up()
+
+    assert await bench.record() == (3, 0, 3)
 
 
 async def test_a_writer_that_was_overtaken_is_refused(bench):

@@ -1,12 +1,19 @@
 """The spans of rounds that a live test cannot bring about at will."""
 
+import msgspec
+from msgspec.structs import replace
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from runtime.tracer import Tracer
 from scheduler.spans import RoundSpans
+from schemas.events import Batch
+from schemas.pod import Condition, Pod
+from schemas.policy import Policy
+from schemas.text import to_json
 from tests.support.builders import a_node, a_pod
 from tests.support.recordings import RecordedWorld
+from watchers.spans import WatcherSpans
 
 
 def traced_world(*manifests):
@@ -49,3 +56,17 @@ def test_a_pod_that_is_tried_again_for_the_same_reason_gets_no_more_spans():
 
     assert world.rounds > rounds
     assert outline(world, exporter, "huge") == ["waiting", "accepted"]
+
+
+def test_a_watcher_begins_a_trace_once_and_a_fact_that_cannot_be_read_spoils_no_other():
+    exporter = InMemorySpanExporter()
+    tracer = Tracer("watcher", [SimpleSpanProcessor(exporter)], lambda: True)
+    new = Pod(uid="u", name="p", version="1", scheduler="allot", gated=True)
+    told = replace(new, gated=False, condition=Condition(reason="Unschedulable"))
+
+    for pods in ([new, new, told], [told, replace(told, node="n"), replace(told, node="n")]):
+        facts = tuple(map(msgspec.Raw, ['{"kind":"pod"}', *map(to_json, pods)]))
+        headers = WatcherSpans(tracer, Policy()).publishing(Batch(format=1, facts=facts))
+        assert len(tracer.parents(headers)) == 2
+
+    assert [span.name for span in exporter.get_finished_spans()] == ["pod", "ungated", "listed", "bound"]
