@@ -8,6 +8,7 @@ import msgspec
 from allot.evictions import preemption_remark
 from allot.sources import Picture
 from runtime.settings import Settings
+from runtime.tracing import trace_link
 from scheduler.core.decide import decide
 from scheduler.core.view import View
 from scheduler.dispatch.volumes import awaits_volumes
@@ -35,6 +36,7 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     node: str = ""
     cards: list[Portion] = []
     preemption: str = ""  # Who evicts it, or why it evicts nobody.
+    trace_url: str = ""
 
 
 def find_pod(view: View, path: str) -> Pod:
@@ -54,7 +56,7 @@ def explain_in(picture: Picture, path: str, settings: Settings, now: float) -> E
         told = f', which says "{pod.condition.message}"' if pod.condition.message else ""
         message = f"It waits for {pod.scheduler}{told}. Allot would say: {explanation.message}"
         explanation = msgspec.structs.replace(explanation, message=message)
-    return explanation
+    return msgspec.structs.replace(explanation, trace_url=trace_link(settings, pod.uid))
 
 
 def explain_pod(view: View, pod: Pod, now: float | None = None) -> Explanation:

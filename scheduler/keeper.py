@@ -32,6 +32,7 @@ class Keeper:
         """Return this life's epoch, asking for one if it has none."""
         backoff = Backoff(first=0.05, longest=0.5)
         while not (epoch := (await self._ledger.status()).epoch):
+            await self._ledger.stay()
             # The consumer comes first, so that it misses nothing of the lists that the new epoch starts.
             consumer = await self._bus.ensure_consumer(
                 EVENTS, self.consumer, deliver_policy=DeliverPolicy.NEW, ack_wait=3, inactive_threshold=600
@@ -49,7 +50,7 @@ class Keeper:
         """Raise LedgerLostError when this life has ended, or must."""
         while True:
             await asyncio.sleep(0.5)
-            await self._ledger.status()
+            await self._ledger.stay()
             with suppress(*BUS_ERRORS):  # NATS is away, and whether anything is lost shows when it is back.
                 if fault := await self._fault(epoch):
                     log.warning("rebuilding the ledger: %s", fault)

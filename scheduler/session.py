@@ -3,19 +3,23 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 from runtime.bus import BUS_ERRORS, Bus, connected_bus
 from runtime.health import Backoff
 from runtime.service import Process, together
 from scheduler import metrics
+from scheduler.bookkeeping import release
 from scheduler.connection import REDIS_ERRORS, connect_redis
 from scheduler.intake import Intake
 from scheduler.keeper import Keeper
-from scheduler.ledger import JournalGapError, LedgerLostError
+from scheduler.ledger import JournalGapError, LedgerLostError, LedgerTakenError
 from scheduler.ledger.redis import RedisLedger
 from scheduler.worker import Mirror
+from schemas.text import digest
 
 _LEDGER = "the ledger"
 
@@ -33,47 +37,75 @@ class Session:
 Duty = Callable[[Session], Coroutine[Any, Any, None]]
 
 
-async def attend(process: Process, *duties: Duty) -> None:
-    """Run the duties for as long as the ledger is whole, and again each time that it has been rebuilt."""
+async def attend(process: Process, *duties: Duty, guest: bool = False) -> None:
+    """Run the duties for as long as the ledger is whole, and again each time that it has been rebuilt.
+
+    A guest only uses the ledger. It applies no events, and never starts a life.
+    """
     health, backoff = process.health, Backoff(longest=1)
     health.starting(_LEDGER)
+    # Bookings and queue entries are worked out once for each version of an object, under these terms.
+    terms = digest((process.settings.policy, release()))
     async with connect_redis(process.settings) as redis, connected_bus(process) as bus:
-        while True:
-            health.starting(_LEDGER)
-            try:
-                ledger = RedisLedger(redis)
-                await ledger.open()
-                health.up("Redis")
-                await _attend_one_life(process, bus, ledger, duties)
-            except (LedgerLostError, JournalGapError):
-                log.info("this view of the ledger has ended; loading another")
-            except BUS_ERRORS as error:
-                health.down("JetStream", error)
-                await backoff.wait()
-            except REDIS_ERRORS as error:
-                health.down("Redis", f"{process.settings.redis_url}: {error}")
-                await backoff.wait()
+        ledger = RedisLedger(redis, terms=terms)
+        try:
+            while True:
+                health.starting(_LEDGER)
+                try:
+                    ledger = RedisLedger(redis, terms=terms)
+                    await (ledger.visit() if guest else _open_when_free(process, ledger))
+                    health.up("Redis")
+                    await (_use if guest else _keep_and_use)(process, bus, ledger, duties)
+                except (LedgerLostError, LedgerTakenError, JournalGapError):
+                    log.log(logging.DEBUG if guest else logging.INFO, "this view of the ledger has ended")
+                    await asyncio.sleep(0.1 if guest else 0)
+                except BUS_ERRORS as error:
+                    health.down("JetStream", error)
+                    await backoff.wait()
+                except REDIS_ERRORS as error:
+                    health.down("Redis", f"{process.settings.redis_url}: {error}")
+                    await backoff.wait()
+        finally:
+            if not guest:
+                with suppress(LedgerLostError, TimeoutError, *REDIS_ERRORS):
+                    await asyncio.wait_for(ledger.stay(leaving=True), 1)
 
 
-async def _attend_one_life(process: Process, bus: Bus, ledger: RedisLedger, duties: tuple[Duty, ...]) -> None:
-    policy, keeper = process.settings.policy, Keeper(ledger, bus, process.health)
+async def _open_when_free(process: Process, ledger: RedisLedger) -> None:
+    for tries in count():
+        with suppress(LedgerTakenError):
+            await ledger.open()
+            process.health.starting(_LEDGER)
+            return
+        if not tries:
+            log.warning("standing by: workers with other settings, or of another release, hold the ledger")
+            # It counts as ready, so that a rolling update goes on and ends those workers.
+            process.health.up("Redis")
+            process.health.up(_LEDGER)
+        await asyncio.sleep(0.2)
+
+
+async def _keep_and_use(process: Process, bus: Bus, ledger: RedisLedger, duties: tuple[Duty, ...]) -> None:
+    keeper = Keeper(ledger, bus, process.health)
     epoch = await keeper.establish()
     process.health.up("JetStream")
+    intake = Intake(ledger, process.settings.policy, epoch)
+    await together(keeper.guard(epoch), intake.run(bus, keeper.consumer), _use(process, bus, ledger, duties))
 
-    async def work() -> None:
-        while not (await ledger.status()).ready:  # noqa: ASYNC110  Another worker may complete the lists.
-            await asyncio.sleep(0.05)
-        mirror = await Mirror.load(ledger, policy)
-        metrics.LIVES.inc()
-        process.health.up(_LEDGER)
-        log.info(
-            "ready", extra={"epoch": epoch, "nodes": len(mirror.view.nodes), "pods": len(mirror.view.pods)}
-        )
-        await together(_follow(mirror), *(duty(Session(process, bus, ledger, mirror)) for duty in duties))
 
-    await together(keeper.guard(epoch), Intake(ledger, policy, epoch).run(bus, keeper.consumer), work())
+async def _use(process: Process, bus: Bus, ledger: RedisLedger, duties: tuple[Duty, ...]) -> None:
+    while not (await ledger.status()).ready:  # noqa: ASYNC110  Another worker may complete the lists.
+        await asyncio.sleep(0.05)
+    mirror = await Mirror.load(ledger, process.settings.policy)
+    metrics.LIVES.inc()
+    process.health.up("JetStream")
+    process.health.up(_LEDGER)
+    view = mirror.view
+    log.info("ready", extra={"epoch": view.epoch, "nodes": len(view.nodes), "pods": len(view.pods)})
+    await together(_follow(mirror), *(duty(Session(process, bus, ledger, mirror)) for duty in duties))
 
 
 async def _follow(mirror: Mirror) -> None:
     while True:
-        await mirror.advance(wait_seconds=1)
+        if not await mirror.advance(wait_seconds=1):
+            await mirror.ledger.status()  # A lost ledger is silent, and says so only here.

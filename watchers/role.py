@@ -5,6 +5,7 @@ import logging
 import re
 import secrets
 from contextlib import suppress
+from importlib.metadata import version
 
 import msgspec
 from nats.aio.msg import Msg
@@ -17,6 +18,7 @@ from runtime.kube import ApiError, Kube, home_namespace
 from runtime.service import Process, together
 from schemas.events import EpochReply, EpochRequest
 from schemas.kinds import KINDS
+from schemas.text import digest
 from schemas.vendors import vendors_of
 from watchers.discovery import Discovery
 from watchers.election import Election, LeaseLostError
@@ -51,6 +53,9 @@ class _Term:
     def __init__(self, process: Process, kube: Kube, bus: Bus) -> None:
         self._process, self._kube, self._bus = process, kube, bus
         self._epochs = Epochs(kube, home_namespace(process.settings))
+        self._wanted = vendors_of(process.settings.policy).annotation_keys
+        # It is part of every epoch, since a ledger keeps its first reading of each version of an object.
+        self._reading = digest((sorted(self._wanted), version("allot-scheduler")))[:6]
         self._listing_for = ""
         self._moved = asyncio.Event()
 
@@ -64,22 +69,20 @@ class _Term:
 
     async def _reflect_forever(self) -> None:
         health, backoff, rewound = self._process.health, Backoff(), False
-        publisher, wanted = (
-            Publisher(self._bus, health, watcher_spans(self._process.settings.policy)),
-            vendors_of(self._process.settings.policy).annotation_keys,
-        )
+        publisher = Publisher(self._bus, health, watcher_spans(self._process.settings.policy))
         discovery = Discovery(self._kube)
         while True:
             try:
-                if rewound:
+                if rewound or self._is_anothers(await self._epochs.read()):
                     # An epoch that no ledger owns makes the workers start a new life.
-                    await self._epochs.advance(secrets.token_hex(4))
+                    await self._advance(secrets.token_hex(4))
                     rewound = False
                 self._moved.clear()
                 self._listing_for = epoch = await self._epochs.read()
                 await self._bus.ensure(EVENTS)
                 reflectors = (
-                    Reflector(kind, self._kube, publisher, health, wanted, epoch, discovery) for kind in KINDS
+                    Reflector(kind, self._kube, publisher, health, self._wanted, epoch, discovery)
+                    for kind in KINDS
                 )
                 await together(self._watch_epoch(), *(reflector.run() for reflector in reflectors))
             except _NewEpochError:
@@ -91,6 +94,12 @@ class _Term:
                 health.down("Kubernetes" if isinstance(error, ApiError) else "the EVENTS stream", error)
                 await backoff.wait()
 
+    def _is_anothers(self, epoch: str) -> bool:
+        return bool(epoch) and f"-{self._reading}-" not in epoch
+
+    async def _advance(self, life: str) -> str:
+        return await self._epochs.advance(f"{self._reading}-{life}")
+
     async def _watch_epoch(self) -> None:
         await self._moved.wait()
         raise _NewEpochError
@@ -99,9 +108,7 @@ class _Term:
         # Without an answer the worker asks again.
         with suppress(ApiError, msgspec.DecodeError, *BUS_ERRORS):
             life = msgspec.json.decode(message.data, type=EpochRequest).life
-            epoch = await (
-                self._epochs.advance(life) if re.fullmatch(r"\w{1,32}", life) else self._epochs.read()
-            )
+            epoch = await (self._advance(life) if re.fullmatch(r"\w{1,32}", life) else self._epochs.read())
             if epoch != self._listing_for:
                 self._moved.set()
             await message.respond(msgspec.json.encode(EpochReply(epoch=epoch)))

@@ -9,10 +9,15 @@ PRECEDENCE_SECONDS = 1.0  # How long lower tiers wait for a claim.
 INSIST_AFTER = 3  # After this many fruitless rounds in a row, a shape's own tier waits for it too.
 JOURNAL_LENGTH = 100_000  # Changes kept. A worker that falls further behind loads a snapshot.
 SWEEP_STEP = 500
+TENANCY_SECONDS = 10  # After this long without its workers, those with other settings may start a new life.
 
 
 class LedgerLostError(Exception):
     """The life of the ledger that this client was attached to has ended."""
+
+
+class LedgerTakenError(Exception):
+    """Workers with other settings, or of another release, are at work on the ledger."""
 
 
 class JournalGapError(Exception):

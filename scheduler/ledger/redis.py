@@ -8,13 +8,13 @@ import msgspec
 from redis.asyncio import Redis
 
 from scheduler import ledger
-from scheduler.ledger import JournalGapError, LedgerLostError
+from scheduler.ledger import JournalGapError, LedgerLostError, LedgerTakenError
 from schemas.ledger import FORMAT, Change, Claim, Commit, Delivery, Entry, Status, Table
 
 _TABLES = (
     *("meta", "facts", "heads", "ages", "lists", "unlisted", "arrived", "bookings", "flags", "counters"),
     *("stamps", "journal", "places", "members", "shapes", "ready", "claims", "sleepers", "alarms"),
-    *("verdicts", "leader", "busy"),
+    *("verdicts", "leader", "busy", "tenancy"),
 )
 # Each script, and the shared pieces that go before it.
 _SCRIPTS = {
@@ -22,6 +22,7 @@ _SCRIPTS = {
     "adopt": ("store",),
     "status": ("store",),
     "lead": ("store",),
+    "stay": ("store",),
     "claim": ("store", "queue"),
     "apply": ("store", "queue", "bookings"),
     "commit": ("store", "queue", "bookings"),
@@ -45,14 +46,15 @@ _decode_booked = msgspec.json.Decoder(_Booked).decode
 class RedisLedger:
     """A client that is attached to one life of the ledger, and refuses to act on any other."""
 
-    def __init__(self, redis: Redis, journal_length: int = ledger.JOURNAL_LENGTH) -> None:
-        self.life = ""
+    def __init__(self, redis: Redis, journal_length: int = ledger.JOURNAL_LENGTH, terms: str = "") -> None:
+        self.life, self._terms = "", terms
         self._redis: Any = redis  # Its annotations cover the blocking and the async client at once.
         self._keys = {table: f"{{allot}}:{table}" for table in _TABLES}
         self._limits = msgspec.json.encode(
             {
                 "format": FORMAT,
                 "journal_length": journal_length,
+                "tenancy_seconds": ledger.TENANCY_SECONDS,
                 "sweep_step": ledger.SWEEP_STEP,
                 "claim_seconds": ledger.CLAIM_SECONDS,
                 "precedence_seconds": ledger.PRECEDENCE_SECONDS,
@@ -67,7 +69,15 @@ class RedisLedger:
 
     async def open(self, ending: str = "") -> None:
         """Attach to the present life. A new one starts if there is none, or if `ending` names it."""
-        self.life = (await self._run("open", {"fresh": secrets.token_hex(4), "ending": ending})).decode()
+        reply = await self._run(
+            "open", {"fresh": secrets.token_hex(4), "ending": ending, "terms": self._terms}
+        )
+        if reply == b"taken":
+            raise LedgerTakenError
+        self.life = reply.decode()
+
+    async def stay(self, *, leaving: bool = False) -> None:
+        await self._run("stay", {"leaving": leaving})
 
     async def visit(self) -> None:
         """Attach to the present life without ever starting one, as tools that only read do."""

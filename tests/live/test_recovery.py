@@ -1,7 +1,9 @@
 """What the whole system does when a watch, a role or a store is lost."""
 
+import json
 import signal
 
+from allot.sandbox.roles import RoleProcess, start_all
 from runtime.bus import EVENTS, ORDERS, connected_bus
 from runtime.service import Process
 from tests.support.builders import a_node, a_pod, assignment_of
@@ -95,3 +97,32 @@ async def test_a_standby_watcher_takes_over_from_one_that_is_killed(bare_cluster
 
 def _on(node):
     return {"nodeSelector": {"kubernetes.io/hostname": node}}
+
+
+async def test_new_settings_reach_the_pods_that_the_ledger_already_knows(bare_cluster, tmp_path):
+    cluster = await bare_cluster.run(workers=1, binders=1)
+    (old,) = cluster.role("scheduler")
+    await cluster.given(a_node(), a_pod("a", 1000, spec={"schedulerName": "hami-scheduler"}))
+    new = RoleProcess(
+        "scheduler", 9, tmp_path, cluster.servers.environment, "--scheduler-name=hami-scheduler"
+    )
+    cluster.roles.append(new)
+
+    await start_all([new])
+    assert "standing by" in new.log.read_text()
+    await old.stop()
+
+    await cluster.running("a")
+
+
+async def test_a_watcher_that_reads_other_annotations_has_every_object_read_again(bare_cluster, tmp_path):
+    vendor = {"name": "Acme", "count_resource": "acme.example/npu", "register_key": "acme.example/cards"}
+    cluster = await bare_cluster.run(workers=1, binders=1)
+    await cluster.given(a_node(annotations={"acme.example/cards": "[]"}))
+    flag = f"--vendors={json.dumps([vendor | {'allocated_key': 'acme.example/given'}])}"
+    await cluster.role("watcher")[0].stop()
+
+    cluster.roles.append(new := RoleProcess("watcher", 9, tmp_path, cluster.servers.environment, flag))
+    new.start()
+
+    await cluster.until_view(lambda view: "acme.example/cards" in view.nodes["n"].node.annotations)
