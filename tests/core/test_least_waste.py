@@ -4,6 +4,8 @@ import pytest
 
 from allot.explanation import explain_pod, find_pod
 from allot.offline import at_once
+from allot.recording.reader import Recording
+from allot.recording.verify import verify
 from scheduler.core.decide import decide
 from scheduler.core.view import View
 from scheduler.core.waste.appraiser import Appraiser
@@ -14,6 +16,7 @@ from schemas.kinds import KINDS
 from schemas.mix import ONE_POD
 from tests.support.builders import a_node, a_pod, a_running_pod
 from tests.support.mixes import a_random_pod, random_nodes
+from tests.support.recordings import RecordedWorld
 from tests.support.world import World
 
 NODE, CARD = "hami.io/node-scheduler-policy", "hami.io/gpu-scheduler-policy"
@@ -228,6 +231,18 @@ def test_a_restarted_worker_counts_on_where_the_last_one_stopped():
     assert {(t.want, t.weight) for t in next_mix(restarted.view).tallies} == {
         (t.want, t.weight) for t in mix_of(world.view).tallies
     }
+
+
+def test_racing_workers_replay_exactly_across_new_tables(tmp_path):
+    dice = random.Random(0)
+    world = RecordedWorld(*random_nodes(dice))
+    for wave in range(10):
+        world.add(*(a_random_pod(f"p{wave}-{i}", dice) for i in range(6)))
+
+    result = verify(Recording(world.save(tmp_path / "run.jsonl")))
+
+    assert mix_of(world.view).arrived > 30 * ONE_POD
+    assert result.same == result.decisions > 50
 
 
 @pytest.mark.parametrize("seed", range(2))

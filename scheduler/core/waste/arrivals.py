@@ -58,7 +58,7 @@ def next_mix(view: View) -> Mix | None:
         return None
     arrivals, old = view.index(Arrivals), view.index(Appraiser).mix
     arrivals.following = True
-    if len(arrivals.pods) < _SHORTEST_PERIOD or len(arrivals.pods) < _period(old):
+    if len(arrivals.pods) < _SHORTEST_PERIOD or len(arrivals.pods) < _period(view, old):
         return None
     count, departures = len(arrivals.pods), arrivals.departures
     pods = nlargest(_MOST_READ, arrivals.pods, key=lambda pod: (pod.created, pod.uid))
@@ -83,8 +83,10 @@ def next_mix(view: View) -> Mix | None:
     )
 
 
-def _period(mix: Mix) -> int:
-    return min(mix.arrived // ONE_POD, sum(fleet.cards for fleet in mix.fleet) // _CARDS_PER_ARRIVAL)
+def _period(view: View, mix: Mix) -> int:
+    # The cluster may have shrunk since its cards were counted.
+    cards = min(sum(fleet.cards for fleet in mix.fleet), len(view.nodes) * view.widest_rack)
+    return min(mix.arrived // ONE_POD, cards // _CARDS_PER_ARRIVAL)
 
 
 def _count_wants(view: View, pods: list[Pod]) -> Counter[Want]:
