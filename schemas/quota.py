@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import msgspec
 
+from schemas.errors import InputError
 from schemas.fact import Fact, Json, annotations_of, identity
 from schemas.quantity import LARGEST_AMOUNT, parse_quantity
 from schemas.scopes import Scope, read_scopes
@@ -42,9 +43,13 @@ def read_quota(raw: Json, wanted: Container[str]) -> Quota | None:
         for key, amount in (spec.get("hard") or {}).items()
         if key.startswith("limits.") and "/" in key
     }
-    for amount in hard.values():
-        parse_quantity(amount)
     warning = annotations_of(raw).get(WARNING, "")
+    try:
+        for amount in hard.values():
+            parse_quantity(amount)
+    except InputError as error:
+        # With its warning, which would otherwise be written again and again.
+        return Quota(**identity(raw), problem=str(error), warning=warning)
     if not (hard or warning):
         return None
     return Quota(**identity(raw), hard=hard, scopes=read_scopes(spec), warning=warning)

@@ -50,8 +50,8 @@ class Allowance:
         whole, rest = divmod(amount, self.mib_per_unit or 1)
         return round(amount / self.mib_per_unit, 4) if rest else whole
 
-    def describe(self, used: int, asked: int) -> str:
-        amounts = {"used": used, "asked": asked, "limit": self.limit}
+    def describe(self, used: int, asked: int, *, exact: bool = True) -> str:
+        amounts = {"used": used, "asked" if exact else "asked at least": asked, "limit": self.limit}
         figures = ", ".join(f"{word} {self.in_units(n)}" for word, n in amounts.items())
         doubt = f"; {self.doubt}" if self.doubt else ""
         return f"quota {self.quota.path} (limits.{self.resource}: {figures} {self.unit}{doubt})"

@@ -11,7 +11,8 @@ from schemas.dialects import is_claimed
 from schemas.errors import InputError
 from schemas.fact import Json, annotations_of
 from schemas.pod import read_container
-from schemas.resources import containers_of
+from schemas.quantity import parse_quantity
+from schemas.resources import Role, containers_of
 from schemas.text import go_int, quoted, to_json
 from schemas.vendors import Vendors
 from schemas.vendors.cards import Share
@@ -109,13 +110,15 @@ class Translation:
         if not given.keys() - {_KAI_CONTAINER}:
             return
         share, containers = self._kai_share(given), [each for _, each in containers_of(self._pod["spec"])]
-        for container in containers:
-            self._refuse_second_request(container, f"annotation {min(given.keys() - {_KAI_CONTAINER})}")
         name = given.get(_KAI_CONTAINER, self._pod["spec"]["containers"][0]["name"])
         chosen = next((container for container in containers if container["name"] == name), None)
         if chosen is None:
             names = ", ".join(container["name"] for container in containers)
             raise InputError(f"annotation {_KAI_CONTAINER} is {quoted(name)}. Name one of {names}")
+        for container in containers:
+            # A copy of a pod that was rewritten, and then applied again, says the same thing twice.
+            if container is not chosen or self._stated(chosen) != self._amounts(share):
+                self._refuse_second_request(container, f"annotation {min(given.keys() - {_KAI_CONTAINER})}")
         self._write(chosen, share)
         # They go, so that the scheduler can tell a pod that was not rewritten.
         self._original |= {key: self._notes.pop(key) for key in given}
@@ -145,23 +148,29 @@ class Translation:
         return Share(count=count, memory_percent=percent)
 
     def _refuse_second_request(self, container: Json, field: str) -> None:
-        target, resources = self._target, container.get("resources") or {}
-        stated = (resources.get("requests") or {}) | (resources.get("limits") or {})
-        for name in (target.count_resource, target.memory_resource, target.percent_resource):
-            if str(stated.get(name, 0)) != "0":
-                raise InputError(f"{field} and {name} both ask for a GPU. Remove one")
+        for name in self._stated(container):
+            raise InputError(f"{field} and {name} both ask for a GPU. Remove one")
+
+    def _stated(self, container: Json) -> dict[str, Fraction]:
+        """Return the cards and the memory that the container asks for in HAMi's words."""
+        target, stated = self._target, read_container(Role.APP, container).resources
+        names = (target.count_resource, target.memory_resource, target.percent_resource)
+        return {name: amount for name in names if (amount := parse_quantity(stated.get(name, "0")))}
+
+    def _amounts(self, share: Share) -> dict[str, int]:
+        target = self._target
+        amounts = (
+            (target.count_resource, share.count),
+            (target.memory_resource, math.ceil(share.memory_mib / target.mib_per_memory_unit)),
+            (target.percent_resource, share.memory_percent),
+            (target.cores_resource, share.cores),
+        )
+        if any(amount and not name for name, amount in amounts):
+            raise InputError(f"the settings give {target.name} no resource for part of this request. Add it")
+        return {name: amount for name, amount in amounts if amount}
 
     def _write(self, container: Json, share: Share) -> None:
-        target = self._target
-        amounts = {
-            target.count_resource: share.count,
-            target.memory_resource: math.ceil(share.memory_mib / target.mib_per_memory_unit),
-            target.percent_resource: share.memory_percent,
-            target.cores_resource: share.cores,
-        }
-        if amounts.get(""):
-            raise InputError(f"the settings give {target.name} no resource for part of this request. Add it")
-        set_resources(container, {name: str(amount) for name, amount in amounts.items() if amount})
+        set_resources(container, {name: str(amount) for name, amount in self._amounts(share).items()})
 
 
 def _number(key: str, text: str, most: int, unit: str) -> int:

@@ -46,7 +46,11 @@ def excess(view: View, pod: Pod, asks: Sequence[Ask]) -> str:
     for allowance in covering(view, pod):
         asked, used = cost.get(allowance.resource, 0), allowance.used(view, Plane.NEXT)
         if asked and used + asked > allowance.limit:
-            broken.append(allowance.describe(used, asked))
+            # A percentage, or a whole card, comes to a figure only once the card is known.
+            vague = any(
+                a.share.memory_percent and a.vendor.memory_resource == allowance.resource for a in asks
+            )
+            broken.append(allowance.describe(used, asked, exact=not vague))
     return " and ".join(broken)
 
 

@@ -105,3 +105,13 @@ def test_top_shows_used_and_limit_by_namespace():
     assert warning.startswith("! lab/all: limits.nvidia.com/gpumem: 16G is ambiguous")
     assert unknown == "! lab/all: 1 pod(s) take an unknown amount of nvidia.com/gpumem."
     assert drawn(World()) == ["No ResourceQuota limits device memory or cores."]
+
+
+def test_a_quota_that_cannot_be_read_is_warned_of_once():
+    world = World(a_node(), a_quota("10e1002"), a_pod("a", 1000))
+    [warning] = warnings_of(world)
+    assert "cannot be read" in warning and "default/gpus cannot be read" in world.message("a")
+
+    world.change("gpus", {"metadata": {"annotations": {"allot.io/quota-warning": warning}}}, "resourcequota")
+
+    assert warnings_of(world.wait(60)) == [warning]

@@ -156,3 +156,15 @@ def test_a_fraction_that_is_none_is_denied(text):
 def test_a_request_without_a_meaning_is_denied_in_its_own_words(words, message):
     with pytest.raises(InputError, match=message):
         admitted(a_new_pod(**words))
+
+
+@pytest.mark.parametrize("annotations", [{"gpu-fraction": "0.25"}, {"gpu-memory": "4096"}])
+def test_a_pod_whose_manifest_is_applied_again_still_runs_and_can_be_copied(annotations):
+    pod = admitted(a_new_pod(annotations=annotations))
+    pod["metadata"]["annotations"] |= annotations
+
+    assert World(a_node(), pod).used()[0] == 4096
+    assert shares(pod) == [(4096, 0)]
+    pod["metadata"]["annotations"]["gpu-fraction-num-devices"] = "2"
+    with pytest.raises(InputError, match="both ask for a GPU"):
+        admitted(pod)

@@ -122,6 +122,7 @@ def test_the_webhook_heeds_scopes_and_does_not_count_a_pod_that_is_leaving():
 
     assert [pod.name for pod in view.pods.values()] == ["old"] and len(view.seats) == 1
     assert "used 6000, asked 1000, limit 6000" in over_quota(view, a_new_pod(mib=1000))
+    assert "used 6000, asked at least 1, limit 6000" in over_quota(view, a_new_pod(cards=1))
     assert not over_quota(view, a_new_pod(mib=1000, spec={"activeDeadlineSeconds": 9}))
     assert not over_quota(as_the_webhook_sees(world.terminate("old")), a_new_pod(mib=6000))
 
