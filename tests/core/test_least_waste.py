@@ -233,6 +233,14 @@ def test_a_restarted_worker_counts_on_where_the_last_one_stopped():
     }
 
 
+def test_a_wide_node_that_has_gone_leaves_no_trace_in_a_score():
+    def score(world):
+        pod = find_pod(world.add(a_pod("pair", cards=2)).view, "pair")
+        return world.view.index(Appraiser).score(world.view.demand(pod), world.view.nodes["n"])
+
+    assert score(World(a_host())) == score(World(a_host(), a_host("wide", 8)).remove("wide", "node"))
+
+
 def test_racing_workers_replay_exactly_across_new_tables(tmp_path):
     dice = random.Random(0)
     world = RecordedWorld(*random_nodes(dice))

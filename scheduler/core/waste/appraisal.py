@@ -31,7 +31,7 @@ _COST_SHIFT = 12
 _HIGHEST_COST = 2**18 - 1
 _CARD_WEIGHT = 2  # Of the expected fill itself, beside the part of it that CPU and memory can feed.
 _NEVER = 2**60
-_MOST_REMEMBERED = 200_000
+_MOST_REMEMBERED, _DEMAND_SIZE = 200_000, 100  # In scores.
 
 
 class _Claim(NamedTuple):
@@ -60,6 +60,7 @@ class Appraisal:
             self._known, self._card_costs, self._remembered = {}, {}, 0
         if demand not in self._known:
             self._known[demand] = [self._claim(ask) for ask in lasting_asks(demand)], {}
+            self._remembered += _DEMAND_SIZE
         claims, known = self._known[demand]
         states = stock[rows, FINGERPRINT].tolist()
         if new := {
@@ -123,7 +124,9 @@ class Appraisal:
         ranks = np.where(fits, ranks, _NEVER)
         last = ranks.min(axis=1) if count == 1 else np.sort(ranks, axis=1)[:, min(count, width) - 1]
         taken = (ranks <= last[:, None]) & fits
-        surcharges = np.where(last < _NEVER, (surcharge * taken).sum(axis=1), _HIGHEST_COST)
+        # The width differs between workers, so it must not show. A node that lacks the cards comes last.
+        enough = (last < _NEVER) & (count <= width)
+        surcharges = np.where(enough, (surcharge * taken).sum(axis=1), _HIGHEST_COST)
         rest = Cards(cards.kind, *np.where(taken, left, cards[1:]))
         return rest, np.where(taken, after, usable), surcharges
 
