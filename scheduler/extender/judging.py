@@ -56,7 +56,7 @@ class _Seats:
 
 
 class Judge:
-    """Judges one pod, on a draft without the holds that it outranks, and with the nominees that it does not."""
+    """Judges one pod, on a draft without the holds that it outranks, and with the nominees ahead of it."""
 
     def __init__(self, draft: Draft, pod: Pod, now: float) -> None:
         view = draft.view

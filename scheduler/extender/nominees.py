@@ -22,6 +22,11 @@ class Nominees(Index):
 
     def ahead_of(self, pod: Pod) -> list[Pod]:
         """Return those whose room the pod must leave alone, the highest first."""
-        others = (each for key, each in self._pods.items() if key != pod.key and key not in self.view.seats)
-        ahead = (each for each in others if each.priority >= pod.priority)
-        return sorted(ahead, key=lambda each: (-each.priority, each.path))
+        ahead = (each for key, each in self._pods.items() if key != pod.key and key not in self.view.seats)
+        # Of two equal nominees one must give way, or room for one would stay empty.
+        limit = _place(pod) if pod.nominated else (1 - pod.priority, "")
+        return sorted((each for each in ahead if _place(each) < limit), key=_place)
+
+
+def _place(pod: Pod) -> tuple[int, str]:
+    return -pod.priority, pod.path

@@ -99,6 +99,14 @@ def test_the_cards_of_a_pod_that_kube_scheduler_nominated_are_kept_for_it(priori
     assert sort(world.remove("nominee"), "n").fitting == ["n"]
 
 
+def test_of_two_equal_nominees_for_one_room_one_gets_it():
+    nominees = [a_high_pod(name, WHOLE, spec={"schedulerName": NAMES[0]}) for name in "ab"]
+    world = extended(a_node(), *(pod | {"status": {"nominatedNodeName": "n"}} for pod in nominees))
+    for name, fitting in (("a", ["n"]), ("b", [])):
+        with judge_of(world, name) as judge:
+            assert judge.sort(["n"]).fitting == fitting
+
+
 def test_scores_follow_the_node_policy():
     lows = [a_low_pod(f"on-{node}", mib, node) for node, mib in (("b", 2000), ("c", 4000), ("d", WHOLE))]
     with judge_of(extended(*map(a_node, "abcd"), *lows, node_policy="binpack")) as judge:
