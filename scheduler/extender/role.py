@@ -40,7 +40,7 @@ async def run_extender(process: Process) -> None:
     verbs = _Verbs(process.settings)
     process.health.starting("the ledger")
     async with _listening(verbs.application(), process.settings):
-        await attend(process, verbs.attachment.keep, verbs.reminders.run)
+        await attend(process, verbs.attachment.keep, verbs.reminders.run, guest=True)
 
 
 def check_settings(settings: Settings) -> None:
