@@ -110,11 +110,12 @@ class Recording:
         return header
 
     def _first_checkpoint(self, lines: io.BufferedIOBase) -> Checkpoint:
+        items = _Items(lines)
         try:
-            return _Items(lines).checkpoint()
+            return items.checkpoint()
         except _StopError as stop:
             cause = stop.cause or "it is truncated before its first checkpoint"
-            raise InputError(f"{self.path}: {cause}. Copy or record it again") from None
+            raise InputError(f"{self.path}, line {items.number}: {cause}. Copy or record it again") from None
 
 
 class _Items:
