@@ -84,11 +84,13 @@ class Bench:
         await self.ledger.adopt(f"1-{self.ledger.life}", ["pod"], 0)
         self.mirror = await Mirror.load(self.ledger, self.settings.policy)
 
-    async def add(self, count, node="", **labels):
+    async def add(self, count, uid="", node="", **labels):
         view = self.mirror.view
         for _ in range(count):
             self._version += 1
-            pod = Pod(uid=f"u{self._version}", name="p", version=str(self._version), node=node, labels=labels)
+            pod = Pod(
+                uid=uid or f"u{self._version}", name="p", version=str(self._version), node=node, labels=labels
+            )
             await self.ledger.apply(Delivery(updates=(update_for(pod, view.policy, view.vendors),)))
             await self.mirror.advance()
 
@@ -110,7 +112,8 @@ class Bench:
 
 
 @pytest.fixture
-async def bench(bare_cluster, tmp_path):
+async def bench(bare_cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(relay, "_PAUSE_SECONDS", 0.01)
     await bare_cluster.stop()
     async with reached_bus(bare_cluster.settings) as bus:
         await bus.ensure(history_stream(bare_cluster.settings))
@@ -174,9 +177,9 @@ async def test_a_recording_begins_and_ends_at_the_times_asked_for(bench):
 async def test_large_entries_travel_in_chunks_and_outlive_the_size_limit_in_a_checkpoint(bench):
     bench.settings = replace(bench.settings, history_max_mib=16)
     bench.relay()
-    for _ in range(7):
-        await bench.add(1, noise=os.urandom(LARGEST_MESSAGE).hex())
-        await bench.add(1)
+    await bench.add(2)
+    for _ in range(20):
+        await bench.add(1, uid="large", noise=os.urandom(LARGEST_MESSAGE).hex())
         await bench.caught_up()
     await bench.stop()
 
@@ -184,7 +187,7 @@ async def test_large_entries_travel_in_chunks_and_outlive_the_size_limit_in_a_ch
     parcels = [parcel.label async for parcel in read_parcels(bench.bus, state.first_seq, state.last_seq)]
     assert state.first_seq > 1
     assert any(label.checkpoint and label.chunks > 1 for label in parcels)
-    assert (await bench.record())[1:] == (0, 14)
+    assert (await bench.record())[1:] == (0, 3)
 
 
 async def test_a_parcel_that_a_leader_left_unfinished_is_sent_again(bench):
