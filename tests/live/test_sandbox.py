@@ -8,6 +8,8 @@ import sys
 from asyncio.subprocess import PIPE
 from pathlib import Path
 
+import aiohttp
+
 from allot.sandbox.install import find_programs
 from allot.sandbox.roles import child_environment
 from tests.support.cluster import eventually, run_allot
@@ -36,7 +38,7 @@ async def test_the_demo_places_pods_draws_the_cards_and_explains_the_one_that_wa
 
 async def test_an_example_runs_by_kubectl_and_ctrl_c_leaves_nothing_behind():
     program = (await find_programs("kubectl"))["kubectl"]
-    command = (sys.executable, "-m", "allot", "sandbox", "--json", "--workers", "1")
+    command = (sys.executable, "-m", "allot", "sandbox", "--json", "--workers", "1", "--jaeger")
     sandbox = await asyncio.create_subprocess_exec(*command, stdout=PIPE, env=child_environment({}))
     try:
         announced = json.loads(await sandbox.stdout.readline())
@@ -50,8 +52,14 @@ async def test_an_example_runs_by_kubectl_and_ctrl_c_leaves_nothing_behind():
             (deployment,) = json.loads(await kubectl("get", "deployments", "-o", "json"))["items"]
             return deployment["status"].get("readyReplicas") == deployment["spec"]["replicas"]
 
+        async def all_traced():
+            url = announced["environment"]["ALLOT_TRACE_URL"]
+            async with aiohttp.request("GET", f"{url}/api/services") as response:
+                return (await response.json())["total"] == 3
+
         await kubectl("apply", "-f", EXAMPLE)
         await eventually(all_ready)
+        await eventually(all_traced)
         children = children_of(sandbox.pid)
     finally:
         sandbox.send_signal(signal.SIGINT)
