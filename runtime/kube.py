@@ -3,6 +3,7 @@
 import asyncio
 import os
 import random
+import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -26,6 +27,9 @@ _OWN_NAMESPACE = ACCOUNT / "namespace"
 _CREDENTIAL_SECONDS = 60
 _REQUEST_SECONDS = 30
 _TRIES = 4
+_DEEPEST = 100
+_STRING_OR_BRACKET = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|([\[{])|([\]}])')
+_decode = msgspec.json.Decoder(Json).decode
 
 
 class ApiError(Exception):
@@ -104,8 +108,7 @@ class Kube:
         tries: int = _TRIES,
     ) -> Json:
         async with self._open(method, path, body, headers, query, _REQUEST_SECONDS, tries) as response:
-            reply: Json = msgspec.json.decode(await response.read())
-            return reply
+            return decode_reply(await response.read())
 
     async def pages(self, path: str, **query: str | int) -> AsyncIterator[tuple[str, list[Json]]]:
         """Yield the list's version with each page of one consistent list."""
@@ -130,7 +133,7 @@ class Kube:
             rest = b""
             async for chunk in response.content.iter_any():
                 *lines, rest = (rest + chunk).split(b"\n")
-                events = [msgspec.json.decode(line) for line in lines if line]
+                events = [decode_reply(line) for line in lines if line]
                 if good := [event for event in events if event["type"] != "ERROR"]:
                     yield good
                 if len(good) < len(events):
@@ -190,6 +193,26 @@ class Kube:
             raise InputError(f"no usable kubeconfig at {where} ({reason}). Set KUBECONFIG") from None
         self.host = found.host
         self._authorization = {"Authorization": found.authorization} if found.authorization else {}
+
+
+def decode_reply(data: bytes) -> Json:
+    try:
+        return _decode(data)
+    except RecursionError:
+        return _decode(_shallow(data))
+
+
+def _shallow(data: bytes) -> bytes:
+    """Empty what is nested deeper than anything that Allot reads. Kubernetes stores 10,000 levels."""
+    kept, start, depth = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(data):
+        opens, closes = token.groups()
+        if closes and depth == _DEEPEST:
+            start = token.start()
+        depth += bool(opens) - bool(closes)
+        if opens and depth == _DEEPEST:
+            kept.append(data[start : token.end()])
+    return b"".join([*kept, data[start:]])
 
 
 async def _read_error(response: aiohttp.ClientResponse) -> ApiError:

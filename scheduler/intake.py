@@ -12,7 +12,7 @@ from scheduler.bookkeeping import update_for
 from scheduler.ledger import Ledger
 from scheduler.spans import intake_spans
 from schemas.events import FORMAT, Batch
-from schemas.fact import sortable
+from schemas.fact import Fact, sortable
 from schemas.kinds import decode_fact
 from schemas.ledger import Delivery, Listed, Update
 from schemas.policy import Policy
@@ -63,10 +63,19 @@ class Intake:
         updates = [update_for(gone, self._policy, self._vendors) for gone in batch.gone]
         for raw in batch.facts:
             try:
-                updates.append(update_for(decode_fact(raw), self._policy, self._vendors, batch.listed_at))
+                updates.append(self._update(decode_fact(raw), batch.listed_at))
             except Exception as error:  # noqa: BLE001  It would be redelivered, and end every worker.
                 _set_aside(sequence, error)
         return updates
+
+    def _update(self, fact: Fact, listed_at: str) -> Update:
+        try:
+            return update_for(fact, self._policy, self._vendors, listed_at)
+        except Exception as error:
+            # Left out, a bound pod would count for nothing, and a waiting one would never be told.
+            log.exception("counting an object as unreadable", extra={"object": fact.path})
+            stub = fact.stub(f"Allot failed on it with {type(error).__name__}")
+            return update_for(stub, self._policy, self._vendors, listed_at)
 
 
 def _read_batch(data: bytes, sequence: int) -> Batch | None:

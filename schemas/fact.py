@@ -41,12 +41,8 @@ class Fact(Record, frozen=True, kw_only=True, tag_field="kind"):
 
     def stub(self, problem: str) -> Self:
         """Return the fact without its collections, for one that is too large to send."""
-        emptied = {
-            field.name: type(value)()
-            for field in msgspec.structs.fields(self)
-            if isinstance(value := getattr(self, field.name), tuple | dict | Record)
-        }
-        return msgspec.structs.replace(self, **emptied, problem=problem)
+        fields = msgspec.structs.asdict(self) | {"problem": problem}
+        return type(self)(**{k: v for k, v in fields.items() if not isinstance(v, tuple | dict | Record)})
 
 
 def identity(raw: Json) -> Json:

@@ -54,7 +54,7 @@ def read_lock(annotations: Mapping[str, str]) -> Lock:
         beside = msgspec.json.decode(annotations.get(keys.LOCK_TICKET, ""), type=LockTicket)
         ours = beside.lock if key == keys.NODE_LOCK else beside.lock.partition(",")[0]
         ticket = beside.ticket if ours == value else None
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, RecursionError):
         ticket = None
     stamp, *holder = value.split(",")
     if len(holder) != 2:

@@ -6,11 +6,14 @@ from typing import Self
 import msgspec
 
 from schemas import keys
+from schemas.errors import InputError
 from schemas.fact import Fact, Json, Record, annotations_of, identity
 from schemas.resources import Role, containers_of, pod_requests
 from schemas.rules import Rules, read_rules
 from schemas.scopes import scopes_of
 from schemas.text import read_time
+
+_MOST_ANNOTATION_KIB = 240  # Of the 256 that Kubernetes allows.
 
 
 class Container(Record, frozen=True, kw_only=True):
@@ -99,6 +102,8 @@ def read_pod(raw: Json, wanted: Keys[str]) -> Pod | None:
         nominated=status.get("nominatedNodeName") or "",
     )
     try:
+        if not pod.node:
+            _check_room_for_notes(annotations_of(raw))
         return msgspec.structs.replace(
             pod,
             scopes=scopes_of(spec),
@@ -122,6 +127,15 @@ def read_condition(status: Json) -> Condition:
         if condition["type"] == "PodScheduled" and condition["status"] == "False":
             return Condition(reason=condition.get("reason", ""), message=condition.get("message", ""))
     return Condition()
+
+
+def _check_room_for_notes(annotations: dict[str, str]) -> None:
+    """An order that can neither mark nor void its pod would keep its room, and the node's lock, for ever."""
+    own = (key + text for key, text in annotations.items() if key not in keys.WRITTEN_BY_ALLOT)
+    if len("".join(own).encode()) > _MOST_ANNOTATION_KIB << 10:
+        raise InputError(
+            f"its annotations exceed {_MOST_ANNOTATION_KIB} KiB, and leave no room for Allot's. Shorten them"
+        )
 
 
 def _is_counted(raw: Json) -> bool:

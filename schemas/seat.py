@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from enum import StrEnum, auto
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 
@@ -75,7 +75,7 @@ class Seat(Record, frozen=True, kw_only=True):
 class Mark(Record, frozen=True, kw_only=True):
     """Written on a pod before its Binding, so that a rebuilt ledger knows what may still land."""
 
-    order: str
+    order: Annotated[str, msgspec.Meta(min_length=1)]  # Without one, its booking could never be voided.
     uid: str  # Manifests get copied with their annotations; a mark counts only on its own pod.
     node: str
     grants: tuple[Grant, ...] = ()
@@ -108,6 +108,6 @@ def _read_note(uid: str, text: str | None, kind: type[_Note]) -> _Note | None:
         return None
     try:
         note = msgspec.json.decode(text, type=kind)
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, RecursionError):
         return None
     return note if note.uid == uid else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from scheduler.core.filters import affinity_cause, cordon_cause, taint_cause
 from scheduler.core.view import View
 from scheduler.dispatch.errand import Errand, Want
 from scheduler.dispatch.volumes import awaits_volumes
@@ -59,6 +60,19 @@ def _void_seat(view: View, key: str, message: str, *, avoid_node: bool = False) 
     )
 
 
+def _harmful_change(view: View, key: str, node: Node) -> str:
+    """Say why the node no longer takes a pod that has waited for its turn, if it does not."""
+    rules, racks = view.pods[key].rules.node, view.nodes[node.name].racks
+    if cordon_cause(node, rules) or taint_cause(node, rules) or affinity_cause(node, rules):
+        return f"node {node.name} was cordoned, tainted or relabelled before the pod was bound"
+    for grant in view.seats[key].grants:
+        rack = racks.get(grant.vendor)
+        cards = rack.cards if rack and not rack.problem else ()
+        if not any(card.id == grant.card and card.healthy and not card.cordoned for card in cards):
+            return f"card {grant.card} of node {node.name} became unusable before the pod was bound"
+    return ""
+
+
 class Reservations(Errand):
     """For each pod: binds it if it needs no lock, and voids an order that must not land."""
 
@@ -77,8 +91,10 @@ class Reservations(Errand):
             )
         elif node is None:
             yield _void_seat(view, subject, f"node {seat.node} went away before the pod was bound")
+        elif change := _harmful_change(view, subject, node):
+            yield _void_seat(view, subject, change)
         elif needs_lock(view, seat) or awaits_volumes(view, seat):
-            self.review(subject, now + 1)  # In case the node goes away.
+            self.review(subject, now + 1)  # In case the node changes or goes away.
         else:
             yield _bind(view, subject, node)
 
@@ -154,7 +170,9 @@ class NodeLocks(Errand):
         self, node: Node, line: list[str], now: float, *, waited: float, holds_lock: bool
     ) -> Iterator[Want]:
         view, lock, patience = self.view, node.lock, self.view.policy.bind_timeout_seconds
-        if not lock.value and self._awaits_second_plugin(node.name, line[0], waited):
+        if change := _harmful_change(view, line[0], node):
+            yield _void_seat(view, line[0], change)
+        elif not lock.value and self._awaits_second_plugin(node.name, line[0], waited):
             self.review(node.name, now + 0.05)
         elif waited > patience:
             yield _void_seat(
