@@ -1,5 +1,7 @@
 """Who uses which card, as plain records for the terminal and for JSON."""
 
+import re
+
 import msgspec
 
 from allot.holding import Holding, holdings
@@ -60,12 +62,21 @@ class Occupancy(msgspec.Struct, frozen=True, kw_only=True):
 def occupancy(view: View) -> Occupancy:
     waiting = sorted(waiting_pods(view, list(view.pods)), key=lambda pod: pod.path)
     return Occupancy(
-        nodes=[_node_use(view, state) for _, state in sorted(view.nodes.items()) if state.node],
+        nodes=[
+            _node_use(view, state)
+            for state in sorted(view.nodes.values(), key=_in_counting_order)
+            if state.node
+        ],
         pending=[
             Pending(pod=p.path, reason=p.condition.reason, message=p.condition.message) for p in waiting
         ],
         held=holdings(view),
     )
+
+
+def _in_counting_order(state: NodeState) -> tuple[str, str]:
+    """Put node-2 before node-10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), state.name), state.name
 
 
 def _node_use(view: View, state: NodeState) -> NodeUse:

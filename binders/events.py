@@ -15,6 +15,7 @@ from schemas.lock import Ticket
 from schemas.text import write_time
 
 _LONGEST_BACKLOG = 20_000
+_LONGEST_DELAY_SECONDS = 30  # For this long an Event yields to other orders.
 _WRITERS = 8
 _NOTE_BYTES = 1024
 
@@ -34,7 +35,7 @@ def pod_reference(ticket: Ticket) -> Json:
 class EventWriter:
     def __init__(self, kube: Kube, instance: str, is_busy: Callable[[], bool]) -> None:
         self._kube, self._instance, self._is_busy = kube, instance[-128:], is_busy
-        self._backlog: deque[Json] = deque(maxlen=_LONGEST_BACKLOG)
+        self._backlog: deque[tuple[float, Json]] = deque(maxlen=_LONGEST_BACKLOG)
         self._filled = asyncio.Event()
 
     def emit(
@@ -50,20 +51,19 @@ class EventWriter:
         if len(self._backlog) == _LONGEST_BACKLOG:
             DROPPED.inc()
         name = f"{regarding['name'][:230].rstrip('.-')}.{time.time_ns():x}"
-        self._backlog.append(
-            {
-                "metadata": {"name": name, "namespace": regarding["namespace"]},
-                "eventTime": write_time(time.time(), micro=True),
-                "reportingController": "allot",
-                "reportingInstance": self._instance,
-                "type": "Warning" if warning else "Normal",
-                "reason": reason,
-                "action": action,
-                "regarding": regarding,
-                "related": related,
-                "note": note.encode()[:_NOTE_BYTES].decode(errors="ignore"),
-            }
-        )
+        event = {
+            "metadata": {"name": name, "namespace": regarding["namespace"]},
+            "eventTime": write_time(time.time(), micro=True),
+            "reportingController": "allot",
+            "reportingInstance": self._instance,
+            "type": "Warning" if warning else "Normal",
+            "reason": reason,
+            "action": action,
+            "regarding": regarding,
+            "related": related,
+            "note": note.encode()[:_NOTE_BYTES].decode(errors="ignore"),
+        }
+        self._backlog.append((time.monotonic(), event))
         self._filled.set()
 
     async def run(self) -> None:
@@ -82,12 +82,12 @@ class EventWriter:
 
     async def _write_backlog(self) -> None:
         while self._backlog:
-            event = self._backlog.popleft()
+            emitted, event = self._backlog.popleft()
             try:
                 await self._kube.post(
                     f"/apis/events.k8s.io/v1/namespaces/{event['metadata']['namespace']}/events", event
                 )
             except ApiError:
                 DROPPED.inc()
-            if self._is_busy():
+            if self._is_busy() and time.monotonic() - emitted < _LONGEST_DELAY_SECONDS:
                 await asyncio.sleep(0.25)

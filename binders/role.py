@@ -54,7 +54,7 @@ HANDLERS: dict[type[Order], Callable[[Context, Any], Awaitable[None]]] = {
 
 _CONSUMER = "binders"
 _MOST_AT_ONCE = 64
-_BUSY_ABOVE = 8
+_BUSY_ABOVE = 1
 
 FAILED = Counter("allot_orders_failed_total", "Orders that failed and were left to be sent again.")
 log = logging.getLogger(__name__)

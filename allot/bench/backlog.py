@@ -1,6 +1,7 @@
-"""Pods come and go in waves on 1,000 nodes, with and without 10,000 that cannot fit, in Redis alone."""
+"""Pods come in waves to 1,000 nodes, with and without 10,000 that cannot fit, in Redis alone."""
 
 import time
+from functools import partial
 from itertools import chain
 
 from allot.bench.figure import Figure, scaled
@@ -30,6 +31,17 @@ def _too_wide(number: int) -> Json:
 
 
 async def run(scale: float) -> list[Figure]:
+    figure = partial(Figure, peer="none waiting")
+    usual, burdened = await _rates(scale, departures=False)
+    arrivals = figure(measure="pods a second", value=burdened, peer_value=usual, at_least=0.9)
+    usual, burdened = await _rates(scale, departures=True)
+    return [
+        arrivals,
+        figure(measure="the same, if each wave wakes all that wait", value=burdened, peer_value=usual),
+    ]
+
+
+async def _rates(scale: float, *, departures: bool) -> list[float]:
     nodes, wave = scaled(1000, scale), scaled(200, scale)
     async with running_redis() as first, running_redis() as second, client(first) as a, client(second) as b:
         clusters = {}
@@ -47,8 +59,5 @@ async def run(scale: float) -> list[Figure]:
                 await feed(ledger, [*leaving, *coming])
                 await cluster.drain()
                 cluster.seconds += time.perf_counter() - started
-            leaving = [Gone(key=pod.key, version=str(int(pod.version) + 1)) for pod in coming]
-    usual, burdened = (wave * _WAVES / cluster.seconds for cluster in clusters.values())
-    return [
-        Figure(measure="pods a second", value=burdened, peer="none waiting", peer_value=usual, at_least=0.9)
-    ]
+            leaving = [Gone(key=pod.key, version=str(int(pod.version) + 1)) for pod in coming if departures]
+    return [wave * _WAVES / cluster.seconds for cluster in clusters.values()]

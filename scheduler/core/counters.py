@@ -38,16 +38,17 @@ def clashing_ports(ports: Iterable[Port]) -> list[str]:
 def grant_amounts(grants: Iterable[Grant]) -> Amounts:
     amounts: Amounts = {}
     for grant in grants:
-        for name, amount in (
-            *zip(card_counters(grant.card), (grant.memory_mib, grant.cores, 1), strict=True),
-            *((tag_counter(grant.card, tag), 1) for tag in grant.tags),
-        ):
+        memory, cores, slots = card_counters(grant.card)
+        tags = [(tag_counter(grant.card, tag), 1) for tag in grant.tags] if grant.tags else ()
+        for name, amount in ((memory, grant.memory_mib), (cores, grant.cores), (slots, 1), *tags):
             amounts[name] = amounts.get(name, 0) + amount
     return amounts
 
 
 def pod_peak(pod: Pod, grants: Sequence[Grant], amounts_of: Callable[[Iterable[Grant]], Amounts]) -> Amounts:
     """Return the most that the pod's containers can still use at one time."""
+    if not pod.containers or pod.containers[0].role is Role.APP:  # No init containers, so all run at once.
+        return amounts_of(grants)
 
     def user(grant: Grant) -> tuple[int, Role]:
         return grant.container, Role.APP if grant.lasting else pod.containers[grant.container].role

@@ -97,15 +97,13 @@ class NodeState:
 
     def load(self, card: Card, plane: Plane) -> Load:
         memory, cores, slots = card.counters
-        used = self.used
-        return Load(
-            card.memory_mib,
-            card.cores,
-            card.slots,
-            used(memory, plane),
-            used(cores, plane),
-            used(slots, plane),
-        )
+        upcoming, present = self.next.get, self.now.get
+        used = upcoming(memory, 0), upcoming(cores, 0), upcoming(slots, 0)
+        if plane is Plane.BOTH and used != (
+            now := (present(memory, 0), present(cores, 0), present(slots, 0))
+        ):
+            used = max(used[0], now[0]), max(used[1], now[1]), max(used[2], now[2])
+        return Load._make((card.memory_mib, card.cores, card.slots, *used))
 
     def cards(self, vendor: str) -> tuple[Card, ...]:
         rack = self.racks.get(vendor)
