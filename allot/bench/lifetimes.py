@@ -15,7 +15,7 @@ from runtime.kube import node_path, pod_path
 from schemas import keys
 from schemas.fact import Json
 
-_WAVE, _UNFIT = 500, 10
+_WAVE, _UNFIT = 500, 5
 _MIB = 2**20
 _WITHOUT_GRACE = {"gracePeriodSeconds": 0}
 
@@ -35,7 +35,7 @@ async def run(scale: float) -> list[Figure]:
                 await for_each(pods, lambda pod: arena.kube.request("DELETE", _path(pod), _WITHOUT_GRACE))
                 arena.bound_at.clear()
                 samples.append(await _sample(arena))
-                if wave % 10 == 9:
+                if wave % 5 == 4:
                     sizes = ", ".join(f"{size:.0f} {name}" for name, size in samples[-1].items())
                     print(f"{(wave + 1) * _WAVE:,} pods: {sizes}", file=sys.stderr, flush=True)
         finally:
@@ -56,14 +56,14 @@ async def run(scale: float) -> list[Figure]:
 
 
 def _pod(number: int) -> Json:
-    """A fifth use cards and a few fit nowhere. Every ten have labels, and so a shape, never seen before."""
+    """A tenth use cards and a few fit nowhere. Every fifty have labels, and so a shape, never seen before."""
     if number % _WAVE < _UNFIT:
         pod = gpu_pod(f"p{number}", 99_999, 10)
-    elif number % 5 == 0:
-        pod = gpu_pod(f"p{number}", 8192 + number % 4096, 50)
+    elif number % 10 == 0:
+        pod = gpu_pod(f"p{number}", 16384 - number // _WAVE % 4096, 50)
     else:
         pod = pod_manifest(f"p{number}", {"cpu": "1"})
-    pod["metadata"]["labels"] = {"job": str(number // 10)}
+    pod["metadata"]["labels"] = {"job": str(number // 50)}
     return pod
 
 

@@ -10,7 +10,6 @@ from functools import partial
 import aiohttp
 import nats
 import pytest
-from allot.sandbox.webhook import registration
 from prometheus_client.parser import text_string_to_metric_families
 from redis.asyncio import Redis
 from redis.exceptions import AuthenticationError
@@ -18,6 +17,7 @@ from redis.exceptions import AuthenticationError
 from allot.sandbox.install import find_programs
 from allot.sandbox.processes import Child, accepts_connections, free_port
 from allot.sandbox.roles import RoleProcess, child_environment, start_all
+from allot.sandbox.webhook import registration
 from runtime.kube import ApiError, Kube
 from tests.support.builders import a_node, a_pod
 from tests.support.chart import CHART, run_tool, token_of

@@ -71,7 +71,7 @@ async def test_streams_have_limits_and_pods_that_are_gone_leave_only_what_is_tri
 
     await cluster.clear()
 
-    trimmed = {"meta", "leader", "journal", "stamps", "heads", "ages"}
+    trimmed = {"meta", "leader", "busy", "tenancy", "journal", "stamps", "heads", "ages"}
     assert {key.decode().partition(":")[2] for key in await cluster.redis.keys()} <= trimmed | {"facts"}
     assert not [
         key for key in await cluster.redis.hkeys("{allot}:facts") if key.startswith((b"pod/", b"node/"))

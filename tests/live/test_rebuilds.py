@@ -1,0 +1,69 @@
+"""Narrow moments in the life of a ledger, which a fault run meets only by luck."""
+
+import asyncio
+from types import SimpleNamespace
+
+import msgspec
+import pytest
+
+from runtime.bus import BUS_ERRORS, EPOCH_SUBJECT, EVENTS, connected_bus
+from runtime.service import Process
+from schemas.events import Batch, EpochRequest
+from tests.support.builders import a_node, a_pod
+from tests.support.cluster import eventually
+from watchers.role import _Term
+
+
+@pytest.fixture
+async def bus(cluster):
+    async with connected_bus(Process(cluster.settings)) as connected:
+        yield connected
+
+
+async def test_a_life_that_asks_for_its_epoch_again_gets_fresh_lists(cluster, bus):
+    listed = set()
+
+    async def hear(message):
+        if end := msgspec.json.decode(message.data, type=Batch).end:
+            listed.add(end.kind)
+
+    await bus.client.subscribe(EVENTS.subject, cb=hear)
+    life = (await cluster.redis.hget("{allot}:meta", "life")).decode()
+
+    await bus.client.publish(
+        EPOCH_SUBJECT, msgspec.json.encode(EpochRequest(life=life)), reply=bus.client.new_inbox()
+    )
+
+    await eventually(lambda: listed >= {"node", "pod"}, "the lists")
+
+
+async def test_a_ledger_that_counts_from_a_lost_stream_is_rebuilt(cluster):
+    """It would take each list for complete before its objects were applied."""
+    life = await cluster.redis.hget("{allot}:meta", "life")
+
+    await cluster.redis.hincrby("{allot}:meta", "applied", 100_000)
+
+    async def rebuilt():
+        return await cluster.redis.hget("{allot}:meta", "life") != life
+
+    await eventually(rebuilt, "a new life")
+    await cluster.create(a_node(), a_pod("a", 1024))
+    await cluster.running("a")
+
+
+async def test_a_watcher_that_loses_its_lease_while_nats_is_away_stands_by_ready(cluster):
+    async def away(*_, **__):
+        raise BUS_ERRORS[0]
+
+    async def subscribe(*_, **__):
+        return SimpleNamespace(unsubscribe=away)
+
+    process = Process(cluster.settings)
+    bus = SimpleNamespace(ensure=away, client=SimpleNamespace(subscribe=subscribe))
+    term = asyncio.create_task(_Term(process, cluster.kube, bus).run())
+    await eventually(lambda: process.health.problems)
+
+    term.cancel()
+    await asyncio.wait([term])
+
+    assert process.health.problems == {}
