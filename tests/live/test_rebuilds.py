@@ -4,6 +4,7 @@ import asyncio
 from types import SimpleNamespace
 
 import msgspec
+import nats.errors
 import pytest
 
 from runtime.bus import BUS_ERRORS, EPOCH_SUBJECT, EVENTS, connected_bus
@@ -49,6 +50,23 @@ async def test_a_ledger_that_counts_from_a_lost_stream_is_rebuilt(cluster):
     await eventually(rebuilt, "a new life")
     await cluster.create(a_node(), a_pod("a", 1024))
     await cluster.running("a")
+
+
+async def test_a_consumer_that_never_answers_is_replaced(bus, monkeypatch):
+    async def silent(*_):
+        raise nats.errors.TimeoutError
+
+    await bus.ensure_consumer(EVENTS, "stuck", description="first")
+    with monkeypatch.context() as patch:
+        patch.setattr(bus.jetstream, "consumer_info", silent)
+        for _ in range(4):
+            with pytest.raises(TimeoutError):
+                await bus.ensure_consumer(EVENTS, "stuck")
+
+    made = await bus.ensure_consumer(EVENTS, "stuck", description="second")
+
+    await bus.jetstream.delete_consumer(EVENTS.name, "stuck")
+    assert made.config.description == "second"
 
 
 async def test_a_watcher_that_loses_its_lease_while_nats_is_away_stands_by_ready(cluster):
