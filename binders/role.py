@@ -84,7 +84,7 @@ class _Binder:
         while True:
             try:
                 await self._bus.ensure_consumer(
-                    ORDERS, _CONSUMER, ack_wait=5, max_deliver=2, max_ack_pending=-1
+                    ORDERS, _CONSUMER, ack_wait=30, max_deliver=2, max_ack_pending=-1
                 )
                 self._health.up("the ORDERS stream")
                 await self._epochs.read()

@@ -1,6 +1,7 @@
 """NATS: the connection, the streams, and pulling from a shared consumer."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -24,6 +25,9 @@ EPOCH_SUBJECT = "allot.v1.epoch"
 LARGEST_MESSAGE = 900_000  # NATS's default limit is 1 MiB, headers included.
 
 _PULL_SECONDS = 1
+_MOST_SILENCES = 4
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class Bus:
     def __init__(self, client: Client, replicas: int = 1) -> None:
         self.client, self._replicas = client, replicas
         self.jetstream = client.jetstream(timeout=3)
+        self._silences: dict[str, int] = {}  # Consumer -> questions in a row that it left unanswered.
 
     async def ensure(self, stream: Stream) -> api.StreamInfo:
         try:
@@ -64,9 +69,23 @@ class Bus:
     async def ensure_consumer(self, stream: Stream, name: str, **config: Any) -> api.ConsumerInfo:
         await self.ensure(stream)
         try:
-            info: api.ConsumerInfo = await self.jetstream.consumer_info(stream.name, name)
+            info = await self.consumer(stream, name)
         except NotFoundError:
             info = await self.jetstream.add_consumer(stream.name, durable_name=name, **config)
+        return info
+
+    async def consumer(self, stream: Stream, name: str) -> api.ConsumerInfo:
+        """Call it once the stream has answered. A cluster can leave a consumer without a leader for good."""
+        silences = self._silences.pop(name, 0) + 1
+        try:
+            info: api.ConsumerInfo = await self.jetstream.consumer_info(stream.name, name)
+        except TimeoutError:
+            if silences < _MOST_SILENCES:
+                self._silences[name] = silences
+            else:
+                log.warning("deleting consumer %s of %s, which does not answer", name, stream.name)
+                await self.jetstream.delete_consumer(stream.name, name)
+            raise
         return info
 
     @asynccontextmanager

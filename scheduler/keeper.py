@@ -59,9 +59,12 @@ class Keeper:
 
     async def _fault(self, epoch: str) -> str | None:
         await self._bus.ensure(ORDERS)
+        applied = (await self._ledger.status()).applied
         stream = await self._bus.ensure(EVENTS)
+        if stream.state.last_seq < applied:
+            return "NATS has begun its stream anew"
         try:
-            consumer = await self._bus.jetstream.consumer_info(EVENTS.name, self.consumer)
+            consumer = await self._bus.consumer(EVENTS, self.consumer)
         except NotFoundError:
             return "NATS has lost its consumer"
         # A message is acknowledged only after it is applied, so the ledger, read last, cannot be behind.

@@ -64,6 +64,7 @@ class _Term:
         try:
             await self._reflect_forever()
         finally:
+            self._process.health.problems.pop("the EVENTS stream", None)  # A standby would never clear it.
             with suppress(*BUS_ERRORS):
                 await subscription.unsubscribe()
 
@@ -109,6 +110,7 @@ class _Term:
         with suppress(ApiError, msgspec.DecodeError, *BUS_ERRORS):
             life = msgspec.json.decode(message.data, type=EpochRequest).life
             epoch = await (self._advance(life) if re.fullmatch(r"\w{1,32}", life) else self._epochs.read())
-            if epoch != self._listing_for:
+            # A life that asks again has not adopted its epoch, and NATS may have lost its lists meanwhile.
+            if life or epoch != self._listing_for:
                 self._moved.set()
             await message.respond(msgspec.json.encode(EpochReply(epoch=epoch)))

@@ -10,12 +10,15 @@ from schemas.orders import Order
 
 FIRST_RETRY_SECONDS = 2
 LONGEST_RETRY_SECONDS = 8
+_LOOK_AGAIN_SECONDS = 0.5
 
 
 @dataclass(eq=False)
 class _Item:
     want: Want
     sendings: int = 0
+    first_sent: float = 0
+    last_sent: float = 0
     wanted: bool = True
 
 
@@ -24,29 +27,41 @@ class _Lane:
 
     def __init__(self) -> None:
         self._queue: list[tuple[float, int, _Item]] = []
-        self._flying: dict[_Item, float] = {}
+        self._flying: dict[_Item, None] = {}  # In the order of sending.
+        self._settled_at = self._settled_up_to = 0.0  # The last outcome, and the latest sending that has one.
         self._sequence = count()
 
     def add(self, item: _Item, due: float) -> None:
         heapq.heappush(self._queue, (due, next(self._sequence), item))
 
-    def settle(self, item: _Item) -> None:
+    def settle(self, item: _Item, now: float) -> None:
         item.wanted = False
+        if item.sendings:
+            self._settled_at, self._settled_up_to = now, max(self._settled_up_to, item.first_sent)
         self._flying.pop(item, None)
 
     def has_backlog(self, now: float) -> bool:
         return bool(self._queue) and self._queue[0][0] <= now
 
     def take(self, now: float, window: int) -> Iterator[Order]:
-        while self._flying and self._flying[oldest := next(iter(self._flying))] <= now - FIRST_RETRY_SECONDS:
+        while self._flying and self._seems_lost(oldest := next(iter(self._flying)), now):
             del self._flying[oldest]
         while self.has_backlog(now) and len(self._flying) < window:
             item = heapq.heappop(self._queue)[2]
-            if item.wanted:
-                self._flying[item] = now
+            if item in self._flying:
+                self.add(item, now + _LOOK_AGAIN_SECONDS)
+            elif item.wanted:
+                self._flying[item] = None
                 self.add(item, now + min(FIRST_RETRY_SECONDS << min(item.sendings, 8), LONGEST_RETRY_SECONDS))
+                item.first_sent, item.last_sent = item.first_sent if item.sendings else now, now
                 item.sendings += 1
                 yield item.want.make()
+
+    def _seems_lost(self, item: _Item, now: float) -> bool:
+        """While older orders keep settling, Kubernetes is only slow, and a repeat would slow it further."""
+        silent = now - self._settled_at >= FIRST_RETRY_SECONDS
+        overtaken = self._settled_up_to - item.last_sent >= FIRST_RETRY_SECONDS
+        return overtaken or (silent and now - item.last_sent >= FIRST_RETRY_SECONDS)
 
 
 class Outbox:
@@ -64,7 +79,7 @@ class Outbox:
                 self._lane(want).add(item, now + want.delay)
             new[want.key] = item
         for item in old.values():
-            self._lane(item.want).settle(item)
+            self._lane(item.want).settle(item, now)
         if new:
             self._items[subject] = new
 
