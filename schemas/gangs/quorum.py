@@ -34,5 +34,5 @@ def start_annotation(quorum: Quorum | None, at: float) -> dict[str, str]:
 def read_start(annotations: Mapping[str, str]) -> Start | None:
     try:
         return msgspec.json.decode(annotations[keys.GANG_START], type=Start)
-    except (KeyError, msgspec.DecodeError):
+    except (KeyError, msgspec.DecodeError, RecursionError):
         return None

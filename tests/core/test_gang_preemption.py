@@ -185,3 +185,13 @@ def test_a_gang_that_only_lacks_pods_is_not_evicted():
 
     assert world.add(a_gang("g", 3)[1]).wait(3600).wait(2).evicted == []
     assert keys.GANG_START in world.pod("g-0")["metadata"]["annotations"]
+
+
+@pytest.mark.parametrize(
+    "text", ["", "[]", '{"minimum": "2"}', '{"x":' + "[" * 5000], ids=lambda text: text[:16]
+)
+def test_a_start_note_that_cannot_be_read_evicts_nobody(text):
+    before = LosingWorld(*nodes(2), *a_gang("g", 2))
+    world = before.change("g-0", {"metadata": {"annotations": {keys.GANG_START: text}}})
+
+    assert world.wait(3600).wait(2).evicted == []
