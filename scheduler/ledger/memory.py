@@ -106,9 +106,9 @@ class MemoryLedger:
         if commit.note:
             self._record(Table.NOTE, str(accepted), commit.note)
         self._queue.wake_stirred(self._touched)
-        shape, sleep = commit.shape, commit.sleep
-        if self._queue.release(shape, commit.owner):
-            if sleep and accepted == len(commit.transactions) and self._queue.has_members(shape):
+        shape, sleep = commit.shape, commit.sleep if accepted == len(commit.transactions) else None
+        if self._queue.release(shape, commit.owner, waits=sleep is not None):
+            if sleep and self._queue.has_members(shape):
                 self._verdicts[shape] = sleep.verdict
                 self._record(Table.VERDICT, shape, sleep.verdict)
                 self._queue.park(shape, sleep, missed=self._outdated((*sleep.topics, shape), commit.position))

@@ -94,9 +94,9 @@ class MemoryQueue:
     def lane(self, owner: str) -> Lane:
         return Lane(number=sum(worker < owner for worker in self._busy), of=len(self._busy))
 
-    def release(self, shape: str, owner: str) -> bool:
-        """End a claim. If this is True, go on with `park` or `retry`."""
-        if shape not in self._claims or self._claims[shape].owner != owner:
+    def release(self, shape: str, owner: str, *, waits: bool) -> bool:
+        """End the owner's claim, or anyone's if the shape waits. If so, go on with `park` or `retry`."""
+        if shape not in self._claims or not (waits or self._claims[shape].owner == owner):
             return False
         del self._claims[shape]
         return True

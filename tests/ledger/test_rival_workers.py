@@ -103,6 +103,17 @@ async def test_a_release_during_a_failed_attempt_still_wakes_the_pod(redis):
     assert (await decided(ledger, "w")).transactions
 
 
+async def test_a_shape_that_takes_longer_than_a_claim_lasts_still_comes_to_rest(redis):
+    ledger = await a_ledger(redis, a_node(), a_pod("a", 99999))
+    slow = await decided(ledger, "slow")
+    assert await ledger.claim("next", 1, now=2**40)
+
+    await ledger.commit(slow)
+
+    assert (await Mirror.load(ledger, Policy())).view.verdicts
+    assert await ledger.claim("slow", 1, now=2**41) is None
+
+
 async def test_a_lower_priority_waits_for_a_higher_one_for_a_second_at_most(redis):
     ledger = await a_ledger(redis, a_pod("low", spec={"priority": 1}), a_pod("high", spec={"priority": 2}))
 

@@ -57,9 +57,11 @@ while accepted < #transactions and accept(transactions[accepted + 1]) do accepte
 if input.note then record("note", tostring(accepted), input.note) end
 wake_stirred()
 
-if shape and (load(claims, shape) or NONE).owner == input.owner then
+-- A verdict counts even if the claim has passed on, or workers would take a slow shape from each other for ever.
+local claim, waits = shape and load(claims, shape), sleep and accepted == #transactions
+if claim and (waits or claim.owner == input.owner) then
   redis.call("HDEL", claims, shape)
-  if sleep and accepted == #transactions and starting(members, shape, 1)[1] then
+  if waits and starting(members, shape, 1)[1] then
     park()
   else
     local state = load(shapes, shape)
