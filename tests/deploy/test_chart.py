@@ -94,6 +94,11 @@ def test_only_the_roles_that_use_a_store_get_its_password_and_may_reach_it(every
     } == clients
 
 
+@pytest.mark.parametrize("role", ["webhook", "extender"])
+def test_a_front_outlasts_its_removal_from_the_service(everything, role):
+    assert pod_of(everything, role)["spec"]["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"] >= 5
+
+
 def test_an_autoscaler_owns_the_replicas_of_its_role(everything):
     assert "replicas" not in everything["Deployment", "allot-binder"]["spec"]
     assert everything["HorizontalPodAutoscaler", "allot-binder"]["spec"]["minReplicas"] == 2

@@ -72,6 +72,10 @@ spec:
           readinessProbe: {httpGet: {path: /readyz, port: metrics}, periodSeconds: 5, timeoutSeconds: 5}
           # Loading the view of a large cluster keeps a process from answering for some seconds.
           livenessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 10, failureThreshold: 9}
+          {{- if $port }}
+          # Callers go on reaching an ending pod until its Service has dropped it.
+          lifecycle: {preStop: {sleep: {seconds: 5}}}
+          {{- end }}
           resources: {{ toJson $values.resources }}
           securityContext: {{ include "allot.containerSecurity" $ }}
           volumeMounts:
