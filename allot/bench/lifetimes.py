@@ -15,13 +15,13 @@ from runtime.kube import node_path, pod_path
 from schemas import keys
 from schemas.fact import Json
 
-_WAVE, _UNFIT = 500, 5
+WAVE, _UNFIT = 500, 5
 _MIB = 2**20
 _WITHOUT_GRACE = {"gracePeriodSeconds": 0}
 
 
 async def run(scale: float) -> list[Figure]:
-    waves, samples = max(4, scaled(100_000, scale) // _WAVE), []
+    waves, samples = waves_at(scale), []
     async with fresh_arena(gpu_nodes(200)) as arena:
         locked: asyncio.Queue[Json] = asyncio.Queue()
         arena.on_bound = lambda pod: locked.put_nowait(pod) if _has_cards(pod) else None
@@ -29,20 +29,28 @@ async def run(scale: float) -> list[Figure]:
         await arena.start(ALLOT)
         try:
             for wave in range(waves):
-                pods = await arena.create(_pod(wave * _WAVE + i) for i in range(_WAVE))
-                await arena.until_bound(_WAVE - _UNFIT)
+                pods = await arena.create(wave_of_pods(wave))
+                await arena.until_bound(WAVE - _UNFIT)
                 await locked.join()
                 await for_each(pods, lambda pod: arena.kube.request("DELETE", _path(pod), _WITHOUT_GRACE))
                 arena.bound_at.clear()
                 samples.append(await _sample(arena))
                 if wave % 5 == 4:
                     sizes = ", ".join(f"{size:.0f} {name}" for name, size in samples[-1].items())
-                    print(f"{(wave + 1) * _WAVE:,} pods: {sizes}", file=sys.stderr, flush=True)
+                    print(f"{(wave + 1) * WAVE:,} pods: {sizes}", file=sys.stderr, flush=True)
         finally:
             plugins.cancel()
-        streams = await _streams(arena)
+        return flatness(samples) + await _streams(arena)
+
+
+def waves_at(scale: float) -> int:
+    return max(4, scaled(100_000, scale) // WAVE)
+
+
+def flatness(samples: list[dict[str, float]]) -> list[Figure]:
     # In the first quarter, the journal and the caches fill up to their limits.
-    early, late = samples[waves // 4 : waves // 2], samples[-(waves // 4) :]
+    quarter = len(samples) // 4
+    early, late = samples[quarter : 2 * quarter], samples[-quarter:]
     return [
         Figure(
             measure=f"{name}, peak of the last quarter",
@@ -52,15 +60,19 @@ async def run(scale: float) -> list[Figure]:
             at_most=1.1,
         )
         for name in samples[0]
-    ] + streams
+    ]
+
+
+def wave_of_pods(wave: int) -> list[Json]:
+    return [_pod(wave * WAVE + i) for i in range(WAVE)]
 
 
 def _pod(number: int) -> Json:
     """A tenth use cards and a few fit nowhere. Every fifty have labels, and so a shape, never seen before."""
-    if number % _WAVE < _UNFIT:
+    if number % WAVE < _UNFIT:
         pod = gpu_pod(f"p{number}", 99_999, 10)
     elif number % 10 == 0:
-        pod = gpu_pod(f"p{number}", 16384 - number // _WAVE % 4096, 50)
+        pod = gpu_pod(f"p{number}", 16384 - number // WAVE % 4096, 50)
     else:
         pod = pod_manifest(f"p{number}", {"cpu": "1"})
     pod["metadata"]["labels"] = {"job": str(number // 50)}
@@ -86,12 +98,16 @@ async def _release_locks(arena: Arena, locked: asyncio.Queue[Json]) -> None:
 
 
 async def _sample(arena: Arena) -> dict[str, float]:
-    sample = {f"MiB of {child.name}": _resident_mib(child.pid) for child in arena.children}
+    sample = {f"MiB of {child.name}": resident_mib(child.pid) for child in arena.children}
     async with Redis.from_url(arena.servers.redis_url, protocol=2) as redis:
-        return sample | {"MiB of Redis": (await redis.info("memory"))["used_memory"] / _MIB}
+        return sample | {"MiB of Redis": await redis_mib(redis)}
 
 
-def _resident_mib(pid: int) -> float:
+async def redis_mib(redis: Redis) -> float:
+    return int((await redis.info("memory"))["used_memory"]) / _MIB
+
+
+def resident_mib(pid: int) -> float:
     return int(Path(f"/proc/{pid}/status").read_text().partition("VmRSS:")[2].split()[0]) / 1024
 
 

@@ -1,0 +1,22 @@
+import pytest
+
+from tests.chaos.faults import FAULTS
+from tests.chaos.rig import running_rig
+from tests.chaos.run import BrokenPromiseError, FaultRun
+
+
+@pytest.mark.timeout(400)
+async def test_every_promise_holds_through_one_fault_of_each_kind():
+    async with running_rig() as rig:
+        run = FaultRun(rig, seed=1)
+
+        await run.run(len(FAULTS))
+
+    assert run.checker.tally["faults"] == len(FAULTS)
+    assert run.checker.tally["pods bound"] >= 10
+
+
+async def test_the_run_fails_when_binders_do_not_take_the_lock():
+    async with running_rig(without="lock") as rig:
+        with pytest.raises(BrokenPromiseError, match="wrong hand-over"):
+            await FaultRun(rig, seed=1).run(len(FAULTS))
