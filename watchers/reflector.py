@@ -18,7 +18,7 @@ from watchers.discovery import Discovery
 from watchers.publisher import Publisher
 
 # Only a list lets the ledger drop tombstones. One for this many deletions, or more, costs little for each.
-_DELETIONS_PER_LIST = 10_000
+DELETIONS_PER_LIST = 10_000
 
 LISTS = Counter("allot_lists_total", "Complete lists published.", ["kind"])
 log = logging.getLogger(__name__)
@@ -127,7 +127,7 @@ class Reflector:
                 )
                 await self._publisher.publish([change for change in changes if change])
                 self._version = events[-1]["object"]["metadata"]["resourceVersion"]
-                if self._deletions > max(_DELETIONS_PER_LIST, len(self._published)):
+                if self._deletions > max(DELETIONS_PER_LIST, len(self._published)):
                     self._must_list = True
                     return
 

@@ -10,6 +10,7 @@ BENCHMARKS = (
     "backlog",
     "rules",
     "size",
+    "churn",
     "lifetimes",
     "preemption",
     "gangs",
