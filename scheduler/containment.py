@@ -1,4 +1,4 @@
-"""Keeps a pod that makes the core fail from ending each worker that claims it."""
+"""Keeps a pod that makes the core or an errand fail from ending each worker in turn."""
 
 import logging
 from collections.abc import Sequence
@@ -13,8 +13,24 @@ from schemas.pod import Condition
 
 RETRY_SECONDS = 60
 
-FAILED = Counter("allot_decisions_failed_total", "Rounds in which the core raised an error.")
+FAILED = Counter("allot_decisions_failed_total", "Rounds and orders that were set aside after an error.")
 log = logging.getLogger(__name__)
+
+
+class SetAside:
+    """The dispatcher's guard. A class, since a generator would cost more than most errands do."""
+
+    def __init__(self, subject: str) -> None:
+        self._subject = subject
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
+        if isinstance(error, Exception):
+            FAILED.inc()
+            log.error("set aside an order", exc_info=error, extra={"subject": self._subject})
+        return isinstance(error, Exception)
 
 
 def decide_or_set_aside(view: View, keys: Sequence[str], now: float) -> Decision:

@@ -19,6 +19,7 @@ from schemas.events import EpochReply, EpochRequest
 from schemas.kinds import KINDS
 
 _WATCHER = "an active watcher"
+_ADVANCE_SECONDS = 8  # It takes three calls to the API server, and asking again restarts the lists.
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +78,7 @@ class Keeper:
     async def _ask(self, life: str) -> str | None:
         try:
             reply = await self._bus.client.request(
-                EPOCH_SUBJECT, msgspec.json.encode(EpochRequest(life=life)), 2
+                EPOCH_SUBJECT, msgspec.json.encode(EpochRequest(life=life)), _ADVANCE_SECONDS if life else 2
             )
             return msgspec.json.decode(reply.data, type=EpochReply).epoch
         except (*BUS_ERRORS, msgspec.DecodeError):

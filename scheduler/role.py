@@ -12,7 +12,7 @@ from runtime.service import Process, together, uninterrupted, wait_for_event
 from scheduler import metrics
 from scheduler.census import take_census
 from scheduler.connection import REDIS_ERRORS
-from scheduler.containment import decide_or_set_aside
+from scheduler.containment import SetAside, decide_or_set_aside
 from scheduler.dispatch.dispatcher import Dispatcher
 from scheduler.history.relay import relay_history
 from scheduler.ledger import LedgerLostError
@@ -51,7 +51,7 @@ async def _decide_forever(session: Session) -> None:
 
 
 async def _send_orders(session: Session) -> None:
-    dispatcher, changed = Dispatcher(session.mirror.view), asyncio.Event()
+    dispatcher, changed = Dispatcher(session.mirror.view, SetAside), asyncio.Event()
     spans = order_spans(session.mirror.view)
 
     def follow(entry: Entry) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Container
 from contextlib import aclosing
 
@@ -19,6 +20,7 @@ from watchers.publisher import Publisher
 
 # Only a list lets the ledger drop tombstones. One for this many deletions, or more, costs little for each.
 DELETIONS_PER_LIST = 10_000
+FIRST_LIST_SECONDS = 30
 
 LISTS = Counter("allot_lists_total", "Complete lists published.", ["kind"])
 log = logging.getLogger(__name__)
@@ -46,6 +48,7 @@ class Reflector:
         self._must_list, self._absent = True, False
         self._page_size = PAGE_SIZE
         self._deletions = 0
+        self._started = time.monotonic()
 
     async def run(self) -> None:
         part, backoff = f"Kubernetes ({self._kind.name} watch)", Backoff()
@@ -83,15 +86,20 @@ class Reflector:
         self._must_list |= lost
         return lost
 
+    def _keeps_failing(self, error: ApiError) -> bool:
+        """A dead conversion webhook fails every list of its kind, and nothing is placed before the first."""
+        never_listed = not self._version and time.monotonic() - self._started > FIRST_LIST_SECONDS
+        return never_listed and error.status >= 500
+
     async def _list(self) -> None:
         try:
             version = await self._publish_pages()
         except ApiError as error:
             # Only the gangs that need this kind then wait, and not every pod.
-            if not (error.status in (403, 404) and self._kind.optional):
+            if not (self._kind.optional and (error.status in (403, 404) or self._keeps_failing(error))):
                 raise
             if not self._absent:
-                if error.status == 403 and await self._discovery.serves(self._kind.path):
+                if error.status != 404 and await self._discovery.serves(self._kind.path):
                     log.warning("counting a kind as empty: %s", error, extra={"kind": self._kind.name})
                 # An absent collection has no version of its own; every kind draws from one sequence.
                 version = (await self._kube.get("/api/v1/nodes", limit=1))["metadata"]["resourceVersion"]

@@ -58,12 +58,15 @@ class _Term:
         self._reading = digest((sorted(self._wanted), version("allot-scheduler")))[:6]
         self._listing_for = ""
         self._moved = asyncio.Event()
+        self._answering: set[asyncio.Task[None]] = set()
 
     async def run(self) -> None:
-        subscription = await self._bus.client.subscribe(EPOCH_SUBJECT, cb=self._answer)
+        subscription = await self._bus.client.subscribe(EPOCH_SUBJECT, cb=self._begin_answer)
         try:
             await self._reflect_forever()
         finally:
+            for task in self._answering:
+                task.cancel()
             self._process.health.problems.pop("the EVENTS stream", None)  # A standby would never clear it.
             with suppress(*BUS_ERRORS):
                 await subscription.unsubscribe()
@@ -104,6 +107,11 @@ class _Term:
     async def _watch_epoch(self) -> None:
         await self._moved.wait()
         raise _NewEpochError
+
+    async def _begin_answer(self, message: Msg) -> None:
+        # In turn, on a slow API server, every answer would come after its worker had given up.
+        self._answering.add(task := asyncio.create_task(self._answer(message)))
+        task.add_done_callback(self._answering.discard)
 
     async def _answer(self, message: Msg) -> None:
         # Without an answer the worker asks again.

@@ -1,7 +1,10 @@
 """Runs every errand over one view."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
 from scheduler.core.view import View
-from scheduler.dispatch.errand import Errand
+from scheduler.dispatch.errand import Errand, Want
 from scheduler.dispatch.evictions import Evictions, Nominations
 from scheduler.dispatch.gangs import Gangs
 from scheduler.dispatch.handover import NodeLocks, Reservations
@@ -24,10 +27,13 @@ ERRANDS: tuple[type[Errand], ...] = (
     QuotaWarnings,
 )
 
+# Surrounds the work on one subject, and may keep its failure from holding up the others.
+Guard = Callable[[str], AbstractContextManager[object]]
+
 
 class Dispatcher:
-    def __init__(self, view: View) -> None:
-        self._view = view
+    def __init__(self, view: View, guard: Guard = nullcontext) -> None:
+        self._view, self._guard = view, guard
         self._errands = [errand(view) for errand in ERRANDS]
         self._outbox = Outbox()
         facts = [key for kind in KINDS for key in view.facts(kind.fact)]
@@ -47,12 +53,19 @@ class Dispatcher:
         """Return the orders that are to be sent now."""
         for errand in self._errands:
             for subject in errand.due_subjects(now):
-                wants = list(errand.wants(subject, now))
-                self._outbox.set_wants((errand, subject), wants, now)
-                if wants:
+                wants: list[Want] | None = None
+                with self._guard(subject):
+                    wants = list(errand.wants(subject, now))
+                self._outbox.set_wants((errand, subject), wants or (), now)
+                if wants != []:
                     errand.review(subject, now + 1)
-        return self._outbox.take(now)
+        orders = []
+        for want in self._outbox.take(now):
+            with self._guard(want.key):
+                orders.append(want.make())
+        return orders
 
     def _notice(self, table: Table, key: str) -> None:
-        for errand in self._errands:
-            errand.noticed(table, key)
+        with self._guard(key):
+            for errand in self._errands:
+                errand.noticed(table, key)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import count
 
 from scheduler.dispatch.errand import Want
-from schemas.orders import Order
 
 FIRST_RETRY_SECONDS = 2
 LONGEST_RETRY_SECONDS = 8
@@ -43,7 +42,7 @@ class _Lane:
     def has_backlog(self, now: float) -> bool:
         return bool(self._queue) and self._queue[0][0] <= now
 
-    def take(self, now: float, window: int) -> Iterator[Order]:
+    def take(self, now: float, window: int) -> Iterator[Want]:
         while self._flying and self._seems_lost(oldest := next(iter(self._flying)), now):
             del self._flying[oldest]
         while self.has_backlog(now) and len(self._flying) < window:
@@ -55,7 +54,7 @@ class _Lane:
                 self.add(item, now + min(FIRST_RETRY_SECONDS << min(item.sendings, 8), LONGEST_RETRY_SECONDS))
                 item.first_sent, item.last_sent = item.first_sent if item.sendings else now, now
                 item.sendings += 1
-                yield item.want.make()
+                yield item.want
 
     def _seems_lost(self, item: _Item, now: float) -> bool:
         """While older orders keep settling, Kubernetes is only slow, and a repeat would slow it further."""
@@ -83,9 +82,9 @@ class Outbox:
         if new:
             self._items[subject] = new
 
-    def take(self, now: float) -> list[Order]:
-        orders = list(self._urgent.take(now, window=256))
-        return [*orders, *self._other.take(now, window=2 if self._urgent.has_backlog(now) else 32)]
+    def take(self, now: float) -> list[Want]:
+        wants = list(self._urgent.take(now, window=256))
+        return [*wants, *self._other.take(now, window=2 if self._urgent.has_backlog(now) else 32)]
 
     def _lane(self, want: Want) -> _Lane:
         return self._urgent if want.urgent else self._other

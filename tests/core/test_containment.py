@@ -1,5 +1,7 @@
 from allot import offline
 from scheduler import containment
+from scheduler.dispatch import handover
+from scheduler.dispatch.dispatcher import Dispatcher
 from scheduler.worker import Worker
 from tests.support.builders import a_node, a_pod
 from tests.support.world import World
@@ -22,3 +24,14 @@ def test_a_pod_that_makes_the_core_fail_is_told_so_and_holds_up_no_other(monkeyp
     assert [record.pods for record in caplog.records] == [["default/cursed"]]
     broken = False
     assert world.wait(containment.RETRY_SECONDS).bound() == ["cursed", "other"]
+
+
+def test_an_order_that_cannot_be_made_holds_up_no_other(monkeypatch, caplog):
+    def faulty(view, pod, seat, node, bind_order=handover.bind_order):
+        return 1 / 0 if pod.name == "cursed" else bind_order(view, pod, seat, node)
+
+    monkeypatch.setattr(handover, "bind_order", faulty)
+    monkeypatch.setattr("tests.support.world.Dispatcher", lambda view: Dispatcher(view, containment.SetAside))
+
+    assert World(a_node(), a_pod("cursed"), a_pod("other")).bound() == ["other"]
+    assert "ZeroDivisionError" in caplog.text

@@ -13,7 +13,7 @@ def sendings(orders, settled_a_second, lost=(), seconds=120):
         outbox.set_wants(number, [Want("bind", lambda number=number: number)], 1000)
     for tick in range(seconds * settled_a_second):
         now = 1000 + tick / settled_a_second
-        for number in outbox.take(now):
+        for number in (want.make() for want in outbox.take(now)):
             sent[number] += 1
             if number not in lost or sent[number] > 1:
                 queue.append(number)

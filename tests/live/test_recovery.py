@@ -1,5 +1,6 @@
 """What the whole system does when a watch, a role or a store is lost."""
 
+import asyncio
 import json
 import signal
 
@@ -50,6 +51,16 @@ async def test_a_wiped_nats_costs_nothing_but_time(proxied_cluster):
     await cluster.running("c")
     await cluster.waiting("b", "needs 8000 MiB")
     await cluster.assert_sound()
+
+
+async def test_the_ledger_is_rebuilt_while_the_api_server_is_slow_to_give_its_epoch(proxied_cluster, proxy):
+    async def slow(call):
+        await asyncio.sleep(0.8 if call.path.endswith("/allot-epoch") else 0)
+
+    with proxy.rule(slow):
+        await proxied_cluster.redis.flushall()
+        await proxied_cluster.create(a_node(), a_pod("a", 1000))
+        await proxied_cluster.running("a")
 
 
 async def test_a_worker_that_slept_through_a_rebuild_discards_its_view(proxied_cluster):

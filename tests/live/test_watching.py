@@ -3,6 +3,7 @@
 import asyncio
 import json
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import msgspec
 import pytest
@@ -46,13 +47,13 @@ async def cluster(bare_cluster, proxy):
 
 
 @asynccontextmanager
-async def reflecting(cluster, kubeconfig):
+async def reflecting(cluster, kubeconfig, kind=PODS):
     process, heard = Process(cluster.settings), Heard()
     async with Kube(str(kubeconfig)) as kube, connected_bus(process) as bus:
         await bus.ensure(EVENTS)
         await bus.client.subscribe(EVENTS.subject, cb=heard.receive)
         publisher = Publisher(bus, process.health)
-        watcher = reflector.Reflector(PODS, kube, publisher, process.health, (), "1", Discovery(kube))
+        watcher = reflector.Reflector(kind, kube, publisher, process.health, (), "1", Discovery(kube))
         task = asyncio.create_task(watcher.run())
         try:
             await eventually(lambda: heard.lists)
@@ -164,3 +165,18 @@ async def test_only_what_scheduling_reads_reaches_the_bus(cluster, proxy):
 
     assert b"s3cret" not in heard.raw
     assert (len(heard.facts), len(heard.gone)) == (1, 1)
+
+
+async def test_a_custom_kind_that_cannot_be_listed_counts_as_empty_until_it_can(cluster, proxy, monkeypatch):
+    monkeypatch.setattr(reflector, "FIRST_LIST_SECONDS", 0.2)
+    kind = replace(next(kind for kind in KINDS if kind.path.endswith("/priorityclasses")), optional=True)
+
+    async def dead_webhook(call):
+        return failure(500, "conversion webhook failed") if broken and call.path == kind.path else None
+
+    broken = True
+    with proxy.rule(dead_webhook):
+        async with reflecting(cluster, proxy.kubeconfig(), kind) as heard:
+            assert heard.facts == []
+            broken = False
+            await heard.of("system-node-critical")
