@@ -17,7 +17,7 @@ from scheduler.core.nodes import NodeState, Plane
 from scheduler.core.plan import Draft, Plan
 from scheduler.core.preemption.node_search import NodeSearch
 from scheduler.core.preemption.survey import Survey
-from scheduler.core.queueing import shape_of, standing_of
+from scheduler.core.queueing import likeness, standing_of
 from scheduler.core.ranking import UNFIT, Ranking
 from scheduler.core.screen import screen
 from scheduler.core.view import View
@@ -86,7 +86,7 @@ class Judge:
         if attempt.veto():
             return
         by_shape = view.cached("extender seats", lambda: lru_cache(_REMEMBERED_SHAPES)(lambda _: _Seats()))
-        seats = by_shape(shape_of(self.pod, view.policy)).current(view)
+        seats = by_shape(likeness(self.pod)).current(view)
         for state, passes in zip(
             states, screen(view, attempt.demand, Plane.BOTH, _rows(states)), strict=True
         ):

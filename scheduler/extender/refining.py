@@ -53,7 +53,10 @@ def _complete(situation: Situation, state: NodeState, proposed: Set[str]) -> tup
     going = limits.victims(running.keys())
     if limits.staying(going) or not going <= state.seats.keys():
         return None
-    violations = limits.budgets.violations(going)
+    violations = limits.budgets.violations(running)
+    # It deletes them without asking the budgets, so the rest of a gang must not break one.
+    if limits.budgets.violations(going) > violations:
+        return None
     with Draft(view) as draft:
         draft.seat(_PROPOSAL, Seat(stage=Stage.HELD, node=state.name, amounts={}, victims=tuple(going)))
         more = NodeSearch(draft, situation).within(state)

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from scheduler.core.queueing import shape_of
+from scheduler.core.queueing import likeness
 from scheduler.core.view import View
 from scheduler.extender.binding import send
 from scheduler.extender.judging import judging
@@ -26,10 +26,10 @@ class Reminders:
         self._turned_away: dict[str, tuple[str, float]] = {}  # The pod's key -> its shape, and when.
         self._nodes: dict[str, Sequence[str]] = {}  # Shape -> the nodes that it was last offered.
 
-    def note(self, view: View, pod: Pod, nodes: Sequence[str], *, fitted: bool, now: float) -> None:
+    def note(self, pod: Pod, nodes: Sequence[str], *, fitted: bool, now: float) -> None:
         self._turned_away.pop(pod.key, None)
         if not fitted:
-            shape = shape_of(pod, view.policy)
+            shape = likeness(pod)
             self._turned_away[pod.key], self._nodes[shape] = (shape, now), nodes
 
     def due(self, view: View, now: float) -> Iterator[Void]:

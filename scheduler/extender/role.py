@@ -104,7 +104,7 @@ class _Verbs:
                 sorting = judge.sort(list(dict.fromkeys(names)))
         except InputError as error:
             return wire.FilterReply(error=str(error))
-        self.reminders.note(view, pod, names, fitted=bool(sorting.fitting), now=now)
+        self.reminders.note(pod, names, fitted=bool(sorting.fitting), now=now)
         fitting, by_name = set(sorting.fitting), call.node_names is not None
         offered = () if by_name or not call.nodes else zip(names, call.nodes.items or (), strict=True)
         return wire.FilterReply(

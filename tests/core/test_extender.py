@@ -162,7 +162,7 @@ def test_preempt_evicts_nobody_if_ending_pods_make_room():
 
 def test_a_pod_that_was_turned_away_is_reminded_once_when_it_fits():
     world, reminders = crowded(), Reminders()
-    reminders.note(world.view, find_pod(world.view, "h"), ["n"], fitted=False, now=world.now)
+    reminders.note(find_pod(world.view, "h"), ["n"], fitted=False, now=world.now)
     assert list(reminders.due(world.view, world.now)) == []
 
     world.remove("large")
@@ -190,3 +190,25 @@ def test_preempt_takes_a_gang_only_if_all_of_it_is_on_the_node(elsewhere, reply)
     members = a_low_pod("g0", 12000, annotations=gang), a_low_pod("g1", 100, elsewhere, annotations=gang)
     world = extended(a_node(), a_node("m"), *members)
     assert refined(world, n=["g0"]) == refined(world, n=[]) == reply
+
+
+def test_preempt_does_not_add_the_rest_of_a_gang_against_its_budget():
+    gang = {"annotations": {keys.GANG: "g", keys.GANG_MINIMUM: "2"}, "labels": WEB}
+    members = a_low_pod("g0", 12000, **gang), a_low_pod("g1", 100, **gang)
+    assert refined(extended(a_node(), *members, a_budget("web", 1, **WEB)), n=["g0"]) == {}
+    assert refined(extended(a_node(), *members, a_budget("web", 2, **WEB)), n=["g0"]) == {
+        "n": (["g0", "g1"], 0)
+    }
+
+
+def test_unlike_pods_of_one_workload_are_judged_and_reminded_each_by_its_own_request():
+    fields = {"annotations": {keys.VOLCANO_GROUP: "g"}, "spec": {"schedulerName": NAMES[0]}}
+    pods = a_high_pod("large", WHOLE, **fields), a_high_pod("small", 1000, **fields)
+    world, reminders = extended(a_node(), a_low_pod("a", 8000), *pods), Reminders()
+    for name, fitting in (("small", ["n"]), ("large", [])):
+        with judge_of(world, name) as judge:
+            assert judge.sort(["n"]).fitting == fitting
+
+    for name in ("large", "small"):
+        reminders.note(find_pod(world.view, name), ["n"], fitted=False, now=world.now)
+    assert [order.ticket.name for order in reminders.due(world.view, world.now)] == ["small"]
