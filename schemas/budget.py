@@ -18,7 +18,7 @@ class Budget(Fact, frozen=True, kw_only=True, tag="poddisruptionbudget"):
         return bool(self.problem) or (self.selector is not None and self.selector.matches(labels))
 
     def topics(self) -> tuple[str, ...]:
-        return (budgets_topic(self.namespace),)
+        return self.kind(), budgets_topic(self.namespace)
 
 
 def budgets_topic(namespace: str) -> str:

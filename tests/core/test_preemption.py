@@ -249,3 +249,14 @@ def test_a_budget_steers_to_a_victim_of_higher_priority():
 )
 def test_budgets_are_read_as_the_eviction_api_reads_them(budgets, spared):
     assert evicted(a_node(), *replicas(1), *budgets, a_high_pod("h", 1000)) == ([] if spared else ["web0"])
+
+
+@pytest.mark.parametrize("relaxed", ["a", "b"])
+def test_any_of_the_budgets_in_the_way_wakes_the_preemptor(relaxed):
+    lows = (a_low_pod(name, 16384, card=i, namespace=name) for i, name in enumerate("ab"))
+    budgets = (a_budget(name, 0, namespace=name) for name in "ab")
+    world = EvictingWorld(a_node(cards=2), *lows, *budgets, a_high_pod("h", 16384))
+    assert "protected by PodDisruptionBudget" in world.message("h")
+
+    world.change(relaxed, {"status": {"disruptionsAllowed": 1}}, "poddisruptionbudget")
+    assert world.evicted == [relaxed]

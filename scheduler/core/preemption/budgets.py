@@ -12,7 +12,7 @@ from scheduler.core.nodes import Plane
 from scheduler.core.preemption.coverage import SEVERAL_BUDGETS, Coverage
 from scheduler.core.preemption.victims import Candidate
 from scheduler.core.view import View
-from schemas.budget import Budget, budgets_topic
+from schemas.budget import Budget
 from schemas.ledger import Ceiling
 from schemas.pod import Pod
 from schemas.seat import Stage
@@ -92,7 +92,8 @@ class Budgets:
                 if others
                 else f"node(s) had pods protected by PodDisruptionBudget {first.path}"
             )
-            self._causes[budgets] = Cause(text, wakes=(budgets_topic(first.namespace), _counter(first.key)))
+            # Only one budget is named, but any other that gives way may be the cure.
+            self._causes[budgets] = Cause(text, wakes=(Budget.kind(), *map(_counter, sorted(self._planned))))
         return self._causes[budgets]
 
 

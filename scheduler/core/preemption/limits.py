@@ -43,10 +43,9 @@ class Limits:
         group = self._groups.get(key)
         return group is not None and group.priority >= self._priority
 
-    def outranking(self, keys: Iterable[str]) -> list[str]:
-        """Name the topics of the groups that keep any of these pods from being victims."""
-        groups = (self._groups[key] for key in keys if self.is_outranked(key))
-        return sorted({topic for group in groups if group for topic in group.guards})
+    def group_topics(self, keys: Iterable[str]) -> list[str]:
+        """Name the topics on which it rests what the groups of these pods can spare."""
+        return sorted({topic for group in map(self._groups.get, keys) if group for topic in group.guards})
 
     def is_grouped(self, key: str) -> bool:
         return self._groups[key] is not None

@@ -57,9 +57,11 @@ class NodeSearch:
         while isinstance(found, Cause) and size < len(remote) and not self.trials.spent:
             size = 2 * size + 1
             found = self._among(state, sorted(pool + remote[:size]), at_least)
-        if isinstance(found, Cause) and found.evictable and (topics := self.limits.outranking(state.seats)):
-            return Cause(_GANG_STANDS, wakes=(*found.wakes, *topics), alarm=found.alarm)
-        return found
+        if isinstance(found, Choice):
+            return found
+        stands = found.evictable and any(map(self.limits.is_outranked, state.seats))
+        topics = self.limits.group_topics((*state.seats, *(each.key for each in remote)))
+        return Cause(_GANG_STANDS if stands else found.text, wakes=(*found.wakes, *topics), alarm=found.alarm)
 
     def within(self, state: NodeState) -> frozenset[str] | None:
         """Return the victims that a node needs, all of them on that node and of the lowest priority."""
