@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from scheduler.core.gangs.gang import Gang, read_gang
-from scheduler.core.gangs.partial import eviction_time
+from scheduler.core.gangs.partial import eviction_time, partly_bound_since
 from scheduler.core.gangs.progress import progress_of
 from scheduler.core.preemption.budgets import Budgets
 from scheduler.core.view import View
@@ -27,6 +27,8 @@ class Gangs(Errand):
         self._gang_of: dict[str, GangName] = {}  # By the key of a fact, which is gone when that is noticed.
         self._names: dict[str, GangName] = {}
         self._next_look: dict[str, float] = {}
+        self._seen_short: dict[str, float] = {}  # When each partly bound gang was first seen so.
+        self._ending: set[str] = set()
 
     def noticed(self, table: Table, key: str) -> None:
         old = new = self._names.get(key) if table is Table.VERDICT else self._gang_of.get(key)
@@ -45,11 +47,23 @@ class Gangs(Errand):
         if not (gang.group or gang.pods):
             del self._names[subject], self._next_look[subject]
         yield from _tell(gang)
-        if (end := eviction_time(gang)) is not None:
-            if now < end:
-                self.review(subject, end)
-            else:
-                yield from _evict(gang)
+        if self._is_out_of_time(subject, gang, now):
+            yield from _evict(gang)
+
+    def _is_out_of_time(self, subject: str, gang: Gang, now: float) -> bool:
+        if partly_bound_since(gang) is None:
+            self._seen_short.pop(subject, None)
+            self._ending.discard(subject)
+            return False
+        # A member that is gone leaves no sign of when it went, so the time also runs from the first sight.
+        least = self._seen_short.setdefault(subject, now) + self.view.policy.partial_gang_seconds
+        if (end := eviction_time(gang)) is None:
+            return False
+        if now >= (end := max(end, least)):
+            self._ending.add(subject)  # The first victims and their replacements buy the rest no time.
+        elif subject not in self._ending:
+            self.review(subject, end)
+        return subject in self._ending
 
     def _name_in(self, key: str) -> GangName | None:
         kind = key.partition("/")[0]

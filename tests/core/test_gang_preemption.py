@@ -175,7 +175,7 @@ def test_a_replacement_gets_the_full_time_however_old_its_gang_is():
     *first, replacement = a_gang("g", 3, minimum=2)
     world = GangWorld(*nodes(2), *first).wait(86400).remove("g-1").remove("n1", "node").add(replacement)
 
-    assert world.wait(290).wait(2).evicted == []
+    assert world.wait(1).wait(289).wait(2).evicted == []
     assert world.wait(10).wait(2).evicted == ["g-0"]
 
 

@@ -78,8 +78,11 @@ def _start(draft: Draft, gang: Gang, now: float, partly_since: float | None) -> 
         return Decision((_vouched(gang, bid.plans[0], len(gang.present)),))
     story = holding_in_words(due, turn, bid, now)
     if partly_since is not None:
-        end = write_time(partly_since + policy.partial_gang_seconds)
-        story = f"It is partly bound. Unless it is whole by {end}, its members are evicted."
+        end = partly_since + policy.partial_gang_seconds
+        when = (
+            f"by {write_time(end)}" if now < end else f"{policy.partial_gang_seconds:g} s after it fell short"
+        )
+        story = f"It is partly bound. Unless it is whole {when}, its members are evicted."
     opening = f"{name.title} has room for {bid.shortfall}." if gang.minimum > 1 else ""
     wait = remarked(_failures(gang, [bid], unit), before=opening, after=story, alarm=turn.ends)
     if bid.effort >= _RESTS_FROM:

@@ -16,7 +16,14 @@ def partly_bound_since(gang: Gang) -> float | None:
         return None
     if not Muster(gang.rule, gang.present).shortfall():
         return None
-    return max(int(at), min(gang.view.pods[member.key].created for member in gang.waiting))
+    # An elastic member may have waited for days while the gang was whole, so the last sign of change counts.
+    pods = gang.view.pods
+    return max(
+        int(at),
+        *(pods[member.key].created for member in gang.waiting),
+        *(pods[member.key].deleted or 0 for member in gang.leaving),
+        *(each.ended for each in gang.finished),
+    )
 
 
 def eviction_time(gang: Gang) -> float | None:
