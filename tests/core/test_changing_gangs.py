@@ -75,3 +75,11 @@ def test_a_preemptor_wakes_when_a_gang_that_could_not_go_whole_can_spare_a_membe
     assert "Preemption cannot help" in world.message("h")
 
     assert world.change_group("g", {"spec": {"minMember": 1}}).evicted == ["a"]
+
+
+def test_a_gang_that_needs_several_orders_is_evicted_without_a_new_wait_for_each(monkeypatch):
+    monkeypatch.setattr("scheduler.dispatch.gangs._VICTIMS_IN_ONE_ORDER", 1)
+    world = GangWorld(*(a_node(f"n{i}") for i in range(3)), *a_gang("g", 4, minimum=3)).wait(1)
+    world.remove(world.node_of("g-0"), "node").remove("g-0").wait(1).wait(300)
+
+    assert world.wait(1).wait(1).wait(1).evicted == ["g-1", "g-2"]
