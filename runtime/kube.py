@@ -122,7 +122,8 @@ class Kube:
 
     async def watch(self, path: str, version: str, **query: str | int) -> AsyncGenerator[list[Json]]:
         """Yield the events after `version`, as many at a time as have arrived, until the server closes."""
-        seconds = random.randint(300, 600)
+        # A quiet kind may get no bookmarks, so only the watch's end shows that its connection is alive.
+        seconds = random.randint(80, 140)
         query |= {
             "watch": "true",
             "allowWatchBookmarks": "true",
@@ -152,8 +153,7 @@ class Kube:
         tries: int,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         data = None if body is None else msgspec.json.encode(body)
-        # Bookmarks come about once a minute, so a watch that is silent for longer has lost its connection.
-        timeout = aiohttp.ClientTimeout(total=seconds, sock_connect=5, sock_read=150)
+        timeout = aiohttp.ClientTimeout(total=seconds, sock_connect=10)
         try:
             for tries_left in reversed(range(tries)):
                 if time.monotonic() - self._loaded_at > _CREDENTIAL_SECONDS:

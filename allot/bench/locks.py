@@ -11,7 +11,7 @@ from binders.bind import bind
 from binders.context import Context, EpochChecker
 from binders.events import EventWriter
 from runtime.epochs import Epochs
-from runtime.kube import ApiError, node_path
+from runtime.kube import ApiError, node_path, pod_path
 from runtime.settings import Settings
 from schemas import keys
 from schemas.fact import Json
@@ -21,7 +21,7 @@ from schemas.seat import Grant, Mark
 
 
 class _Plugins:
-    """Does the least that a device plugin must: it releases the lock when its pod is bound."""
+    """Does the least that a device plugin must: when a pod is bound, it marks it served and frees the lock."""
 
     def __init__(self, arena: Arena) -> None:
         self.free: defaultdict[str, asyncio.Semaphore] = defaultdict(asyncio.Semaphore)
@@ -32,6 +32,8 @@ class _Plugins:
     async def _release(self, pod: Json) -> None:
         node = pod["spec"]["nodeName"]
         with suppress(ApiError):
+            served = {"metadata": {"annotations": {keys.BIND_PHASE: "success"}}}
+            await self._kube.patch(pod_path("default", pod["metadata"]["name"]), served)
             await self._kube.patch(node_path(node), {"metadata": {"annotations": {keys.NODE_LOCK: None}}})
         self.free[node].release()
 
