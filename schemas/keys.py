@@ -20,6 +20,10 @@ KAI_QUEUE = "kai.scheduler/queue"
 COSCHEDULING_GROUP = "scheduling.x-k8s.io/pod-group"
 SLA_KEYS = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
 
+# How Volcano's and KAI's users keep a pod or a gang from being a victim.
+PREEMPTABLE = "volcano.sh/preemptable"
+PREEMPTIBILITY = "kai.scheduler/preemptibility"
+
 # The hand-over to HAMi's device plugins.
 ASSIGNED_NODE = "hami.io/vgpu-node"
 ASSIGNED_TIME = "hami.io/vgpu-time"
@@ -40,4 +44,4 @@ WHY = "allot.io/why"
 WRITTEN_BY_ALLOT = frozenset({ASSIGNED_NODE, EVICTION, GANG_START, MARK, SETBACK, WHY})
 READ_ON_PODS = WRITTEN_BY_ALLOT | {NODE_POLICY, CARD_POLICY, SCORING_WEIGHTS, NUMA_FIRST}
 READ_ON_PODS |= {KAI_FRACTION, KAI_MEMORY}
-READ_ON_PODS |= {GANG, GANG_MINIMUM, VOLCANO_GROUP, VOLCANO_ROLE, KAI_GROUP, *SLA_KEYS}
+READ_ON_PODS |= {GANG, GANG_MINIMUM, VOLCANO_GROUP, VOLCANO_ROLE, KAI_GROUP, PREEMPTABLE, *SLA_KEYS}

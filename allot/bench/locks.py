@@ -21,7 +21,7 @@ from schemas.seat import Grant, Mark
 
 
 class _Plugins:
-    """Does the least that a device plugin must: when a pod is bound, it marks it served and frees the lock."""
+    """Does the least that a device plugin must: it marks a bound pod as served, and frees the lock."""
 
     def __init__(self, arena: Arena) -> None:
         self.free: defaultdict[str, asyncio.Semaphore] = defaultdict(asyncio.Semaphore)

@@ -22,7 +22,7 @@ class Workload(Group, frozen=True, kw_only=True):
             "rule": cls.read_rule(raw.get("spec") or {}, annotations),
             "queue": labels.get(keys.KAI_QUEUE, ""),
             "priority_class": labels.get("priorityClassName", ""),
-            "preemptible": labels.get("kai.scheduler/preemptibility") != "non-preemptible",
+            "preemptible": labels.get(keys.PREEMPTIBILITY) != "non-preemptible",
             "topology": _REQUIRED_TOPOLOGY if annotations.get(_REQUIRED_TOPOLOGY) else "",
         }
 

@@ -87,7 +87,7 @@ class VolcanoGroup(PodGroup, frozen=True, kw_only=True, tag="volcano-podgroup"):
             ),
             "queue": spec.queue,
             "priority_class": spec.priority_class_name,
-            "preemptible": annotations_of(raw).get("volcano.sh/preemptable") != "false",
+            "preemptible": annotations_of(raw).get(keys.PREEMPTABLE) != "false",
             "topology": "networkTopology" if any(each and each.mode != "soft" for each in topologies) else "",
         }
 

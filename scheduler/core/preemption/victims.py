@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from scheduler.core.preemption.coverage import Coverage
 from scheduler.core.view import View
+from schemas import keys
 from schemas.evictions import read_eviction_note
 from schemas.gangs.membership import membership
 from schemas.pod import Pod
@@ -53,6 +54,8 @@ def is_protected(pod: Pod, policy: Policy) -> bool:
         pod.mirror
         or pod.priority >= _SYSTEM_CRITICAL
         or (pod.owner is not None and pod.owner.kind == "DaemonSet")
+        or pod.annotations.get(keys.PREEMPTABLE, pod.labels.get(keys.PREEMPTABLE)) == "false"
+        or pod.labels.get(keys.PREEMPTIBILITY) == "non-preemptible"
         or bool(pod.problem)  # Its priority or its owner may be what could not be read.
         or not (policy.preempt_other_schedulers or policy.places(pod.scheduler))
     )
