@@ -8,6 +8,7 @@ from allot.bench.work import SHAPES, as_facts, gpu_nodes, gpu_pods, running_pods
 from scheduler.core.decide import decide
 from scheduler.core.seats import seat_of
 from scheduler.core.view import View
+from scheduler.core.waste.arrivals import next_mix
 from scheduler.worker import LARGEST_BATCH
 from schemas.pod import Pod
 from schemas.policy import Policy
@@ -37,6 +38,8 @@ def _seconds_each(nodes: int, pods: int) -> float:
     for fact in as_facts(gpu_pods(SHAPES + pods), view.policy):
         view.set_fact(fact.key, fact)
         keys.append(fact.key)
+    if mix := next_mix(view):
+        view.set_fact(mix.key, mix)
     for key in keys[:SHAPES]:  # A shape's first decision fills its cache.
         decide(view, [key], 0)
     spent, stride = 0.0, SHAPES * LARGEST_BATCH

@@ -19,6 +19,7 @@ async def reader(bare_cluster):
     """Run `allot` as an account that may list these resources, and do nothing else."""
     cluster = bare_cluster
     cluster.stop_kubelets()
+    await cluster.stop()
 
     async def grant(*resources):
         meta = {"name": "reader"}
