@@ -157,38 +157,42 @@ class View:
 
     def set_seat(self, key: str, seat: Seat | None) -> None:
         old = self.seats.get(key)
-        victims = {*(old.victims if old else ()), *(seat.victims if seat else ())}
-        concerned = victims | {key}
-        for each in concerned:
-            self._count(each, -1)
-        _put(self.seats, key, seat)
-        _put(self.holds, key, seat if seat and seat.stage is Stage.HELD else None)
-        for victim in victims:
-            others = self.preemptors.get(victim, set()) - {key}
-            _put(
-                self.preemptors,
-                victim,
-                (others | {key} if seat and victim in seat.victims else others) or None,
-            )
         if old:
-            del self.nodes[old.node].seats[key]
+            self._count(key, old, -1)
+            del self.seats[key], self.nodes[old.node].seats[key]
+            self.holds.pop(key, None)
+            for victim in old.victims:
+                self._set_preemptors(victim, self.preemptors.get(victim, set()) - {key})
         if seat:
-            self._node_state(seat.node).seats[key] = seat
-        for each in concerned:
-            self._count(each, 1)
-        for name in {each.node for each in (old, seat, *map(self.seats.get, victims)) if each}:
-            self._changed(self.nodes[name])
+            for victim in seat.victims:
+                self._set_preemptors(victim, self.preemptors.get(victim, set()) | {key})
+            state = self._node_state(seat.node)
+            self.seats[key] = state.seats[key] = seat
+            if seat.stage is Stage.HELD:
+                self.holds[key] = seat
+            self._count(key, seat, 1)
+            self._changed(state)
+        if old and not (seat and seat.node == old.node):
+            self._changed(self.nodes[old.node])
         for index in self._indexes.values():
             index.seat_changed(key, old, seat)
 
-    def _count(self, key: str, sign: int) -> None:
-        if seat := self.seats.get(key):
-            flagged = key in self.preemptors
-            self.nodes[seat.node].count(seat, sign, flagged=flagged)
-            if seat.shared and seat.in_now:
-                add_amounts(self._shared_now, seat.shared, sign)
-            if seat.shared and seat.in_next and not flagged:
-                add_amounts(self._shared_next, seat.shared, sign)
+    def _set_preemptors(self, victim: str, holds: set[str]) -> None:
+        """A flagged victim leaves the plane *next*."""
+        if seat := self.seats.get(victim):
+            self._count(victim, seat, -1)
+        _put(self.preemptors, victim, holds or None)
+        if seat:
+            self._count(victim, seat, 1)
+            self._changed(self.nodes[seat.node])
+
+    def _count(self, key: str, seat: Seat, sign: int) -> None:
+        flagged = key in self.preemptors
+        self.nodes[seat.node].count(seat, sign, flagged=flagged)
+        if seat.shared and seat.in_now:
+            add_amounts(self._shared_now, seat.shared, sign)
+        if seat.shared and seat.in_next and not flagged:
+            add_amounts(self._shared_next, seat.shared, sign)
 
     def _node_state(self, name: str) -> NodeState:
         if name not in self.nodes:
