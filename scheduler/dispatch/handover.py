@@ -127,7 +127,9 @@ class NodeLocks(Errand):
         keys = filter(self._awaits_lock, state.seats) if state.awaiting_lock else ()
         line = sorted(keys, key=lambda key: (state.seats[key].order != holder, state.seats[key].at, key))
         first = state.seats[line[0]].order if line else ""
-        if lock.value and first != holder:
+        # Outside the pool, a lock that Allot did not take is for the node's own scheduler to clear.
+        in_pool = all(map(node.passes, self.view.policy.node_selector))
+        if lock.value and first != holder and (holder or in_pool):
             yield self._see_to(node, lock)
         if line:
             self._turns[subject] = turn = turn if turn[0] == first else (first, now)

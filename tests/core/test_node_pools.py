@@ -1,7 +1,10 @@
 """Allot beside another scheduler, each on its own nodes."""
 
+from schemas import keys
+from schemas.orders import Unlock
+from schemas.text import write_time
 from tests.support.builders import a_node, a_pod, a_running_pod
-from tests.support.world import World
+from tests.support.world import START, World
 
 OURS = {"pool": "allot"}
 
@@ -32,3 +35,13 @@ def test_a_node_that_joins_the_pool_brings_the_pods_that_hami_put_on_it():
     )
 
     assert world.bound() == ["small", "theirs"]
+
+
+def test_another_schedulers_lock_is_left_alone_until_its_node_joins_the_pool():
+    node = a_node(annotations={keys.NODE_LOCK: f"{write_time(START)},default,theirs"})
+    world = World(node, node_selector=("pool=allot",)).wait(600)
+    assert not world.orders
+
+    world.change("n", {"metadata": {"labels": OURS}}, kind="node").wait(1)
+
+    assert world.orders == [Unlock(node="n")]
