@@ -189,6 +189,37 @@ async def test_placement_writes_to_one_node_however_many_rewrite_their_cards(pro
     assert {c.path for c in proxy.calls if c.method != "GET" and "/nodes/" in c.path} == {node_path("n")}
 
 
+async def test_only_the_epoch_stops_an_order_whose_room_a_new_ledger_has_given_away(proxied_cluster, proxy):
+    cluster = proxied_cluster
+    first = {"metadata": {"name": "first"}, "value": 1, "preemptionPolicy": "Never"}
+    await cluster.given(a_node(), {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", **first})
+
+    async def stopped():
+        pages = [(await binder.get("/metrics"))[1] for binder in cluster.role("binder")]
+        return [line for page in pages for line in page.splitlines() if "old_epoch" in line]
+
+    async def has_ended():
+        return await stopped() != before or (await cluster.pod("a"))["spec"].get("nodeName")
+
+    # Telling the pod why it waits would change its version, which also stops the order.
+    reports, order = Gate(lambda call: call.path.endswith("/pods/a/status")), Gate(of_pod("a", is_lock))
+    with proxy.rule(reports), proxy.rule(order):
+        await cluster.create(a_pod("a", 12000))
+        await order.reached.wait()
+        await cluster.given(a_pod("b", 12000, spec={"priorityClassName": "first"}))
+        await cluster.redis.flushall()
+        await cluster.running("b")
+        await eventually(lambda: _unlocked(cluster))
+        before = await stopped()
+        order.open()
+        await eventually(has_ended, "the stalled order to end")
+        reports.open()
+
+    await cluster.waiting("a")
+    await eventually(lambda: _unlocked(cluster))
+    await cluster.assert_sound()
+
+
 async def _any_running(cluster):
     return any(pod["status"]["phase"] == "Running" for pod in await cluster.pods())
 
