@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 
 from prometheus_client import Gauge
 
@@ -24,8 +25,9 @@ def auditor(settings: Settings) -> None:
 
 
 async def _audit_forever(process: Process) -> None:
-    # Made here, so that processes which only import this module do not report a drift of 0.
+    # Made here, so that processes which only import this module do not report a drift.
     found = Gauge("allot_drift", "Lasting differences between the ledger and Kubernetes, at the last audit.")
+    found.set(math.nan)  # Until an audit has finished, 0 would be a guess.
     finished = Gauge("allot_audit_timestamp_seconds", "When the last audit finished.")
     backoff = Backoff(first=0.5, longest=30)
     process.health.starting("an audit")

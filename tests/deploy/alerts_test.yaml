@@ -7,6 +7,9 @@ tests:
       - {series: 'allot_watcher_active{pod="b"}', values: 0x30}
       - {series: allot_dispatching, values: 1x30}
       - {series: allot_reserved_pods, values: 5x30}
+      - {series: allot_orders_pending, values: 0x30}
+      - {series: allot_orders_sent_total, values: 0+9x30}
+      - {series: allot_audit_timestamp_seconds, values: 0+60x30}
       - {series: 'allot_binds_total{result="bound"}', values: 0+9x30}
       - {series: allot_overbooked_cards, values: 0x30}
       - {series: allot_drift, values: 0x30}
@@ -23,6 +26,7 @@ tests:
     input_series:
       - {series: allot_dispatching, values: 0x30}
       - {series: allot_reserved_pods, values: 5x30}
+      - {series: allot_orders_sent_total, values: 0+9x30}
       - {series: allot_overbooked_cards, values: 1x30}
       - {series: allot_drift, values: 2x30}
       - {series: allot_ledger_attachments_total, values: 0+1x30}
@@ -36,3 +40,34 @@ tests:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 30m
         exp_samples: [{labels: "{}", value: 11}]
+  - name: NATS is away, while the watcher keeps its Lease and the worker its lead
+    interval: 1m
+    input_series:
+      - {series: allot_watcher_active, values: 1x30}
+      - {series: allot_dispatching, values: 1x30}
+      - {series: allot_orders_pending, values: 0x10}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="AllotNatsUnreachable"}', value: 1}]
+  - name: a pod keeps its room for a slow volume, on a quiet cluster
+    interval: 1m
+    input_series:
+      - {series: allot_watcher_active, values: 1x30}
+      - {series: allot_dispatching, values: 1x30}
+      - {series: allot_orders_pending, values: 0x30}
+      - {series: allot_reserved_pods, values: 0x20 1x9}
+      - {series: allot_orders_sent_total, values: 7x20 8x9}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 29m, exp_samples: []}
+  - name: no audit ever finishes
+    interval: 1m
+    input_series:
+      - {series: allot_watcher_active, values: 1x120}
+      - {series: allot_dispatching, values: 1x120}
+      - {series: allot_orders_pending, values: 0x120}
+      - {series: allot_audit_timestamp_seconds, values: 0x120}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 120m
+        exp_samples: [{labels: '{alertname="AllotNotAudited"}', value: 1}]

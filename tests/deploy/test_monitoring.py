@@ -1,15 +1,22 @@
 """The metrics, and the alerts and the dashboard that rest on them."""
 
+import asyncio
 import json
+import math
 import re
 from pathlib import Path
 
 import pytest
 import yaml
+from prometheus_client import REGISTRY
 from prometheus_client.parser import text_string_to_metric_families
 
+from allot.commands import auditor
 from runtime.exposition import Page
+from runtime.service import Process
+from runtime.settings import Settings
 from scheduler.census import fill_page
+from schemas.errors import InputError
 from tests.support.builders import a_node, a_pod, a_running_pod
 from tests.support.chart import CHART, run_tool
 from tests.support.vendors import vendor_node, vendor_pod, with_entries
@@ -160,6 +167,21 @@ def test_waiting_held_and_overbooked_room_is_counted():
     assert sum(count for _, count in found["allot_pending_pods"]) == 2
     held = {"namespace": "default", "pod": "urgent", "node": "n", "cause": "preemption"}
     assert found["allot_held_memory_bytes"] == [(held, 9000 * MIB)]
+
+
+async def test_drift_is_unknown_and_not_zero_until_an_audit_has_finished(monkeypatch):
+    tried = asyncio.Event()
+
+    async def fail(_):
+        tried.set()
+        raise InputError("cannot list pods")
+
+    monkeypatch.setattr(auditor, "lasting_drift", fail)
+    task = asyncio.create_task(auditor._audit_forever(Process(Settings())))
+    await tried.wait()
+    task.cancel()
+
+    assert math.isnan(REGISTRY.get_sample_value("allot_drift"))
 
 
 async def test_each_alert_fires_when_it_should_and_not_otherwise():

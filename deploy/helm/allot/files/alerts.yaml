@@ -7,16 +7,27 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No watcher holds the Lease, so Allot sees no new pods.
-          description: Read the watchers' /readyz. They need the API server and NATS.
+          description: Read the watchers' logs. They need the API server and NATS.
       - alert: AllotNoLeadingWorker
         expr: (sum(allot_dispatching) or vector(0)) == 0
         for: 3m
         labels: {severity: critical}
         annotations:
           summary: No worker sends orders, so nothing is bound.
-          description: Read the workers' /readyz. They need Redis, NATS and an active watcher.
+          description: Read the workers' logs. They need Redis, NATS and an active watcher.
+      - alert: AllotNatsUnreachable
+        # The leading worker reads allot_orders_pending from NATS at each scrape.
+        expr: sum(allot_dispatching) > 0 unless count(allot_orders_pending)
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: The leading worker gets no answer from NATS, so no pod is seen or bound.
+          description: Check NATS, and read the workers' logs.
       - alert: AllotOrdersNotCarriedOut
-        expr: sum(allot_reserved_pods) > 0 unless sum(rate(allot_binds_total{result="bound"}[5m])) > 0
+        # An order is sent again until it has an outcome. A pod that waits for its volume causes none.
+        expr: >-
+          sum(allot_reserved_pods) > 0 and sum(rate(allot_orders_sent_total[3m])) > 0
+          unless sum(rate(allot_binds_total{result="bound"}[5m])) > 0
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -36,6 +47,13 @@ groups:
         annotations:
           summary: The ledger differs from Kubernetes.
           description: The auditor's log says where. Emptying Redis rebuilds the ledger.
+      - alert: AllotNotAudited
+        expr: time() - max(allot_audit_timestamp_seconds) > 3600
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: No audit has finished for over an hour, so drift would go unseen.
+          description: The auditor's log says what it waits for. Its audit_seconds must be under an hour.
       - alert: AllotLedgerRebuilding
         expr: max(increase(allot_ledger_attachments_total[15m])) > 5
         labels: {severity: warning}
