@@ -1,5 +1,6 @@
 """The chart and the Dockerfile, without a cluster."""
 
+import json
 import re
 import tomllib
 
@@ -99,6 +100,36 @@ def test_a_front_outlasts_its_removal_from_the_service(everything, role):
     assert pod_of(everything, role)["spec"]["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"] >= 5
 
 
+@pytest.mark.parametrize("store", ["nats", "redis"])
+def test_a_new_release_does_not_restart_a_store_and_lose_the_history(everything, store):
+    version = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
+
+    assert f'"{version}"' not in json.dumps(pod_of(everything, store))
+
+
+@pytest.mark.parametrize("store", ["nats", "redis"])
+def test_a_store_listens_on_every_address_since_a_port_forward_arrives_on_loopback(everything, store):
+    command = pod_of(everything, store)["spec"]["containers"][0]["command"]
+
+    assert not {"--addr", "--bind"} & set(command)
+
+
+@pytest.mark.parametrize(
+    ("namespaces", "tests"),
+    [
+        (["*"], []),
+        (["a", "b"], [{"operator": "In", "values": ["a", "b"]}]),
+        ([], [{"operator": "DoesNotExist"}]),
+    ],
+)
+async def test_the_webhook_gets_only_the_namespaces_that_are_listed(namespaces, tests):
+    objects = await render(webhook={"enabled": True, "namespaces": namespaces})
+
+    (hook,) = objects["MutatingWebhookConfiguration", "allot-webhook"]["webhooks"]
+    by_name = [{"key": "kubernetes.io/metadata.name", **each} for each in tests]
+    assert hook["namespaceSelector"]["matchExpressions"][1:] == by_name
+
+
 def test_an_autoscaler_owns_the_replicas_of_its_role(everything):
     assert "replicas" not in everything["Deployment", "allot-binder"]["spec"]
     assert everything["HorizontalPodAutoscaler", "allot-binder"]["spec"]["minReplicas"] == 2
@@ -151,9 +182,16 @@ async def test_stores_of_your_own_replace_the_bundled_ones():
         ({"scheduler": {"replica": 3}}, "replica"),
         ({"binder": {"replicas": "many"}}, "binder/replicas|binder.replicas"),
         ({"redis": {"url": "redis://:secret@host"}}, "Use redis.user and redis.passwordSecret"),
+        ({"redis": {"url": "redis://host?password=secret"}}, "Use redis.user and redis.passwordSecret"),
         ({"nats": {"streamReplicas": 3}}, "Set nats.url too"),
         ({"settings": {"redis_password": "secret"}}, "Put it in a Secret"),
         ({"settings": {"natsUrl": "nats://host"}}, "is set by the chart"),
+        ({"settings": {"hami_config": "device-config.yaml"}}, "names a file"),
+        ({"settings": {"webhook-cert-file": "tls.crt"}}, "names a file"),
+        (
+            {"settings": {"extenderSchedulerName": ["mine"]}, "extender": {"enabled": True}},
+            "Use extender.schedulerNames",
+        ),
         ({"webhook": {"enabled": True, "tlsSecret": "mine"}}, "Set webhook.caBundle"),
     ],
 )

@@ -85,8 +85,7 @@ class Release:
         if program != "allot":
             is_ready = partial(accepts_connections, self.ports[str(container["ports"][0]["containerPort"])])
             command = [(await find_programs(program))[program], *arguments]
-            if program == "redis-server":
-                command.remove("127.0.0.1")  # The pod's address is loopback here.
+            command += ["--bind" if program == "redis-server" else "--addr", "127.0.0.1"]  # This is no pod.
             return Child(name, command, self.folder, is_ready, child_environment(variables))
         has_token = pod["automountServiceAccountToken"]
         variables["KUBECONFIG"] = (

@@ -54,7 +54,7 @@ webhook:
   tlsSecret: "" # A Secret with tls.crt and tls.key. If empty, a certificate is generated.
   caBundle: "" # The authority of tlsSecret, as PEM, unless `annotations` have it injected.
   annotations: {} # On the MutatingWebhookConfiguration, such as cert-manager.io/inject-ca-from.
-  namespaces: [] # If given, only pods of these namespaces are sent to the webhook.
+  namespaces: ["*"] # Those whose pods are sent to the webhook. * is all, and an empty list is none.
 
 extender:
   enabled: false

@@ -47,8 +47,9 @@ extender: [nats, redis]
 {{- end }}
 {{- end }}
 
+{{/* Without the version, which would restart the stores at each upgrade and so lose the history. */}}
 {{- define "allot.podLabels" -}}
-{{ include "allot.labels" . }}
+{{ include "allot.selector" . }}
 hami.io/webhook: ignore
 {{- end }}
 

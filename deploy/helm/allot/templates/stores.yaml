@@ -2,7 +2,7 @@
 {{- range $name, $port := dict "nats" 4222 "redis" 6379 }}
 {{- $self := list $ $name }}
 {{- $store := get $.Values $name }}
-{{- if contains "@" $store.url }}
+{{- if regexMatch "@|password=" $store.url }}
 {{- fail (printf "%s.url has a login, which would show in every pod's spec. Use %s.user and %s.passwordSecret" $name $name $name) }}
 {{- end }}
 {{- if not $store.url }}
@@ -47,17 +47,14 @@ spec:
         - name: {{ $name }}
           image: {{ quote $store.image }}
           env:
-            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - name: PASSWORD
               valueFrom: {secretKeyRef: {name: {{ include "allot.passwordSecret" $self | quote }}, key: password}}
           {{- if eq $name "nats" }}
             # NATS parses a variable as configuration, and would take some passwords for numbers.
             - {name: QUOTED_PASSWORD, value: "'$(PASSWORD)'"}
-          command: [nats-server, --config, /etc/nats/nats.conf, --jetstream, --store_dir, /data,
-                    --addr, $(POD_IP), --port, "{{ $port }}"]
+          command: [nats-server, --config, /etc/nats/nats.conf, --jetstream, --store_dir, /data, --port, "{{ $port }}"]
           {{- else }}
-          command: [redis-server, --requirepass, $(PASSWORD), --save, "", --dir, /data,
-                    --bind, $(POD_IP), 127.0.0.1, --port, "{{ $port }}"]
+          command: [redis-server, --requirepass, $(PASSWORD), --save, "", --dir, /data, --port, "{{ $port }}"]
           {{- end }}
           ports:
             - {name: {{ $name }}, containerPort: {{ $port }}}

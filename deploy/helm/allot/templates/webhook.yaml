@@ -41,7 +41,10 @@ webhooks:
     namespaceSelector:
       matchExpressions:
         - {key: hami.io/webhook, operator: NotIn, values: [ignore]}
-        {{- with $values.namespaces }}
-        - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
+        {{- if not $values.namespaces }}
+        # Matches no namespace. Kubernetes refuses `In` without values.
+        - {key: kubernetes.io/metadata.name, operator: DoesNotExist}
+        {{- else if not (has "*" $values.namespaces) }}
+        - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson $values.namespaces }}}
         {{- end }}
 {{- end }}
