@@ -11,7 +11,7 @@ from scheduler.worker import Mirror, Worker
 from schemas.events import Gone
 from schemas.fact import Json
 
-_WAVES = 30
+_WAVES = 60
 
 
 class _Cluster:
@@ -22,6 +22,12 @@ class _Cluster:
         while await self.worker.step(time.time()):
             pass
 
+    async def place(self, pods: int) -> None:
+        while pods:
+            outcome = await self.worker.step(time.time())
+            assert outcome, "every pod of a wave fits"
+            pods -= outcome.accepted
+
 
 def _too_wide(number: int) -> Json:
     """Ask for all eight cards of a node. Each has one that is in use, so every release wakes these pods."""
@@ -31,9 +37,9 @@ def _too_wide(number: int) -> Json:
 
 
 async def run(scale: float) -> list[Figure]:
-    figure = partial(Figure, peer="none waiting")
+    figure = partial(Figure, peer="none waiting", at_least=0.9)
     usual, burdened = await _rates(scale, departures=False)
-    arrivals = figure(measure="pods a second", value=burdened, peer_value=usual, at_least=0.9)
+    arrivals = figure(measure="pods a second", value=burdened, peer_value=usual)
     usual, burdened = await _rates(scale, departures=True)
     return [
         arrivals,
@@ -57,7 +63,7 @@ async def _rates(scale: float, *, departures: bool) -> list[float]:
             for ledger, cluster in clusters.items():
                 started = time.perf_counter()
                 await feed(ledger, [*leaving, *coming])
-                await cluster.drain()
+                await cluster.place(wave)
                 cluster.seconds += time.perf_counter() - started
             leaving = [Gone(key=pod.key, version=str(int(pod.version) + 1)) for pod in coming if departures]
     return [wave * _WAVES / cluster.seconds for cluster in clusters.values()]

@@ -41,14 +41,14 @@ def explain(attempt: Attempt) -> Wait:
     if cause := attempt.veto():
         return wait_for([cause], cause.text, cause.reason)
     found = list(findings(attempt))
-    rows_by_text: dict[str, set[int]] = {}
+    rows_by_text: dict[str, list[Ints]] = {}
     for cause, rows in found:
-        rows_by_text.setdefault(cause.text, set()).update(rows.tolist())
-    counts = Counter({text: len(rows) for text, rows in sorted(rows_by_text.items())})
+        rows_by_text.setdefault(cause.text, []).append(rows)
+    counts = Counter({text: _distinct(rows) for text, rows in sorted(rows_by_text.items())})
     parts = sorted(f"{count} {text}" for text, count in counts.most_common(MOST_CAUSES))
     if len(counts) > MOST_CAUSES:
         parts.append(f"and {len(counts) - MOST_CAUSES} rarer causes")
-    nodes = sum(state.node is not None for state in attempt.view.nodes.values())
+    nodes = np.count_nonzero(fixed_causes(attempt.view, attempt.demand)[0] >= 0)
     message = f"0/{nodes} nodes are available: {', '.join(parts) or 'the cluster has no nodes'}."
     # One node that is kept from the pod by something else than room means that buying another is no cure.
     others = sorted({cause.reason for cause, _ in found} - {UNSCHEDULABLE})
@@ -56,6 +56,10 @@ def explain(attempt: Attempt) -> Wait:
     return wait_for(
         [watched, *(cause for cause, _ in found)], message, others[0] if others else UNSCHEDULABLE
     )
+
+
+def _distinct(rows: list[Ints]) -> int:
+    return len(rows[0]) if len(rows) == 1 else int(np.count_nonzero(np.bincount(np.concatenate(rows))))
 
 
 def wait_for(causes: list[Cause], message: str, reason: str) -> Wait:
@@ -115,9 +119,10 @@ def _card_findings(attempt: Attempt, ask: Ask, rows: Ints) -> Findings:
     misfits = np.where(misfits, misfits, np.select(short, SHORTAGES, 0))
     fitting = most_shares(attempt.view, ask, rows, misfits == 0)
     failed = fitting < ask.share.count
+    occurs = np.bincount(misfits[failed].ravel(), minlength=max(Misfit) + 1)
     for misfit in Misfit:
-        cards = (misfits == misfit) & failed[:, None]
-        if misfit is not Misfit.NO_CARD and cards.any():
+        if occurs[misfit] and misfit is not Misfit.NO_CARD:
+            cards = (misfits == misfit) & failed[:, None]
             text = _PLAIN_WORDS.get(misfit) or _in_numbers(
                 misfit, ask, Load(*(np.asarray(f)[cards] for f in load))
             )

@@ -6,6 +6,8 @@ from schemas.ledger import Claim, Commit, Delivery, Entry, Status
 
 CLAIM_SECONDS = 5.0  # After this, another worker may take over a shape.
 PRECEDENCE_SECONDS = 1.0  # How long lower tiers wait for a claim.
+BACKLOG_SECONDS = 1.0  # Once shapes have been left waiting for this long, they take turns.
+BY_RANK_EVERY = 8  # Meanwhile, one claim in this many still goes by rank alone.
 INSIST_AFTER = 3  # After this many fruitless rounds in a row, a shape's own tier waits for it too.
 JOURNAL_LENGTH = 100_000  # Changes kept. A worker that falls further behind loads a snapshot.
 SWEEP_STEP = 500

@@ -111,7 +111,8 @@ class MemoryLedger:
             if sleep and self._queue.has_members(shape):
                 self._verdicts[shape] = sleep.verdict
                 self._record(Table.VERDICT, shape, sleep.verdict)
-                self._queue.park(shape, sleep, missed=self._outdated((*sleep.topics, shape), commit.position))
+                missed = self._outdated((*sleep.topics, shape), commit.position)
+                self._queue.park(shape, sleep, commit.position, missed=missed)
             else:
                 self._queue.retry(shape, fruitless=bool(commit.transactions) and not accepted)
         self._write_journal()

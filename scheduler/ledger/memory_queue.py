@@ -4,7 +4,7 @@ from bisect import insort
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from scheduler.ledger import CLAIM_SECONDS, INSIST_AFTER, PRECEDENCE_SECONDS
+from scheduler.ledger import BACKLOG_SECONDS, BY_RANK_EVERY, CLAIM_SECONDS, INSIST_AFTER, PRECEDENCE_SECONDS
 from schemas.ledger import Lane, Sleep
 
 
@@ -23,6 +23,7 @@ class _Shape:
     rank: str = ""
     rest: float = 0
     fruitless: int = 0
+    tried: int = 0  # The position at which it last had to wait, unless it has been placed from since.
 
 
 class MemoryQueue:
@@ -35,6 +36,8 @@ class MemoryQueue:
         self._alarms: dict[str, float] = {}
         self._stirred: set[str] = set()
         self._busy: dict[str, float] = {}
+        self._backlog: float | None = None  # Since when every claim has left a shape waiting.
+        self._claimed = 0
         self._on_empty = on_empty
 
     @property
@@ -72,14 +75,19 @@ class MemoryQueue:
         self._busy = {worker: at for worker, at in self._busy.items() if at > now - PRECEDENCE_SECONDS}
 
     def claim(self, owner: str, limit: int, now: float) -> tuple[str, tuple[str, ...]] | None:
+        is_long = self._backlog is not None and now - self._backlog >= BACKLOG_SECONDS
+        by_turn = is_long and self._claimed % BY_RANK_EVERY > 0
         while self._ready:
-            rank, shape = min((rank, shape) for shape, rank in self._ready.items())
+            _, rank, shape = min((by_turn and self._shapes[s].tried, r, s) for s, r in self._ready.items())
             if self._shapes[shape].rest <= now:
                 break
             del self._ready[shape]
             self._alarms[shape] = self._shapes[shape].rest
         else:
+            self._backlog = None
             return None
+        if self._backlog is None:
+            self._backlog, self._claimed = now, 0
         tier = rank.partition(":")[0]
         for lease in self._claims.values():
             precedes = lease.tier < tier or (lease.insists and lease.tier == tier)
@@ -87,6 +95,9 @@ class MemoryQueue:
                 return None
         state = self._shapes[shape]
         del self._ready[shape]
+        self._claimed += 1
+        if not self._ready:
+            self._backlog = None
         self._claims[shape] = _Lease(owner, now, tier, state.fruitless >= INSIST_AFTER)
         self._busy[owner] = now
         return shape, tuple(key for _, key in state.members[:limit])
@@ -104,9 +115,9 @@ class MemoryQueue:
     def has_members(self, shape: str) -> bool:
         return bool(self._shapes[shape].members)
 
-    def park(self, shape: str, sleep: Sleep, *, missed: bool) -> None:
+    def park(self, shape: str, sleep: Sleep, position: int, *, missed: bool) -> None:
         state = self._shapes[shape]
-        state.rank, state.rest, state.fruitless = sleep.rank, sleep.rest, 0
+        state.rank, state.rest, state.fruitless, state.tried = sleep.rank, sleep.rest, 0, position
         if missed:
             self._wake(shape)
             return
@@ -118,7 +129,7 @@ class MemoryQueue:
 
     def retry(self, shape: str, *, fruitless: bool) -> None:
         state = self._shapes[shape]
-        state.rest, state.fruitless = 0, state.fruitless + 1 if fruitless else 0
+        state.rest, state.tried, state.fruitless = 0, 0, state.fruitless + 1 if fruitless else 0
         self._wake(shape)
 
     def _wake(self, shape: str) -> None:

@@ -14,7 +14,7 @@ from schemas.ledger import FORMAT, Change, Claim, Commit, Delivery, Entry, Statu
 _TABLES = (
     *("meta", "facts", "heads", "ages", "lists", "unlisted", "arrived", "bookings", "flags", "counters"),
     *("stamps", "journal", "places", "members", "shapes", "ready", "claims", "sleepers", "alarms"),
-    *("verdicts", "leader", "busy", "tenancy"),
+    *("verdicts", "leader", "busy", "tenancy", "turns"),
 )
 # Each script, and the shared pieces that go before it.
 _SCRIPTS = {
@@ -58,6 +58,8 @@ class RedisLedger:
                 "sweep_step": ledger.SWEEP_STEP,
                 "claim_seconds": ledger.CLAIM_SECONDS,
                 "precedence_seconds": ledger.PRECEDENCE_SECONDS,
+                "backlog_seconds": ledger.BACKLOG_SECONDS,
+                "by_rank_every": ledger.BY_RANK_EVERY,
                 "insist_after": ledger.INSIST_AFTER,
             }
         )

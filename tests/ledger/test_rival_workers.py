@@ -46,11 +46,11 @@ async def a_ledger(redis, *manifests, **options):
     return ledger
 
 
-async def decided(ledger, name):
+async def decided(ledger, name, now=0):
     """Claim and decide, and return the commit without making it."""
     view = (await Mirror.load(ledger, POLICY)).view
-    claim = await ledger.claim(name, 64, 0)
-    return commit_for(view, claim, decide(view, claim.keys, 0), name, 0)
+    claim = await ledger.claim(name, 64, now)
+    return claim and commit_for(view, claim, decide(view, claim.keys, now), name, now)
 
 
 async def used_mib(ledger):
@@ -121,6 +121,32 @@ async def test_a_lower_priority_waits_for_a_higher_one_for_a_second_at_most(redi
     assert await ledger.claim("w", 1, now=0.5) is None
     assert (await ledger.claim("w", 1, now=1.1)).keys == ("pod/low",)
     assert (await ledger.claim("w2", 1, now=5.1)).keys == ("pod/high",)
+
+
+@pytest.mark.parametrize("rivals", [0, 1], ids=["alone", "beside a rival"])
+async def test_shapes_that_are_woken_in_vain_starve_neither_a_new_pod_nor_one_that_fits_now(redis, rivals):
+    wide = [
+        a_pod(f"wide{i}", 16000 + i, spec={"priority": 9 - i, "preemptionPolicy": "Never"}) for i in range(5)
+    ]
+    full = [a_running_pod("stays", 4000), a_running_pod("leaves", 8000)]
+    ledger = await a_ledger(redis, a_node(), *full, *wide, a_pod("old", 8000))
+    worker = Worker("w", await Mirror.load(ledger, POLICY))
+    while await worker.step(0):
+        pass
+
+    await ledger.apply(deletion("leaves"))
+    await ledger.apply(event(a_pod("new", 1000)))
+    for tick in range(20):
+        await ledger.apply(event(a_running_pod(f"brief{tick}", 100)))
+        await ledger.apply(deletion(f"brief{tick}"))
+        commits = [await decided(ledger, "rival", tick / 10) for _ in range(rivals)]
+        await worker.step(tick / 10)
+        for commit in filter(None, commits):
+            await ledger.commit(commit)
+        if tick == 9:
+            assert await used_mib(ledger) == 4000, "for a second, rank alone counts"
+
+    assert await used_mib(ledger) == 4000 + 8000 + 1000
 
 
 async def test_a_late_delete_of_a_namesake_frees_nothing(redis):

@@ -22,20 +22,31 @@ redis.call("ZREMRANGEBYSCORE", busy, "-inf", input.now - limits.precedence_secon
 wake_stirred()
 write_journal()
 
-local entry = redis.call("ZRANGE", ready, 0, 0)[1]
+-- Releases can wake shapes that do not fit faster than they are tried. By rank alone, those behind would starve.
+local backlog, claimed = unpack(redis.call("HMGET", meta, "backlog", "claimed"))
+local by_turn = backlog and input.now - backlog >= limits.backlog_seconds and claimed % limits.by_rank_every > 0
+local line = by_turn and turns or ready
+
+local entry = redis.call("ZRANGE", line, 0, 0)[1]
 while entry and (load(shapes, last_part(entry)).rest or 0) > input.now do
-  redis.call("ZREM", ready, entry)
+  unready(entry)
   redis.call("ZADD", alarms, load(shapes, last_part(entry)).rest, last_part(entry))
-  entry = redis.call("ZRANGE", ready, 0, 0)[1]
+  entry = redis.call("ZRANGE", line, 0, 0)[1]
 end
-if not entry then return "none" end
+if not entry then
+  redis.call("HDEL", meta, "backlog")
+  return "none"
+end
+if not backlog then redis.call("HSET", meta, "backlog", input.now, "claimed", 0) end
 for _, claim in ipairs(live) do
   if claim.tier < tier(entry) or (claim.insists and claim.tier == tier(entry)) then return "none" end
 end
 
 local shape, keys = last_part(entry), {}
 local insists = (load(shapes, shape).fruitless or 0) >= limits.insist_after
-redis.call("ZREM", ready, entry)
+unready(entry)
+redis.call("HINCRBY", meta, "claimed", 1)
+if redis.call("EXISTS", ready) == 0 then redis.call("HDEL", meta, "backlog") end
 redis.call("HSET", claims, shape,
   cjson.encode({ owner = input.owner, since = input.now, tier = tier(entry), insists = insists }))
 for i, member in ipairs(starting(members, shape, input.limit)) do keys[i] = cjson.encode(last_part(member)) end

@@ -45,8 +45,8 @@ local function park()
   record("verdict", shape, sleep.verdict)
   -- What changed during the attempt would not touch its topics again, so the shape stays awake.
   local missed = outdated(topics)
-  redis.call("HSET", shapes, shape,
-    cjson.encode({ topics = not missed and topics or nil, rank = sleep.rank, rest = sleep.rest }))
+  local state = { topics = not missed and topics or nil, rank = sleep.rank, rest = sleep.rest, tried = input.position }
+  redis.call("HSET", shapes, shape, cjson.encode(state))
   if missed then return wake(shape) end
   for _, topic in ipairs(topics) do redis.call("ZADD", sleepers, 0, topic .. SEP .. shape) end
   if sleep.alarm then redis.call("ZADD", alarms, sleep.alarm, shape) end
