@@ -1,11 +1,13 @@
 """One attempt to find a seat for one pod."""
 
+from collections.abc import Iterator
+
 import msgspec
 import numpy as np
 
 from scheduler.core import counters
 from scheduler.core.causes import Cause
-from scheduler.core.columns import Ints, allocatable
+from scheduler.core.columns import Ints, Mask, allocatable
 from scheduler.core.constraints import CONSTRAINTS
 from scheduler.core.constraints.base import Situation
 from scheduler.core.filters import fixed_cause, room_causes
@@ -33,15 +35,18 @@ class Attempt:
     def veto(self) -> Cause | None:
         return next(filter(None, (rule.veto() for rule in self.constraints)), None)
 
+    def blocks(self) -> Iterator[tuple[Cause, Mask]]:
+        for rule in self.constraints:
+            yield from rule.blocks()
+
     def best_seat(self) -> Seat | None:
         """Return a seat on the best of all nodes that can take the pod."""
         if self.veto():
             return None
         ranking = self.view.cached((self.demand, self.plane), Ranking)
         keys = ranking.keys(self.view, self.demand, self.plane) | tie_keys(self.view, self.demand)
-        for rule in self.constraints:
-            for _, blocked in rule.blocks():
-                keys[blocked] = UNFIT
+        for _, blocked in self.blocks():
+            keys[blocked] = UNFIT
         penalties = self._penalties(keys)
         while keys[row := _best_row(keys, penalties)] < UNFIT:
             state = self.view.rows[row]
@@ -117,9 +122,8 @@ class Attempt:
         if any(rule.scales_penalties for rule in rules):
             # Then the candidates must not depend on what the cache remembers.
             candidates = screen(self.view, self.demand, self.plane, np.arange(len(keys)))
-        for rule in self.constraints:
-            for _, blocked in rule.blocks():
-                candidates &= ~blocked
+        for _, blocked in self.blocks():
+            candidates &= ~blocked
         total: Ints = np.sum([rule.penalties(candidates) for rule in rules], axis=0)
         return total
 

@@ -72,6 +72,43 @@ def test_a_gang_that_must_run_together_evicts_only_in_a_domain_that_holds_it():
     assert zones(world.finish()) == {"b": 2}
 
 
+@pytest.mark.parametrize(("rival", "evicted"), [(20, ["other", "rival"]), (5000, [])])
+def test_no_member_evicts_the_pod_that_another_must_be_near(rival, evicted):
+    tenants = (
+        a_low_pod("other", CARD_MIB, "a1", 0, priority=1),
+        a_low_pod("friend", CARD_MIB, "a1", 1, labels={"app": "db"}),
+        a_low_pod("rival", CARD_MIB, "a1", 2, priority=rival),
+    )
+    fond, _ = job(2, near(a_term(app="db")) | {"priority": 1000})
+    _, plain = job(2, {"priority": 1000})
+
+    world = FullWorld(*zoned("a1", cards=3), *tenants).add(fond, plain).wait(5)
+
+    assert sorted(world.evicted) == evicted
+    assert zones(world.finish()).total() == len(evicted)
+
+
+def test_no_member_evicts_the_pod_that_evens_out_anothers_spread():
+    tenants = [a_low_pod(f"on-{name}", CARD_MIB, name, labels={"app": "db"}) for name in ("a1", "b1")]
+    tenants[0]["spec"]["priority"] = 5000
+    even, _ = job(2, spread(app="db") | {"priority": 1000})
+    _, plain = job(2, {"priority": 1000, "nodeSelector": {ZONE: "b"}})
+    second = a_pod("second", labels={"app": "db"}, spec={"nodeName": "a1", "priority": 5000})
+
+    world = FullWorld(*zoned("a1", "a2", "b1"), *tenants, second).add(even, plain).wait(5)
+
+    assert world.evicted == []
+
+
+def test_an_overdue_pod_starts_to_collect_when_a_rule_no_longer_bars_the_full_node():
+    world = FullWorld(*zoned("a1"), a_running_pod("tenant", CARD_MIB, "a1"))
+    assert world.add(a_pod("p", 100, annotations=sla("1s"), spec=near(a_term(app="db")))).wait(5).held() == {}
+
+    world.add(a_pod("db", labels={"app": "db"}, spec={"nodeName": "a1"}))
+
+    assert world.held() == {"p": "a1"}
+
+
 def test_an_overdue_gang_that_must_run_together_collects_in_a_domain_that_holds_it():
     names = (*(f"{zone}{i}" for zone in "ab" for i in range(40)), *(f"z{i}" for i in range(41)))
     world = FullWorld(*zoned(*names), *(a_running_pod(f"on-{name}", CARD_MIB, name) for name in names))
@@ -88,7 +125,6 @@ def test_a_held_place_is_given_up_when_its_volume_is():
     assert world.add(a_pod("p", 100, annotations=sla("1s"), spec=mounting("x"))).wait(5).held() == {"p": "a1"}
 
     world.add(a_volume("w", nodes=on_nodes(ZONE, "b"))).remove("v", "persistentvolume")
-    world.add(a_pod("passing")).remove("passing")  # Holds are looked at again when any room is freed.
 
     assert world.held() == {"p": "b1"}
 

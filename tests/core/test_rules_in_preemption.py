@@ -11,6 +11,7 @@ from tests.support.rules import (
     a_class,
     a_csi_node,
     a_term,
+    a_volume,
     an_attachment,
     apart,
     mounting,
@@ -107,3 +108,29 @@ def test_a_volume_is_asked_for_only_once_the_victims_have_left():
 
     assert (world.evicted, world.selected_node("x")) == (["victim"], None)
     assert world.finish().provision("x", nodes=on_nodes(HOST, "n")).node_of("high") == "n"
+
+
+@pytest.mark.parametrize(
+    ("objects", "spec", "rule", "cure"),
+    [
+        ([], near(a_term(app="web")), "pod affinity rules", a_pod("w", labels=WEB, spec={"nodeName": "a1"})),
+        ([a_class(provisioner=None), a_claim("x")], mounting("x"), "persistent volumes", a_volume("v")),
+    ],
+    ids=["affinity", "volume"],
+)
+def test_a_rule_that_bars_a_full_node_is_named_and_its_cure_starts_the_eviction(objects, spec, rule, cure):
+    world = FullWorld(*zoned("a1"), *objects, a_low_pod("victim", CARD_MIB, "a1"))
+    told = world.add(a_high_pod("high", 100, spec=spec)).message("high")
+
+    assert world.add(cure).evicted == ["victim"]
+    assert rule in told.partition("Preemption cannot help")[2]
+
+
+def test_the_release_of_a_full_nodes_stuck_lock_starts_the_eviction():
+    node = a_node(annotations={"hami.io/mutex.lock": "2020-01-01T00:00:00Z,default,other"})
+    world = FullWorld(node, a_low_pod("victim", CARD_MIB), a_high_pod("high", 100)).wait(5)
+    assert world.evicted == []
+
+    world.change("n", {"metadata": {"annotations": {"hami.io/mutex.lock": None}}}, "node")
+
+    assert world.evicted == ["victim"]

@@ -36,7 +36,7 @@ def confinements(view: View, pods: Sequence[Pod]) -> Iterator[Callable[[Pod], Po
             yield partial(_confined, view, follower.rules.affinity, domain)
 
 
-def _is_company(view: View, terms: tuple[Term, ...], pod: Pod) -> bool:
+def is_company(view: View, terms: tuple[Term, ...], pod: Pod) -> bool:
     return all(selects(view, term.pods, pod) for term in terms)
 
 
@@ -44,11 +44,11 @@ def _awaits_founder(view: View, pod: Pod, members: Sequence[Pod]) -> bool:
     terms = pod.rules.affinity
     if not terms or len(view.index(Census).tally(*(term.pods for term in terms)).next):
         return False
-    return any(_is_company(view, terms, member) for member in members)
+    return any(is_company(view, terms, member) for member in members)
 
 
 def _confined(view: View, terms: tuple[Term, ...], domain: _Domain, pod: Pod) -> Pod:
-    together = pod.rules.affinity == terms or _is_company(view, terms, pod)
+    together = pod.rules.affinity == terms or is_company(view, terms, pod)
     return replace(pod, rules=replace(pod.rules, within=domain)) if together else pod
 
 

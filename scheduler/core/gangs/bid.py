@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from scheduler.core import topics
 from scheduler.core.attempt import Attempt
+from scheduler.core.causes import Cause
 from scheduler.core.constraints.base import Situation
 from scheduler.core.constraints.founding import confinements
 from scheduler.core.explain import explain
@@ -17,6 +18,7 @@ from scheduler.core.gangs.unit import Unit
 from scheduler.core.holds import LiftedHolds
 from scheduler.core.plan import Draft, Plan, Wait
 from scheduler.core.preemption.leaving import mark_lingering, wait_for_room
+from scheduler.core.preemption.obstacles import earliest
 from scheduler.core.queueing import is_collecting
 from scheduler.core.view import View
 from schemas.decisions import REFUSED
@@ -26,6 +28,7 @@ from schemas.seat import Seat
 
 # Each unit that collects room is decided again whenever any is freed, and may displace all behind it.
 MOST_COLLECTORS = 32
+_MOST_SPARINGS = 8  # Plans in which a member evicts a pod that another member needs.
 
 
 @dataclass
@@ -65,7 +68,13 @@ class _Bidder:
         evictor, failures = Evictor(self._draft, self._unit, self._lifted.own, self._now), self._bid.failures
         if not evictor.may_help():
             return None
-        plan = self._first_plan(evictor.precedence, lambda: evictor.hold)
+        before = self._draft.checkpoint()
+        for _ in range(_MOST_SPARINGS):
+            plan = self._first_plan(evictor.precedence, lambda: evictor.hold)
+            if plan is None or not evictor.spare_needed(plan):
+                break
+            self._draft.rollback(before)
+            plan = None
         kind, (pod, wait) = next(iter(failures.items()))
         if plan is None:
             failures[kind] = pod, evictor.obstacles.added_to(wait)
@@ -84,14 +93,18 @@ class _Bidder:
         if not unit.collects or len(ahead) >= MOST_COLLECTORS:
             return None
 
+        met: set[Cause] = set()
+
         def collector() -> Collector:
-            return Collector(self._draft, unit, self._lifted.own, self._now)
+            return Collector(self._draft, unit, self._lifted.own, self._now, met)
 
         plan = self._first_plan(collector().distance, lambda: collector().hold)
         # Any room that frees up may be nearer, and a pod that does not end makes its place worse.
         kind, (pod, wait) = next(iter(failures.items()))
         alarm = wait_for_room(view, (), wait).alarm if plan else wait.alarm
-        failures[kind] = pod, replace(wait, wakes=(*wait.wakes, topics.ROOM), alarm=alarm)
+        wakes = sorted({*wait.wakes, topics.ROOM}.union(*(cause.wakes for cause in met)))
+        alarm = earliest(alarm, *(cause.alarm for cause in met))
+        failures[kind] = pod, replace(wait, wakes=tuple(wakes), alarm=alarm)
         return plan
 
     def _orders(self, precedence: Callable[[str], int]) -> Iterator[list[Member]]:

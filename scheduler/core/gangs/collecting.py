@@ -10,8 +10,10 @@ import msgspec
 
 from scheduler.core import counters
 from scheduler.core.attempt import Attempt
+from scheduler.core.causes import Cause
 from scheduler.core.columns import Mask
 from scheduler.core.constraints.base import Situation
+from scheduler.core.constraints.founding import is_company
 from scheduler.core.demand import Demand
 from scheduler.core.gangs.distance import NEVER, Nearest, distance_of
 from scheduler.core.gangs.unit import Unit
@@ -28,11 +30,14 @@ _MOST_FRUITLESS_NODES = 64
 
 
 class Collector:
-    def __init__(self, draft: Draft, unit: Unit, old: Mapping[str, Seat], now: float) -> None:
-        """`old` are the unit's holds, which are lifted."""
+    def __init__(
+        self, draft: Draft, unit: Unit, old: Mapping[str, Seat], now: float, met: set[Cause]
+    ) -> None:
+        """`old` are the unit's holds, which are lifted. `met` receives the causes that rule out nodes."""
         self._draft, self._view, self._unit, self._old, self._now = draft, draft.view, unit, old, now
         self._kin = {member.key for member in unit.present}
         self._nearest: dict[Demand, Nearest] = {}
+        self._met = met
 
     def distance(self, key: str) -> int:
         """Return how far a member's old hold is from being free."""
@@ -51,6 +56,7 @@ class Collector:
             return None
         if attempt.veto():
             return None
+        self._met.update(cause for cause, _ in attempt.blocks())
         distance = self.distance(pod.key)
         kept = self._kept(attempt) if distance < NEVER else None
         plan = kept if distance == 0 else None
@@ -116,7 +122,19 @@ class Collector:
         tenants.sort(key=lambda tenant: (-_fullness(state, tenant[1]), tenant[0]))
         for key, _ in tenants:
             self._draft.seat(key, None)
-        seat = attempt.seat_on(state)
+        seat, terms = attempt.seat_on(state), attempt.pod.rules.affinity
+        if terms and not isinstance(seat, Seat):
+            # The pod may need one of them beside it. The one that takes the least stays.
+            company = [
+                each
+                for each in tenants
+                if (pod := self._view.pods.get(each[0])) and is_company(self._view, terms, pod)
+            ]
+            if company:
+                anchor = min(company, key=lambda each: (len(each[1].grants), each[0]))
+                tenants.remove(anchor)
+                self._draft.seat(*anchor)
+                seat = attempt.seat_on(state)
         if not isinstance(seat, Seat):
             return None
         return attempt.plan(self._put_back(attempt, state, tenants) or seat)
@@ -153,7 +171,7 @@ class Collector:
 
 
 def _barred(attempt: Attempt) -> list[Mask]:
-    return [rows for rule in attempt.constraints for cause, rows in rule.blocks() if not cause.evictable]
+    return [rows for cause, rows in attempt.blocks() if not cause.evictable]
 
 
 def _fullness(state: NodeState, seat: Seat) -> int:

@@ -5,7 +5,10 @@ from collections.abc import Mapping
 import msgspec
 
 from scheduler.core.attempt import Attempt
+from scheduler.core.constraints.affinity import Affinity
 from scheduler.core.constraints.base import Situation
+from scheduler.core.constraints.pod_sets import selects
+from scheduler.core.constraints.spread import TopologySpread
 from scheduler.core.gangs.unit import Unit
 from scheduler.core.holds import as_hold
 from scheduler.core.nodes import Plane
@@ -24,6 +27,7 @@ class Evictor:
         """`old` are the unit's holds, which are lifted."""
         self._draft, self._view, self._unit, self._now = draft, draft.view, unit, now
         self._old = {key: hold for key, hold in old.items() if hold.nominates}
+        self._spared: set[str] = set()
         self.obstacles = Obstacles()
 
     def may_help(self) -> bool:
@@ -52,11 +56,35 @@ class Evictor:
             plan = attempt.plan(msgspec.structs.replace(seat, nominates=True))
             draft.adopt(plan := as_hold(plan, pod.key, standing=unit.standing, shape=unit.shape))
             return plan
-        outcome = preempt(draft, situation, standing=unit.standing, shape=unit.shape)
+        outcome = preempt(draft, situation, standing=unit.standing, shape=unit.shape, spared=self._spared)
         if isinstance(outcome, Plan):
             return outcome
         self.obstacles = self.obstacles if self.obstacles.text else outcome
         return None
+
+    def spare_needed(self, plan: Plan) -> bool:
+        """Spare from now on the victims without which a member's affinity or spread fails. Say if any are.
+
+        Each member was judged before those after it chose their victims.
+        """
+        view, needed = self._view, set[str]()
+        holds = [(view.pods[key], hold) for key, hold in plan.seats.items() if hold]
+        if not any(pod.rules.affinity or pod.rules.spread for pod, _ in holds):
+            return False
+        victims = {victim for _, hold in holds for victim in hold.victims if victim in view.seats}
+        with Draft(view) as draft:
+            for key in (*plan.seats, *victims):
+                draft.seat(key, None)
+            for pod, hold in holds:
+                situation = Situation(view, pod, view.demand(pod), self._now, Plane.NEXT)
+                rules = (Affinity(situation), *filter(None, [TopologySpread.of(situation)]))
+                if any(rule.refuses(view.nodes[hold.node], hold) for rule in rules):
+                    sets = [each.pods for each in pod.rules.affinity + pod.rules.spread]
+                    needed |= {v for v in victims if any(selects(view, pods, view.pods[v]) for pods in sets)}
+                draft.seat(pod.key, msgspec.structs.replace(hold, victims=()))
+                victims.difference_update(hold.victims)
+        self._spared |= needed
+        return bool(needed)
 
     def pooled(self, plan: Plan) -> Plan:
         """Give all victims to one hold. They are then one order, which evicts none if one is refused."""

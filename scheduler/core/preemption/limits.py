@@ -21,6 +21,7 @@ class Limits:
         self.budgets = Budgets(view)
         self.top_weight = 0  # The highest that a victim may have.
         self.node = ""  # The only one on which there may be victims, if any.
+        self.spared: Set[str] = frozenset()  # Pods that the preemptor's gang needs.
         self.known: dict[str, Candidate] = {}
         self._groups: dict[str, VictimGroup | None] = {}
 
@@ -89,4 +90,4 @@ class Limits:
 
     def _is_ready(self, candidate: Candidate) -> bool:
         due = candidate.weight <= self.top_weight and candidate.since <= self.now
-        return due and not self.is_outranked(candidate.key)
+        return due and candidate.key not in self.spared and not self.is_outranked(candidate.key)

@@ -25,7 +25,9 @@ def outranks_any(view: View, pod: Pod) -> bool:
     return min(view.index(Roster).priorities, default=pod.priority) < pod.priority
 
 
-def preempt(draft: Draft, situation: Situation, *, standing: str, shape: str) -> Plan | Obstacles:
+def preempt(
+    draft: Draft, situation: Situation, *, standing: str, shape: str, spared: Set[str] = frozenset()
+) -> Plan | Obstacles:
     """Hold room for a pod that fits nowhere now. The plan is in the draft."""
     view, pod = situation.view, situation.pod
     leaving = view.index(Roster).terminating or view.preemptors
@@ -36,6 +38,7 @@ def preempt(draft: Draft, situation: Situation, *, standing: str, shape: str) ->
     if not pod.may_preempt:
         return Obstacles("the pod's preemptionPolicy is Never")
     search = NodeSearch(draft, situation)
+    search.limits.spared = spared
     survey = Survey(search)
     if leaving and (node := _node_that_empties(search.attempt, survey)):
         return _hold(draft, search, node, frozenset(), standing, shape)

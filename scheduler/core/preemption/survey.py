@@ -70,8 +70,15 @@ class Survey:
         later = pods.since[(pods.weight <= top) & (pods.since > self._now)]
         for since in (later.min(), later.max()) if len(later) else ():
             obstacles.wake_at(self._limits.alarm_for(int(since)))
-        rows = self.curable_rows()
-        obstacles.count(_INCURABLE, sum(s.node is not None for s in view.nodes.values()) - int(rows.sum()))
+        rows, codes = self.curable_rows(), fixed_causes(view, self._attempt.demand)[0]
+        incurable = (codes >= 0) & ~rows
+        # A full node is explained by its lack of room, so only here do these causes bring their topics.
+        for cause, barred in self._attempt.blocks():
+            if not cause.evictable:
+                named = barred & incurable & (codes == 0)
+                obstacles.count(cause, int(named.sum()))
+                incurable &= ~named
+        obstacles.count(_INCURABLE, int(incurable.sum()))
         if self._vetoed:
             obstacles.reason = "evicting every pod that may be evicted would not change that"
         for row, cause in self._held_back(rows):
@@ -88,9 +95,8 @@ class Survey:
         curably, for_good = np.zeros((2, len(self._view.rows)), bool)
         if (veto := self._attempt.veto()) and not veto.evictable:
             for_good[:] = True
-        for rule in self._attempt.constraints:
-            for cause, rows in rule.blocks():
-                (curably if cause.evictable else for_good)[rows] = True
+        for cause, rows in self._attempt.blocks():
+            (curably if cause.evictable else for_good)[rows] = True
         return curably, for_good
 
     @cached_property
