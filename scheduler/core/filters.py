@@ -41,9 +41,14 @@ def affinity_cause(node: Node, rules: NodeRules) -> Cause | None:
     return _NOT_SELECTED
 
 
-def rack_cause(state: NodeState, demand: Demand) -> Cause | None:
+def rack_cause(state: NodeState, node: Node, demand: Demand) -> Cause | None:
     for vendor in demand.vendors:
         rack = state.racks.get(vendor.name)
+        if rack is None and vendor.register_key and node.allocatable.get(vendor.count_resource):
+            return Cause(
+                f"node(s) offered {vendor.count_resource} without {vendor.register_key} "
+                "(if their device plugin is not HAMi's, see docs/vendors.md)"
+            )
         if rack is None:
             return Cause(f"node(s) had no {vendor.name} cards")
         if rack.problem:
@@ -62,7 +67,7 @@ def fixed_cause(state: NodeState, node: Node, demand: Demand, policy: Policy) ->
         cordon_cause(node, rules)
         or taint_cause(node, rules)
         or affinity_cause(node, rules)
-        or rack_cause(state, demand)
+        or rack_cause(state, node, demand)
     )
 
 

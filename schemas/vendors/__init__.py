@@ -56,9 +56,8 @@ class Vendors:
         owners: dict[str, Vendor] = {}
         for vendor in self:
             self._by_resource |= dict.fromkeys(vendor.resources(), vendor)
-            for name in filter(
-                None, (*sorted(vendor.resources()), vendor.register_key, vendor.allocated_key)
-            ):
+            notes = (vendor.register_key, vendor.allocated_key, vendor.to_allocate_key)
+            for name in filter(None, (*sorted(vendor.resources()), *notes)):
                 if (other := owners.setdefault(name, vendor)) is not vendor:
                     raise InputError(f"vendors {other.name} and {vendor.name} both use {name}. Rename one")
         self.unadvertised = frozenset(name for vendor in self for name in vendor.unadvertised_resources())
@@ -123,26 +122,41 @@ def vendors_of(policy: Policy) -> Vendors:
 def _configured(entry: VendorSettings, known: dict[str, Vendor]) -> Vendor:
     stated = {name: value for name, value in structs.asdict(entry).items() if value is not None}
     stated.pop("like", None)
+    by_case = {name.lower(): name for name in known}
     if entry.name in known:
         base = known[entry.name]
     elif entry.like in known:
         base = sibling(known[entry.like], entry.name)
-    elif entry.count_resource and not entry.like:
+    elif entry.count_resource and not entry.like and entry.name.lower() not in by_case:
         base = Vendor(name=entry.name, count_resource=entry.count_resource, **common_keys(entry.name))
     else:
         unknown = entry.like or entry.name
-        by_case = {name.lower(): name for name in known}
         nearest = by_case[get_close_matches(unknown[:80].lower(), by_case, n=1, cutoff=0)[0]]
         raise InputError(
             f"vendors: {quoted(unknown)} is not known. Did you mean {nearest}? "
-            "A new one needs a count_resource"
+            "A new one needs a name of its own and a count_resource"
         )
     # A field that is empty in a vendor with rules of its own is one that those rules do not provide for.
     for name, value in stated.items():
-        unused = name.endswith("_resource") and type(base) is not Vendor and not getattr(base, name, "")
+        needs_rules = name.endswith("_resource") or name == "register_key"
+        unused = needs_rules and type(base) is not Vendor and not getattr(base, name, "")
         if unused or not hasattr(base, name) or (name == "overwrite_env" and value and not base.hiding_env):
             raise InputError(f"vendors: {entry.name} has no use for {name}. Remove it")
-    return replace(base, **stated)
+    return _checked(replace(base, **stated))
+
+
+def _checked(vendor: Vendor) -> Vendor:
+    named = [vendor.count_resource, vendor.memory_resource, vendor.percent_resource, vendor.cores_resource]
+    if twice := [name for name in named if name and named.count(name) > 1]:
+        raise InputError(f"vendors: {vendor.name} uses {twice[0]} twice. Give each resource its own name")
+    try:
+        vendor.share(Container(name="", resources={vendor.count_resource: "1"}), {})
+    except InputError:
+        raise InputError(
+            f"vendors: the defaults of {vendor.name} would refuse every pod that relies on them. "
+            "Correct default_cores or default_memory_mib"
+        ) from None
+    return vendor
 
 
 def sibling(vendor: Vendor, name: str) -> Vendor:

@@ -43,12 +43,9 @@ class Ascend(Vendor):
     allocatable_mib: int
     capacity_mib: int
     soft_sharing: bool = False  # On nodes that do not say.
-    super_pod: bool = False  # Admission turns one NPU into a pair.
+    is_paired: bool = False  # Two NPUs make a module.
+    super_pod: bool = False  # Admission turns one NPU into such a pair.
     set_rule = "whole module free for each two NPUs"
-
-    @property
-    def is_paired(self) -> bool:
-        return self.name == "Ascend910C"
 
     def annotation_keys(self) -> set[str]:
         return super().annotation_keys() | {_MODE, _NODE_SHARES_SOFTLY}
@@ -86,7 +83,7 @@ class Ascend(Vendor):
         if share.cores:
             raise InputError(f"{self.cores_resource} needs the annotation {_MODE}: {_SOFT}. Add it")
         memory_mib = share.memory_mib and self._rounded(share.memory_mib)
-        alone = share.count == 1 or (self.super_pod and share.count == 2)  # Admission makes a pair of one.
+        alone = share.count == 1 or (self.is_paired and self.super_pod and share.count == 2)
         if not alone and memory_mib not in (0, self.allocatable_mib):
             raise InputError(
                 f"only whole cards can be combined. Remove {self.memory_resource}, "
@@ -156,6 +153,8 @@ ASCENDS = (
     _chip("Ascend910B3", 65536, vir05_1c_16g=16384, vir10_3c_32g=32768),
     _chip("Ascend910B4", 32768, vir05_1c_8g=8192, vir10_3c_16g=16384),
     _chip("Ascend910B4-1", 65536, vir05_1c_16g=16384, vir10_3c_32g=32768),
-    replace(_chip("Ascend910C", 65536, vir05_1c_16g=16384, vir10_3c_32g=32768), super_pod=True),
+    replace(
+        _chip("Ascend910C", 65536, vir05_1c_16g=16384, vir10_3c_32g=32768), is_paired=True, super_pod=True
+    ),
     _chip("Ascend310P", 21527, 24576, vir01=3072, vir02=6144, vir04=12288),
 )

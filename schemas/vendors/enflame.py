@@ -14,7 +14,7 @@ from schemas.vendors.cards import Amendment, Card, Cut, Held, Profile, Share
 from schemas.vendors.counted import Counted, index_of
 from schemas.vendors.encoding import LARGEST_NUMBER, decode_json, go_json, nanoseconds
 from schemas.vendors.plain import assignment_keys, id_list_keys
-from schemas.vendors.vendor import Annotations, Vendor, asks_for, refuse_zero, whole_number
+from schemas.vendors.vendor import NOMINAL_MIB, Annotations, Vendor, asks_for, refuse_zero, whole_number
 
 _PROFILE_NAME = re.compile(r"([1-9][0-9]?)g?\.([1-9][0-9]{0,3})(?:gb)?")
 
@@ -23,7 +23,7 @@ GCU = Counted(
     count_resource="enflame.com/gcu",
     default_cores=100,
     id_word="GCU",
-    card_memory_mib=100,  # HAMi's stand-in for "all of it".
+    card_memory_mib=NOMINAL_MIB,
     hami_section="enflame",
     hami_keys={"resourceNameGCU": "count_resource"},
     **assignment_keys("enflame-gcu"),

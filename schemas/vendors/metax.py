@@ -45,9 +45,10 @@ class MetaxGpu(Counted):
     def node_bonus(self, seating: Seating) -> int:
         try:
             text = seating.node.annotations.get(_SCORES if seating.spread else _LOSSES, "")
-            return 2000 - decode_json(text, dict[int, Number]).get(sum(map(len, seating.taken)), 0)
+            figure = decode_json(text, dict[int, Number]).get(sum(map(len, seating.taken)), 0)
         except InputError:
             return 0
+        return figure if seating.spread else 2000 - figure
 
 
 METAX_GPU = MetaxGpu(

@@ -1,7 +1,7 @@
 """A vendor is a record of names and defaults. Its methods are the hooks that a special one overrides."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import msgspec
@@ -26,6 +26,8 @@ from schemas.vendors.encoding import (
 
 # No card has a million units of memory, so such a figure was meant as bytes.
 _LOOKS_LIKE_BYTES = 1_000_000
+
+NOMINAL_MIB = 100  # HAMi's stand-in for all the memory of a card that states none.
 
 HAMI_NAMES = {
     "resourceCountName": "count_resource",
@@ -114,7 +116,8 @@ class Vendor:
         return map(self.card, decode_registration(text))
 
     def card(self, entry: Registered) -> Card:
-        return entry.card()
+        card = entry.card()
+        return card if card.memory_mib or self.memory_resource else replace(card, memory_mib=NOMINAL_MIB)
 
     def is_serving(self, node: Node) -> bool:
         """Say whether the plugin is alive. Its registration outlives it; its allocatable does not."""

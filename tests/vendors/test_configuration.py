@@ -74,6 +74,25 @@ def test_a_plain_vendor_needs_no_code(load):
     assert "needs 5120 MiB, best card has 3072" in world.message("b")
 
 
+def test_a_vendor_that_only_counts_cards_need_not_register_memory(load):
+    entries = load("vendors: [{name: Acme, count_resource: acme.example/npu}]").policy.vendors
+    cards = {"hami.io/node-Acme-register": '[{"id": "npu0", "count": 2, "health": true}]'}
+    node = a_node(cards=0, allocatable={"acme.example/npu": "2"}, annotations=cards)
+
+    world = World(node, *(a_pod(name, limits={"acme.example/npu": 1}) for name in "ab"), vendors=entries)
+
+    assert world.bound() == ["a"]
+
+
+def test_a_chip_like_the_910c_also_comes_in_pairs(load):
+    policy = load("vendors: [{name: Ascend910D, like: Ascend910C}]").policy
+    node = simulated_node(vendors_of(policy)["Ascend910D"], "n", 4)
+
+    world = World(node, a_pod("a", limits={"huawei.com/Ascend910D": 3}), vendors=policy.vendors)
+
+    assert "Set it to 1 or to an even number" in world.message("a")
+
+
 def test_the_sandbox_simulates_a_vendor_from_the_settings_too(load):
     policy = load(ACME).policy
     nodes = nodes_of_vendors(["acme", "Acme", "MLU"], vendors_of(policy))
@@ -162,6 +181,14 @@ def test_the_policy_is_recorded_without_the_file_and_with_only_what_differs(load
         ),
         ("{name: X, count_resource: npu}", "count_resource is 'npu'. Write it like example.com/gpu"),
         ("{name: X, count_resource: nvidia.com/gpu}", "NVIDIA and X both use nvidia.com/gpu"),
+        ("{name: mlu, count_resource: a.b/c}", "'mlu' is not known. Did you mean MLU?"),
+        ("{name: X, count_resource: a.b/c, memory_resource: a.b/c}", "X uses a.b/c twice"),
+        (
+            "{name: X, count_resource: a.b/c, to_allocate_key: hami.io/vgpu-devices-to-allocate}",
+            "NVIDIA and X both use hami.io/vgpu-devices-to-allocate",
+        ),
+        ("{name: MLU, register_key: a.b/c}", "MLU has no use for register_key"),
+        ("{name: AMD, default_cores: 0}", "the defaults of AMD would refuse every pod that relies on them"),
         ("{name: DCU, mib_per_memory_unit: 0}", "mib_per_memory_unit is '0'"),
         ("{name: DCU, super_pod: true}", "DCU has no use for super_pod"),
         ("{name: GCU, memory_resource: a.b/c}", "GCU has no use for memory_resource"),

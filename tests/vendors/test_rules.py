@@ -135,7 +135,8 @@ def test_whole_metax_cards_go_where_the_node_reports_the_best_wiring(policy, nod
         notes = {f"metax-tech.com/gpu.topology.{key}": json.dumps(value) for key, value in notes.items()}
         return vendor_node("Metax-GPU", name, annotations=notes)
 
-    nodes = (vendor_node("Metax-GPU", "a"), reporting("b", 10, 90), reporting("c", 90, 10))
+    # A low loss is good, and so is a high score.
+    nodes = (vendor_node("Metax-GPU", "a"), reporting("b", 10, 10), reporting("c", 90, 90))
 
     assert World(*nodes, vendor_pod("p", "Metax-GPU", count=2), node_policy=policy).node_of("p") == node
 

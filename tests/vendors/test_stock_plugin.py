@@ -31,7 +31,7 @@ def foreign(name, cards, node="n"):
 def test_only_selected_nodes_count_as_whole_cards(selector, matches):
     world = World(a_stock_node(), a_pod("a", cards=1), stock_plugin_nodes=selector)
 
-    assert world.node_of("a") if matches else "no NVIDIA cards" in world.message("a")
+    assert world.node_of("a") if matches else "offered nvidia.com/gpu without" in world.message("a")
 
 
 def test_pods_bind_without_a_lock_or_hamis_assignment_until_the_count_is_used():
@@ -99,3 +99,10 @@ def test_a_node_that_moves_to_hamis_plugin_is_closed_until_its_old_pods_are_gone
     world.change("n", {"metadata": {"labels": {"plugin": None}}}, kind="node")
     assert "default/old has no readable assignment" in world.message("a")
     assert world.remove("old").node_of("a")
+
+
+def test_a_pod_is_told_of_a_stock_plugin_that_no_setting_selects():
+    world = World(a_stock_node(), a_node("plain", 0), a_pod("a", cards=1))
+
+    assert "1 node(s) offered nvidia.com/gpu without hami.io/node-nvidia-register" in world.message("a")
+    assert "1 node(s) had no NVIDIA cards" in world.message("a")
