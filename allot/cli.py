@@ -52,9 +52,14 @@ def _allot(
 
 
 def build_app(asked: str = "") -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    app.callback()(_allot)
     known = any(asked in commands for commands in COMMANDS.values())
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None if known else "rich",  # Rich's tables cut long flags short.
+    )
+    app.callback()(_allot)
     for panel, commands in COMMANDS.items():
         for name, module in commands.items():
             if name == asked or not known:

@@ -16,7 +16,7 @@ from runtime.config import SETTINGS, Setting, load_settings
 from schemas.text import printable, to_json
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-_PANEL = "Settings (each is also an ALLOT_* variable and a key of the --config file)"
+_CONFIG_HELP = "A YAML file of settings. Each flag below is also a key in it, and an ALLOT_* variable."
 
 # Without markup, brackets in users' text stay text.
 console = Console(markup=False, emoji=False, highlight=False)
@@ -40,7 +40,7 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
         flags = {name: _joined(value) for name, value in flags.items() if value not in (None, [])}
         command(settings=load_settings(flags, os.environ, config), **given)
 
-    config = typer.Option("--config", help="A YAML file of settings.", rich_help_panel=_PANEL)
+    config = typer.Option("--config", help=_CONFIG_HELP)
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
     added = [_parameter("config", Annotated[Path | None, config]), *map(_flag, SETTINGS.values())]
     wrapped.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
@@ -57,9 +57,8 @@ def _flag(setting: Setting) -> inspect.Parameter:
     names = f"{setting.flag}/--no-{setting.flag[2:]}" if is_switch else setting.flag
     choices = f" One of {', '.join(setting.choices)}." if setting.choices else ""
     default = "" if setting.default in ("", (), None) else to_json(setting.default).strip('"')
-    option = typer.Option(
-        names, help=setting.description + choices, show_default=default or False, rich_help_panel=_PANEL
-    )
+    described = setting.description + choices + (f" Default: {default}" if default else "")
+    option = typer.Option(names, help=described, show_default=False, metavar="" if is_switch else "VALUE")
     # Values stay text here, so that flags, variables and the file are all checked by the same code.
     kind = bool | None if is_switch else list[str] | None if setting.is_list else str | None
     return _parameter(setting.name, Annotated[kind, option])
