@@ -119,6 +119,13 @@ def _card_findings(attempt: Attempt, ask: Ask, rows: Ints) -> Findings:
     misfits = np.where(misfits, misfits, np.select(short, SHORTAGES, 0))
     fitting = most_shares(attempt.view, ask, rows, misfits == 0)
     failed = fitting < ask.share.count
+    if ask.share.count > 1:
+        present = most_shares(attempt.view, ask, rows, misfits != Misfit.NO_CARD)
+        # Naming what their cards hold would suggest that waiting helps.
+        if (narrow := (present > 0) & (present < ask.share.count)).any():
+            numbers = f"needs {ask.share.count}, best node has {present[narrow].max()}"
+            yield Cause(f"node(s) had too few cards ({numbers})"), rows[narrow]
+            failed &= ~narrow
     occurs = np.bincount(misfits[failed].ravel(), minlength=max(Misfit) + 1)
     for misfit in Misfit:
         if occurs[misfit] and misfit is not Misfit.NO_CARD:

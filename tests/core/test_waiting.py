@@ -197,3 +197,12 @@ def test_replicas_that_cannot_fit_cost_one_attempt_and_sleep_through_what_cannot
 
     assert world.rounds == 1
     assert len(world.remove("r").bound()) == 10
+
+
+@pytest.mark.parametrize("busy", [0, 1, 2])
+def test_a_pod_that_needs_more_cards_than_a_node_has_is_told_so_however_busy_they_are(busy):
+    running = (a_running_pod(f"r{i}", 16000, card=i) for i in range(busy))
+
+    message = World(a_node(cards=2), *running, a_pod("wide", 8000, cards=3)).message("wide")
+
+    assert message == "0/1 nodes are available: 1 node(s) had too few cards (needs 3, best node has 2)."
