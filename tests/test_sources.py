@@ -1,8 +1,10 @@
+import asyncio
 from contextlib import asynccontextmanager, nullcontext
 
 import pytest
 
 from allot import sources
+from allot.commands import top
 from allot.sources import Picture, Source, one_picture
 from runtime.settings import Settings
 from schemas.errors import InputError
@@ -36,3 +38,11 @@ async def test_without_a_ledger_the_tools_read_kubernetes_and_say_so(capsys):
 async def test_a_ledger_that_was_asked_for_must_answer(settings, source):
     with pytest.raises(InputError, match="cannot reach Redis"):
         await one_picture(settings, source)
+
+
+@pytest.mark.parametrize("json", [True, False])
+async def test_a_watch_that_is_piped_tells_of_an_outage_on_stderr(json, capsys):
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(top._watch(Settings(), Source.LEDGER, None, json), 0.05)
+
+    assert capsys.readouterr() == ("", "allot: cannot reach Redis\n")

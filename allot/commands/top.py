@@ -1,6 +1,7 @@
 """`allot top`."""
 
 import asyncio
+import sys
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
@@ -19,6 +20,7 @@ from runtime.service import until_signalled
 from runtime.settings import Settings
 from scheduler.core.view import View
 from schemas.errors import InputError
+from schemas.text import printable
 
 
 class _Page(NamedTuple):
@@ -49,11 +51,12 @@ async def _show(settings: Settings, source: Source, page: _Page, json: bool) -> 
 
 
 async def _watch(settings: Settings, source: Source, page: _Page, json: bool) -> None:
+    told = ""
     with Live(console=console, auto_refresh=False, redirect_stdout=False) as live:
         while True:
             try:
                 async for picture in pictures(settings, source):
-                    content = page.read(picture.view)
+                    content, told = page.read(picture.view), ""
                     if json:
                         print(msgspec.json.encode(content).decode(), flush=True)
                     elif console.is_terminal:
@@ -61,5 +64,9 @@ async def _watch(settings: Settings, source: Source, page: _Page, json: bool) ->
                     else:
                         console.print(page.draw(content))
             except InputError as error:
-                live.update(plain(redact(str(error)), "red"), refresh=True)
+                problem = redact(str(error))
+                if console.is_terminal and not json:
+                    live.update(plain(problem, "red"), refresh=True)
+                elif problem != told:
+                    print(f"allot: {printable(told := problem)}", file=sys.stderr)
                 await asyncio.sleep(1)
