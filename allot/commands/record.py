@@ -77,7 +77,7 @@ async def save_history(settings: Settings, path: Path, since: float, until: floa
 @contextmanager
 def _replaced_when_whole(path: Path) -> Iterator[BufferedIOBase]:
     """A recording that fails leaves an earlier file of that name as it was."""
-    if path.exists() and not path.is_file():
+    if str(path) == "-" or (path.exists() and not path.is_file()):
         raise InputError(f"{path} is not a file. Give -o a name like incident.jsonl.gz")
     draft = path.with_name(f".{path.name[:100]}.{os.getpid()}")
     try:

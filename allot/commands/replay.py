@@ -20,7 +20,7 @@ from allot.recording.display import show_comparison, show_story, show_verificati
 from allot.recording.reader import Recording
 from allot.recording.story import pod_path, tell
 from allot.recording.timeline import view_at
-from allot.recording.times import read_moment, show_moment
+from allot.recording.times import DAY, is_time_of_day, read_moment, show_moment
 from allot.recording.verify import Verification, verify
 from runtime.config import read_settings_file
 from schemas.errors import InputError
@@ -46,8 +46,14 @@ def replay(
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
         task = progress.add_task("Replaying", total=None)
         recording = Recording(file, lambda done, size: progress.update(task, completed=done, total=size))
-        result, shown = _examine(recording, pod, _read_until(until, recording), settings)
-    flaw = recording.flaw
+        moment = _read_until(until, recording)
+        result, shown = _examine(recording, pod, moment, settings)
+    flaw, overshoot = recording.flaw, moment - recording.end
+    # Only the recording's end tells whether a time of day meant the day of its start or the next.
+    if is_time_of_day(until) and 0 < recording.start - (moment - DAY) < overshoot:
+        raise _too_early(recording)
+    if until and overshoot > 0.002 and not flaw:
+        print(f"The recording ends at {show_moment(recording.end)}, before --until.", file=sys.stderr)
     if json:
         print_json(msgspec.to_builtins(result) | ({"cut": flaw.message} if flaw else {}))
     else:
@@ -67,10 +73,14 @@ def _read_until(text: str, recording: Recording) -> float:
     # Times are printed to the millisecond, and one that is typed back must include its own step.
     until = read_moment(text, "--until", recording.start, 1) + 0.001
     if until < recording.start:
-        raise InputError(
-            f"--until is before {show_moment(recording.start)}, when the recording begins. Give a later time"
-        )
+        raise _too_early(recording)
     return until
+
+
+def _too_early(recording: Recording) -> InputError:
+    return InputError(
+        f"--until is before {show_moment(recording.start)}, when the recording begins. Give a later time"
+    )
 
 
 def _examine(
@@ -84,8 +94,6 @@ def _examine(
         return story, show_story(story)
     if until < math.inf:
         picture = occupancy(view_at(recording, until))
-        if until > recording.end + 0.001 and not recording.flaw:
-            print(f"The recording ends at {show_moment(recording.end)}, which is shown.", file=sys.stderr)
         return picture, [draw(picture)]
     verification = verify(recording)
     return verification, show_verification(verification)

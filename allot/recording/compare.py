@@ -11,11 +11,9 @@ from allot.recording.reader import Opening, Recording
 from allot.recording.rerun import Rerun
 from allot.recording.timeline import Records, apply_changes
 from allot.recording.verify import MOST_SHOWN
-from schemas.errors import InputError
 from schemas.pod import Pod
 from schemas.policy import Policy
 from schemas.recording import FactChange, ReadStep
-from schemas.text import quoted
 
 
 class Fates(msgspec.Struct, frozen=True, kw_only=True):
@@ -48,12 +46,12 @@ def compare(
     other = msgspec.structs.replace(policy, **{name: new for name, (_, new) in changed.items()})
     runs = _Runs(policy, other, recording.start, pod)
     for item in recording:
-        if (item.checkpoint.at if isinstance(item, Opening) else item.at) > until:
+        if item.at > until:
             break
         runs.open(item) if isinstance(item, Opening) else runs.follow(item)
     recorded, rerun, figures = runs.finish(min(until, recording.end))
     if pod and not runs.pods:
-        raise InputError(f"{recording.path} has no pod {quoted(pod)} in that time. Name it as NAMESPACE/POD")
+        raise recording.lacks(pod)
     return Comparison(changed_settings=changed, recorded=recorded, rerun=rerun, other=figures, pods=runs.pods)
 
 

@@ -14,6 +14,7 @@ import msgspec
 from allot.recording.times import show_moment
 from schemas.errors import InputError
 from schemas.recording import FORMAT, AnyChange, Checkpoint, End, Header, ReadStep, State, Step
+from schemas.text import quoted
 
 LONGEST_LINE = 2**28  # Above the largest step: 256 facts of 512 KiB, and their seats.
 
@@ -29,6 +30,10 @@ class Opening:
 
     checkpoint: Checkpoint
     records: list[AnyChange]
+
+    @property
+    def at(self) -> float:
+        return self.checkpoint.at
 
 
 @dataclass(frozen=True)
@@ -65,13 +70,19 @@ class Recording:
                 for item in items:
                     if self._progress and items.number % 64 == 0:
                         self._progress(file.tell(), size)
-                    self.end = max(self.end, item.checkpoint.at if isinstance(item, Opening) else item.at)
+                    self.end = max(self.end, item.at)
                     if not isinstance(item, End):
                         yield item
             except _StopError as stop:
                 self.flaw = self._flaw(stop.cause, items.number)
                 if not items.opened:
                     raise InputError(self.flaw.message) from None
+
+    def lacks(self, pod: str, nearest: str = "") -> InputError:
+        """Call it after a pass that did not meet the pod."""
+        cure = f"Did you mean {nearest}?" if nearest else "Name it as NAMESPACE/POD"
+        flaw = f"\n{self.flaw.message}" if self.flaw else ""
+        return InputError(f"{self.path} has no pod {quoted(pod)} in that time. {cure}{flaw}")
 
     def _flaw(self, cause: str, number: int) -> Flaw:
         reach = f"It was read up to {show_moment(self.end)}"

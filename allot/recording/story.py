@@ -12,11 +12,9 @@ from allot.recording.times import show_moment
 from scheduler.core.view import View
 from schemas import keys
 from schemas.decisions import Round
-from schemas.errors import InputError
 from schemas.pod import Pod
 from schemas.recording import FactChange, ReadStep, SeatChange
 from schemas.seat import Seat, Stage, read_setback
-from schemas.text import quoted
 
 _MOST_NAMED = 8
 
@@ -40,13 +38,11 @@ def pod_path(name: str) -> str:
 def tell(recording: Recording, name: str, until: float = math.inf) -> Story:
     teller = _Teller(pod_path(name))
     for item in recording:
-        at = item.checkpoint.at if isinstance(item, Opening) else item.at
-        if at > until:
+        if item.at > until:
             break
         teller.open(item) if isinstance(item, Opening) else teller.follow(item)
     if not teller.events:
-        cure = f"Did you mean {teller.nearest[0]}?" if teller.nearest else "Name it as NAMESPACE/POD"
-        raise InputError(f"{recording.path} has no pod {quoted(teller.path)} in that time. {cure}")
+        raise recording.lacks(teller.path, *teller.nearest)
     return Story(pod=teller.path, events=teller.events)
 
 

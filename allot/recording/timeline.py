@@ -61,7 +61,7 @@ def view_at(recording: Recording | Path, at: float = math.inf) -> View:
     """Return the view after the last step at or before this time, or the first view if there is none."""
     records = None
     for item in Recording(recording) if isinstance(recording, Path) else recording:
-        if records and (item.checkpoint.at if isinstance(item, Opening) else item.at) > at:
+        if records and item.at > at:
             break
         if isinstance(item, Opening):
             records = Records(item)

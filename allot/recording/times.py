@@ -6,7 +6,9 @@ from datetime import UTC, datetime, time, timedelta
 from schemas.errors import InputError
 from schemas.text import quoted
 
-_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
+DAY = 86400
+
+_UNITS = {"d": DAY, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?(ms|[dhms]) ?")
 _UNIX = re.compile(r"[0-9]{10}(\.[0-9]{1,9})?")
 _CLOCK = re.compile(r"[0-9]{1,2}:.*")
@@ -19,6 +21,10 @@ def read_duration(text: str) -> float | None:
     return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
 
 
+def is_time_of_day(text: str) -> bool:
+    return bool(_CLOCK.fullmatch(text.strip()))
+
+
 def read_moment(text: str, flag: str, origin: float, direction: int) -> float:
     """Read a time. A duration, or a time of day, counts from `origin`: forwards for 1, backwards for -1."""
     text = text.strip()
@@ -27,7 +33,7 @@ def read_moment(text: str, flag: str, origin: float, direction: int) -> float:
     if _UNIX.fullmatch(text):
         return float(text)
     try:
-        if _CLOCK.fullmatch(text):
+        if is_time_of_day(text):
             return _next_on_the_clock(
                 text.upper() if text[2] == ":" else f"0{text.upper()}", origin, direction
             )

@@ -4,9 +4,11 @@ import codecs
 import gzip
 import json
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
+from allot.commands.record import _replaced_when_whole
 from allot.recording import reader
 from allot.recording.reader import Recording
 from allot.recording.times import read_moment
@@ -143,3 +145,10 @@ def test_times_are_read_as_people_write_them(text, direction, seconds):
 def test_any_other_time_is_refused_with_examples(text):
     with pytest.raises(InputError, match=r"--since is .* like 90s or 2h"):
         read_moment(text, "--since", NOON, -1)
+
+
+def test_a_dash_is_not_taken_for_the_name_of_a_recording(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    with pytest.raises(InputError, match="Give -o a name"), _replaced_when_whole(Path("-")):
+        pass

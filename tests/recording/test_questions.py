@@ -99,6 +99,29 @@ def test_a_moment_outside_the_recording_is_said_to_be(incident, allot):
     assert "ends at 2027-01-15T08:01:40.000Z" in allot("replay", incident, "--until", "1h")[2]
 
 
+@pytest.mark.parametrize("form", [(), ("--pod", "big")])
+def test_a_time_of_day_just_before_the_recording_is_not_taken_for_the_next_day(form, incident, allot):
+    code, _, errors = allot("replay", incident, "--until", "07:59", *form)
+
+    assert code == 2 and "before 2027-01-15T08:00:00.000Z" in errors
+    assert allot("replay", incident, "--until", "08:05", *form)[0] == 0
+
+
+def test_a_time_of_day_on_the_next_day_is_found_in_a_recording_that_long(tmp_path, ask):
+    world = RecordedWorld(a_node()).wait(86_000).add(a_pod("late", 1000)).wait(600)
+
+    assert ask(world.save(tmp_path / "day.jsonl"), "--until", "07:59")["nodes"][0]["pods"] == 1
+
+
+def test_a_pod_that_is_missing_from_a_truncated_file_is_not_said_to_be_unknown(tmp_path, allot, settings):
+    path = RecordedWorld(a_node()).wait(5).add(a_pod("late", 1000)).save(tmp_path / "cut.jsonl")
+    path.write_text(path.read_text().partition("late")[0])
+
+    for form in ((), ("--config", settings(""))):
+        code, _, errors = allot("replay", path, "--pod", "late", *form)
+        assert code == 2 and "has no pod" in errors and "is truncated at line" in errors
+
+
 def test_the_view_of_a_recording_is_the_view_that_the_scheduler_had(tmp_path):
     world = RecordedWorld(a_node(cards=2), *(a_pod(f"p{i}", 5000 + i) for i in range(9))).remove("p0")
     then, moment = occupancy(world.view), world.now
