@@ -1,5 +1,6 @@
 """`allot simulate`."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,7 +21,7 @@ from runtime.config import SETTINGS
 from runtime.settings import Settings
 from schemas.errors import InputError
 from schemas.policy import Policy
-from schemas.text import comma_list, quoted
+from schemas.text import comma_list, printable, quoted
 from schemas.vendors import vendors_of
 
 _EXAMPLE_POLICIES = ["least-waste", "binpack", "binpack/spread", "spread"]
@@ -73,6 +74,8 @@ def simulate(
     scenario = inputs.load(files or (), nodes, pods, vendors.annotation_keys) if given else example()
     if repack:
         scenario.pods = [inputs.unbound(pod, vendors) for pod in scenario.pods]
+    if scenario.names_matter:
+        _warn(Simulation(scenario, settings.policy, Protocol()).unusable_nodes())
 
     runs: dict[str, list[Run]] = {name: [] for name in policies}
     with _progress(len(policies) * len(protocols)) as next_run:
@@ -93,6 +96,12 @@ def simulate(
     if plot:
         _write(plot, as_svg(summary))
     print_json(summary) if json else console.print(*report.draw(summary), sep="\n")
+
+
+def _warn(unusable: list[str]) -> None:
+    if unusable:
+        told = f"{len(unusable)} node(s) have cards that Allot would not use, such as {unusable[0]}"
+        print(f"{printable(told)}. The figures lack what is on them.", file=sys.stderr)
 
 
 def _read_policies(texts: list[str], base: Policy) -> dict[str, Policy]:

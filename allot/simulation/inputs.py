@@ -9,7 +9,7 @@ import msgspec
 
 from allot.simulation import trace
 from allot.simulation.manifests import read_manifests
-from allot.simulation.scenario import Scenario
+from allot.simulation.scenario import MOST_BYTES, Scenario
 from runtime.files import read_text
 from schemas import keys
 from schemas.errors import InputError
@@ -17,21 +17,20 @@ from schemas.pod import Pod
 from schemas.text import quoted
 from schemas.vendors import Vendors
 
-MOST_BYTES = 128 * 2**20
 _MANIFESTS = re.compile(r"""\A\s*\{|^["']?(apiVersion|kind)["']?\s*:""", re.MULTILINE)
 
 
 def load(files: Sequence[Path], nodes: Path | None, pods: Path | None, wanted: Container[str]) -> Scenario:
     """`nodes` gives only its nodes, and `pods` all but those, so that one dump can serve as either."""
-    parts = [read_manifests(_expect_manifests(path), MOST_BYTES, wanted) for path in files]
+    parts = [read_manifests(path, _manifests_in(path), wanted) for path in files]
     if nodes:
         if _MANIFESTS.search(text := _text(nodes)):
-            parts.append(Scenario(read_manifests(nodes, MOST_BYTES, wanted).nodes, names_matter=True))
+            parts.append(Scenario(read_manifests(nodes, text, wanted).nodes, names_matter=True))
         else:
             parts.append(Scenario(list(trace.read_nodes(nodes, text))))
     if pods:
         if _MANIFESTS.search(text := _text(pods)):
-            parts.append(read_manifests(pods, MOST_BYTES, wanted))
+            parts.append(read_manifests(pods, text, wanted))
             parts[-1].nodes.clear()
         else:
             parts.append(Scenario(pods=list(trace.read_pods(pods, text))))
@@ -72,7 +71,10 @@ def _text(path: Path) -> str:
     return read_text(path, MOST_BYTES)
 
 
-def _expect_manifests(path: Path) -> Path:
-    if not _MANIFESTS.search(_text(path)):
-        raise InputError(f"{path} has no Kubernetes objects. If it is CSV, name it with --nodes or --pods")
-    return path
+def _manifests_in(path: Path) -> str:
+    if not _MANIFESTS.search(text := _text(path)):
+        raise InputError(
+            f"{path} has no Kubernetes objects. Give kubectl -o yaml or -o json. "
+            "If it is CSV, name it with --nodes or --pods"
+        )
+    return text

@@ -1,13 +1,14 @@
 """Kubernetes objects from a file: manifests, or what `kubectl get -o yaml` prints."""
 
 from collections.abc import Container, Iterator
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from allot.simulation.scenario import MOST_PODS, Scenario
+from allot.simulation.scenario import MOST_BYTES, MOST_PODS, Scenario
 from runtime.files import read_yaml
 from schemas.errors import InputError
 from schemas.fact import Fact, Json
@@ -37,9 +38,8 @@ _CLUSTER_WIDE = frozenset(
 )
 
 
-def read_manifests(path: Path, most_bytes: int, wanted: Container[str]) -> Scenario:
-    documents = _Expansion(path).plain(read_yaml(path, most_bytes))
-    objects = list(_objects(path, documents))
+def read_manifests(path: Path, text: str, wanted: Container[str]) -> Scenario:
+    objects = list(_objects(path, _documents(path, text)))
     # A dump that has pods has those of its workloads already.
     dumped = any(raw["kind"] == "Pod" and "uid" in raw["metadata"] for raw in objects)
     scenario = Scenario(names_matter=True)
@@ -58,6 +58,16 @@ def read_manifests(path: Path, most_bytes: int, wanted: Container[str]) -> Scena
             name = quoted(raw["metadata"]["name"])
             raise InputError(f"{path}: {raw['kind'][:80]} {name}: {cause}. Correct the manifest") from None
     return scenario
+
+
+def _documents(path: Path, text: str) -> list[Any]:
+    # A YAML parser reads most JSON, but far more slowly, and refuses some characters in it.
+    with suppress(msgspec.DecodeError, RecursionError):
+        return [msgspec.json.decode(text)]
+    if not path.is_file():
+        raise InputError(f"{path} is YAML in a pipe. Save it to a file, or use -o json")
+    documents: list[Any] = _Expansion(path).plain(read_yaml(path, MOST_BYTES))
+    return documents
 
 
 class _Expansion:
@@ -88,6 +98,8 @@ def _objects(path: Path, documents: list[Any], implied: Json | None = None) -> I
             shared = {"apiVersion": raw.get("apiVersion"), "kind": kind.removesuffix("List")}
             yield from _objects(path, raw.get("items") or [], shared)
             continue
+        if "items" in raw and not kind:
+            raise InputError(f"{path} is cut short: kubectl ends a list with its kind. Save it again")
         if isinstance(meta, dict) and isinstance(meta.get("generateName"), str):
             meta.setdefault("name", f"{meta['generateName']}{number}")
         parts = raw.get("apiVersion"), kind, meta.get("name") if isinstance(meta, dict) else None

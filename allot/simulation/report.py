@@ -98,7 +98,8 @@ def draw(report: Report) -> Iterator[RenderableType]:
     if report.ignored:
         yield plain("Ignored: " + ", ".join(f"{n} {kind}" for kind, n in report.ignored.items()), "dim")
     if not first.pods_offered:
-        yield plain("No pod was pending. To place the running pods anew, add --repack.")
+        cause = "No pod arrived below this load. Raise --load" if report.load else "No pod was pending"
+        yield plain(f"{cause}. To place the running pods anew, add --repack.")
 
 
 def placements_csv(run: Run) -> str:

@@ -10,6 +10,7 @@ from random import Random
 
 from msgspec.structs import replace
 
+from allot.occupancy import occupancy
 from allot.simulation.cluster import Cluster
 from allot.simulation.scenario import MOST_PODS, Scenario
 from schemas.errors import InputError
@@ -63,6 +64,14 @@ class Simulation:
         self._mean_size = sum(size for _, size in self._lone) / (len(self._lone) or 1)
         self._run = Run(cards=self._cluster.capacity // 1000)
         self._check_length()
+
+    def unusable_nodes(self) -> list[str]:
+        """Name each node whose cards, or their use, cannot be read, with the cause."""
+        return [
+            f"{node.name}: {node.problems[0]}"
+            for node in occupancy(self._cluster.view).nodes
+            if node.problems
+        ]
 
     def run(self, progress: Callable[[float], None]) -> Run:
         """`progress` is told which share of the run is done."""

@@ -7,6 +7,7 @@ from schemas.fact import Fact
 from schemas.node import Node
 from schemas.pod import Pod
 
+MOST_BYTES = 128 * 2**20  # Of a file.
 MOST_PODS = 2_000_000  # In a file, and in one run.
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import random
 
 import pytest
@@ -106,6 +107,63 @@ def test_times_without_quotes_and_windows_line_ends_are_read(placements):
     )
 
     assert placements(nodes=yaml.safe_dump(a_node()), pods=pod.replace("\n", "\r\n")) == [("p", "n", "0")]
+
+
+@pytest.mark.parametrize("escaped", [True, False])
+def test_a_json_dump_may_hold_text_that_yaml_forbids(placements, escaped):
+    pod = a_pod("p", 1000, annotations={"note": "\x9b\U0001f600"})
+    dump = json.dumps({"apiVersion": "v1", "kind": "List", "items": [a_node(), pod]}, ensure_ascii=escaped)
+
+    assert placements(dump=dump) == [("p", "n", "0")]
+
+
+@pytest.fixture
+def piped():
+    reading, writing = os.pipe()
+
+    def fill(text):
+        with os.fdopen(writing, "w") as pipe:
+            pipe.write(text)
+        return f"/dev/fd/{reading}"
+
+    yield fill
+    os.close(reading)
+
+
+def test_json_is_read_from_a_pipe(simulate, piped):
+    assert simulate(piped(json.dumps(yaml.safe_load(SPREAD_OUT))))["cards"] == 2
+
+
+def test_yaml_from_a_pipe_is_not_taken_for_empty(simulate, piped):
+    assert "Save it to a file, or use -o json" in simulate(piped(SPREAD_OUT))
+
+
+@pytest.mark.parametrize(
+    ("dump", "message"),
+    [
+        (SPREAD_OUT.removesuffix("kind: List\n"), "is cut short"),
+        ("NAME   STATUS   ROLES    AGE\nn      Ready    <none>   1d\n", "Give kubectl -o yaml"),
+    ],
+    ids=["truncated", "table"],
+)
+def test_other_output_of_kubectl_is_recognised(simulate, dump, message):
+    assert message in simulate(dump=dump)
+
+
+def test_cards_whose_use_cannot_be_read_do_not_pass_for_free(allot, tmp_path):
+    broken = a_node("broken", annotations={"hami.io/node-nvidia-register": "[{"})
+    blind = a_pod("blind", cards=1, spec={"nodeName": "n"})
+    (dump := tmp_path / "dump.yaml").write_text(a_dump(a_node(), broken, blind, a_pod("p", 1000)))
+
+    errors = allot("simulate", dump)[2]
+
+    assert "2 node(s) have cards that Allot would not use" in errors and "broken: " in errors
+
+
+def test_a_load_that_running_pods_exceed_is_said_to_be(allot, tmp_path):
+    (dump := tmp_path / "dump.yaml").write_text(SPREAD_OUT)
+
+    assert "Raise --load" in allot("simulate", dump, "--load", "0.1")[1]
 
 
 _BOMB = "kind: Pod\na0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(40))
