@@ -118,6 +118,17 @@ def test_an_overdue_gang_that_must_run_together_collects_in_a_domain_that_holds_
     assert Counter(node[0] for node in world.held().values()) == {"z": 41}
 
 
+def test_a_held_place_is_given_up_when_a_shunned_pod_comes_to_its_zone():
+    full = (a_running_pod(f"on-{name}", CARD_MIB, name) for name in ("a1", "b1"))
+    world = FullWorld(*zoned("a1", "b1"), *zoned("a2", cards=0), *full)
+    world.add(a_pod("p", 100, annotations=sla("1s"), spec=apart(a_term(app="db"))))
+    assert world.wait(5).held() == {"p": "a1"}
+
+    world.add(a_pod("db", labels={"app": "db"}, spec={"nodeName": "a2"}))
+
+    assert world.held() == {"p": "b1"}
+
+
 def test_a_held_place_is_given_up_when_its_volume_is():
     full = (a_running_pod(f"on-{name}", CARD_MIB, name) for name in ("a1", "b1"))
     volume = a_volume("v", nodes=on_nodes(ZONE, "a"))

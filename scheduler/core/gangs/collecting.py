@@ -11,9 +11,9 @@ import msgspec
 from scheduler.core import counters
 from scheduler.core.attempt import Attempt
 from scheduler.core.causes import Cause
-from scheduler.core.columns import Mask
 from scheduler.core.constraints.base import Situation
 from scheduler.core.constraints.founding import is_company
+from scheduler.core.constraints.spread import TopologySpread
 from scheduler.core.demand import Demand
 from scheduler.core.gangs.distance import NEVER, Nearest, distance_of
 from scheduler.core.gangs.unit import Unit
@@ -75,13 +75,17 @@ class Collector:
     def _kept(self, attempt: Attempt) -> Plan | None:
         """Return the plan for the old hold, unless it would not fit even once the tenants are gone."""
         key, old = attempt.pod.key, self._old[attempt.pod.key]
-        if any(rows[self._view.nodes[old.node].row] for rows in _barred(attempt)):
+        state = self._view.nodes[old.node]
+        # A gang's holds are put back in another order than they were taken in, which alone can skew them.
+        doubted = any(
+            rows[state.row] and not (cause.evictable and isinstance(rule, TopologySpread))
+            for rule in attempt.constraints
+            for cause, rows in rule.blocks()
+        )
+        if doubted and not self._once_drained(attempt, state):
             return None
         plan = attempt.plan(old) + Plan(seats={key: old})
-        lasting = [
-            old,
-            *(seat for k, seat in self._view.nodes[old.node].seats.items() if self._lasts(k, seat)),
-        ]
+        lasting = [old, *(seat for k, seat in state.seats.items() if self._lasts(k, seat))]
         prefix = counters.in_ledger(old.node, "")
         fits = all(
             sum(seat.amounts.get(ceiling.counter.removeprefix(prefix), 0) for seat in lasting)
@@ -96,14 +100,11 @@ class Collector:
         if attempt.demand not in self._nearest:
             self._nearest[attempt.demand] = Nearest(self._view, attempt.demand)
         nearest = self._nearest[attempt.demand]
-        barred = _barred(attempt)
+        barred = [rows for cause, rows in attempt.blocks() if not cause.evictable]
         for _ in range(_MOST_FRUITLESS_NODES):
             if (state := nearest.node(nearer_than, barred)) is None:
                 break
-            before = self._draft.checkpoint()
-            plan = self._once_drained(attempt, state)
-            self._draft.rollback(before)
-            if plan is None:
+            if (plan := self._once_drained(attempt, state)) is None:
                 nearest.rule_out(state)
                 continue
             seat = plan.seats[attempt.pod.key]
@@ -112,6 +113,12 @@ class Collector:
         return None
 
     def _once_drained(self, attempt: Attempt, state: NodeState) -> Plan | None:
+        before = self._draft.checkpoint()
+        plan = self._drain(attempt, state)
+        self._draft.rollback(before)
+        return plan
+
+    def _drain(self, attempt: Attempt, state: NodeState) -> Plan | None:
         """Empty the node, and put back every tenant beside which the pod still fits."""
         tenants = [
             (key, seat)
@@ -168,10 +175,6 @@ class Collector:
             else view.nodes[node].used(name, Plane.NEXT)
         )
         return msgspec.structs.replace(ceiling, limit=max(ceiling.limit, used))
-
-
-def _barred(attempt: Attempt) -> list[Mask]:
-    return [rows for cause, rows in attempt.blocks() if not cause.evictable]
 
 
 def _fullness(state: NodeState, seat: Seat) -> int:
