@@ -1,5 +1,8 @@
 """The `allot` command."""
 
+import errno
+import io
+import os
 import sys
 from importlib import import_module
 from importlib.metadata import version
@@ -68,9 +71,18 @@ def build_app(asked: str = "") -> typer.Typer:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         build_app(sys.argv[1] if len(sys.argv) > 1 else "")(prog_name="allot")
     except InputError as error:
         lines = redact(str(error)).split("\n")
         print("allot: " + "\n".join(map(printable, lines)), file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        # Python would try once more to write what is buffered, and exit with a code of its own.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        print(f"allot: {error.strerror}. Free some, or write elsewhere", file=sys.stderr)
         sys.exit(2)

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import sys
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -27,8 +28,12 @@ def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style=style)
 
 
-def print_json(value: object) -> None:
-    print(msgspec.json.format(msgspec.json.encode(value), indent=2).decode(), flush=True)
+def print_json(value: object, *, one_line: bool = False) -> None:
+    """JSON is UTF-8, whatever the locale."""
+    data = msgspec.json.encode(value)
+    sys.stdout.flush()
+    sys.stdout.buffer.write((data if one_line else msgspec.json.format(data, indent=2)) + b"\n")
+    sys.stdout.buffer.flush()
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
-import msgspec
 import typer
 from rich.console import RenderableType
 from rich.live import Live
@@ -58,7 +57,7 @@ async def _watch(settings: Settings, source: Source, page: _Page, json: bool) ->
                 async for picture in pictures(settings, source):
                     content, told = page.read(picture.view), ""
                     if json:
-                        print(msgspec.json.encode(content).decode(), flush=True)
+                        print_json(content, one_line=True)
                     elif console.is_terminal:
                         live.update(page.draw(content), refresh=True)
                     else:
