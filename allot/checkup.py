@@ -91,14 +91,6 @@ def _nodes(view: View) -> _Remarks:
     for node in occupancy(view).nodes:
         for problem in node.problems:
             yield f"Allot would not use these cards: {problem}.", node.name, True
-    for state in view.nodes.values():
-        for vendor in view.vendors if state.node and not state.racks else ():
-            if state.node and state.node.allocatable.get(vendor.count_resource):
-                message = (
-                    f"These offer {vendor.count_resource} but register no cards. Check HAMi's device plugin "
-                    "there or, for NVIDIA's own plugin, select them with stock_plugin_nodes."
-                )
-                yield message, state.name, True
 
 
 def _cards(view: View) -> _Remarks:

@@ -96,12 +96,24 @@ def _node_use(view: View, state: NodeState) -> NodeUse:
         lock=state.node.lock.value,
         problems=[
             *filter(None, [state.node.problem, *(rack.problem for rack in state.racks.values())]),
+            *_unregistered(view, state),
             *sorted(f"{view.pods[key].path} has no readable assignment" for key in blind if key in view.pods),
         ],
         cards=[
             _card_use(view, state, vendor, card) for vendor in state.racks for card in state.cards(vendor)
         ],
     )
+
+
+def _unregistered(view: View, state: NodeState) -> list[str]:
+    if state.racks or not state.node:
+        return []
+    return [
+        f"the node offers {vendor.count_resource} but registers no cards. Check HAMi's device plugin "
+        "there or, for NVIDIA's own plugin, select the node with stock_plugin_nodes"
+        for vendor in view.vendors
+        if state.node.allocatable.get(vendor.count_resource)
+    ]
 
 
 def _card_use(view: View, state: NodeState, vendor: str, card: Card) -> CardUse:

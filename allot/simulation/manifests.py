@@ -133,7 +133,7 @@ def _read(kind: Kind, raw: Json, wanted: Container[str]) -> Fact | None:
 
 def _replicas(raw: Json, wanted: Container[str], most: int) -> Iterator[Pod]:
     field, spec = _WORKLOADS[raw["apiVersion"], raw["kind"]], raw["spec"]
-    count, template = spec.get(field, 1), spec["template"]
+    count, template = 1 if spec.get(field) is None else spec[field], spec["template"]
     if type(count) is not int or not 0 <= count <= most:
         raise InputError(f"{field} is {quoted(count)}, but must be a whole number from 0 to {most}")
     identity = {"name": raw["metadata"]["name"], "namespace": raw["metadata"].get("namespace")}

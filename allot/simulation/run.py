@@ -57,7 +57,8 @@ class Simulation:
         if not self._cluster.capacity:
             raise InputError(
                 "no node has a healthy card. In a CSV file, check the column gpu; "
-                "a Node needs the annotation in which HAMi's device plugin registers its cards"
+                "a Node needs the annotation in which HAMi's device plugin registers its cards, "
+                "or to be selected by stock_plugin_nodes"
             )
         self._units = self._group([pod for pod in scenario.pods if not pod.node and pod.deleted is None])
         self._lone = [unit for unit in self._units if not membership(unit[0][0])]

@@ -160,6 +160,18 @@ def test_cards_whose_use_cannot_be_read_do_not_pass_for_free(allot, tmp_path):
     assert "2 node(s) have cards that Allot would not use" in errors and "broken: " in errors
 
 
+def test_nodes_of_the_stock_plugin_are_not_passed_over_in_silence(allot, tmp_path):
+    stock, dump = a_node("stock", cards=0, allocatable={"nvidia.com/gpu": "8"}), tmp_path / "dump.yaml"
+
+    for others in ([], [a_node()]):
+        dump.write_text(a_dump(stock, *others, a_pod("p", cards=4)))
+        assert "stock_plugin_nodes" in allot("simulate", dump)[2]
+
+
+def test_replicas_that_a_template_left_empty_are_one(placements):
+    assert len(placements(dump=yaml.safe_dump_all([a_node(), a_deployment("web", None, mib=1)]))) == 1
+
+
 def test_a_load_that_running_pods_exceed_is_said_to_be(allot, tmp_path):
     (dump := tmp_path / "dump.yaml").write_text(SPREAD_OUT)
 
