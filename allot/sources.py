@@ -13,6 +13,7 @@ import typer
 
 from runtime.kube import ApiError, Kube
 from runtime.settings import Settings
+from scheduler.bookkeeping import terms_of
 from scheduler.connection import REDIS_ERRORS, connect_redis
 from scheduler.core.seats import seat_of
 from scheduler.core.view import View
@@ -28,6 +29,10 @@ from schemas.policy import Policy
 from schemas.vendors import vendors_of
 
 _SURVEY_SECONDS = 10
+_OTHER_TERMS = (
+    "The scheduler runs with other settings, or is another release, so cards and causes may be wrong. "
+    "Give this command the same --config and --hami-config."
+)
 
 
 class Source(StrEnum):
@@ -59,10 +64,12 @@ async def live_mirror(settings: Settings) -> AsyncIterator[Mirror]:
     """Give a view of the running scheduler's ledger. It writes nothing."""
     try:
         async with connect_redis(settings) as redis:
-            ledger = RedisLedger(redis)
+            ledger = RedisLedger(redis, terms=terms_of(settings.policy))
             await ledger.visit()
             if not (await ledger.status()).ready:
                 raise LedgerLostError
+            if await ledger.has_other_terms():
+                print(_OTHER_TERMS, file=sys.stderr)
             yield await Mirror.load(ledger, settings.policy)
     except (LedgerLostError, JournalGapError):
         raise InputError(

@@ -109,6 +109,11 @@ def round_for(view: View, keys: tuple[str, ...], decision: Decision, worker: str
     )
 
 
+def terms_of(policy: Policy) -> str:
+    """Bookings and queue entries are worked out once for each version of an object, under these terms."""
+    return digest((policy, release()))
+
+
 @cache
 def release() -> str:
     return version("allot-scheduler")

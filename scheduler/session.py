@@ -12,14 +12,13 @@ from runtime.bus import BUS_ERRORS, Bus, connected_bus
 from runtime.health import Backoff
 from runtime.service import Process, together
 from scheduler import metrics
-from scheduler.bookkeeping import release
+from scheduler.bookkeeping import terms_of
 from scheduler.connection import REDIS_ERRORS, connect_redis
 from scheduler.intake import Intake
 from scheduler.keeper import Keeper
 from scheduler.ledger import JournalGapError, LedgerLostError, LedgerTakenError
 from scheduler.ledger.redis import RedisLedger
 from scheduler.worker import Mirror
-from schemas.text import digest
 
 _LEDGER = "the ledger"
 
@@ -44,8 +43,7 @@ async def attend(process: Process, *duties: Duty, guest: bool = False) -> None:
     """
     health, backoff = process.health, Backoff(longest=1)
     health.starting(_LEDGER)
-    # Bookings and queue entries are worked out once for each version of an object, under these terms.
-    terms = digest((process.settings.policy, release()))
+    terms = terms_of(process.settings.policy)
     async with connect_redis(process.settings) as redis, connected_bus(process) as bus:
         ledger = RedisLedger(redis, terms=terms)
         try:

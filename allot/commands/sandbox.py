@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
+import msgspec
 import typer
 
 from allot.options import JsonFlag, console, with_settings
@@ -14,6 +15,7 @@ from allot.sandbox.cluster import Layout, Sandbox, running_sandbox
 from allot.sandbox.demo import give_tour
 from allot.sandbox.hardware import nodes_of_vendors
 from allot.sandbox.install import find_programs
+from allot.sandbox.roles import settings_environment
 from runtime.service import until_signalled
 from runtime.settings import Settings
 from schemas.errors import InputError
@@ -62,7 +64,9 @@ async def _run(layout: Layout, settings: Settings, *, demo: bool, json: bool) ->
 
 
 def _announce(running: Sandbox, layout: Layout, kubectl: Path, *, json: bool) -> None:
-    environment = running.servers.environment
+    # The tools must know the same vendors and policies. A file's path may not hold in another terminal.
+    policy = Settings(**msgspec.structs.asdict(running.settings.policy))
+    environment = running.servers.environment | settings_environment(policy)
     if layout.jaeger:
         environment["ALLOT_TRACE_URL"] = running.settings.trace_url
         print(f"Jaeger is at {running.settings.trace_url}", file=sys.stderr)

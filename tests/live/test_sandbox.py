@@ -39,9 +39,11 @@ async def test_the_demo_places_pods_draws_the_cards_and_explains_the_one_that_wa
 async def test_an_example_runs_by_kubectl_and_ctrl_c_leaves_nothing_behind():
     program = (await find_programs("kubectl"))["kubectl"]
     command = (sys.executable, "-m", "allot", "sandbox", "--json", "--workers", "1", "--jaeger")
+    command += ("--node-policy", "spread")
     sandbox = await asyncio.create_subprocess_exec(*command, stdout=PIPE, env=child_environment({}))
     try:
         announced = json.loads(await sandbox.stdout.readline())
+        assert announced["environment"]["ALLOT_NODE_POLICY"] == "spread"
 
         async def kubectl(*arguments):
             environment = os.environ | announced["environment"]

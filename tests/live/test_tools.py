@@ -14,12 +14,13 @@ async def test_top_and_why_show_who_got_what_and_who_waits(cluster):
     await cluster.create(a_pod("waits", 8000, annotations={"nvidia.com/nouse-gputype": "[red]\x1b[2J"}))
     condition = await cluster.waiting("waits", "needs 8000 MiB, best card has 4000")
 
-    top, drawn, placed, waits, typo = await asyncio.gather(
+    top, drawn, placed, waits, typo, unlike = await asyncio.gather(
         cluster.allot("top", "--json"),
         cluster.allot("top"),
         cluster.allot("why", "default/placed"),
         cluster.allot("why", "waits", "--json"),
         cluster.allot("why", "default/wait\x1b"),
+        cluster.allot("why", "waits", "--stock-plugin-nodes", "plugin=stock"),
     )
 
     (card,) = json.loads(top[1])["nodes"][0]["cards"]
@@ -32,6 +33,7 @@ async def test_top_and_why_show_who_got_what_and_who_waits(cluster):
     assert "12384 MiB and 25 cores of GPU-n-0" in placed[1] and "policy" in placed[1]
     assert json.loads(waits[1])["message"] == condition["message"]
     assert typo[0] == 2 and "Did you mean default/waits?" in typo[2] and "\x1b" not in typo[2]
+    assert "runs with other settings" in unlike[2] and waits[2] == ""
     (event,) = await eventually(lambda: cluster.events("waits"))
     assert (event["reason"], event["note"]) == ("FailedScheduling", condition["message"])
 
