@@ -75,7 +75,17 @@ def _plain_token(path: Path) -> Credentials | None:
         return None
 
 
+def _check_files(kubeconfig: str) -> None:
+    """The library's own errors for these do not name the cause."""
+    paths = (Path(name).expanduser() for name in kubeconfig.split(os.pathsep) if name)
+    if not (present := [path for path in paths if path.exists()]):
+        raise InputError("there is no such file")
+    if all(path.is_file() and not path.read_bytes().strip() for path in present):
+        raise InputError("the file is empty")
+
+
 async def _by_library(kubeconfig: str) -> Credentials:
+    _check_files(kubeconfig or "~/.kube/config")
     from kubernetes_asyncio import client, config
 
     found: Any = client.Configuration()

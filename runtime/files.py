@@ -42,6 +42,11 @@ class _Loader(yaml.CSafeLoader):
         return super().construct_mapping(node, deep)
 
 
+# To Kubernetes, a date and the words = and << are text, and kubectl can print them without quotes.
+for _tag in ("timestamp", "value", "merge"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+
+
 def read_yaml(path: Path, most_bytes: int = 2**20) -> list[Any]:
     """Return the documents of a YAML or JSON file, without the empty ones."""
     text = read_text(path, most_bytes)

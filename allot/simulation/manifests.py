@@ -2,7 +2,6 @@
 
 from collections.abc import Container, Iterator
 from contextlib import suppress
-from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +70,7 @@ def _documents(path: Path, text: str) -> list[Any]:
 
 
 class _Expansion:
-    """Makes JSON of YAML, whose times are not text and whose aliases can multiply without bound."""
+    """Makes JSON of YAML, whose aliases can multiply without bound."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._allowance = path, 200_000
@@ -79,7 +78,7 @@ class _Expansion:
 
     def plain(self, value: Any, depth: int = 0) -> Any:
         if not isinstance(value, dict | list):
-            return value.isoformat() if isinstance(value, date) else value
+            return value
         self._allowance -= len(value) + 1 if id(value) in self._seen else 0
         self._seen.add(id(value))
         if self._allowance < 0 or depth > 100:

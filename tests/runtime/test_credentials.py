@@ -49,9 +49,13 @@ async def test_in_a_pod_the_service_account_is_used(tmp_path, monkeypatch):
     assert (found.host, found.authorization) == ("https://[::1]:6443", "Bearer t")
 
 
-@pytest.mark.parametrize("content", ["", "clusters: [", "- 1"])
-async def test_an_unusable_kubeconfig_is_named(tmp_path, content):
-    (tmp_path / "config").write_text(content)
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(None, "no such file"), ("\n", "is empty"), ("clusters: [", "parsing"), ("- 1", "")],
+)
+async def test_an_unusable_kubeconfig_is_named(tmp_path, content, cause):
+    if content:
+        (tmp_path / "config").write_text(content)
 
-    with pytest.raises(InputError, match=r"no usable kubeconfig at .*config .*Set KUBECONFIG"):
+    with pytest.raises(InputError, match=rf"no usable kubeconfig at .*config .*{cause}.*Set KUBECONFIG"):
         await Kube(str(tmp_path / "config")).__aenter__()

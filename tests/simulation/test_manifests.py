@@ -109,6 +109,13 @@ def test_times_without_quotes_and_windows_line_ends_are_read(placements):
     assert placements(nodes=yaml.safe_dump(a_node()), pods=pod.replace("\n", "\r\n")) == [("p", "n", "0")]
 
 
+@pytest.mark.parametrize("word", ["=", "<<", "2024-13-45"])
+def test_what_kubectl_prints_without_quotes_is_text(placements, word):
+    pod = yaml.safe_dump(a_pod("p", 1000, annotations={"note": "WORD"})).replace("WORD", word)
+
+    assert placements(nodes=yaml.safe_dump(a_node()), pods=pod) == [("p", "n", "0")]
+
+
 @pytest.mark.parametrize("escaped", [True, False])
 def test_a_json_dump_may_hold_text_that_yaml_forbids(placements, escaped):
     pod = a_pod("p", 1000, annotations={"note": "\x9b\U0001f600"})
