@@ -72,6 +72,15 @@ def test_a_gang_that_must_run_together_evicts_only_in_a_domain_that_holds_it():
     assert zones(world.finish()) == {"b": 2}
 
 
+def test_a_gang_is_woken_by_what_opens_another_domain_than_the_one_it_is_told_of():
+    full = [a_low_pod(f"on-{name}", CARD_MIB, name) for name in ("b1", "b2")]
+    shy = a_pod("shy", spec=apart(a_term(app="job")) | {"nodeName": "b1", "priority": 5000})
+    world = FullWorld(*zoned("a1", "b1", "b2"), *full, shy)
+    assert world.add(*job(2, near(a_term(app="job")) | {"priority": 1000})).wait(5).evicted == []
+
+    assert sorted(world.remove("shy").evicted) == ["on-b1", "on-b2"]
+
+
 @pytest.mark.parametrize(("rival", "evicted"), [(20, ["other", "rival"]), (5000, [])])
 def test_no_member_evicts_the_pod_that_another_must_be_near(rival, evicted):
     tenants = (

@@ -59,7 +59,11 @@ class Evictor:
         outcome = preempt(draft, situation, standing=unit.standing, shape=unit.shape, spared=self._spared)
         if isinstance(outcome, Plan):
             return outcome
-        self.obstacles = self.obstacles if self.obstacles.text else outcome
+        # Only the first failure is told, but what would cure the others wakes too.
+        told, other = (self.obstacles, outcome) if self.obstacles.text else (outcome, self.obstacles)
+        told.wakes |= other.wakes
+        told.wake_at(other.alarm)
+        self.obstacles = told
         return None
 
     def spare_needed(self, plan: Plan) -> bool:
