@@ -44,7 +44,7 @@ class _Loader(yaml.CSafeLoader):
 
 # To Kubernetes, a date and the words = and << are text, and kubectl can print them without quotes.
 for _tag in ("timestamp", "value", "merge"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
 
 def read_yaml(path: Path, most_bytes: int = 2**20) -> list[Any]:
