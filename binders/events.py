@@ -90,4 +90,4 @@ class EventWriter:
             except ApiError:
                 DROPPED.inc()
             if self._is_busy() and time.monotonic() - emitted < _LONGEST_DELAY_SECONDS:
-                await asyncio.sleep(0.25)
+                await asyncio.sleep(0.5)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
 from typing import Any
@@ -55,6 +56,7 @@ HANDLERS: dict[type[Order], Callable[[Context, Any], Awaitable[None]]] = {
 _CONSUMER = "binders"
 _MOST_AT_ONCE = 64
 _BUSY_ABOVE = 1
+_LULL_SECONDS = 1  # Orders come in waves, and between two the API server is no less loaded.
 
 FAILED = Counter("allot_orders_failed_total", "Orders that failed and were left to be sent again.")
 log = logging.getLogger(__name__)
@@ -71,12 +73,18 @@ class _Binder:
     def __init__(self, process: Process, kube: Kube, bus: Bus) -> None:
         self._health, self._bus, self._tracer = process.health, bus, tracer_for("binder")
         self._running: set[asyncio.Task[None]] = set()
+        self._busy_until = 0.0
         self._epochs = Epochs(kube, home_namespace(process.settings))
-        events = EventWriter(kube, process.name, lambda: len(self._running) > _BUSY_ABOVE)
+        events = EventWriter(kube, process.name, self._is_busy)
         self._context = Context(process.settings, kube, EpochChecker(self._epochs), events)
 
     async def run(self) -> None:
         await together(self._check_servers(), self._take_orders(), self._context.events.run())
+
+    def _is_busy(self) -> bool:
+        if len(self._running) > _BUSY_ABOVE:
+            self._busy_until = time.monotonic() + _LULL_SECONDS
+        return time.monotonic() < self._busy_until
 
     async def _check_servers(self) -> None:
         """Recreate the queue if NATS has lost it, and keep readiness true to both servers."""

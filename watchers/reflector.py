@@ -16,6 +16,7 @@ from schemas.fact import Fact, Json, sortable
 from schemas.kinds import Kind
 from schemas.pod import Pod
 from watchers.discovery import Discovery
+from watchers.pace import Pace
 from watchers.publisher import Publisher
 
 # Only a list lets the ledger drop tombstones. One for this many deletions, or more, costs little for each.
@@ -127,17 +128,21 @@ class Reflector:
 
     async def _watch(self) -> None:
         async with aclosing(self._kube.watch(self._kind.path, self._version)) as stream:
+            pace = Pace()
             async for events in stream:
                 changes = (
                     self._change(event["object"], deleted=event["type"] == "DELETED")
                     for event in events
                     if event["type"] != "BOOKMARK"
                 )
-                await self._publisher.publish([change for change in changes if change])
+                news = [change for change in changes if change]
+                await self._publisher.publish(news)
                 self._version = events[-1]["object"]["metadata"]["resourceVersion"]
                 if self._deletions > max(DELETIONS_PER_LIST, len(self._published)):
                     self._must_list = True
                     return
+                if pause := pace.pause_after(len(news), time.monotonic()):
+                    await asyncio.sleep(pause)
 
     def _change(self, raw: Json, *, deleted: bool) -> Fact | Gone | None:
         """Return what to publish for this version of an object, if anything."""
