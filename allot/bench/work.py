@@ -12,6 +12,10 @@ from schemas.vendors import vendors_of
 SHAPES = 20
 PLAIN_RESOURCE = "example.com/widget"
 
+_DEFAULT_TOLERATIONS = [
+    {"key": f"node.kubernetes.io/{state}", "operator": "Exists", "effect": "NoExecute"}
+    for state in ("not-ready", "unreachable")
+]
 _versions = count(1)
 
 
@@ -42,14 +46,18 @@ def gpu_pods(pods: int, prefix: str = "p") -> list[Json]:
 
 
 def running_pods(nodes: int, each: int) -> Iterator[Json]:
-    """Give every node pods of a quarter of a card, filling card after card."""
+    """Give every node quarter-card pods of 2,000 Deployments, filling card after card."""
     for node in range(nodes):
         for i in range(each):
             pod = gpu_pod(f"r{node}-{i}", 4096, 25)
             pod["spec"]["nodeName"] = f"n{node}"
             assignment = f"GPU-n{node}-{i // 4},NVIDIA,4096,25:;"
             pod["metadata"]["annotations"] = {"hami.io/vgpu-devices-allocated": assignment}
-            pod["metadata"]["labels"] = {"app": f"app-{node % 50}"}
+            app = f"app-{(node * each + i) % 2000}"
+            owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": f"{app:0>36}"}
+            pod["metadata"]["labels"] = {"app": app, "pod-template-hash": "7d4b9c6f58"}
+            pod["metadata"]["ownerReferences"] = [owner | {"controller": True}]
+            pod["spec"]["tolerations"] = _DEFAULT_TOLERATIONS
             yield pod
 
 

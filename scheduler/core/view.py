@@ -9,6 +9,7 @@ import msgspec
 
 from scheduler.core.demand import Demand, demand_fields, read_demand
 from scheduler.core.nodes import NodeState, Plane, add_amounts
+from scheduler.core.sharing import Sharing
 from schemas.decisions import Verdict
 from schemas.fact import Fact
 from schemas.kinds import decode_fact
@@ -80,6 +81,7 @@ class View:
         self._shared_now: dict[str, int] = {}
         self._shared_next: dict[str, int] = {}
         self._free_rows = list(reversed(range(len(self.rows))))
+        self._sharing = Sharing()
         self._indexes: dict[type[Index], Index] = {}
         self._cache: OrderedDict[Hashable, Any] = OrderedDict()
 
@@ -137,9 +139,9 @@ class View:
     def apply(self, change: Change) -> None:
         key, body = change.key, None if change.removes else change.body
         if change.table is Table.FACT:
-            self.set_fact(key, decode_fact(body) if body else None)
+            self.set_fact(key, self._sharing.fact(decode_fact(body)) if body else None)
         elif change.table is Table.BOOKING:
-            self.set_seat(key, _decode_seat(body) if body else None)
+            self.set_seat(key, self._sharing.seat(_decode_seat(body)) if body else None)
         elif change.table is Table.VERDICT:
             _put(self.verdicts, key, _decode_verdict(body) if body else None)
 
