@@ -1,0 +1,33 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from runtime.config import SETTINGS
+from schemas.text import to_json
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def settings_row(setting):
+    default = "" if setting.default in ("", (), None) else f"`{to_json(setting.default).strip(chr(34))}`"
+    choices = f" One of {', '.join(f'`{each}`' for each in setting.choices)}." if setting.choices else ""
+    return f"| `{setting.name}` | {default} | {setting.description}{choices} |"
+
+
+def test_the_settings_page_has_each_setting_as_the_code_describes_it():
+    rows = (ROOT / "docs/settings.md").read_text().splitlines()
+
+    assert [row for row in map(settings_row, SETTINGS.values()) if row not in rows] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_file(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
