@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from aiohttp import web
 
 from allot.sandbox.podgroups import CRDS, install_crds, minimal_crd, podgroup_crds
 from runtime.kube import Kube
@@ -146,24 +147,33 @@ async def test_a_gang_that_stays_partly_bound_is_evicted(cluster, proxy):
 async def test_a_gang_is_derived_from_an_owner_once_it_can_be_read_and_absent_kinds_are_not_polled(
     cluster, proxy
 ):
-    await cluster.create(a_node(cards=2), *pytorch_pods(2))
-    await cluster.waiting("job-master-0", "PyTorchJob default/job cannot be read")
-    proxy.calls.clear()
+    async def hide(call):
+        if call.path == "/apis":
+            return web.json_response({"groups": []})
+        return failure(404) if "kubeflow.org" in call.path else None
 
     async def forbid(call):
         return failure(403) if call.path == "/apis/kubeflow.org/v1/pytorchjobs" else None
 
     async with AsyncExitStack() as stack:
-        with proxy.rule(forbid):
+        # The owner exists first, unseen, since the garbage collector deletes pods that have none.
+        with proxy.rule(hide):
             crd = minimal_crd("kubeflow.org/v1", "PyTorchJob", "pytorchjobs")
             await stack.enter_async_context(defined(cluster.kube, [crd]))
-            await cluster.create(a_pytorch_job(2), a_pod("other", cpu=1))
+            (job,), pods = await cluster.create(a_pytorch_job(2)), pytorch_pods(2)
+            for pod in pods:
+                pod["metadata"]["ownerReferences"][0]["uid"] = job["metadata"]["uid"]
+            await cluster.create(a_node(cards=2), *pods)
+            await cluster.waiting("job-master-0", "PyTorchJob default/job cannot be read")
+        proxy.calls.clear()
+        with proxy.rule(forbid):
+            await cluster.create(a_pod("other", cpu=1))
             await eventually(lambda: [call for call in proxy.calls if call.path.endswith("/tfjobs")])
             await cluster.running("other")
             await cluster.waiting("job-master-0", "cannot be read")
         await cluster.waiting("job-master-0", "has room for 2 of the 3")
         await cluster.create(a_node("more"))
-        for pod in pytorch_pods(2):
+        for pod in pods:
             await cluster.running(pod["metadata"]["name"])
     assert not [call for call in proxy.calls if "ray.io" in call.path]
 
