@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Annotated
 
@@ -74,13 +75,14 @@ def simulate(
     scenario = inputs.load(files or (), nodes, pods, vendors.annotation_keys) if given else example()
     if repack:
         scenario.pods = [inputs.unbound(pod, vendors) for pod in scenario.pods]
-    if scenario.names_matter:
-        _warn(Simulation(scenario, settings.policy, Protocol()).unusable_nodes())
 
     runs: dict[str, list[Run]] = {name: [] for name in policies}
     with _progress(len(policies) * len(protocols)) as next_run:
-        for name, chosen in policies.items():
-            runs[name] += [Simulation(scenario, chosen, each).run(next_run(name)) for each in protocols]
+        for number, (name, protocol) in enumerate(product(policies, protocols)):
+            simulation = Simulation(scenario, policies[name], protocol)
+            if number == 0 and scenario.names_matter:
+                _warn(simulation.unusable_nodes())
+            runs[name].append(simulation.run(next_run(name)))
     first = next(iter(runs.values()))[0]
     summary = report.Report(
         nodes=len(scenario.nodes),

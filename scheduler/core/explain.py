@@ -83,11 +83,10 @@ def findings(attempt: Attempt, among: Ints | None = None) -> Findings:
         if len(rows):
             remaining[rows] = False
             yield cause, rows
-    for rule in attempt.constraints:
-        for cause, blocked in rule.blocks():
-            if (blocked & remaining).any():
-                yield cause, np.flatnonzero(blocked & remaining)
-                remaining &= ~blocked
+    for cause, blocked in attempt.blocks():
+        if (blocked & remaining).any():
+            yield cause, np.flatnonzero(blocked & remaining)
+            remaining &= ~blocked
     for row in np.flatnonzero(remaining).tolist():
         state = view.rows[row]
         if state and isinstance(outcome := attempt.seat_on(state), Cause):

@@ -56,9 +56,13 @@ def rack_cause(state: NodeState, node: Node, demand: Demand) -> Cause | None:
     return None
 
 
+def in_pool(node: Node, policy: Policy) -> bool:
+    return all(map(node.passes, policy.node_selector))
+
+
 def fixed_cause(state: NodeState, node: Node, demand: Demand, policy: Policy) -> Cause | None:
     """Return the first refusal that no pod's coming or going can change."""
-    if not all(map(node.passes, policy.node_selector)):
+    if not in_pool(node, policy):
         return _OUTSIDE
     if node.problem:
         return Cause(f"node(s) could not be read ({node.problem})")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from scheduler.core.filters import affinity_cause, cordon_cause, taint_cause
+from scheduler.core.filters import affinity_cause, cordon_cause, in_pool, taint_cause
 from scheduler.core.view import View
 from scheduler.dispatch.errand import Errand, Want
 from scheduler.dispatch.volumes import awaits_volumes
@@ -128,8 +128,7 @@ class NodeLocks(Errand):
         line = sorted(keys, key=lambda key: (state.seats[key].order != holder, state.seats[key].at, key))
         first = state.seats[line[0]].order if line else ""
         # Outside the pool, a lock that Allot did not take is for the node's own scheduler to clear.
-        in_pool = all(map(node.passes, self.view.policy.node_selector))
-        if lock.value and first != holder and (holder or in_pool):
+        if lock.value and first != holder and (holder or in_pool(node, self.view.policy)):
             yield self._see_to(node, lock)
         if line:
             self._turns[subject] = turn = turn if turn[0] == first else (first, now)
