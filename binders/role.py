@@ -26,7 +26,7 @@ from runtime.epochs import Epochs
 from runtime.health import Backoff
 from runtime.kube import ApiError, Kube, home_namespace
 from runtime.service import DRAIN_SECONDS, Process, together
-from runtime.tracing import tracer_for
+from runtime.tracing_setup import tracer_for
 from schemas.orders import (
     AnyOrder,
     Bind,

@@ -4,7 +4,7 @@ import atexit
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from importlib.metadata import entry_points
 
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
@@ -19,7 +19,10 @@ REST_SECONDS = 10
 _FLUSH_SECONDS = 2
 _QUEUED_SPANS = 16_384  # A burst of pods outruns the SDK's default of 2,048.
 _OTLP = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
+_ENTRY_POINTS = "opentelemetry_traces_exporter"
 _COLLECTOR = "the trace collector"
+
+log = logging.getLogger(__name__)
 
 
 class _LastComplaint(logging.Handler):
@@ -61,41 +64,64 @@ class _Guarded(SpanExporter):
         return result is SpanExportResult.SUCCESS
 
 
-def batch_processors(environment: Mapping[str, str]) -> tuple[list[SpanProcessor], Callable[[], bool]]:
-    """Return the processors, and a function that says whether any of them would send a span now."""
-    names = comma_list(environment.get("OTEL_TRACES_EXPORTER", "").lower()) or ("otlp",)
-    size = None if any("_SIZE" in name for name in environment if "OTEL_BSP" in name) else _QUEUED_SPANS
-    try:
-        exporters = [_Guarded(_exporter(name, environment)) for name in names]
-        processors: list[SpanProcessor] = [BatchSpanProcessor(exporter, size) for exporter in exporters]
-    except InputError:
-        raise
-    except (ValueError, OSError) as error:
-        raise InputError(f"the OTEL_* variables cannot be used ({error}). Correct them") from None
-    sdk = logging.getLogger("opentelemetry")
-    sdk.propagate, sdk.handlers = False, [_complaints]
-    for processor, exporter in zip(processors, exporters, strict=True):
-        atexit.register(_flush, processor, exporter)
-    return processors, lambda: not all(exporter.health.problems for exporter in exporters)
+class Exporting:
+    """A batch processor for each of the named exporters."""
+
+    def __init__(self, names: Sequence[str], environment: Mapping[str, str]) -> None:
+        sized_by_user = any(name.startswith("OTEL_BSP") and "_SIZE" in name for name in environment)
+        queue_size = None if sized_by_user else _QUEUED_SPANS
+        try:
+            self._exporters = [_Guarded(_exporter(name, environment)) for name in names]
+            self.processors = [BatchSpanProcessor(exporter, queue_size) for exporter in self._exporters]
+        except (ValueError, OSError) as error:
+            raise InputError(f"the OTEL_* variables cannot be used ({error}). Correct them") from None
+        sdk = logging.getLogger("opentelemetry")
+        sdk.propagate, sdk.handlers = False, [_complaints]
+        for processor, exporter in zip(self.processors, self._exporters, strict=True):
+            atexit.register(_flush, processor, exporter)
+
+    def is_on(self) -> bool:
+        """Say whether any exporter would send a span now."""
+        return any(not exporter.health.problems for exporter in self._exporters)
+
+
+def known_exporters(environment: Mapping[str, str]) -> list[str]:
+    """Read OTEL_TRACES_EXPORTER. OpenTelemetry specifies that an unknown value is logged and ignored."""
+    installed = {"otlp", "zipkin", *entry_points(group=_ENTRY_POINTS).names}
+    names = []
+    for name in comma_list(environment.get("OTEL_TRACES_EXPORTER", "").lower()):
+        if name in installed:
+            names.append(name)
+        else:
+            log.warning(
+                "ignoring %s in OTEL_TRACES_EXPORTER. Use otlp, zipkin or console, or none alone",
+                quoted(name),
+            )
+    return names
+
+
+def _otlp_protocol(environment: Mapping[str, str]) -> str:
+    for variable in ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL"):
+        protocol = environment.get(variable, "").strip().lower()
+        if protocol in _OTLP:
+            return protocol
+        if protocol:
+            log.warning("ignoring %s in %s. Use one of %s", quoted(protocol), variable, ", ".join(_OTLP))
+    return "http/protobuf"
 
 
 def _exporter(name: str, environment: Mapping[str, str]) -> SpanExporter:
     if name == "otlp":
-        specific = "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"
-        variable = specific if environment.get(specific) else "OTEL_EXPORTER_OTLP_PROTOCOL"
-        protocol = environment.get(variable, "").strip().lower() or "http/protobuf"
-        if protocol not in _OTLP:
-            raise InputError(f"{variable} is {quoted(protocol)}. Use one of {', '.join(_OTLP)}")
-        name = _OTLP[protocol]
-    for point in entry_points(group="opentelemetry_traces_exporter"):
-        if point.name == ("zipkin_json" if name == "zipkin" else name):
-            exporter: SpanExporter = point.load()()
-            return exporter
-    raise InputError(f"OTEL_TRACES_EXPORTER names {quoted(name)}. Use one of otlp, zipkin, console, none")
+        name = _OTLP[_otlp_protocol(environment)]
+    elif name == "zipkin":
+        name = "zipkin_json"
+    exporter_class = entry_points(group=_ENTRY_POINTS)[name].load()
+    exporter: SpanExporter = exporter_class()
+    return exporter
 
 
 def _flush(processor: SpanProcessor, exporter: _Guarded) -> None:
-    """The SDK's own shutdown waits half a minute for a dead collector."""
+    """Send what is queued, but briefly: the SDK's own shutdown waits half a minute for a dead collector."""
     thread = threading.Thread(target=processor.force_flush, daemon=True)
     thread.start()
     thread.join(0 if exporter.health.problems else _FLUSH_SECONDS)

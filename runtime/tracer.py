@@ -51,18 +51,19 @@ class Tracer:
         # A UUID has fixed bits where the ratio sampler looks, so it is given a hash.
         mixed = int.from_bytes(sha256(uid.encode()).digest()[:16])
         decision = self._sampler.should_sample(Context(), mixed, "pod").decision
-        flags = TraceFlags(decision is sampling.Decision.RECORD_AND_SAMPLE)
-        return SpanContext(int(trace_id(uid), 16), mixed >> 64 or 1, is_remote=True, trace_flags=flags)
+        sampled = decision is sampling.Decision.RECORD_AND_SAMPLE
+        flags = TraceFlags(TraceFlags.SAMPLED if sampled else TraceFlags.DEFAULT)
+        span_id = (mixed >> 64) or 1  # Zero is not a valid id.
+        return SpanContext(int(trace_id(uid), 16), span_id, is_remote=True, trace_flags=flags)
 
     def begin(self, name: str, uid: str, attributes: Attributes) -> SpanContext:
-        """Write the span that `root` names."""
+        """Write the first span of a pod's trace."""
         root = self.root(uid)
         if root.trace_flags.sampled:
             self._ids.trace_id, self._ids.span_id = root.trace_id, root.span_id
             now = time.time_ns()
-            self._tracer.start_span(name, Context(), SpanKind.PRODUCER, attributes, start_time=now).end(
-                now + 1000
-            )
+            span = self._tracer.start_span(name, Context(), SpanKind.PRODUCER, attributes, start_time=now)
+            span.end(now + 1000)
         return root
 
     def span(
@@ -83,14 +84,17 @@ class Tracer:
         """
         if not parent.trace_flags.sampled:
             return parent
-        start, end = during or (time.time(),) * 2
-        start, linked = min(start, end - _SHORTEST_SECONDS), []
+        now = time.time()
+        start, end = during or (now, now)
+        start = min(start, end - _SHORTEST_SECONDS)
+        linked = []
         for group, contexts in (links or {}).items():
             linked += [Link(context, {"allot.link": group}) for context in contexts]
             attributes = attributes | {
                 f"allot.{group}.trace_id": ",".join(f"{context.trace_id:032x}" for context in contexts)
             }
-        self._ids.trace_id, context = parent.trace_id, Context() if top else _within(parent)
+        self._ids.trace_id = parent.trace_id
+        context = Context() if top else _within(parent)
         span = self._tracer.start_span(
             name, context, SpanKind[kind], attributes, linked, start_time=int(start * 1e9)
         )
@@ -106,16 +110,19 @@ class Tracer:
             carrier: Headers = {}
             _W3C.inject(carrier, _within(context))
             parents.append(carrier[TRACEPARENT])
-        more = {MORE_TRACEPARENTS: ",".join(parents[1:])} if parents[1:] else {}
-        return {TRACEPARENT: parents[0], **more} if parents else None
+        if not parents:
+            return None
+        first, *others = parents
+        return {TRACEPARENT: first, MORE_TRACEPARENTS: ",".join(others)} if others else {TRACEPARENT: first}
 
     @staticmethod
     def parents(headers: Mapping[str, str] | None) -> list[SpanContext]:
-        texts = comma_list(
-            ",".join((headers or {}).get(name, "") for name in (TRACEPARENT, MORE_TRACEPARENTS))
-        )
+        if not headers:
+            return []
+        texts = [*comma_list(headers.get(TRACEPARENT, "")), *comma_list(headers.get(MORE_TRACEPARENTS, ""))]
         spans = (trace.get_current_span(_W3C.extract({TRACEPARENT: text})) for text in texts)
-        return [context for span in spans if (context := span.get_span_context()).is_valid]
+        contexts = (span.get_span_context() for span in spans)
+        return [context for context in contexts if context.is_valid]
 
 
 def _within(parent: SpanContext) -> Context:

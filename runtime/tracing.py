@@ -1,21 +1,15 @@
-"""Which trace is a pod's, and whether to trace at all. Only a process that traces imports the SDK."""
+"""Which trace is a pod's, and what its spans are called. It does not import the SDK."""
 
-import os
 import re
 from collections import OrderedDict
-from collections.abc import Mapping
 from contextvars import ContextVar
-from functools import cache
 from hashlib import sha256
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from runtime.logs import redact
 from runtime.settings import Settings
 from schemas.lock import Ticket
 from schemas.orders import Evict, Order
-
-if TYPE_CHECKING:
-    from runtime.tracer import Tracer
 
 Attributes = dict[str, str | int | float | bool]
 Headers = dict[str, str]
@@ -24,7 +18,6 @@ TRACEPARENT = "traceparent"
 # A batch of facts is part of several traces. This header lists those after the first, in the same form.
 MORE_TRACEPARENTS = "Allot-Traceparents"
 
-_SWITCHES = ("OTEL_TRACES_EXPORTER", "OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 _HEX_ID = re.compile(r"(?!0{32})[0-9a-f]{32}")
 _MOST_REMEMBERED = 100_000
 _T = TypeVar("_T")
@@ -46,23 +39,6 @@ def trace_link(settings: Settings, uid: str) -> str:
     return url.replace("{trace_id}", trace_id(uid))
 
 
-def is_wanted(environment: Mapping[str, str]) -> bool:
-    value = {name: environment.get(name, "").strip().lower() for name in (*_SWITCHES, "OTEL_SDK_DISABLED")}
-    if value["OTEL_SDK_DISABLED"] == "true" or value["OTEL_TRACES_EXPORTER"] == "none":
-        return False
-    return any(value[name] for name in _SWITCHES)
-
-
-@cache
-def tracer_for(role: str) -> "Tracer | None":
-    if not is_wanted(os.environ):
-        return None
-    from runtime.exporters import batch_processors
-    from runtime.tracer import Tracer
-
-    return Tracer(role, *batch_processors(os.environ))
-
-
 def annotate(name: str, value: str) -> None:
     """Add an attribute to the span that this task runs in, if there is one."""
     if (attributes := open_span.get()) is not None:
@@ -80,7 +56,8 @@ def order_name(order: Order) -> str:
 def tickets_of(order: Order) -> list[Ticket]:
     """Name the pods in whose traces an order belongs. Its headers carry the context of the first."""
     if isinstance(order, Evict):
-        return [*filter(None, [order.preemptor]), *(victim.ticket for victim in order.victims)]
+        victims = [victim.ticket for victim in order.victims]
+        return [order.preemptor, *victims] if order.preemptor else victims
     ticket = getattr(order, "ticket", None)
     return [ticket] if isinstance(ticket, Ticket) else []
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from nats.aio.msg import Msg
 
-from runtime.tracing import Attributes, Headers, Recent, order_name, pod_attributes, tickets_of, tracer_for
+from runtime.tracing import Attributes, Headers, Recent, order_name, pod_attributes, tickets_of
+from runtime.tracing_setup import tracer_for
 from scheduler.core.decide import waiting_pods
 from scheduler.core.view import View
 from scheduler.worker import Outcome, Worker

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from runtime.tracing import Headers, Recent, pod_attributes, tracer_for
+from runtime.tracing import Headers, Recent, pod_attributes
+from runtime.tracing_setup import tracer_for
 from schemas import keys
 from schemas.events import Batch
 from schemas.kinds import decode_fact

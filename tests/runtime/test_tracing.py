@@ -17,7 +17,8 @@ from runtime import exporters
 from runtime.health import listening
 from runtime.settings import Settings
 from runtime.tracer import Tracer
-from runtime.tracing import is_wanted, trace_id, trace_link, tracer_for
+from runtime.tracing import trace_id, trace_link
+from runtime.tracing_setup import is_wanted, tracer_for
 from schemas.errors import InputError
 from tests.support.cluster import eventually
 
@@ -54,7 +55,7 @@ def test_the_standard_variables_switch_it_on(variables, wanted):
 
 def test_no_role_imports_the_tracing_sdk_while_it_is_off():
     code = (
-        "import sys, watchers.role, scheduler.role, binders.role, runtime.tracing as t;"
+        "import sys, watchers.role, scheduler.role, binders.role, runtime.tracing_setup as t;"
         "print(t.tracer_for('binder'), [name for name in sys.modules if 'opentelemetry.sdk.trace' in name])"
     )
 
@@ -178,14 +179,31 @@ async def test_a_dead_collector_is_logged_once_and_no_span_is_made_until_it_is_b
     assert caplog.text.count("spans are dropped") == 1
 
 
+def test_a_queue_size_that_cannot_be_honoured_is_refused(configure):
+    with pytest.raises(InputError, match="max_queue_size"):
+        configure(OTEL_TRACES_EXPORTER="console", OTEL_BSP_MAX_QUEUE_SIZE="-1")
+
+
+def test_an_unknown_exporter_alone_is_a_warning_and_nothing_is_traced(configure, caplog):
+    assert configure(OTEL_TRACES_EXPORTER="jaeger") is None
+    assert "in OTEL_TRACES_EXPORTER. Use otlp, zipkin" in caplog.text
+
+
 @pytest.mark.parametrize(
-    ("variables", "message"),
+    ("variable", "value"),
     [
-        ({"OTEL_TRACES_EXPORTER": "jaeger"}, "Use one of otlp, zipkin"),
-        ({"OTEL_TRACES_EXPORTER": "otlp", "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json"}, "http/protobuf, grpc"),
-        ({"OTEL_TRACES_EXPORTER": "console", "OTEL_BSP_MAX_QUEUE_SIZE": "-1"}, "max_queue_size"),
+        ("OTEL_TRACES_EXPORTER", "jaeger"),
+        ("OTEL_TRACES_EXPORTER", "jaeger,otlp"),
+        ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "http/json"),
     ],
 )
-def test_a_variable_that_cannot_be_honoured_is_refused(variables, message, configure):
-    with pytest.raises(InputError, match=message):
-        configure(**variables)
+async def test_an_unknown_value_is_a_warning_and_the_rest_holds(
+    collector, configure, caplog, variable, value
+):
+    variables, requests = collector
+    tracer = configure(**variables, **{variable: value})
+
+    tracer.span("bind", tracer.root(UID), {})
+
+    await eventually(lambda: requests)
+    assert [record.levelname for record in caplog.records if variable in record.getMessage()] == ["WARNING"]
