@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from runtime.event_loop import patch_wait_for
 from runtime.logs import redact
 from schemas.errors import InputError
 from schemas.text import printable
@@ -71,6 +72,7 @@ def build_app(asked: str = "") -> typer.Typer:
 
 
 def main() -> None:
+    patch_wait_for()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:

@@ -7,15 +7,13 @@ import os
 import secrets
 import signal
 import socket
-import sys
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-import uvloop
-
+from runtime.event_loop import run_loop
 from runtime.health import Health, listening, probe_routes
 from runtime.logs import configure_logs
 from runtime.settings import Settings
@@ -54,8 +52,9 @@ async def together(*jobs: Coroutine[Any, Any, Any]) -> None:
 
 
 async def _stop(tasks: list[asyncio.Task[Any]]) -> None:
-    """Cancel tasks and wait for them, cancelling again those that a library made deaf the first time."""
-    ended, interruption = asyncio.gather(*tasks, return_exceptions=True), None
+    """Cancel tasks and wait for them, cancelling again any whose cancellation a library swallowed."""
+    ended = asyncio.gather(*tasks, return_exceptions=True)
+    interruption = None
     while not ended.done():
         for task in tasks:
             task.cancel()
@@ -69,16 +68,6 @@ async def _stop(tasks: list[asyncio.Task[Any]]) -> None:
             log.warning("cancelling again: %s", [task for task in tasks if not task.done()])
     if interruption:
         raise interruption
-
-
-async def _wait_for(awaitable: Awaitable[_T], timeout: float | None) -> _T:  # noqa: ASYNC109
-    async with asyncio.timeout(timeout):
-        return await awaitable
-
-
-if sys.version_info < (3, 12):
-    # Its own swallows a cancellation that comes with the result, and the NATS and Redis clients use it.
-    asyncio.wait_for = _wait_for  # type: ignore[assignment]
 
 
 async def uninterrupted(job: Coroutine[Any, Any, _T]) -> _T:
@@ -103,15 +92,20 @@ async def wait_for_event(event: asyncio.Event, seconds: float) -> None:
 async def until_signalled(job: Coroutine[Any, Any, _T]) -> _T | None:
     """Run a job, and cancel it at the first SIGINT, SIGTERM or SIGHUP."""
     task = asyncio.create_task(job)
+
+    def cancel_once() -> None:
+        if not task.cancelling():
+            task.cancel()
+
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+        asyncio.get_running_loop().add_signal_handler(number, cancel_once)
     with suppress(asyncio.CancelledError):
         return await task
     return None
 
 
 def relax_collector() -> None:
-    """A view is millions of small objects without cycles, which the default thresholds rescan constantly."""
+    """Collect garbage less often: a view is millions of objects without cycles, and each pass scans them."""
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
 
@@ -127,5 +121,5 @@ def run_roles(settings: Settings, *roles: Role) -> None:
 
     configure_logs(settings.log_level)
     relax_collector()
-    uvloop.run(until_signalled(serve()))
+    run_loop(until_signalled(serve()))
     log.info("stopped")

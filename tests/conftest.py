@@ -2,11 +2,13 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from allot.sandbox.servers import running_servers
+from runtime.event_loop import patch_wait_for
 from runtime.kube import Kube
 from tests.support.chart import account_objects
 from tests.support.cluster import Cluster, collection_of
 from tests.support.proxy import running_proxy
 
+patch_wait_for()  # Tests run roles in this process too.
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
 

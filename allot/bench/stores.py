@@ -12,11 +12,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-import uvloop
 from redis.asyncio import Redis
 
 from allot.sandbox.install import find_programs
 from allot.sandbox.processes import Child, accepts_connections, free_port
+from runtime.event_loop import run_loop
 from runtime.service import relax_collector
 from scheduler.bookkeeping import update_for
 from scheduler.ledger.redis import RedisLedger
@@ -72,4 +72,4 @@ async def in_processes(count: int, job: Callable[[], Coroutine[Any, Any, _T]]) -
 
 def _run(job: Callable[[], Coroutine[Any, Any, _T]]) -> _T:
     relax_collector()
-    return uvloop.run(job())
+    return run_loop(job())

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import msgspec
 import typer
-import uvloop
 from rich.table import Table
 
 from allot.bench import BENCHMARKS
 from allot.bench.figure import Figure
 from allot.options import JsonFlag, console, print_json
+from runtime.event_loop import run_loop
 from runtime.service import relax_collector, until_signalled
 from schemas.errors import InputError
 from schemas.text import quoted
@@ -25,7 +25,7 @@ def bench(
     """Measure Allot beside kube-scheduler and other peers, on servers that it starts itself."""
     if unknown := [name for name in names or () if name not in BENCHMARKS]:
         raise InputError(f"{quoted(unknown[0])} is not a benchmark. Name any of {', '.join(BENCHMARKS)}")
-    uvloop.run(until_signalled(_run(names or list(BENCHMARKS), scale, json=json)))
+    run_loop(until_signalled(_run(names or list(BENCHMARKS), scale, json=json)))
 
 
 async def _run(names: list[str], scale: float, *, json: bool) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from runtime.event_loop import patch_wait_for
 from runtime.service import until_signalled
 from schemas.text import write_time
 from tests.chaos.rig import running_rig
@@ -37,6 +38,7 @@ def main(
         print(f"Every promise held. The longest healing took {fault_run.longest_healing:.0f} s.")
         return True
 
+    patch_wait_for()
     sys.exit(0 if asyncio.run(until_signalled(run())) else 1)
 
 
