@@ -1,12 +1,22 @@
 """Addresses, TLS and credentials of NATS and Redis. No error from here repeats a credential."""
 
 import ssl
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from runtime.settings import Settings
 from schemas.errors import InputError
 from schemas.text import comma_list
+
+
+class Address(NamedTuple):
+    host: str
+    port: int | None
+
+
+class Login(NamedTuple):
+    user: str
+    password: str
 
 
 def split_url(url: str, setting: str, schemes: tuple[str, ...]) -> SplitResult:
@@ -28,16 +38,16 @@ def split_url(url: str, setting: str, schemes: tuple[str, ...]) -> SplitResult:
     return parts
 
 
-def addresses_of(parts: SplitResult) -> list[tuple[str, int | None]]:
+def addresses_of(parts: SplitResult) -> list[Address]:
     """Return each host of a URL with its port. Commas separate them."""
     hosts = [urlsplit(f"//{host}") for host in parts.netloc.rpartition("@")[2].split(",")]
     if not all(host.hostname for host in hosts):
         raise ValueError("a host is missing")
-    return [(host.hostname or "", host.port) for host in hosts]
+    return [Address(host.hostname or "", host.port) for host in hosts]
 
 
-def login_of(parts: SplitResult) -> tuple[str, str]:
-    return unquote(parts.username or ""), unquote(parts.password or "")
+def login_of(parts: SplitResult) -> Login:
+    return Login(unquote(parts.username or ""), unquote(parts.password or ""))
 
 
 def without_login(parts: SplitResult) -> str:
@@ -52,6 +62,7 @@ def tls_context(server: str, ca_file: str, cert_file: str, key_file: str) -> ssl
         raise InputError(
             f"{server}_ca_file {ca_file} cannot be used ({error.strerror}). Give a PEM certificate"
         ) from None
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # An intermediate authority is enough.
     if cert_file or key_file:
         try:
             # The empty passphrase keeps OpenSSL from prompting for one.
@@ -75,6 +86,6 @@ def nats_options(settings: Settings) -> dict[str, Any]:
     # nats-py would take a login from the URL without decoding it.
     user, password = login_of(next((server for server in servers if "@" in server.netloc), servers[0]))
     user, password = settings.nats_user or user, settings.nats_password or password
-    return options | (
-        {"user": user, "password": password} if user and password else {"token": user or password or None}
-    )
+    if user and password:
+        return options | {"user": user, "password": password}
+    return options | {"token": user or password or None}

@@ -29,34 +29,40 @@ def read_text(path: Path, most_bytes: int) -> str:
         raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8") from None
 
 
-class _Loader(yaml.CSafeLoader):
+class _LenientLoader(yaml.CSafeLoader):
+    """Keeps the last of a repeated key, as kubectl does."""
+
+
+class _Loader(_LenientLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         """Refuse a repeated key, of which PyYAML would silently keep the last."""
         seen = set()
         for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value in seen:
+            if not isinstance(key, yaml.ScalarNode):
+                continue
+            if key.value in seen:
                 raise yaml.MarkedYAMLError(
                     problem=f"{quoted(key.value)} is given twice", problem_mark=key.start_mark
                 )
-            seen.add(key.value if isinstance(key, yaml.ScalarNode) else None)
+            seen.add(key.value)
         return super().construct_mapping(node, deep)
 
 
 # To Kubernetes, a date and the words = and << are text, and kubectl can print them without quotes.
 for _tag in ("timestamp", "value", "merge"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
+    _LenientLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
 
-def read_yaml(path: Path, most_bytes: int = 2**20) -> list[Any]:
+def read_yaml(path: Path, most_bytes: int = 2**20, *, repeated_keys: bool = False) -> list[Any]:
     """Return the documents of a YAML or JSON file, without the empty ones."""
     text = read_text(path, most_bytes)
     try:
         _check_size(text, path)
-        return [document for document in yaml.load_all(text, _Loader) if document is not None]
+        documents = yaml.load_all(text, _LenientLoader if repeated_keys else _Loader)
+        return [document for document in documents if document is not None]
     except yaml.MarkedYAMLError as error:
-        if "nesting depth" in str(
-            error.problem
-        ):  # The scanner looks ahead, and can meet its own limit first.
+        # The scanner looks ahead, and can meet its own limit first.
+        if "nesting depth" in str(error.problem):
             raise _too_deep(path) from None
         line = error.problem_mark.line if error.problem_mark else 0
         tabs = "\t" in "".join(text.splitlines()[line : line + 1])
@@ -78,8 +84,12 @@ def _check_size(text: str, path: Path) -> None:
     """Refuse, before anything is built, what would overflow the stack or expand without bound."""
     depth = aliases = 0
     for event in yaml.parse(text, _Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        aliases += isinstance(event, yaml.AliasEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
+        elif isinstance(event, yaml.AliasEvent):
+            aliases += 1
         if depth > DEEPEST_NESTING:
             raise _too_deep(path)
         if aliases > MOST_ALIASES:

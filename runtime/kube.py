@@ -1,18 +1,18 @@
-"""A thin Kubernetes client. The calls of kubernetes-asyncio cost thrice the CPU."""
+"""Calls, lists and watches of the Kubernetes API, as plain JSON."""
 
 import asyncio
 import os
 import random
 import re
-import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from typing import Any, Self
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlencode
 
 import aiohttp
 import msgspec
 
-from runtime.credentials import ACCOUNT, load_credentials
 from runtime.settings import Settings
 from schemas.errors import InputError
 from schemas.fact import Json
@@ -23,8 +23,7 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 PAGE_SIZE = 500
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
-_OWN_NAMESPACE = ACCOUNT / "namespace"
-_CREDENTIAL_SECONDS = 60
+_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _REQUEST_SECONDS = 30
 _TRIES = 4
 _DEEPEST = 100
@@ -61,20 +60,25 @@ def home_namespace(settings: Settings) -> str:
 
 class Kube:
     def __init__(self, kubeconfig: str = "") -> None:
-        self.host = ""
-        self._kubeconfig = kubeconfig or os.environ.get("KUBECONFIG", "")
-        self._options: dict[str, Any] = {}
-        self._authorization: dict[str, str] = {}
-        self._identity: object = None
-        self._loaded_at = 0.0
+        # The library is slow to import, and many commands that import this module never connect.
+        from runtime.kube_client import KubeClient
+
+        self._client = KubeClient(kubeconfig or os.environ.get("KUBECONFIG", ""))
 
     async def __aenter__(self) -> Self:
-        await self._load_credentials()
-        self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=128), read_bufsize=2**20)
+        try:
+            await self._client.log_in()
+        except BaseException:
+            await self._client.close()
+            raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
+        await self._client.close()
+
+    @property
+    def host(self) -> str:
+        return self._client.host
 
     async def get(self, path: str, **query: str | int) -> Json:
         return await self.request("GET", path, query=query)
@@ -152,22 +156,12 @@ class Kube:
         seconds: float,
         tries: int,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        data = None if body is None else msgspec.json.encode(body)
+        if query:
+            path += ("&" if "?" in path else "?") + urlencode(query)
         timeout = aiohttp.ClientTimeout(total=seconds, sock_connect=10)
         try:
             for tries_left in reversed(range(tries)):
-                if time.monotonic() - self._loaded_at > _CREDENTIAL_SECONDS:
-                    await self._load_credentials()
-                sent = {"Content-Type": "application/json", **self._authorization, **(headers or {})}
-                async with self._session.request(
-                    method,
-                    self.host + path,
-                    data=data,
-                    headers=sent,
-                    params=query,
-                    timeout=timeout,
-                    **self._options,
-                ) as response:
+                async with await self._client.send(method, path, body, headers, timeout) as response:
                     if response.status < 300:
                         yield response
                         return
@@ -175,24 +169,11 @@ class Kube:
                 if error.status not in (401, 429) or not tries_left:
                     raise error
                 if error.status == 401:
-                    self._loaded_at = 0  # The token may have rotated.
+                    self._client.note_rejection(response)
                 else:
                     await asyncio.sleep((error.retry_after or 1) * random.uniform(1, 1.25))
         except (aiohttp.ClientError, OSError, msgspec.DecodeError, InputError) as error:
             raise ApiError(0, f"{self.host}: {str(error) or type(error).__name__}") from None
-
-    async def _load_credentials(self) -> None:
-        self._loaded_at = time.monotonic()
-        try:
-            found = await load_credentials(self._kubeconfig)
-            if (identity := found.identity()) != self._identity:
-                self._options, self._identity = found.connection_options(), identity
-        except Exception as error:  # noqa: BLE001  The loader lets through whatever a malformed file causes.
-            where = self._kubeconfig or "~/.kube/config"
-            reason = " ".join(str(error).split()).partition(" in ")[0][:200]
-            raise InputError(f"no usable kubeconfig at {where} ({reason}). Set KUBECONFIG") from None
-        self.host = found.host
-        self._authorization = {"Authorization": found.authorization} if found.authorization else {}
 
 
 def decode_reply(data: bytes) -> Json:
@@ -207,11 +188,14 @@ def _shallow(data: bytes) -> bytes:
     kept, start, depth = [], 0, 0
     for token in _STRING_OR_BRACKET.finditer(data):
         opens, closes = token.groups()
-        if closes and depth == _DEEPEST:
-            start = token.start()
-        depth += bool(opens) - bool(closes)
-        if opens and depth == _DEEPEST:
-            kept.append(data[start : token.end()])
+        if opens:
+            depth += 1
+            if depth == _DEEPEST:
+                kept.append(data[start : token.end()])
+        elif closes:
+            if depth == _DEEPEST:
+                start = token.start()
+            depth -= 1
     return b"".join([*kept, data[start:]])
 
 

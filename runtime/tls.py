@@ -57,6 +57,7 @@ class Certificates:
             ) from None
         if self._client_ca_file:
             context.verify_mode = ssl.CERT_REQUIRED
+            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # An intermediate authority is enough.
             # A resumed session skips the check, and would outlast the authority that let it in.
             context.options |= ssl.OP_NO_TICKET
             context.num_tickets = 0

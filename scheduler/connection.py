@@ -1,5 +1,6 @@
 """The connection to the ledger's Redis or Valkey: direct, or to the master that Sentinels name."""
 
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
@@ -57,6 +58,7 @@ def _tls_options(settings: Settings, url: SplitResult) -> dict[str, Any]:
         "ssl_certfile": cert or None,
         "ssl_keyfile": key or None,
         "ssl_check_hostname": True,
+        "ssl_include_verify_flags": [ssl.VERIFY_X509_PARTIAL_CHAIN],  # An intermediate authority is enough.
     }
 
 

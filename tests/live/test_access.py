@@ -16,6 +16,7 @@ from runtime.service import Process
 from runtime.settings import Settings
 from scheduler.connection import REDIS_ERRORS, connect_redis
 from schemas.errors import InputError
+from tests.support.authorities import write_chain
 from tests.support.builders import a_node, a_pod
 from tests.support.cluster import eventually, run_allot
 
@@ -44,11 +45,10 @@ class Guarded:
             program, port, [*common, *tls, *lines], *(["--sentinel"] if sentinel else [])
         )
 
-    async def nats(self):
+    async def nats(self, chain=None):
+        cert, key = (chain.certificate, chain.key) if chain else (self.cert, self.key)
         port = free_port()
-        tls = (
-            f'tls {{cert_file: "{self.cert}", key_file: "{self.key}", ca_file: "{self.cert}", verify: true}}'
-        )
+        tls = f'tls {{cert_file: "{cert}", key_file: "{key}", ca_file: "{self.cert}", verify: true}}'
         login = f'authorization {{user: allot, password: "{SECRET}"}}'
         return await self._start(
             "nats-server", port, [f"listen: 127.0.0.1:{port}", "jetstream {store_dir: js}", tls, login]
@@ -114,6 +114,23 @@ async def test_redis_takes_a_user_and_a_password_from_the_url_or_the_settings(gu
     for settings in (in_url, beside):
         async with connect_redis(settings) as redis:
             assert await redis.acl_whoami() == "allot"
+
+
+async def test_an_intermediate_authority_is_enough_for_both_stores(guarded):
+    chain = write_chain(guarded.folder)
+    port = await guarded.redis(
+        "redis-server", f"tls-cert-file {chain.certificate}", f"tls-key-file {chain.key}"
+    )
+    files = guarded.files("nats") | guarded.files("redis")
+    settings = Settings(
+        nats_url=f"tls://allot:{quote(SECRET, safe='')}@127.0.0.1:{await guarded.nats(chain)}",
+        redis_url=f"rediss://127.0.0.1:{port}",
+        **files | {"nats_ca_file": chain.intermediate, "redis_ca_file": chain.intermediate},
+    )
+
+    async with asyncio.timeout(20), connect_redis(settings) as redis, connected_bus(Process(settings)) as bus:
+        assert await redis.ping()
+        assert bus.client.is_connected
 
 
 async def test_a_certificate_from_an_unknown_authority_is_refused(guarded):

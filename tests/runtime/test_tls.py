@@ -7,6 +7,7 @@ from aiohttp import web
 from allot.sandbox.certificates import write_certificate
 from runtime.tls import Certificates, listening_with_tls
 from schemas.errors import InputError
+from tests.support.authorities import write_chain
 from tests.support.cluster import eventually
 
 
@@ -85,3 +86,13 @@ def test_unusable_files_are_named_at_the_start(tmp_path):
         Certificates(certificate, other_key)
     with pytest.raises(InputError, match=r"absent\.crt cannot be used \(No such file"):
         Certificates(certificate, key, tmp_path / "absent.crt")
+
+
+async def test_an_intermediate_authority_is_enough_to_admit_its_clients(tmp_path):
+    certificate, key = write_certificate(tmp_path, "server")
+    client = write_chain(tmp_path)
+    certificates = Certificates(certificate, key, client.intermediate)
+
+    async with listening_with_tls(an_app(), "127.0.0.1:0", certificates) as address:
+        assert await answers(address, trusting(certificate, (client.certificate, client.key)))
+        assert not await answers(address, trusting(certificate, (certificate, key)))
