@@ -8,7 +8,7 @@ import pytest
 
 from schemas.text import write_time
 from tests.support.builders import a_node, a_pod, a_running_pod
-from tests.support.cluster import run_allot
+from tests.support.cluster import eventually, run_allot
 
 HAMI = {"schedulerName": "hami-scheduler"}
 RBAC = "rbac.authorization.k8s.io"
@@ -35,6 +35,14 @@ async def reader(bare_cluster):
                 "subjects": [{"kind": "ServiceAccount", "namespace": "default", **meta}],
             },
         )
+
+        async def in_force():
+            asked = {"verb": "list", "resource": resources[0]}
+            review = {"spec": {"user": "system:serviceaccount:default:reader", "resourceAttributes": asked}}
+            answer = await cluster.kube.post("/apis/authorization.k8s.io/v1/subjectaccessreviews", review)
+            return answer["status"]["allowed"]
+
+        await eventually(in_force, "the rights to be in force")
         issued = await cluster.kube.post(
             "/api/v1/namespaces/default/serviceaccounts/reader/token", {"spec": {}}
         )

@@ -19,6 +19,7 @@ from runtime.settings import Settings
 from tests.support.browser import running_browser
 from tests.support.builders import a_node, a_pod, a_running_pod
 from tests.support.gangs import GangWorld, a_gang, sla
+from tests.support.history import all_relayed
 from tests.support.quotas import a_quota
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
@@ -123,6 +124,7 @@ async def test_a_recording_has_a_slider_that_goes_back_in_time(cluster, page, tm
     await cluster.create(a_node(), a_pod("late", 4000))
     await cluster.running("late")
     await cluster.settled()
+    await all_relayed(cluster)
     path = tmp_path / "incident.jsonl.gz"
     assert (await cluster.allot("record", "--since", "1h", "-o", path))[0] == 0
 

@@ -42,9 +42,5 @@ async def test_a_bound_pod_carries_all_that_hami_reads(cluster):
     assert notes["hami.io/vgpu-node"] == pod["metadata"]["labels"]["hami.io/vgpu-node"] == "n"
     assert notes["hami.io/bind-phase"] == "success"
     assert int(notes["hami.io/bind-time"]) == int(notes["hami.io/vgpu-time"]) > 0
-    assert await cluster.lock() is None
-
-    async def scheduled():
-        return [event["note"] for event in await cluster.events("a") if event["reason"] == "Scheduled"]
-
-    assert "GPU-n-0" in (await eventually(scheduled))[0]
+    await cluster.unlocked()
+    assert "GPU-n-0" in (await cluster.event("a", "Scheduled"))["note"]

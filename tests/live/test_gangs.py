@@ -239,6 +239,10 @@ async def test_every_dialect_is_scheduled_and_told_and_keeps_what_others_wrote(c
     assert (group["spec"], group["metadata"]["labels"]) == (made["spec"], {"team": "ml"})
     assert group["metadata"]["annotations"]["theirs"] == "kept"
     selector = f"regarding.uid={made['metadata']['uid']}"
-    (event,) = (await cluster.kube.get("/apis/events.k8s.io/v1/events", fieldSelector=selector))["items"]
+
+    async def events():
+        return (await cluster.kube.get("/apis/events.k8s.io/v1/events", fieldSelector=selector))["items"]
+
+    (event,) = await eventually(events, "the group's Event")
     assert event["note"].startswith("Queue 'research' is not enforced")
     await cluster.assert_sound()

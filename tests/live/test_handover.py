@@ -18,6 +18,10 @@ def is_lock(call):
     return call.method == "PATCH" and "/nodes/" in call.path and b'"add"' in call.body
 
 
+def is_unlock(call):
+    return call.method == "PATCH" and "/nodes/" in call.path and b'"remove"' in call.body
+
+
 def is_mark(call):
     return call.method == "PATCH" and "/pods/" in call.path and not call.path.endswith("/status")
 
@@ -127,7 +131,7 @@ async def test_a_bind_that_stalls_across_a_lost_ledger_cannot_overbook(proxied_c
 
     bound, waiting = await cluster.settled()
     assert (len(bound), len(waiting)) == (1, 1)
-    await eventually(lambda: _unlocked(cluster))
+    await cluster.unlocked()
     await cluster.assert_sound()
 
 
@@ -144,6 +148,31 @@ async def test_a_binding_whose_answer_is_lost_keeps_its_room(proxied_cluster, pr
 
     assert (len(bound), len(waiting)) == (1, 1)
     await proxied_cluster.assert_sound()
+
+
+async def test_an_order_repeated_after_its_pod_runs_gives_the_lock_back_and_changes_nothing(
+    proxied_cluster, proxy
+):
+    """Workers that see the lock released before they see the pod bound send its order again."""
+    cluster = proxied_cluster
+    binding, pod_watch = Gate(is_binding), Gate(lambda call: call.is_watch and call.path == "/api/v1/pods")
+    await cluster.given(a_node())
+
+    with proxy.rule(binding):
+        await cluster.create(a_pod("a", 1000))
+        await binding.reached.wait()
+        with proxy.rule(pod_watch):
+            proxy.cut_watches()
+            await pod_watch.reached.wait()
+            binding.open()
+            served = await cluster.running("a")
+            await eventually(lambda: any(map(is_unlock, proxy.calls)), "a repeat to give the lock back")
+            pod_watch.open()
+
+    await cluster.settled()
+    await cluster.unlocked()
+    assert (await cluster.pod("a"))["metadata"] == served["metadata"]
+    await cluster.assert_sound()
 
 
 async def test_a_refused_write_frees_the_room_and_is_shown_on_the_pod(proxied_cluster, proxy):
@@ -209,20 +238,16 @@ async def test_only_the_epoch_stops_an_order_whose_room_a_new_ledger_has_given_a
         await cluster.given(a_pod("b", 12000, spec={"priorityClassName": "first"}))
         await cluster.redis.flushall()
         await cluster.running("b")
-        await eventually(lambda: _unlocked(cluster))
+        await cluster.unlocked()
         before = await stopped()
         order.open()
         await eventually(has_ended, "the stalled order to end")
         reports.open()
 
     await cluster.waiting("a")
-    await eventually(lambda: _unlocked(cluster))
+    await cluster.unlocked()
     await cluster.assert_sound()
 
 
 async def _any_running(cluster):
     return any(pod["status"]["phase"] == "Running" for pod in await cluster.pods())
-
-
-async def _unlocked(cluster):
-    return not await cluster.lock()

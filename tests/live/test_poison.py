@@ -52,17 +52,17 @@ async def test_a_poison_message_is_set_aside_and_holds_up_nothing(cluster, jetst
 
     await cluster.running("a")
     await cluster.assert_sound()
-    assert await counted() - before == len(POISON[stream])
-    assert "".join(process.log.read_text() for process in cluster.role(role)).count("set aside") == len(
-        POISON[stream]
-    )
-    assert await cluster.redis.hget("{allot}:meta", "life") == life
 
     async def all_acknowledged():
         consumer = "binders" if stream is ORDERS else f"ledger-{life.decode()}"
-        return not (await jetstream.consumer_info(stream.name, consumer)).num_ack_pending
+        info = await jetstream.consumer_info(stream.name, consumer)
+        return not info.num_pending and not info.num_ack_pending
 
-    await eventually(all_acknowledged)
+    await eventually(all_acknowledged)  # Another process than the pod's may still be at a message.
+    assert await counted() - before == len(POISON[stream])
+    logs = "".join(process.log.read_text() for process in cluster.role(role))
+    assert logs.count("set aside") == len(POISON[stream])
+    assert await cluster.redis.hget("{allot}:meta", "life") == life
 
 
 async def test_streams_have_limits_and_pods_that_are_gone_leave_only_what_is_trimmed(cluster, jetstream):
@@ -70,6 +70,7 @@ async def test_streams_have_limits_and_pods_that_are_gone_leave_only_what_is_tri
     await cluster.settled()
 
     await cluster.clear()
+    await cluster.settled()  # A worker may still hold its claim on a shape that a deletion woke.
 
     trimmed = {"meta", "leader", "busy", "tenancy", "journal", "stamps", "heads", "ages"}
     assert {key.decode().partition(":")[2] for key in await cluster.redis.keys()} <= trimmed | {"facts"}

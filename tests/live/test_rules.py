@@ -99,7 +99,7 @@ async def test_a_pod_keeps_its_card_while_its_volume_is_made_and_moves_if_that_f
 
     await cluster.running("small")
     await cluster.waiting("large", "lacked free GPU memory")
-    assert "WaitingForVolume" in {event["reason"] for event in await cluster.events("p")}
+    await cluster.event("p", "WaitingForVolume")
     claim = {"namespace": "default", "name": "made"}
     await cluster.create(a_volume("for-made", nodes=on_nodes(HOST, node), claimRef=claim))
     assert (await cluster.running("p"))["spec"]["nodeName"] == node

@@ -75,8 +75,9 @@ async def test_a_pod_has_one_trace_through_a_sleep_and_a_restart(traced, jaeger)
     assert last(spans, "commit")["parent"] == placed["id"]
     assert last(spans, "queue")["seconds"] > placed["seconds"]
     # These parents are known only from the messages' headers.
-    assert last(spans, "bind")["parent"] == last(spans, "send bind")["id"]
-    assert last(spans, "bind")["allot.result"] == "bound"
+    # An order may be sent again, and only one of its copies binds.
+    (bind,) = [span for span in spans if span["name"] == "bind" and span["allot.result"] == "bound"]
+    assert bind["parent"] in [span["id"] for span in spans if span["name"] == "send bind"]
     assert {span["parent"] for span in spans} <= {None, *(span["id"] for span in spans)}
     why = json.loads((await traced.allot("why", "second", "--json"))[1])
     assert why["trace_url"] == f"{jaeger.url}/trace/{trace_of(pod)}"

@@ -2,24 +2,17 @@
 
 import time
 
-from runtime.kube import node_path
 from schemas.fact import annotations_of
 from schemas.text import write_time
 from tests.support.builders import a_container, a_node, a_pod, assignment_of
-from tests.support.cluster import eventually
 from tests.support.vendors import STOCK, VENDORS, a_mig_node, a_stock_node, vendor_node, vendor_pod
 from tests.support.world import merged
 
-MUTEX, MLU_LOCK = "hami.io/mutex.lock", "cambricon.com/dsmlu.lock"
+MLU_LOCK = "cambricon.com/dsmlu.lock"
 
 
 def on(node):
     return {"nodeSelector": {"kubernetes.io/hostname": node}}
-
-
-async def locks_of(cluster, node="n"):
-    notes = annotations_of(await cluster.kube.get(node_path(node)))
-    return {key: notes[key] for key in (MUTEX, MLU_LOCK) if key in notes}
 
 
 async def test_two_pods_of_every_vendor_run_and_a_third_waits(bare_cluster):
@@ -48,7 +41,7 @@ async def test_two_pods_of_every_vendor_run_and_a_third_waits(bare_cluster):
     for node, vendor in nodes.items():
         here = (pod for pod in bound if pod["spec"]["nodeName"] == node)
         assert len({card for pod in here for card, _, _ in assignment_of(pod, vendor.allocated_key)}) == 2
-        assert await locks_of(cluster, node) == {}
+        await cluster.unlocked(node)
     assert cluster.kubelets.rejections == []
     code, output, _ = await cluster.allot("audit")
     assert code == 0, output
@@ -66,7 +59,7 @@ async def test_a_pod_with_cards_of_several_vendors_is_served_whole_before_the_ne
     pods = [await cluster.running(name) for name in "abc"]
     assert all(assignment_of(pod) and assignment_of(pod, "hami.io/dcu-devices-allocated") for pod in pods)
     assert annotations_of(pods[0])["CAMBRICON_DSMLU_ASSIGNED"] == "true"
-    assert await locks_of(cluster) == {}
+    await cluster.unlocked()
     await cluster.assert_sound()
 
 
@@ -78,7 +71,7 @@ async def test_cambricons_lock_is_taken_kept_and_cleared(bare_cluster):
 
     await cluster.create(vendor_pod("a", "MLU"))
     await cluster.bound("a")
-    locks = await locks_of(cluster)
+    locks = await cluster.locks()
     assert list(locks) == [MLU_LOCK]
     assert locks != expired
 
@@ -90,8 +83,4 @@ async def test_cambricons_lock_is_taken_kept_and_cleared(bare_cluster):
     await cluster.bound("b")
     cluster.start_kubelets()
     await cluster.running("b")
-
-    async def is_free():
-        return not await locks_of(cluster)
-
-    await eventually(is_free)
+    await cluster.unlocked()

@@ -22,10 +22,11 @@ from runtime.settings import Settings
 from schemas.errors import InputError
 from schemas.kinds import KINDS
 from schemas.vendors import vendors_of
-from tests.support.builders import assignment_of
+from tests.support.builders import a_pod, assignment_of
 from tests.support.chart import token_of
 
 PATIENCE_SECONDS = 90
+LOCKS = ("hami.io/mutex.lock", "cambricon.com/dsmlu.lock")
 
 
 async def eventually(probe, what="the condition"):
@@ -66,7 +67,7 @@ class Cluster:
         self.redis = Redis.from_url(servers.redis_url, protocol=2)
         self.settings = pointed_at(servers, Settings())
         self.roles, self.kubelets = [], None
-        self._layout, self._kubelet_task, self._created = None, None, []
+        self._layout, self._kubelet_task, self._created = None, None, {}
 
     async def run(self, workers=3, binders=2, watchers=1, environment=None, proxy=None, **settings):
         """Each role runs under its service account of the chart, unless `environment` has a KUBECONFIG."""
@@ -106,9 +107,10 @@ class Cluster:
         """Remove what a test created, and wait until the ledger has seen it go."""
         self.stop_kubelets()
         gone = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
-        while self._created:
+        created, self._created = self._created, {}
+        for path in reversed(created):
             with suppress(ApiError):
-                await self.kube.request("DELETE", self._created.pop(), gone)
+                await self.kube.request("DELETE", path, gone)
         while pods := (await self.kube.get("/api/v1/pods"))["items"]:
             for pod in pods:
                 if pod["metadata"].get("finalizers"):
@@ -118,8 +120,17 @@ class Cluster:
             for namespace in {pod["metadata"]["namespace"] for pod in pods}:
                 await self.kube.request("DELETE", f"/api/v1/namespaces/{namespace}/pods", gone)
         await self.kube.request("DELETE", "/api/v1/nodes")
+
+        async def finalized():
+            return not any([await self.kube.find(path) for path in created])
+
+        def is_empty(view):
+            # Each kind has a watch of its own, so a quota or a budget can outlast the pods.
+            return not view.pods and not view.nodes and _uids(view).isdisjoint(created.values())
+
+        await eventually(finalized, "the test's objects to go")
         if self.role("scheduler") and self.role("watcher") and all(role.running for role in self.roles):
-            await self.until_view(lambda view: not view.pods and not view.nodes, "an empty ledger")
+            await self.until_view(is_empty, "an empty ledger")
         else:
             await self.stop()
 
@@ -128,8 +139,24 @@ class Cluster:
         created = await asyncio.gather(*(self.kube.post(collection_of(each), each) for each in manifests))
         for manifest, made in zip(manifests, created, strict=True):
             if manifest["kind"] not in ("Pod", "Node", "Namespace"):
-                self._created.append(f"{collection_of(manifest)}/{made['metadata']['name']}")
+                path = f"{collection_of(manifest)}/{made['metadata']['name']}"
+                self._created[path] = made["metadata"]["uid"]
+        for made in created:
+            if made["kind"] == "PriorityClass":
+                await self._until_admitted(made)
         return created
+
+    async def _until_admitted(self, priority_class):
+        """Admission learns of a class a moment after it is created, and until then refuses its pods."""
+        pod = a_pod("probe", spec={"priorityClassName": priority_class["metadata"]["name"]})
+
+        async def probe():
+            with suppress(ApiError):
+                tried = await self.kube.request("POST", collection_of(pod), pod, query={"dryRun": "All"})
+                return tried["spec"]["priority"] == priority_class["value"]
+            return False
+
+        await eventually(probe, "admission to know the priority class")
 
     async def given(self, *manifests):
         """Create objects, and wait until the ledger has those of the kinds that it follows."""
@@ -138,9 +165,7 @@ class Cluster:
         uids = {
             made["metadata"]["uid"] for made in created if collection_of(made).rpartition("/")[2] in followed
         }
-        await self.until_view(
-            lambda view: uids <= {f.uid for k in KINDS for f in view.facts(k.fact).values()}
-        )
+        await self.until_view(lambda view: uids <= _uids(view))
         return created
 
     async def namespace(self, name):
@@ -160,12 +185,20 @@ class Cluster:
     async def pods(self):
         return (await self.kube.get("/api/v1/pods"))["items"]
 
+    async def locks(self, node="n"):
+        annotations = (await self.kube.get(node_path(node)))["metadata"].get("annotations", {})
+        return {key: annotations[key] for key in LOCKS if key in annotations}
+
     async def lock(self, node="n"):
-        return (
-            (await self.kube.get(node_path(node)))["metadata"]
-            .get("annotations", {})
-            .get("hami.io/mutex.lock")
-        )
+        return (await self.locks(node)).get("hami.io/mutex.lock")
+
+    async def unlocked(self, node="n"):
+        """A running pod's node can be locked once more, for a moment, by a repeat of the pod's order."""
+
+        async def probe():
+            return not await self.locks(node)
+
+        await eventually(probe, f"the locks of {node} to be released")
 
     async def until_pod(self, name, test, namespace="default"):
         last = [None]
@@ -261,6 +294,16 @@ class Cluster:
         path = f"/apis/events.k8s.io/v1/namespaces/{namespace}/events"
         return (await self.kube.get(path, fieldSelector=f"regarding.uid={uid}"))["items"]
 
+    async def event(self, name, reason, namespace="default"):
+        """Wait for a pod's first Event of this reason. Events are written after what they tell of."""
+
+        async def probe():
+            return next(
+                (each for each in await self.events(name, namespace) if each["reason"] == reason), None
+            )
+
+        return await eventually(probe, f"the Event {reason} of {name}")
+
     async def allot(self, *arguments):
         """Run the command against this cluster."""
         return await run_allot(*arguments, **self.servers.environment, **settings_environment(self.settings))
@@ -283,6 +326,10 @@ async def run_allot(*arguments, **variables):
     process = await asyncio.create_subprocess_exec(*command, stdout=pipe, stderr=pipe, env=environment)
     output, errors = await process.communicate()
     return process.returncode, output.decode(), errors.decode()
+
+
+def _uids(view):
+    return {fact.uid for kind in KINDS for fact in view.facts(kind.fact).values()}
 
 
 async def _or_none(call):
