@@ -46,7 +46,7 @@ class Settings(Policy, frozen=True, kw_only=True, dict=True):
     ] = ""
     extender_bind_seconds: Annotated[
         float, Meta(gt=0, description="How long /bind may take. Keep it below kube-scheduler's httpTimeout.")
-    ] = 4
+    ] = 4.0
     namespace: Annotated[
         str, Meta(description="Where the Leases are kept. If empty: the pod's own, else kube-system.")
     ] = ""
@@ -58,10 +58,10 @@ class Settings(Policy, frozen=True, kw_only=True, dict=True):
     ] = 15
     lock_expiry_seconds: Annotated[
         float, Meta(gt=0, description="The age at which a node lock that Allot did not take is cleared.")
-    ] = 300
+    ] = 300.0
     history_hours: Annotated[
         float, Meta(ge=0, le=100_000, description="How long NATS keeps the history to record. 0 keeps none.")
-    ] = 24
+    ] = 24.0
     history_max_mib: Annotated[
         int, Meta(ge=16, le=2**30, description="The size at which the oldest history is dropped sooner.")
     ] = 1024
@@ -85,7 +85,7 @@ class Settings(Policy, frozen=True, kw_only=True, dict=True):
         bool, Meta(description="The webhook also takes GPU pods whose scheduler is default-scheduler.")
     ] = True
     legacy_metrics: Annotated[bool, Meta(description="Also give HAMi's metrics their older names.")] = False
-    audit_seconds: Annotated[float, Meta(gt=0, description="The auditor's pause between two audits.")] = 600
+    audit_seconds: Annotated[float, Meta(gt=0, description="The auditor's pause between two audits.")] = 600.0
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"], Meta(description="The least level that is logged.")
     ] = "info"

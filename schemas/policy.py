@@ -31,7 +31,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     ] = True
     bind_timeout_seconds: Annotated[
         float, Meta(gt=0, description="How long a node may take over one pod before others avoid it.")
-    ] = 30
+    ] = 30.0
     preemption: Annotated[bool, Meta(description="Evict pods of lower priority to make room.")] = True
     preempt_other_schedulers: Annotated[
         bool, Meta(description="Let the pods of other schedulers be victims.")
@@ -42,10 +42,10 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     volume_timeout_seconds: Annotated[
         float,
         Meta(gt=0, description="How long a pod keeps its room while its volume claims are being bound."),
-    ] = 600
+    ] = 600.0
     linger_seconds: Annotated[
         float, Meta(ge=0, description="How long past its grace period a pod is still expected to end.")
-    ] = 30
+    ] = 30.0
     vendors: Annotated[
         tuple[VendorSettings, ...], Meta(description="Vendors to add or to adjust: see docs/vendors.md.")
     ] = ()
@@ -62,10 +62,10 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     ] = ""
     sla_hold_seconds: Annotated[
         float, Meta(ge=1, description="How long an overdue gang or pod holds room, before it pauses as long.")
-    ] = 1800
+    ] = 1800.0
     partial_gang_seconds: Annotated[
         float, Meta(gt=0, description="How long a gang may stay partly bound before its members are evicted.")
-    ] = 300
+    ] = 300.0
     volcano_queues: Annotated[
         tuple[str, ...],
         Meta(description="The queues whose Volcano PodGroups get Inqueue before they have pods. * is all."),

@@ -1,6 +1,9 @@
+import msgspec
 import pytest
 
 from runtime.config import load_settings
+from runtime.settings import Settings
+from scheduler.bookkeeping import terms_of
 from schemas.errors import InputError
 
 CLEAN = "node_policy: spread\ntopology_aware_scoring: false\nscheduler_name: [a, b]\n"
@@ -69,3 +72,11 @@ def test_a_misspelt_variable_is_an_error_but_those_of_services_are_not(load):
 
     with pytest.raises(InputError, match="Did you mean ALLOT_REDIS_URL"):
         load("", ALLOT_REDIS_URI="redis://127.0.0.1")
+
+
+@pytest.mark.parametrize("field", msgspec.structs.fields(Settings), ids=lambda field: field.name)
+def test_a_default_that_is_spelled_out_changes_nothing_that_workers_compare(load, field):
+    spelled_out = load(msgspec.json.encode({field.name: field.default}))
+
+    assert msgspec.json.encode(spelled_out) == msgspec.json.encode(load(""))
+    assert terms_of(spelled_out.policy) == terms_of(load("").policy)
