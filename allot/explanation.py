@@ -10,6 +10,7 @@ from allot.sources import Picture
 from runtime.settings import Settings
 from runtime.tracing import trace_link
 from scheduler.core.decide import decide
+from scheduler.core.gangs.wording import condition_for
 from scheduler.core.view import View
 from scheduler.dispatch.volumes import awaits_volumes
 from schemas import keys
@@ -80,7 +81,8 @@ def _placement(view: View, pod: Pod, now: float) -> Explanation:
         return Explanation(pod=pod.path, uid=pod.uid, state=untouched[0], message=untouched[1])
     decision = decide(view, [pod.key], now)
     if decision.wait:
-        reason, message = decision.wait.condition.reason, decision.wait.condition.message
+        condition = condition_for(view, pod, decision.wait.condition, now)
+        reason, message = condition.reason, condition.message
     else:
         nodes = [planned.node for plan in decision.plans if (planned := plan.seats.get(pod.key))]
         reason, message = (

@@ -6,7 +6,8 @@ from typing import Any, TypeVar, cast
 from scheduler.bookkeeping import update_for
 from scheduler.core.view import View
 from scheduler.ledger.memory import MemoryLedger
-from scheduler.worker import Mirror, Outcome, Worker
+from scheduler.mirror import Mirror
+from scheduler.worker import Outcome, Worker
 from schemas.events import Gone
 from schemas.fact import Fact
 from schemas.ledger import Delivery

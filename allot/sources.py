@@ -19,7 +19,7 @@ from scheduler.core.seats import seat_of
 from scheduler.core.view import View
 from scheduler.ledger import JournalGapError, LedgerLostError
 from scheduler.ledger.redis import RedisLedger
-from scheduler.worker import Mirror
+from scheduler.mirror import Mirror
 from schemas.errors import InputError
 from schemas.fact import Fact
 from schemas.kinds import KINDS, Kind

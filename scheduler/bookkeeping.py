@@ -79,7 +79,7 @@ def transaction_for(view: View, plan: Plan) -> Transaction:
 def commit_for(view: View, claim: Claim, decision: Decision, worker: str, now: float) -> Commit:
     sleep = None
     if wait := decision.wait:
-        verdict = to_json(Verdict(condition=wait.condition, position=view.position))
+        verdict = to_json(Verdict(condition=wait.condition, position=view.position, at=now))
         sleep = Sleep(verdict=verdict, topics=wait.wakes, alarm=wait.alarm, rank=wait.rank, rest=wait.rest)
     return Commit(
         position=view.position,

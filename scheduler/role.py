@@ -12,7 +12,6 @@ from runtime.service import Process, together, uninterrupted, wait_for_event
 from scheduler import metrics
 from scheduler.census import take_census
 from scheduler.connection import REDIS_ERRORS
-from scheduler.containment import SetAside, decide_or_set_aside
 from scheduler.dispatch.dispatcher import Dispatcher
 from scheduler.history.relay import relay_history
 from scheduler.ledger import LedgerLostError
@@ -36,7 +35,7 @@ async def run_scheduler(process: Process) -> None:
 
 
 async def _decide_forever(session: Session) -> None:
-    worker, work = Worker(session.process.name, session.mirror, decide_or_set_aside), asyncio.Event()
+    worker, work = Worker(session.process.name, session.mirror), asyncio.Event()
     session.mirror.listeners.append(lambda entry: work.set() if entry.work else None)
     spans = round_spans(worker)
     while True:
@@ -51,7 +50,7 @@ async def _decide_forever(session: Session) -> None:
 
 
 async def _send_orders(session: Session) -> None:
-    dispatcher, changed = Dispatcher(session.mirror.view, SetAside), asyncio.Event()
+    dispatcher, changed = Dispatcher(session.mirror.view), asyncio.Event()
     spans = order_spans(session.mirror.view)
 
     def follow(entry: Entry) -> None:

@@ -18,7 +18,7 @@ from scheduler.intake import Intake
 from scheduler.keeper import Keeper
 from scheduler.ledger import JournalGapError, LedgerLostError, LedgerTakenError
 from scheduler.ledger.redis import RedisLedger
-from scheduler.worker import Mirror
+from scheduler.mirror import Mirror
 
 _LEDGER = "the ledger"
 
@@ -100,10 +100,4 @@ async def _use(process: Process, bus: Bus, ledger: RedisLedger, duties: tuple[Du
     process.health.up(_LEDGER)
     view = mirror.view
     log.info("ready", extra={"epoch": view.epoch, "nodes": len(view.nodes), "pods": len(view.pods)})
-    await together(_follow(mirror), *(duty(Session(process, bus, ledger, mirror)) for duty in duties))
-
-
-async def _follow(mirror: Mirror) -> None:
-    while True:
-        if not await mirror.advance(wait_seconds=1):
-            await mirror.ledger.status()  # A lost ledger is silent, and says so only here.
+    await together(mirror.follow_forever(), *(duty(Session(process, bus, ledger, mirror)) for duty in duties))

@@ -1,52 +1,20 @@
 """The worker's loop, on either ledger: follow the journal, claim a shape, decide, commit."""
 
 import time
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from scheduler.bookkeeping import commit_for, update_for
-from scheduler.core.decide import decide
 from scheduler.core.lanes import lane_for
 from scheduler.core.plan import Decision
-from scheduler.core.view import View
 from scheduler.core.waste.arrivals import next_mix
-from scheduler.ledger import JournalGapError, Ledger
-from schemas.ledger import WHOLE_ROAD, Claim, Delivery, Entry
-from schemas.policy import Policy
+from scheduler.mirror import Mirror
+from scheduler.set_aside import decide_or_set_aside, set_aside
+from schemas.ledger import WHOLE_ROAD, Claim, Commit, Delivery
 
 LARGEST_BATCH = 64
-
-
-class Mirror:
-    """Keeps a view in step with a ledger's journal. Several tasks may advance it at once."""
-
-    def __init__(self, ledger: Ledger, view: View) -> None:
-        self.ledger, self.view = ledger, view
-        self.listeners: list[Callable[[Entry], None]] = []  # Each is called after the view has the entry.
-
-    @classmethod
-    async def load(cls, ledger: Ledger, policy: Policy) -> "Mirror":
-        view = View(policy, (await ledger.status()).epoch)
-        view.follow(await ledger.snapshot())
-        mirror = cls(ledger, view)
-        await mirror.catch_up((await ledger.status()).position)
-        return mirror
-
-    async def advance(self, wait_seconds: float = 0) -> bool:
-        """Follow what the journal has, and return whether there was any."""
-        entries = await self.ledger.read(self.view.position, wait_seconds)
-        for entry in entries:
-            if entry.position > self.view.position:
-                self.view.follow(entry)
-                for listener in self.listeners:
-                    listener(entry)
-        return bool(entries)
-
-    async def catch_up(self, position: int) -> None:
-        while self.view.position < position:
-            if not await self.advance() and self.view.position < position:
-                await self.ledger.status()  # A lost ledger says so here.
-                raise JournalGapError
+MOST_FUTILE_ROUNDS = 8
 
 
 @dataclass(frozen=True)
@@ -61,13 +29,26 @@ class Outcome:
         return self.accepted < len(self.decision.plans)
 
 
+@dataclass(frozen=True)
+class _LosingStreak:
+    """The rounds in a row that one shape has lost."""
+
+    shape: str = ""
+    revision: int = 0  # Of the view on which the last was decided.
+    futile: int = 0  # Those that it lost although no fact or seat had changed, and so to no rival.
+
+    def continued(self, shape: str, revision: int) -> "_LosingStreak":
+        if shape != self.shape:
+            return _LosingStreak(shape, revision)
+        return _LosingStreak(shape, revision, self.futile + 1 if revision == self.revision else self.futile)
+
+
 class Worker:
-    def __init__(
-        self, name: str, mirror: Mirror, core: Callable[[View, Sequence[str], float], Decision] = decide
-    ) -> None:
-        self.name, self.mirror, self._core = name, mirror, core
+    def __init__(self, name: str, mirror: Mirror) -> None:
+        self.name, self.mirror = name, mirror
         self._batch = LARGEST_BATCH
         self._collides = False  # It has lost a plan since it was last idle.
+        self._streak = _LosingStreak()
 
     async def step(self, now: float) -> Outcome | None:
         """Decide one shape, if one is ready."""
@@ -79,12 +60,27 @@ class Worker:
             self._collides = False
             return None
         await self.mirror.catch_up(claim.position)
-        with view.in_lane(lane_for(view, claim.lane) if self._collides else WHOLE_ROAD):
-            decision = self._core(view, claim.keys, now)
-            commit = commit_for(view, claim, decision, self.name, now)
+        streak = self._streak.continued(claim.shape, view.revision)
+        is_stuck = streak.futile >= MOST_FUTILE_ROUNDS
+        decision, commit = self._park(claim, now) if is_stuck else self._decide(claim, now)
         sent = time.perf_counter()
         outcome = Outcome(claim, decision, await ledger.commit(commit), time.perf_counter() - sent)
-        self._collides |= outcome.conflicted
-        # What follows a conflict in its batch is wasted, so batches shrink while workers collide.
-        self._batch = max(1, self._batch // 4) if outcome.conflicted else min(LARGEST_BATCH, self._batch * 2)
+        if outcome.conflicted:
+            # What follows a conflict in its batch is wasted, so batches shrink while workers collide.
+            self._batch, self._collides, self._streak = max(1, self._batch // 4), True, streak
+        else:
+            self._batch, self._streak = min(LARGEST_BATCH, self._batch * 2), _LosingStreak()
         return outcome
+
+    def _decide(self, claim: Claim, now: float) -> tuple[Decision, Commit]:
+        view = self.mirror.view
+        with view.in_lane(lane_for(view, claim.lane) if self._collides else WHOLE_ROAD):
+            decision = decide_or_set_aside(view, claim.keys, now)
+            return decision, commit_for(view, claim, decision, self.name, now)
+
+    def _park(self, claim: Claim, now: float) -> tuple[Decision, Commit]:
+        """The shape would stay first in the queue for ever, and nothing behind it would be decided."""
+        view = self.mirror.view
+        decision = set_aside(view, claim.keys, now, "with a plan that the ledger keeps refusing")
+        # The core was not asked, so there is no round to replay.
+        return decision, replace(commit_for(view, claim, decision, self.name, now), note="")

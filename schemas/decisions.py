@@ -17,6 +17,7 @@ class Verdict(Record, frozen=True, kw_only=True):
 
     condition: Condition
     position: int
+    at: float = 0  # When it was reached. Each pod's SLA is worded for that moment.
 
 
 class Round(Record, frozen=True, kw_only=True):

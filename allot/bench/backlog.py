@@ -7,7 +7,8 @@ from itertools import chain
 from allot.bench.figure import Figure, scaled
 from allot.bench.stores import POLICY, client, feed, ready_ledger, running_redis
 from allot.bench.work import SHAPES, as_facts, gpu_nodes, gpu_pod, gpu_pods, running_pods
-from scheduler.worker import Mirror, Worker
+from scheduler.mirror import Mirror
+from scheduler.worker import Worker
 from schemas.events import Gone
 from schemas.fact import Json
 

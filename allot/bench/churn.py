@@ -12,7 +12,8 @@ from allot.bench.stores import POLICY, client, feed, in_processes, ready_ledger,
 from allot.bench.work import as_facts, gpu_nodes
 from scheduler.census import BindTimer
 from scheduler.dispatch.dispatcher import Dispatcher
-from scheduler.worker import Mirror, Worker
+from scheduler.mirror import Mirror
+from scheduler.worker import Worker
 from schemas.errors import InputError
 from schemas.events import Gone
 from schemas.fact import sortable

@@ -10,7 +10,8 @@ from allot.bench.figure import Figure, scaled
 from allot.bench.stores import POLICY, client, feed, in_processes, ready_ledger, running_redis
 from allot.bench.work import as_facts, gpu_nodes, gpu_pods, running_pods
 from scheduler.dispatch.dispatcher import Dispatcher
-from scheduler.worker import Mirror, Worker
+from scheduler.mirror import Mirror
+from scheduler.worker import Worker
 
 
 class _Cost(NamedTuple):

@@ -7,8 +7,8 @@ from allot.recording.reader import Opening, Recording
 from allot.recording.timeline import Records, Timeline, apply_changes
 from allot.recording.times import show_moment
 from scheduler.bookkeeping import release, round_for
-from scheduler.containment import decide_or_set_aside
 from scheduler.core.view import View
+from scheduler.set_aside import decide_or_set_aside
 from schemas.decisions import Round
 from schemas.recording import Checkpoint, ReadStep, SeatChange
 

@@ -11,7 +11,7 @@ from scheduler.core.columns import Ints, Mask, allocatable
 from scheduler.core.constraints import CONSTRAINTS
 from scheduler.core.constraints.base import Situation
 from scheduler.core.filters import fixed_cause, room_causes
-from scheduler.core.fit import assignments, card_limits, fit_cause
+from scheduler.core.fit import assignments, card_limits, fit_cause, grants_fit
 from scheduler.core.lanes import tie_keys
 from scheduler.core.nodes import NodeState, Plane
 from scheduler.core.plan import Plan
@@ -22,7 +22,7 @@ from scheduler.core.seats import new_seat
 from scheduler.core.waste.appraiser import card_cost
 from schemas.ledger import Ceiling
 from schemas.node import node_topic
-from schemas.seat import Seat, Stage
+from schemas.seat import Grant, Seat, Stage
 
 
 class Attempt:
@@ -68,6 +68,13 @@ class Attempt:
             return outcome
         causes = room_causes(self.view, state, state.node, self.demand, self.plane)
         return next(causes, None) or fit_cause(state, self.demand, self.plane)
+
+    def seat_on_cards(self, state: NodeState, grants: tuple[Grant, ...]) -> Seat | None:
+        """Return a hold on these very cards, if they still fit. The node must have passed `seat_on`."""
+        seat = new_seat(self.pod, Stage.HELD, state.name, grants, self.view.vendors)
+        if not grants_fit(state, self.demand, self.plane, grants, seat.amounts):
+            return None
+        return None if any(rule.refuses(state, seat) for rule in self.constraints) else seat
 
     def plan(self, seat: Seat) -> Plan:
         """Return the plan for a seat that this attempt found. Call it before the seat is in the view."""

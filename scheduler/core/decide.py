@@ -1,6 +1,6 @@
 """The core's one entry."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 import msgspec
 
@@ -9,8 +9,9 @@ from scheduler.core.gangs.gang import read_gang
 from scheduler.core.gangs.overdue import decide_with_sla
 from scheduler.core.gangs.wording import remarked
 from scheduler.core.plan import Decision, Draft, Plan, Wait
-from scheduler.core.queueing import is_queued, rank_of, shape_of, solo_shape
-from scheduler.core.singled_out import less_shunned, singling_terms
+from scheduler.core.queueing import PendingIndex, is_queued, rank_of, shape_of, solo_shape
+from scheduler.core.singled_out import is_shunned_by_all, singling_terms
+from scheduler.core.sla import lone_sla, turn_at
 from scheduler.core.view import View
 from schemas.gangs.membership import membership
 from schemas.pod import Pod
@@ -31,8 +32,11 @@ def decide(view: View, keys: Sequence[str], now: float) -> Decision:
                 return (
                     Decision(tuple(plans)) if plans else decide_gang(draft, read_gang(view, member.gang), now)
                 )
+            is_alone_in_shape = pod.key in view.holds
             decision = decide_with_sla(draft, pod, now)
             plans += decision.plans
+            if decision.wait and is_alone_in_shape:
+                return Decision(tuple(plans), decision.wait)
             if decision.wait:
                 rest = _pass_over(draft, pod, decision.wait, now)
                 return Decision((*plans, *rest.plans), rest.wait)
@@ -52,23 +56,37 @@ def _stray_holds(view: View, first: Pod) -> dict[str, Seat | None]:
 
 
 def _pass_over(draft: Draft, pod: Pod, wait: Wait, now: float) -> Decision:
-    """Try the pods of the shape that are not singled out as the one that must wait is."""
+    """Try the pods of the shape that may fare better than the one that must wait."""
     view, plans = draft.view, list[Plan]()
-    if not (terms := singling_terms(view, pod)) or pod.key in view.holds:
+    deadline = lone_sla(pod, view.policy).deadline
+    if deadline is None and not singling_terms(view, pod):
         return Decision(wait=wait)
-    shape, waiting = (
-        shape_of(pod, view.policy),
-        waiting_pods(view, list(view.pods.keys() - view.seats.keys())),
-    )
-    others = [each for each in less_shunned(view, terms, waiting) if shape_of(each, view.policy) == shape]
+    replicas = view.index(PendingIndex).without_seat(shape_of(pod, view.policy))
+    due: set[int] = set()  # The times of creation of the replicas whose turn it is to hold room.
+    if deadline is not None:
+        births = {replica.created for replica in replicas}
+        turns = {created: turn_at(deadline - pod.created + created, now, view.policy) for created in births}
+        due = {created for created, turn in turns.items() if turn.holds}
+        wait = remarked(wait, alarm=min(turn.ends for turn in turns.values()))
+    others = _may_fare_better(view, pod, replicas, due)
     others.sort(key=lambda each: rank_of(each, view.policy), reverse=True)
     while others and len(plans) < _MOST_PLANS:
-        decision = decide_with_sla(draft, pod := others.pop(), now)
+        pod = others.pop()
+        decision = decide_with_sla(draft, pod, now)
         plans += decision.plans
         if decision.wait:
             wait = remarked(wait, wakes=decision.wait.wakes, alarm=decision.wait.alarm)
-            others = less_shunned(view, singling_terms(view, pod), others)
+            others = _may_fare_better(view, pod, others, due)
     return Decision(tuple(plans), None if others else wait)
+
+
+def _may_fare_better(view: View, failed: Pod, replicas: Sequence[Pod], due: Set[int]) -> list[Pod]:
+    """Return the replicas that may hold room while the failed one may not, or that fewer pods shun."""
+    terms = singling_terms(view, failed)
+    luckier = set() if failed.created in due else due
+    if not (terms or luckier):
+        return []
+    return [pod for pod in replicas if pod.created in luckier or not is_shunned_by_all(view, terms, pod)]
 
 
 def waiting_pods(view: View, keys: Sequence[str]) -> list[Pod]:

@@ -233,10 +233,28 @@ def card_limits(
     """Return the ceilings under which the grants still fit, whatever other workers have added."""
     limits: dict[str, int] = {}
     for grant in grants:
-        ask = next(a for a in demand.asks if a.container == grant.container and a.vendor.name == grant.vendor)
+        ask = _ask_of(demand, grant)
         for counter, limit in _limits(state.cards(grant.vendor), demand, ask, grant, own):
             limits[counter] = min(limit, limits.get(counter, limit))
     return limits
+
+
+def grants_fit(
+    state: NodeState, demand: Demand, plane: Plane, grants: tuple[Grant, ...], own: dict[str, int]
+) -> bool:
+    """Say whether cards that were chosen earlier are still there, usable and free enough."""
+    for grant in grants:
+        card = next((card for card in state.cards(grant.vendor) if card.id == grant.card), None)
+        if card is None or card_misfit(card, _ask_of(demand, grant).card_filter):
+            return False
+    limits = card_limits(state, demand, grants, own)
+    return all(state.used(counter, plane) + own.get(counter, 0) <= limit for counter, limit in limits.items())
+
+
+def _ask_of(demand: Demand, grant: Grant) -> Ask:
+    return next(
+        ask for ask in demand.asks if ask.container == grant.container and ask.vendor.name == grant.vendor
+    )
 
 
 def _limits(

@@ -49,8 +49,8 @@ def _make_room(draft: Draft, attempt: Attempt, lifted: LiftedHolds) -> Decision:
     if isinstance(outcome, Plan):
         # Its hold moves the pod to a shape of its own, which is decided next and then says why it waits.
         return Decision(_plans(lingering, lifted.settle(outcome)))
-    dropped = Plan(seats=dict.fromkeys(lifted.own))
-    return Decision(_plans(lingering, dropped), outcome.added_to(explain(attempt)))
+    wait = outcome.added_to(explain(attempt))
+    return Decision(_plans(lingering, lifted.settle(Plan(seats=dict.fromkeys(lifted.own)))), wait)
 
 
 def _plans(*plans: Plan) -> tuple[Plan, ...]:

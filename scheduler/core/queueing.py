@@ -2,7 +2,9 @@
 
 from scheduler.core.demand import demand_fields
 from scheduler.core.sla import lone_sla
+from scheduler.core.view import Index, View
 from schemas import keys
+from schemas.fact import Fact
 from schemas.gangs.membership import membership
 from schemas.pod import Pod
 from schemas.policy import Policy
@@ -74,3 +76,32 @@ def standing_for(priority: int, urgency: str) -> str:
 def is_collecting(hold: Seat) -> bool:
     """Tell the hold of a unit that is overdue or partly bound from that of a mere preemptor."""
     return hold.standing.partition(":")[2] not in ("", ORDINARY)
+
+
+class PendingIndex(Index):
+    """The pending pods by shape. A pod's shape is worked out only once the index is asked."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self._keys: dict[str, set[str]] = {}
+        self._shape_of: dict[str, str] = {}
+        self._unfiled: set[str] = set()
+
+    def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
+        if isinstance(old, Pod):
+            self._unfiled.discard(old.key)
+            if shape := self._shape_of.pop(old.key, None):
+                self._keys[shape].remove(old.key)
+                if not self._keys[shape]:
+                    del self._keys[shape]
+        if isinstance(new, Pod) and is_queued(new, self.view.policy):
+            self._unfiled.add(new.key)
+
+    def without_seat(self, shape: str) -> list[Pod]:
+        """Return the shape's pods that have no reservation and no hold, in no order."""
+        view = self.view
+        while self._unfiled:
+            key = self._unfiled.pop()
+            self._shape_of[key] = shape_of(view.pods[key], view.policy)
+            self._keys.setdefault(self._shape_of[key], set()).add(key)
+        return [view.pods[key] for key in self._keys.get(shape, ()) if key not in view.seats]

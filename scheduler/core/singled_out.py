@@ -1,6 +1,6 @@
 """The one way in which pods of a shape differ: another pod's anti-affinity can name a per-replica label."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 
 from scheduler.core.constraints.census import Bearers
 from scheduler.core.constraints.pod_sets import selects
@@ -16,9 +16,8 @@ def singling_terms(view: View, pod: Pod) -> frozenset[Term]:
     return frozenset(t for t in terms if any(each.key in PER_REPLICA_LABELS for each in t.pods.labels))
 
 
-def less_shunned(view: View, terms: frozenset[Term], pods: Iterable[Pod]) -> list[Pod]:
-    """Return those that may fit, although a pod like them that all the terms shun does not."""
-    return [pod for pod in pods if not all(selects(view, term.pods, pod) for term in terms)]
+def is_shunned_by_all(view: View, terms: frozenset[Term], pod: Pod) -> bool:
+    return all(selects(view, term.pods, pod) for term in terms)
 
 
 def fate_of(view: View, pod: Pod) -> Hashable:

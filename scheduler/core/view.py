@@ -75,7 +75,8 @@ class View:
         self.rows: list[NodeState | None] = [None] * 8
         self.widest_rack = 1
         self.any_changes, self.node_changes, self.lock_changes = RowLog(), RowLog(), RowLog()
-        self.roster_changes = 0  # Rises when a row gets another node.
+        self.roster_changes = 0  # Rises when a node comes or goes.
+        self.revision = 0  # Rises when the journal changes a fact or a seat.
         self._facts: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         self.pods = self.facts(Pod)
         self._shared_now: dict[str, int] = {}
@@ -138,6 +139,8 @@ class View:
 
     def apply(self, change: Change) -> None:
         key, body = change.key, None if change.removes else change.body
+        if change.table in (Table.FACT, Table.BOOKING):
+            self.revision += 1
         if change.table is Table.FACT:
             self.set_fact(key, self._sharing.fact(decode_fact(body)) if body else None)
         elif change.table is Table.BOOKING:
@@ -213,6 +216,7 @@ class View:
             del self.nodes[state.name]
             self.rows[state.row] = None
             self._free_rows.append(state.row)
+            self.roster_changes += 1
 
 
 def _put(table: dict[str, _T], key: str, value: _T | None) -> _T | None:

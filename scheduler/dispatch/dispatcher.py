@@ -1,8 +1,5 @@
 """Runs every errand over one view."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-
 from scheduler.core.view import View
 from scheduler.dispatch.errand import Errand, Want
 from scheduler.dispatch.evictions import Evictions, Nominations
@@ -12,6 +9,7 @@ from scheduler.dispatch.outbox import Outbox
 from scheduler.dispatch.quotas import QuotaWarnings
 from scheduler.dispatch.reports import Reports
 from scheduler.dispatch.volumes import Volumes, pods_awaiting
+from scheduler.set_aside import SetAside
 from schemas.kinds import KINDS
 from schemas.ledger import Entry, Table
 from schemas.orders import Order
@@ -27,13 +25,10 @@ ERRANDS: tuple[type[Errand], ...] = (
     QuotaWarnings,
 )
 
-# Surrounds the work on one subject, and may keep its failure from holding up the others.
-Guard = Callable[[str], AbstractContextManager[object]]
-
 
 class Dispatcher:
-    def __init__(self, view: View, guard: Guard = nullcontext) -> None:
-        self._view, self._guard = view, guard
+    def __init__(self, view: View) -> None:
+        self._view = view
         self._errands = [errand(view) for errand in ERRANDS]
         self._outbox = Outbox()
         facts = [key for kind in KINDS for key in view.facts(kind.fact)]
@@ -54,18 +49,18 @@ class Dispatcher:
         for errand in self._errands:
             for subject in errand.due_subjects(now):
                 wants: list[Want] | None = None
-                with self._guard(subject):
+                with SetAside(subject):
                     wants = list(errand.wants(subject, now))
                 self._outbox.set_wants((errand, subject), wants or (), now)
                 if wants != []:
                     errand.review(subject, now + 1)
         orders = []
         for want in self._outbox.take(now):
-            with self._guard(want.key):
+            with SetAside(want.key):
                 orders.append(want.make())
         return orders
 
     def _notice(self, table: Table, key: str) -> None:
-        with self._guard(key):
+        with SetAside(key):
             for errand in self._errands:
                 errand.noticed(table, key)

@@ -4,9 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from scheduler.core.decide import waiting_pods
+from scheduler.core.gangs.wording import condition_for
 from scheduler.core.queueing import shape_of
+from scheduler.core.sla import lone_sla, turn_at
 from scheduler.core.view import View
 from scheduler.dispatch.errand import Errand, Want
+from schemas.decisions import Verdict
+from schemas.gangs.membership import membership
 from schemas.ledger import Table
 from schemas.orders import Report, ticket_for
 from schemas.pod import Condition
@@ -54,10 +58,15 @@ class Reports(Errand):
             if verdict is None or verdict.position < self._shapes[name].joined[subject]:
                 self._shapes[name].untold.add(subject)
             elif verdict.condition.reason:  # A round that only ranks a gang gives none.
-                yield from self._report(subject, verdict.condition)
+                yield from self._report(subject, verdict, now)
 
-    def _report(self, key: str, condition: Condition) -> Iterable[Want]:
-        pod, hold = self.view.pods[key], self.view.holds.get(key)
+    def _report(self, key: str, verdict: Verdict, now: float) -> Iterable[Want]:
+        view = self.view
+        pod, hold = view.pods[key], view.holds.get(key)
+        condition = condition_for(view, pod, verdict.condition, verdict.at)
+        if not membership(pod) and (deadline := lone_sla(pod, view.policy).deadline):
+            # Its words change with its turn, also where the verdict's do not.
+            self.review(key, max(turn_at(deadline, verdict.at, view.policy).ends, now + _PAUSE_SECONDS))
         nominated = hold.node if hold and hold.nominates else ""
         if (pod.condition, pod.nominated) != (condition, nominated):
             order = Report(

@@ -15,7 +15,7 @@ from scheduler.core.nodes import Plane
 from scheduler.core.view import View
 from scheduler.ledger import JournalGapError, LedgerLostError
 from scheduler.ledger.redis import RedisLedger
-from scheduler.worker import Mirror
+from scheduler.mirror import Mirror
 from schemas.fact import Fact
 from schemas.pod import Pod
 from schemas.policy import Policy
@@ -78,9 +78,7 @@ class Usage:
                 log.info("following quotas in the ledger")
                 backoff.reset()
                 away = False
-                while True:
-                    if not await mirror.advance(wait_seconds=1):
-                        await mirror.ledger.status()  # A lost ledger says so here.
+                await mirror.follow_forever()
             except _LEDGER_ERRORS as error:
                 self._mirror = None
                 if not away:

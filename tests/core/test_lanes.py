@@ -35,3 +35,10 @@ def test_a_small_cluster_is_never_dealt_out():
         return lane_for(World(*(a_node(f"n{i}") for i in range(nodes))).view, LANES[1])
 
     assert (lane_on(63), lane_on(64)) == (WHOLE_ROAD, LANES[1])
+
+
+def test_the_lanes_are_dealt_anew_when_a_node_goes():
+    world = World(*(a_node(name) for name in "abcde"), a_pod("first", cards=1))
+    world.remove("first").remove("a", "node")
+
+    assert [nodes_chosen(world, lane, a_pod("p", cards=1)) for lane in LANES] == [["b"], ["c"]]

@@ -11,8 +11,9 @@ from scheduler.core.view import View
 from scheduler.core.waste.appraiser import Appraiser
 from scheduler.core.waste.arrivals import next_mix
 from scheduler.core.waste.fill import SHARES, expected_fill
-from scheduler.worker import Mirror
+from scheduler.mirror import Mirror
 from schemas.kinds import KINDS
+from schemas.ledger import WHOLE_ROAD, Lane
 from schemas.mix import ONE_POD
 from tests.support.builders import a_node, a_pod, a_running_pod
 from tests.support.mixes import a_random_pod, random_nodes
@@ -263,6 +264,12 @@ def test_a_view_loaded_in_any_order_decides_as_the_worker_that_saw_it_all(seed):
         world.add(a_random_pod(f"p{i}", dice))
         if i % 3 == 0 and world.bound():
             world.remove(dice.choice(world.bound()))
+        if i % 24 == 0:
+            world.remove(min(name for name, state in world.view.nodes.items() if state.node), "node")
+            for name in [
+                name for name in world.bound() if ("node", world.node_of(name)) not in world.objects
+            ]:
+                world.remove(name)
         if i % 6 == 0:
             changes = list(at_once(world.offline.ledger.snapshot()).changes)
             dice.shuffle(changes)
@@ -274,10 +281,13 @@ def test_a_view_loaded_in_any_order_decides_as_the_worker_that_saw_it_all(seed):
             decisions = []
             for view in (world.view, fresh):
                 view.set_fact("pod/probe", read_pod(probe, wanted))
-                decisions.append(decide(view, ["pod/probe"], world.now))
+                decisions.append([])
+                for lane in (WHOLE_ROAD, Lane(number=0, of=2), Lane(number=1, of=2)):
+                    with view.in_lane(lane):
+                        decisions[-1].append(decide(view, ["pod/probe"], world.now))
                 view.set_fact("pod/probe", None)
             assert decisions[0] == decisions[1]
-            placed += bool(decisions[0].plans)
+            placed += bool(decisions[0][0].plans)
 
     assert placed >= 10
     assert mix_of(world.view).tallies

@@ -10,7 +10,7 @@ from allot.offline import at_once
 from scheduler.bookkeeping import commit_for
 from scheduler.core.decide import decide
 from scheduler.core.view import View
-from scheduler.worker import Mirror
+from scheduler.mirror import Mirror
 from schemas.seat import Stage
 from tests.support.builders import a_node, a_pod
 from tests.support.gangs import GangWorld, a_group, members, sla

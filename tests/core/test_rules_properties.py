@@ -11,7 +11,7 @@ from scheduler.bookkeeping import commit_for
 from scheduler.core.decide import decide, waiting_pods
 from scheduler.core.nodes import Plane
 from scheduler.core.plan import Draft
-from scheduler.worker import Mirror
+from scheduler.mirror import Mirror
 from schemas.seat import Seat, Stage
 from tests.support.builders import a_pod
 from tests.support.random_cluster import RandomCluster

@@ -7,6 +7,8 @@ from allot.holding import Holding, holdings
 from schemas.gangs.duration import positive_seconds
 from tests.support.builders import CARD_MIB, a_node, a_pod, a_running_pod
 from tests.support.gangs import GangWorld, a_gang, a_group, members, sla
+from tests.support.preemption import HIGH, a_high_pod
+from tests.support.rules import HOST, a_term, apart
 
 PREFIXED = "volcano.sh/sla-waiting-time"
 
@@ -293,3 +295,36 @@ def test_why_and_top_show_what_is_held_and_for_whom():
             memory_mib=2 * CARD_MIB,
         )
     ]
+
+
+def test_a_replica_that_is_passed_over_displaces_the_hold_that_it_needs():
+    """The ledger once refused its plan for ever, as the hold had been lifted and not put back."""
+    name = "statefulset.kubernetes.io/pod-name"
+    guard = a_running_pod("guard", 8000, spec={"priority": HIGH} | apart(a_term(HOST, **{name: "s-0"})))
+    world = GangWorld(a_node(), guard, a_pod("wide", CARD_MIB, annotations=sla("1s"))).wait(5)
+    assert world.held() == {"wide": "n"}
+
+    world.add(*(a_high_pod(f"s-{i}", 1000, labels={name: f"s-{i}"}) for i in range(2)))
+
+    assert world.bound() == ["guard", "s-1"]
+
+
+def test_replicas_of_different_ages_each_have_their_own_deadline():
+    world = GangWorld(*full_nodes(1), a_pod("first", cards=1, annotations=sla("10m"))).wait(2410)
+    world.add(a_pod("second", cards=1, annotations=sla("10m")))
+
+    assert "overdue since 2027-01-15T08:10:00Z, has held room for as long as it may" in world.message("first")
+    assert "overdue" not in world.message("second")
+    assert first_holds_after(world, 597)
+    assert world.held() == {"second": "n0"}
+    assert "overdue since 2027-01-15T08:50:10Z, and holds room as it frees up" in world.message("second")
+    assert "overdue since 2027-01-15T08:10:00Z, has held room" in world.message("first")
+    assert world.remove("old-0-0").node_of("second") == "n0"
+
+
+def test_a_replica_is_told_of_its_deadline_though_the_shape_s_reason_stays_the_same():
+    world = GangWorld(a_node(), a_pod("first", cards=2), sla_waiting_time="1m").wait(30)
+    world.add(a_pod("second", cards=2)).wait(40)
+    assert "overdue since" in world.message("first") and "overdue" not in world.message("second")
+
+    assert "overdue since 2027-01-15T08:01:30Z, but holds no room" in world.wait(20).message("second")

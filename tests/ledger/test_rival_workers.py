@@ -10,7 +10,8 @@ from scheduler.bookkeeping import commit_for, update_for
 from scheduler.core.decide import decide
 from scheduler.ledger import JournalGapError, LedgerLostError
 from scheduler.ledger.redis import RedisLedger
-from scheduler.worker import Mirror, Worker
+from scheduler.mirror import Mirror
+from scheduler.worker import Worker
 from schemas.events import Gone
 from schemas.kinds import KINDS
 from schemas.ledger import Delivery

@@ -25,8 +25,8 @@ from scheduler.history import relay
 from scheduler.history.relay import relay_history
 from scheduler.history.stream import NAME, Appender, history_stream, read_parcels
 from scheduler.ledger.redis import RedisLedger
+from scheduler.mirror import Mirror
 from scheduler.session import Session
-from scheduler.worker import Mirror
 from schemas.history import Cursor
 from schemas.ledger import Delivery
 from schemas.pod import Pod

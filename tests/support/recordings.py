@@ -9,7 +9,8 @@ import types
 from allot.offline import at_once
 from allot.recording.writer import Writer
 from scheduler.core.view import View
-from scheduler.worker import Mirror, Worker
+from scheduler.mirror import Mirror
+from scheduler.worker import Worker
 from schemas.history import Baseline, TimedEntry
 from tests.support.gangs import GangWorld
 

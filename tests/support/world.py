@@ -5,6 +5,7 @@ from itertools import count
 
 from allot.offline import Offline
 from scheduler.dispatch.dispatcher import Dispatcher
+from scheduler.set_aside import FAILED
 from schemas import keys
 from schemas.events import Gone
 from schemas.kinds import KINDS
@@ -14,12 +15,14 @@ from schemas.text import write_time
 from tests.support.builders import assignment_of
 
 START = 1_800_000_000
+MOST_ROUNDS = 5000  # Between two rests.
 
 
 class World:
     """Each change is followed by `settle`. To act on more orders, subclass it and extend `carry_out`."""
 
-    def __init__(self, *manifests, **policy):
+    def __init__(self, *manifests, faulty=False, **policy):
+        self._faulty = faulty
         self.now = START
         self.offline = Offline(Policy(**policy))
         self.view = self.offline.view
@@ -72,7 +75,8 @@ class World:
         self.offline.observe([fact or Gone(key=f"{kind}/{meta['uid']}", version=version)])
 
     def settle(self):
-        for _ in range(100_000):
+        failures = _failures()
+        for _ in range(MOST_ROUNDS):
             if self.offline.step(self.now):
                 self.rounds += 1
             elif orders := self._dispatcher.orders(self.now):
@@ -80,6 +84,7 @@ class World:
                 for order in orders:
                     self.carry_out(order)
             else:
+                assert self._faulty or _failures() == failures, "something was set aside: see the log"
                 return self
         raise AssertionError("the scheduler never comes to rest")
 
@@ -129,6 +134,10 @@ class World:
         """Return a card's booked MiB, cores and slots."""
         counters = self.view.nodes[node].now
         return tuple(counters.get(f"{what}:GPU-{node}-{card}", 0) for what in ("memory", "cores", "slots"))
+
+
+def _failures():
+    return FAILED.collect()[0].samples[0].value
 
 
 def merged(target, patch):

@@ -59,9 +59,11 @@ class _Bidder:
             lingering = mark_lingering(self._draft, self._now)
             plan = self._preempt() or self._collect()
             bid.holds = _seats(plan) if plan else []
-        plan = self._lifted.settle(Plan(seats=dict.fromkeys(old)) + (plan or Plan()))
+        plan = Plan(seats=dict.fromkeys(old)) + (plan or Plan())
         changed = {key: seat for key, seat in plan.seats.items() if key not in old or seat != old[key]}
-        bid.plans = tuple(each for each in (lingering, replace(plan, seats=changed)) if each.seats)
+        # Holds that stay as they are displace no others: those would be taken again, round after round.
+        plan = self._lifted.settle(replace(plan, seats=changed) if changed else Plan())
+        bid.plans = tuple(each for each in (lingering, plan) if each.seats)
         return bid
 
     def _preempt(self) -> Plan | None:

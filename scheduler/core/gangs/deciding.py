@@ -76,7 +76,7 @@ def _start(draft: Draft, gang: Gang, now: float, partly_since: float | None) -> 
     bid = bid_for(draft, unit, now)
     if bid.reserved:
         return Decision((_vouched(gang, bid.plans[0], len(gang.present)),))
-    story = holding_in_words(due, turn, bid, now)
+    story = holding_in_words(due, turn, now, holds_room=bool(bid.holds))
     if partly_since is not None:
         end = partly_since + policy.partial_gang_seconds
         when = (

@@ -9,9 +9,11 @@ import msgspec
 from scheduler.core.gangs.bid import Bid
 from scheduler.core.plan import Plan, Wait
 from scheduler.core.preemption.obstacles import earliest
-from scheduler.core.sla import Turn
+from scheduler.core.sla import Turn, lone_sla, turn_at
+from scheduler.core.view import View
 from schemas.decisions import UNSCHEDULABLE, WAITING
-from schemas.pod import Condition
+from schemas.gangs.membership import membership
+from schemas.pod import Condition, Pod
 from schemas.text import write_time
 
 _MOST_FAILURES = 2
@@ -37,15 +39,23 @@ def failures_in_words(bids: Sequence[Bid], *, named: bool) -> Wait:
     )
 
 
-def holding_in_words(deadline: float | None, turn: Turn, bid: Bid | None, now: float) -> str:
+def holding_in_words(deadline: float | None, turn: Turn, now: float, *, holds_room: bool) -> str:
     if deadline is None or now < deadline:
         return ""
     overdue, end = f"It is overdue since {write_time(ceil(deadline))}", write_time(ceil(turn.ends))
     if not turn.holds:
         return f"{overdue}, has held room for as long as it may, and tries again at {end}."
-    if not (bid and bid.holds):
+    if not holds_room:
         return f"{overdue}, but holds no room: more than running pods stands in its way."
     return f"{overdue}, and holds room as it frees up, until {end}."
+
+
+def condition_for(view: View, pod: Pod, shared: Condition, now: float) -> Condition:
+    """Add a lone pod's own deadline to what its whole shape is told. Replicas differ in their age."""
+    deadline = None if membership(pod) else lone_sla(pod, view.policy).deadline
+    turn = turn_at(deadline, now, view.policy)
+    remark = holding_in_words(deadline, turn, now, holds_room=pod.key in view.holds)
+    return Condition(reason=shared.reason, message=f"{shared.message} {remark}") if remark else shared
 
 
 def remarked(

@@ -87,6 +87,8 @@ def renew(draft: Draft, situation: Situation, hold: Seat) -> Plan | None:
         absence.only(running)
         if not isinstance(seat := attempt.seat_on(state), Seat):
             return None
+        # Two holds that each moved to the card that looks best beside the other would never come to rest.
+        seat = attempt.seat_on_cards(state, hold.grants) or seat
         plan = attempt.plan(seat)
     # A victim that lingers must count again, for this hold and for all others.
     victims = tuple(victim for victim in hold.victims if present.get(victim) is not Stage.LINGERING)

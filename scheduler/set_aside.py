@@ -1,4 +1,4 @@
-"""Keeps a pod that makes the core or an errand fail from ending each worker in turn."""
+"""Keeps a pod that makes Allot fail from ending each worker in turn, or from holding up other pods."""
 
 import logging
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class SetAside:
-    """The dispatcher's guard. A class, since a generator would cost more than most errands do."""
+    """Surrounds the dispatcher's work on one subject. A generator would cost more than most of that work."""
 
     def __init__(self, subject: str) -> None:
         self._subject = subject
@@ -36,14 +36,17 @@ class SetAside:
 def decide_or_set_aside(view: View, keys: Sequence[str], now: float) -> Decision:
     try:
         return decide(view, keys, now)
-    except Exception as error:
-        FAILED.inc()
-        log.exception(
-            "set aside a shape", extra={"pods": [view.pods[k].path for k in keys if k in view.pods]}
-        )
-        message = (
-            f"Allot failed on this pod with {type(error).__name__}, and will try again. See the workers' logs"
-        )
-        return Decision(
-            wait=Wait(condition=Condition(reason=SCHEDULER_ERROR, message=message), alarm=now + RETRY_SECONDS)
-        )
+    except Exception as error:  # noqa: BLE001  It is logged, with its traceback.
+        return set_aside(view, keys, now, f"with {type(error).__name__}", error)
+
+
+def set_aside(
+    view: View, keys: Sequence[str], now: float, how: str, error: Exception | None = None
+) -> Decision:
+    """Return the decision that parks a shape for a while, and tells its pods `how` Allot failed."""
+    FAILED.inc()
+    pods = [view.pods[key].path for key in keys if key in view.pods]
+    log.error("set aside a shape: Allot failed on it %s", how, exc_info=error, extra={"pods": pods})
+    message = f"Allot failed on this pod {how}, and will try again. See the workers' logs"
+    condition = Condition(reason=SCHEDULER_ERROR, message=message)
+    return Decision(wait=Wait(condition=condition, alarm=now + RETRY_SECONDS))
