@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from allot.bench.figure import Figure
-from allot.bench.lifetimes import WAVE, flatness, redis_mib, resident_mib, wave_of_pods, waves_at
+from allot.bench.lifetimes import Size, flatness, redis_mib, resident_mib, size_at, wave_of_pods
 from allot.bench.stores import POLICY, client, feed, in_processes, ready_ledger, running_redis
 from allot.bench.work import as_facts, gpu_nodes
 from scheduler.census import BindTimer
@@ -25,21 +25,22 @@ from watchers.reflector import DELETIONS_PER_LIST
 
 async def run(scale: float) -> list[Figure]:
     async with running_redis() as port:
-        (samples,) = await in_processes(1, partial(_churn, port, waves_at(scale)))
+        (samples,) = await in_processes(1, partial(_churn, port, size_at(scale)))
     return flatness(samples)
 
 
-async def _churn(port: int, waves: int) -> list[dict[str, float]]:
+async def _churn(port: int, size: Size) -> list[dict[str, float]]:
     samples = []
     async with client(port) as redis:
         ledger = await ready_ledger(redis)
-        await feed(ledger, as_facts(gpu_nodes(200), POLICY))
+        await feed(ledger, as_facts(gpu_nodes(size.nodes), POLICY))
         mirror = await Mirror.load(ledger, POLICY)
         worker, dispatcher = Worker("bench", mirror), Dispatcher(mirror.view)
         mirror.listeners += [dispatcher.follow, BindTimer(mirror.view).follow]
-        for wave in range(waves):
+        for wave in range(size.waves):
             created, bound, gone, listed = (str(4 * wave + step) for step in range(1, 5))
-            pods = [replace(pod, version=created) for pod in as_facts(wave_of_pods(wave), POLICY)]
+            manifests = wave_of_pods(wave, size.pods_a_wave)
+            pods = [replace(pod, version=created) for pod in as_facts(manifests, POLICY)]
             await feed(ledger, pods)
             while await worker.step(time.time()):
                 pass
@@ -47,10 +48,10 @@ async def _churn(port: int, waves: int) -> list[dict[str, float]]:
                 await feed(
                     ledger, [_as_bound(mirror.view.pods[f"pod/{b.ticket.uid}"], b, bound) for b in binds]
                 )
-            if sum(bool(pod.node) for pod in mirror.view.pods.values()) < WAVE * 0.9:
+            if sum(bool(pod.node) for pod in mirror.view.pods.values()) < len(pods) * 0.9:
                 raise InputError(f"too few pods of wave {wave} were bound")
             await feed(ledger, [Gone(key=pod.key, version=gone) for pod in pods])
-            if (wave + 1) * WAVE % DELETIONS_PER_LIST == 0:
+            if (wave + 1) * len(pods) % DELETIONS_PER_LIST == 0:
                 delivery = Delivery(lists=(Listed(kind=Pod.kind(), version=sortable(listed), sequence=0),))
                 while await ledger.apply(delivery):
                     delivery = Delivery()

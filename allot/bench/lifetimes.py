@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import nats
 from redis.asyncio import Redis
@@ -15,36 +16,45 @@ from runtime.kube import node_path, pod_path
 from schemas import keys
 from schemas.fact import Json
 
-WAVE, _UNFIT = 500, 5
+_WAVE_SIZES = range(50, 501, 50)
 _MIB = 2**20
 _WITHOUT_GRACE = {"gracePeriodSeconds": 0}
 
 
+class Size(NamedTuple):
+    waves: int
+    pods_a_wave: int
+    nodes: int
+
+
 async def run(scale: float) -> list[Figure]:
-    waves, samples = waves_at(scale), []
-    async with fresh_arena(gpu_nodes(200)) as arena:
+    size, samples = size_at(scale), []
+    async with fresh_arena(gpu_nodes(size.nodes)) as arena:
         locked: asyncio.Queue[Json] = asyncio.Queue()
         arena.on_bound = lambda pod: locked.put_nowait(pod) if _has_cards(pod) else None
         plugins = asyncio.create_task(for_each(range(8), lambda _: _release_locks(arena, locked)))
         await arena.start(ALLOT)
         try:
-            for wave in range(waves):
-                pods = await arena.create(wave_of_pods(wave))
-                await arena.until_bound(WAVE - _UNFIT)
+            for wave in range(size.waves):
+                pods = await arena.create(wave_of_pods(wave, size.pods_a_wave))
+                await arena.until_bound(size.pods_a_wave - _unfit(size.pods_a_wave))
                 await locked.join()
                 await for_each(pods, lambda pod: arena.kube.request("DELETE", _path(pod), _WITHOUT_GRACE))
                 arena.bound_at.clear()
                 samples.append(await _sample(arena))
                 if wave % 5 == 4:
-                    sizes = ", ".join(f"{size:.0f} {name}" for name, size in samples[-1].items())
-                    print(f"{(wave + 1) * WAVE:,} pods: {sizes}", file=sys.stderr, flush=True)
+                    sizes = ", ".join(f"{mib:.0f} {name}" for name, mib in samples[-1].items())
+                    print(f"{(wave + 1) * size.pods_a_wave:,} pods: {sizes}", file=sys.stderr, flush=True)
         finally:
             plugins.cancel()
         return flatness(samples) + await _streams(arena)
 
 
-def waves_at(scale: float) -> int:
-    return max(4, scaled(100_000, scale) // WAVE)
+def size_at(scale: float) -> Size:
+    """Each quarter of the run needs a wave, so a short run has smaller waves, on fewer nodes."""
+    pods = scaled(100_000, scale)
+    wave = max((size for size in _WAVE_SIZES if 4 * size <= pods), default=_WAVE_SIZES[0])
+    return Size(waves=max(4, pods // wave), pods_a_wave=wave, nodes=200 * wave // _WAVE_SIZES[-1])
 
 
 def flatness(samples: list[dict[str, float]]) -> list[Figure]:
@@ -63,16 +73,20 @@ def flatness(samples: list[dict[str, float]]) -> list[Figure]:
     ]
 
 
-def wave_of_pods(wave: int) -> list[Json]:
-    return [_pod(wave * WAVE + i) for i in range(WAVE)]
+def wave_of_pods(wave: int, pods: int) -> list[Json]:
+    return [_pod(wave * pods + i, pods) for i in range(pods)]
 
 
-def _pod(number: int) -> Json:
+def _unfit(pods_a_wave: int) -> int:
+    return max(1, pods_a_wave // 100)
+
+
+def _pod(number: int, pods_a_wave: int) -> Json:
     """A tenth use cards and a few fit nowhere. Every fifty have labels, and so a shape, never seen before."""
-    if number % WAVE < _UNFIT:
+    if number % pods_a_wave < _unfit(pods_a_wave):
         pod = gpu_pod(f"p{number}", 99_999, 10)
     elif number % 10 == 0:
-        pod = gpu_pod(f"p{number}", 16384 - number // WAVE % 4096, 50)
+        pod = gpu_pod(f"p{number}", 16384 - number // pods_a_wave % 4096, 50)
     else:
         pod = pod_manifest(f"p{number}", {"cpu": "1"})
     pod["metadata"]["labels"] = {"job": str(number // 50)}

@@ -45,8 +45,8 @@ def _milliseconds(nodes: int) -> tuple[float, list[float]]:
         view.set_fact(fact.key, fact)
         if isinstance(fact, Pod):
             view.set_seat(fact.key, seat_of(fact, view.vendors))
-    spent = []
-    for fact in as_facts((_preemptor(i, dice) for i in range(1 + _DECISIONS)), view.policy):
+    spent, decisions = [], min(_DECISIONS, 2 * nodes)  # A small cluster has no room for more.
+    for fact in as_facts((_preemptor(i, dice) for i in range(1 + decisions)), view.policy):
         view.set_fact(fact.key, fact)
         began = time.process_time()
         decision = decide(view, [fact.key], _NOW)

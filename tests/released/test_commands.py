@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 
 from typer.main import get_command
 
@@ -59,14 +61,15 @@ def test_the_tools_without_a_server_print_the_fields_that_they_printed(allot, tm
     faulty_and_cut = write_lines(tmp_path / "cut.jsonl", with_faults(read_lines(RECORDING))[:-1])
     runs = {
         "simulate": ("simulate", "--policy", "binpack", "--load", "0.1"),
-        "bench": ("bench", "gangs", "--scale", "0.002"),
         "replay": ("replay", faulty_and_cut),
         "replay --pod": ("replay", RECORDING, "--pod", "notebook"),
         "replay --until": ("replay", RECORDING, "--until", "1d"),
         "replay --config": ("replay", RECORDING, "--config", other, "--pod", "notebook"),
     }
 
-    seen = set()
+    # In a process of its own, since it changes the event loop and the garbage collector.
+    bench = (sys.executable, "-m", "allot", "bench", "gangs", "--scale", "0.002", "--json")
+    seen = json_fields(json.loads(subprocess.check_output(bench)), "bench ")
     for name, arguments in runs.items():
         seen |= json_fields(json.loads(allot(*arguments, "--json", codes=(0, 1))), f"{name} ")
 
