@@ -7,9 +7,9 @@ import time
 from prometheus_client import Counter
 
 from binders.context import Context
-from binders.events import pod_reference
-from binders.groups import outgrown
+from binders.event_recorder import pod_reference
 from binders.locks import clear_needless_lock, take_lock
+from binders.podgroups import outgrown
 from binders.pods import find_pod, is_marked, may_still_bind
 from binders.status import void
 from runtime.kube import ApiError, pod_path

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from binders.events import EventWriter
+from binders.event_recorder import EventWriter
 from binders.reading import SharedRead
 from runtime.epochs import Epochs
 from runtime.kube import Kube

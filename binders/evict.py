@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from prometheus_client import Counter
 
 from binders.context import Context
-from binders.events import pod_reference
+from binders.event_recorder import pod_reference
 from binders.pods import find_pod
 from runtime.kube import ApiError, Kube, pod_path
 from schemas import keys

@@ -13,10 +13,10 @@ from prometheus_client import Counter
 
 from binders.bind import bind
 from binders.context import Context, EpochChecker
-from binders.events import EventWriter
+from binders.event_recorder import EventWriter
 from binders.evict import clear_nomination, evict
-from binders.groups import tell_group
 from binders.locks import unlock
+from binders.podgroups import tell_group
 from binders.quotas import warn_quota
 from binders.spans import order_span
 from binders.status import report, void

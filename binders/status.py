@@ -3,7 +3,7 @@
 import time
 
 from binders.context import Context
-from binders.events import pod_reference
+from binders.event_recorder import pod_reference
 from binders.locks import clear_needless_lock
 from binders.pods import find_pod, may_still_bind
 from runtime.kube import STRATEGIC_PATCH, ApiError, pod_path

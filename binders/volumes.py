@@ -1,7 +1,7 @@
 """Tells Kubernetes which volume, or which node, was chosen for a claim that waits for its first pod."""
 
 from binders.context import Context
-from binders.events import pod_reference
+from binders.event_recorder import pod_reference
 from binders.pods import find_pod, may_still_bind
 from binders.status import void
 from runtime.kube import ApiError, Kube

@@ -1,4 +1,4 @@
-# Build from the repository's root: docker build -f deploy/Dockerfile -t allot:0.1.0 .
+# Build from the repository's root: docker build -f deploy/Dockerfile -t allot:0.2.0 .
 ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build

@@ -8,9 +8,9 @@ from nats.aio.msg import Msg
 from prometheus_client import Counter
 
 from runtime.bus import EVENTS, Bus
-from scheduler.bookkeeping import update_for
+from scheduler.commits import update_for
 from scheduler.ledger import Ledger
-from scheduler.spans import intake_spans
+from scheduler.telemetry.spans import intake_spans
 from schemas.events import FORMAT, Batch
 from schemas.fact import Fact, sortable
 from schemas.kinds import decode_fact

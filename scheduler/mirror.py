@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from scheduler.core.view import View
+from scheduler.core.view.view import View
 from scheduler.ledger import JournalGapError, Ledger
 from schemas.ledger import Entry
 from schemas.policy import Policy

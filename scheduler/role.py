@@ -9,14 +9,14 @@ import msgspec
 
 from runtime.bus import BUS_ERRORS, ORDERS
 from runtime.service import Process, together, uninterrupted, wait_for_event
-from scheduler import metrics
-from scheduler.census import take_census
-from scheduler.connection import REDIS_ERRORS
 from scheduler.dispatch.dispatcher import Dispatcher
 from scheduler.history.relay import relay_history
 from scheduler.ledger import LedgerLostError
-from scheduler.session import Duty, Session, attend
-from scheduler.spans import order_spans, round_spans
+from scheduler.ledger.connection import REDIS_ERRORS
+from scheduler.session import Session, Task, run_attached
+from scheduler.telemetry import metrics
+from scheduler.telemetry.cluster_metrics import export_cluster_metrics
+from scheduler.telemetry.spans import order_spans, round_spans
 from scheduler.worker import Worker
 from schemas.ledger import Entry
 
@@ -31,7 +31,7 @@ class _LeadLostError(Exception):
 
 
 async def run_scheduler(process: Process) -> None:
-    await attend(process, _decide_forever, _lead_when_free)
+    await run_attached(process, _decide_forever, _lead_when_free)
 
 
 async def _decide_forever(session: Session) -> None:
@@ -71,7 +71,7 @@ async def _send_orders(session: Session) -> None:
         session.mirror.listeners.remove(follow)
 
 
-LEADER_DUTIES: tuple[Duty, ...] = (_send_orders, relay_history, take_census)
+LEADER_TASKS: tuple[Task, ...] = (_send_orders, relay_history, export_cluster_metrics)
 
 
 async def _lead_when_free(session: Session) -> None:
@@ -91,7 +91,7 @@ async def _lead_when_free(session: Session) -> None:
         while True:
             if await leads():
                 with suppress(_LeadLostError), metrics.DISPATCHING.track_inprogress():
-                    await together(renew(), *(duty(session) for duty in LEADER_DUTIES))
+                    await together(renew(), *(task(session) for task in LEADER_TASKS))
             await asyncio.sleep(LEAD_SECONDS / 6)
     finally:
         with suppress(LedgerLostError, *REDIS_ERRORS):

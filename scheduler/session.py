@@ -11,14 +11,14 @@ from typing import Any
 from runtime.bus import BUS_ERRORS, Bus, connected_bus
 from runtime.health import Backoff
 from runtime.service import Process, together
-from scheduler import metrics
-from scheduler.bookkeeping import terms_of
-from scheduler.connection import REDIS_ERRORS, connect_redis
+from scheduler.commits import config_hash
+from scheduler.epoch import EpochGuard
 from scheduler.intake import Intake
-from scheduler.keeper import Keeper
 from scheduler.ledger import JournalGapError, LedgerLostError, LedgerTakenError
+from scheduler.ledger.connection import REDIS_ERRORS, connect_redis
 from scheduler.ledger.redis import RedisLedger
 from scheduler.mirror import Mirror
+from scheduler.telemetry import metrics
 
 _LEDGER = "the ledger"
 
@@ -33,17 +33,17 @@ class Session:
     mirror: Mirror  # Complete, and followed in the background.
 
 
-Duty = Callable[[Session], Coroutine[Any, Any, None]]
+Task = Callable[[Session], Coroutine[Any, Any, None]]
 
 
-async def attend(process: Process, *duties: Duty, guest: bool = False) -> None:
-    """Run the duties for as long as the ledger is whole, and again each time that it has been rebuilt.
+async def run_attached(process: Process, *tasks: Task, guest: bool = False) -> None:
+    """Run the tasks for as long as the ledger is whole, and again each time that it has been rebuilt.
 
     A guest only uses the ledger. It applies no events, and never starts a life.
     """
     health, backoff = process.health, Backoff(longest=1)
     health.starting(_LEDGER)
-    terms = terms_of(process.settings.policy)
+    terms = config_hash(process.settings.policy)
     async with connect_redis(process.settings) as redis, connected_bus(process) as bus:
         ledger = RedisLedger(redis, terms=terms)
         try:
@@ -53,7 +53,7 @@ async def attend(process: Process, *duties: Duty, guest: bool = False) -> None:
                     ledger = RedisLedger(redis, terms=terms)
                     await (ledger.visit() if guest else _open_when_free(process, ledger))
                     health.up("Redis")
-                    await (_use if guest else _keep_and_use)(process, bus, ledger, duties)
+                    await (_use if guest else _keep_and_use)(process, bus, ledger, tasks)
                 except (LedgerLostError, LedgerTakenError, JournalGapError):
                     log.log(logging.DEBUG if guest else logging.INFO, "this view of the ledger has ended")
                     await asyncio.sleep(0.1 if guest else 0)
@@ -83,15 +83,15 @@ async def _open_when_free(process: Process, ledger: RedisLedger) -> None:
         await asyncio.sleep(0.2)
 
 
-async def _keep_and_use(process: Process, bus: Bus, ledger: RedisLedger, duties: tuple[Duty, ...]) -> None:
-    keeper = Keeper(ledger, bus, process.health)
-    epoch = await keeper.establish()
+async def _keep_and_use(process: Process, bus: Bus, ledger: RedisLedger, tasks: tuple[Task, ...]) -> None:
+    guard = EpochGuard(ledger, bus, process.health)
+    epoch = await guard.establish()
     process.health.up("JetStream")
     intake = Intake(ledger, process.settings.policy, epoch)
-    await together(keeper.guard(epoch), intake.run(bus, keeper.consumer), _use(process, bus, ledger, duties))
+    await together(guard.watch(epoch), intake.run(bus, guard.consumer), _use(process, bus, ledger, tasks))
 
 
-async def _use(process: Process, bus: Bus, ledger: RedisLedger, duties: tuple[Duty, ...]) -> None:
+async def _use(process: Process, bus: Bus, ledger: RedisLedger, tasks: tuple[Task, ...]) -> None:
     while not (await ledger.status()).ready:  # noqa: ASYNC110  Another worker may complete the lists.
         await asyncio.sleep(0.05)
     mirror = await Mirror.load(ledger, process.settings.policy)
@@ -100,4 +100,4 @@ async def _use(process: Process, bus: Bus, ledger: RedisLedger, duties: tuple[Du
     process.health.up(_LEDGER)
     view = mirror.view
     log.info("ready", extra={"epoch": view.epoch, "nodes": len(view.nodes), "pods": len(view.pods)})
-    await together(mirror.follow_forever(), *(duty(Session(process, bus, ledger, mirror)) for duty in duties))
+    await together(mirror.follow_forever(), *(task(Session(process, bus, ledger, mirror)) for task in tasks))

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from prometheus_client import Counter
 
 from scheduler.core.decide import decide
-from scheduler.core.plan import Decision, Wait
-from scheduler.core.view import View
+from scheduler.core.plan import Decision
+from scheduler.core.reasons import Wait
+from scheduler.core.view.view import View
 from schemas.decisions import SCHEDULER_ERROR
 from schemas.pod import Condition
 

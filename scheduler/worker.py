@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from scheduler.bookkeeping import commit_for, update_for
-from scheduler.core.lanes import lane_for
+from scheduler.commits import commit_for, update_for
 from scheduler.core.plan import Decision
-from scheduler.core.waste.arrivals import next_mix
+from scheduler.core.scoring.cache import lane_for
+from scheduler.core.scoring.least_waste.mix import next_mix
 from scheduler.mirror import Mirror
 from scheduler.set_aside import decide_or_set_aside, set_aside
 from schemas.ledger import WHOLE_ROAD, Claim, Commit, Delivery

@@ -17,11 +17,11 @@ class Budget(Fact, frozen=True, kw_only=True, tag="poddisruptionbudget"):
         """As for the Eviction API, an empty selector covers all of the namespace, and none covers nothing."""
         return bool(self.problem) or (self.selector is not None and self.selector.matches(labels))
 
-    def topics(self) -> tuple[str, ...]:
-        return self.kind(), budgets_topic(self.namespace)
+    def signals(self) -> tuple[str, ...]:
+        return self.kind(), budgets_signal(self.namespace)
 
 
-def budgets_topic(namespace: str) -> str:
+def budgets_signal(namespace: str) -> str:
     return f"budgets-in/{namespace}"
 
 

@@ -35,8 +35,8 @@ class Fact(Record, frozen=True, kw_only=True, tag_field="kind"):
         """Return the fact without the fields whose change cannot alter a decision."""
         return msgspec.structs.replace(self, version="")
 
-    def topics(self) -> tuple[str, ...]:
-        """Name the ledger topics that a change of the essence touches."""
+    def signals(self) -> tuple[str, ...]:
+        """Name the ledger signals that a change of the essence touches."""
         return (self.kind(),)
 
     def stub(self, problem: str) -> Self:

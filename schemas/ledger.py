@@ -1,7 +1,7 @@
-"""What the ledger takes and gives. It understands keys, counters and topics; bodies are opaque JSON.
+"""What the ledger takes and gives. It understands keys, counters and signals; bodies are opaque JSON.
 
-A *topic* is a name that changes touch. A commit can demand that a topic is untouched since the view it was
-decided on, and a sleeping shape is woken by the topics it names. Every key is also a topic.
+A *signal* is a name that changes touch. A commit can demand that a signal is untouched since the view it was
+decided on, and a sleeping shape is woken by the signals it names. Every key is also a signal.
 """
 
 from enum import StrEnum, auto
@@ -21,7 +21,7 @@ class Booking(Record, frozen=True, kw_only=True):
     token: str = ""  # It outlives newer facts that carry the same token.
     shape: str = ""  # A hold's key stays in the queue, under this shape.
     victims: tuple[str, ...] = ()  # Keys that leave the `next` plane while this booking stands.
-    topics: tuple[str, ...] = ()  # Touched when its amounts or these topics change.
+    signals: tuple[str, ...] = ()  # Touched when its amounts or these signals change.
     frees: tuple[str, ...] = ()  # Touched when one of its amounts falls.
 
 
@@ -33,7 +33,7 @@ class Update(Record, frozen=True, kw_only=True):
     seen: str  # The latest version of its collection at which it is known to look like this.
     body: str = ""  # Empty when it is gone.
     digest: str = ""
-    topics: tuple[str, ...] = ()  # Touched when the digest changes.
+    signals: tuple[str, ...] = ()  # Touched when the digest changes.
     booking: str = ""  # An encoded Booking.
     token: str = ""
     shape: str = ""  # Where it waits in the queue while it has no booking.
@@ -70,12 +70,12 @@ class Edit(Record, frozen=True, kw_only=True):
 class Transaction(Record, frozen=True, kw_only=True):
     edits: tuple[Edit, ...]
     ceilings: tuple[Ceiling, ...] = ()
-    guards: tuple[str, ...] = ()  # Topics that must be untouched, besides the edited keys.
+    guards: tuple[str, ...] = ()  # Signals that must be untouched, besides the edited keys.
 
 
 class Sleep(Record, frozen=True, kw_only=True):
     verdict: str
-    topics: tuple[str, ...] = ()
+    signals: tuple[str, ...] = ()
     alarm: float = 0  # When to wake regardless, or 0.
     rank: str = ""  # Replaces the rank of the shape's first key.
     rest: float = 0  # Until then the shape is not claimed, even if it is woken.

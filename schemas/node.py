@@ -29,11 +29,11 @@ class Node(Fact, frozen=True, kw_only=True, tag="node"):
         key, *value = re.split(r" *[!=]?= *", test.removeprefix("!"), maxsplit=1)
         return (self.labels.get(key) == value[0] if value else key in self.labels) != ("!" in test)
 
-    def topics(self) -> tuple[str, ...]:
-        return (self.kind(), node_topic(self.name))
+    def signals(self) -> tuple[str, ...]:
+        return (self.kind(), node_signal(self.name))
 
 
-def node_topic(name: str) -> str:
+def node_signal(name: str) -> str:
     return f"node-named/{name}"
 
 

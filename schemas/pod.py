@@ -70,8 +70,8 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     def essence(self) -> Self:
         return msgspec.structs.replace(self, version="", condition=Condition(), nominated="")
 
-    def topics(self) -> tuple[str, ...]:
-        return ()  # A pod matters to others through its seat, which has topics of its own.
+    def signals(self) -> tuple[str, ...]:
+        return ()  # A pod matters to others through its seat, which has signals of its own.
 
 
 def read_pod(raw: Json, wanted: Keys[str]) -> Pod | None:

@@ -27,11 +27,11 @@ class Quota(Fact, frozen=True, kw_only=True, tag="resourcequota"):
     def essence(self) -> Self:
         return msgspec.structs.replace(self, version="", warning="")
 
-    def topics(self) -> tuple[str, ...]:
-        return (quotas_topic(self.namespace),)
+    def signals(self) -> tuple[str, ...]:
+        return (quotas_signal(self.namespace),)
 
 
-def quotas_topic(namespace: str) -> str:
+def quotas_signal(namespace: str) -> str:
     return f"quotas-in/{namespace}"
 
 

@@ -61,8 +61,8 @@ class VolumeClaim(Fact, frozen=True, kw_only=True, tag="persistentvolumeclaim"):
     lost: bool = False
     deleting: bool = False
 
-    def topics(self) -> tuple[str, ...]:
-        return (claim_topic(self.path),)
+    def signals(self) -> tuple[str, ...]:
+        return (claim_signal(self.path),)
 
 
 class Volume(Fact, frozen=True, kw_only=True, tag="persistentvolume"):
@@ -82,8 +82,8 @@ class Volume(Fact, frozen=True, kw_only=True, tag="persistentvolume"):
     def is_for(self, claim: VolumeClaim) -> bool:
         return self.claim == claim.path and self.claim_uid in ("", claim.uid)
 
-    def topics(self) -> tuple[str, ...]:
-        return (volume_topic(self.name), class_topic(self.storage_class))
+    def signals(self) -> tuple[str, ...]:
+        return (volume_signal(self.name), class_signal(self.storage_class))
 
 
 class StorageClass(Fact, frozen=True, kw_only=True, tag="storageclass"):
@@ -95,8 +95,8 @@ class StorageClass(Fact, frozen=True, kw_only=True, tag="storageclass"):
     def driver(self) -> str:
         return _DRIVER_OF.get(self.provisioner, self.provisioner)
 
-    def topics(self) -> tuple[str, ...]:
-        return (self.kind(), class_topic(self.name))
+    def signals(self) -> tuple[str, ...]:
+        return (self.kind(), class_signal(self.name))
 
 
 class StorageCapacity(Fact, frozen=True, kw_only=True, tag="csistoragecapacity"):
@@ -104,8 +104,8 @@ class StorageCapacity(Fact, frozen=True, kw_only=True, tag="csistoragecapacity")
     largest: int = -1  # The size of the largest volume that can be made.
     nodes: NodeSelector | None = NodeSelector()
 
-    def topics(self) -> tuple[str, ...]:
-        return (class_topic(self.storage_class),)
+    def signals(self) -> tuple[str, ...]:
+        return (class_signal(self.storage_class),)
 
 
 class Driver(Fact, frozen=True, kw_only=True, tag="csidriver"):
@@ -127,16 +127,16 @@ def name_claim(path: str) -> str:
     return f'persistentvolumeclaim "{path.partition("/")[2]}"'
 
 
-def claim_topic(path: str) -> str:
+def claim_signal(path: str) -> str:
     return f"claim-named/{path}"
 
 
-def volume_topic(name: str) -> str:
+def volume_signal(name: str) -> str:
     return f"volume-named/{name}"
 
 
-def class_topic(name: str) -> str:
-    """Name the topic of a storage class, its volumes and its capacity."""
+def class_signal(name: str) -> str:
+    """Name the signal of a storage class, its volumes and its capacity."""
     return f"storage-of-class/{name}"
 
 

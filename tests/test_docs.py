@@ -11,7 +11,11 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def settings_row(setting):
-    default = "" if setting.default in ("", (), None) else f"`{to_json(setting.default).strip(chr(34))}`"
+    default = (
+        ""
+        if setting.default in ("", (), None)
+        else f"`{to_json(setting.default).strip(chr(34)).removesuffix('.0')}`"
+    )
     choices = f" One of {', '.join(f'`{each}`' for each in setting.choices)}." if setting.choices else ""
     return f"| `{setting.name}` | {default} | {setting.description}{choices} |"
 

@@ -3,9 +3,9 @@ from contextlib import asynccontextmanager, nullcontext
 
 import pytest
 
-from allot import sources
 from allot.commands import top
-from allot.sources import Picture, Source, one_picture
+from allot.reports import sources
+from allot.reports.sources import Picture, Source, one_picture
 from runtime.settings import Settings
 from schemas.errors import InputError
 

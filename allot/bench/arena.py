@@ -14,7 +14,7 @@ import yaml
 
 from allot.sandbox.install import find_programs
 from allot.sandbox.processes import Child
-from allot.sandbox.roles import role_processes
+from allot.sandbox.role_processes import role_processes
 from allot.sandbox.servers import Servers, running_servers
 from runtime.kube import Kube
 from runtime.service import together

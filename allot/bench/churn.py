@@ -10,9 +10,9 @@ from allot.bench.figure import Figure
 from allot.bench.lifetimes import Size, flatness, redis_mib, resident_mib, size_at, wave_of_pods
 from allot.bench.stores import POLICY, client, feed, in_processes, ready_ledger, running_redis
 from allot.bench.work import as_facts, gpu_nodes
-from scheduler.census import BindTimer
 from scheduler.dispatch.dispatcher import Dispatcher
 from scheduler.mirror import Mirror
+from scheduler.telemetry.cluster_metrics import BindTimer
 from scheduler.worker import Worker
 from schemas.errors import InputError
 from schemas.events import Gone

@@ -6,9 +6,9 @@ from itertools import chain
 from allot.bench.figure import Figure, scaled
 from allot.bench.work import SHAPES, as_facts, gpu_nodes, gpu_pods, running_pods
 from scheduler.core.decide import decide
-from scheduler.core.seats import seat_of
-from scheduler.core.view import View
-from scheduler.core.waste.arrivals import next_mix
+from scheduler.core.placement.seats import seat_of
+from scheduler.core.scoring.least_waste.mix import next_mix
+from scheduler.core.view.view import View
 from scheduler.worker import LARGEST_BATCH
 from schemas.pod import Pod
 from schemas.policy import Policy

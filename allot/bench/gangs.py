@@ -5,7 +5,7 @@ from itertools import chain
 
 from allot.bench.figure import Figure, scaled
 from allot.bench.work import as_facts, gpu_nodes, gpu_pod, running_pods
-from allot.offline import Offline
+from allot.offline.cluster import Offline
 from schemas import keys
 from schemas.events import Gone
 from schemas.policy import Policy

@@ -9,7 +9,7 @@ from allot.bench.figure import Figure, scaled
 from allot.bench.work import gpu_nodes, gpu_pods
 from binders.bind import bind
 from binders.context import Context, EpochChecker
-from binders.events import EventWriter
+from binders.event_recorder import EventWriter
 from runtime.epochs import Epochs
 from runtime.kube import ApiError, node_path, pod_path
 from runtime.settings import Settings

@@ -5,7 +5,7 @@ from random import Random
 from statistics import fmean
 
 from allot.bench.figure import Figure, scaled
-from allot.simulation.cluster import Cluster
+from allot.simulation.placer import Cluster
 from allot.simulation.trace import trace_node, trace_pod
 from schemas.node import Node
 from schemas.policy import Policy

@@ -9,8 +9,8 @@ from itertools import chain
 from allot.bench.figure import Figure, scaled
 from allot.bench.work import as_facts, gpu_nodes, gpu_pod
 from scheduler.core.decide import decide
-from scheduler.core.seats import seat_of
-from scheduler.core.view import View
+from scheduler.core.placement.seats import seat_of
+from scheduler.core.view.view import View
 from schemas.fact import Json
 from schemas.pod import Pod
 from schemas.policy import Policy

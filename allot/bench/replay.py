@@ -11,10 +11,10 @@ from allot.bench.figure import Figure, scaled
 from allot.bench.size import peak_mib
 from allot.bench.stores import POLICY, in_processes
 from allot.bench.work import as_facts, gpu_nodes, gpu_pods
-from allot.offline import Offline
+from allot.offline.cluster import Offline
 from allot.recording.reader import Recording
-from allot.recording.verify import verify
 from allot.recording.writer import Writer
+from allot.replay.verify import verify
 from schemas.events import Gone
 from schemas.history import Baseline, TimedEntry
 

@@ -18,7 +18,7 @@ from allot.sandbox.install import find_programs
 from allot.sandbox.processes import Child, accepts_connections, free_port
 from runtime.event_loop import run_loop
 from runtime.service import relax_collector
-from scheduler.bookkeeping import update_for
+from scheduler.commits import update_for
 from scheduler.ledger.redis import RedisLedger
 from schemas.events import Gone
 from schemas.fact import Fact

@@ -4,9 +4,10 @@ import asyncio
 
 import typer
 
-from allot.drift import Drift, find_drift
-from allot.options import JsonFlag, console, plain, print_json, with_settings
-from allot.sources import list_facts, live_mirror
+from allot.commands.options import JsonFlag, print_json, with_settings
+from allot.reports.audit import Drift, find_drift
+from allot.reports.sources import list_facts, live_mirror
+from allot.reports.terminal import console, plain
 from runtime.kube import Kube
 from runtime.settings import Settings
 

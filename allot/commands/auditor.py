@@ -7,7 +7,7 @@ import math
 from prometheus_client import Gauge
 
 from allot.commands.audit import lasting_drift
-from allot.options import with_settings
+from allot.commands.options import with_settings
 from runtime.health import Backoff
 from runtime.service import Process, run_roles
 from runtime.settings import Settings

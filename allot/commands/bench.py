@@ -10,7 +10,8 @@ from rich.table import Table
 
 from allot.bench import BENCHMARKS
 from allot.bench.figure import Figure
-from allot.options import JsonFlag, console, print_json
+from allot.commands.options import JsonFlag, print_json
+from allot.reports.terminal import console
 from runtime.event_loop import run_loop
 from runtime.service import relax_collector, until_signalled
 from schemas.errors import InputError

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
+from allot.commands.options import JsonFlag, with_settings
 from allot.dashboard.feeds import Feed, LiveFeed, RecordedFeed
 from allot.dashboard.server import dashboard_app
-from allot.options import JsonFlag, with_settings
-from allot.sources import Source, SourceFlag
+from allot.reports.sources import Source, SourceFlag
 from runtime.health import listening, split_address
 from runtime.service import until_signalled
 from runtime.settings import Settings

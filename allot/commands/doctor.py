@@ -5,12 +5,13 @@ import time
 
 import typer
 
-from allot.checkup import Finding, check_up
-from allot.options import JsonFlag, console, plain, print_json, with_settings
-from allot.sources import survey
+from allot.commands.options import JsonFlag, print_json, with_settings
+from allot.reports.doctor import Finding, check_up
+from allot.reports.sources import survey
+from allot.reports.terminal import console, plain
 from runtime.kube import Kube
 from runtime.settings import Settings
-from scheduler.core.view import View
+from scheduler.core.view.view import View
 
 _MOST_SHOWN = 5
 
@@ -25,7 +26,7 @@ def doctor(settings: Settings, json: JsonFlag = False) -> None:
     else:
         for finding in findings:
             _show(finding)
-        cards = sum(len(rack.cards) for state in view.nodes.values() for rack in state.racks.values())
+        cards = sum(len(rack.cards) for state in view.nodes.values() for rack in state.devices.values())
         verdict = (
             f"{blocking} problem(s) would get in Allot's way" if blocking else "Nothing is in Allot's way"
         )

@@ -1,6 +1,6 @@
 """`allot extender`."""
 
-from allot.options import with_settings
+from allot.commands.options import with_settings
 from runtime.service import run_roles
 from runtime.settings import Settings
 

@@ -14,10 +14,11 @@ from typing import Annotated
 
 import typer
 
-from allot.options import JsonFlag, console, plain, print_json, with_settings
-from allot.recording.collect import collect, reached_bus
+from allot.commands.options import JsonFlag, print_json, with_settings
+from allot.recording.download import collect, reached_bus
 from allot.recording.times import read_moment, show_moment
 from allot.recording.writer import Summary, Writer
+from allot.reports.terminal import console, plain
 from runtime.settings import Settings
 from scheduler.history.stream import CHECKPOINT_SECONDS
 from schemas.errors import InputError

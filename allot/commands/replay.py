@@ -12,16 +12,16 @@ from rich.console import Console, RenderableType
 from rich.progress import Progress
 from rich.text import Text
 
-from allot.drawing import draw
-from allot.occupancy import occupancy
-from allot.options import JsonFlag, console, print_json
-from allot.recording.compare import compare
-from allot.recording.display import show_comparison, show_story, show_verification
+from allot.commands.options import JsonFlag, print_json
 from allot.recording.reader import Recording
-from allot.recording.story import pod_path, tell
 from allot.recording.timeline import view_at
 from allot.recording.times import DAY, is_time_of_day, read_moment, show_moment
-from allot.recording.verify import Verification, verify
+from allot.replay.compare import compare
+from allot.replay.display import show_comparison, show_story, show_verification
+from allot.replay.story import pod_path, tell
+from allot.replay.verify import Verification, verify
+from allot.reports.terminal import console, draw
+from allot.reports.top import occupancy
 from runtime.config import read_settings_file
 from schemas.errors import InputError
 from schemas.text import printable

@@ -10,12 +10,13 @@ from typing import Annotated
 import msgspec
 import typer
 
-from allot.options import JsonFlag, console, with_settings
+from allot.commands.options import JsonFlag, with_settings
+from allot.reports.terminal import console
 from allot.sandbox.cluster import Layout, Sandbox, running_sandbox
 from allot.sandbox.demo import give_tour
 from allot.sandbox.hardware import nodes_of_vendors
 from allot.sandbox.install import find_programs
-from allot.sandbox.roles import settings_environment
+from allot.sandbox.role_processes import settings_environment
 from runtime.service import until_signalled
 from runtime.settings import Settings
 from schemas.errors import InputError

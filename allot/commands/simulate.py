@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from rich.console import Console
 from rich.progress import Progress
 
-from allot.options import JsonFlag, console, print_json, with_settings
+from allot.commands.options import JsonFlag, print_json, with_settings
+from allot.reports.terminal import console
 from allot.simulation import inputs, report
 from allot.simulation.example import example
 from allot.simulation.plot import plot as as_svg

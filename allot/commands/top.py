@@ -9,15 +9,15 @@ import typer
 from rich.console import RenderableType
 from rich.live import Live
 
-from allot.drawing import draw
-from allot.occupancy import occupancy
-from allot.options import JsonFlag, console, plain, print_json, with_settings
-from allot.quotas import draw_quotas, quota_uses
-from allot.sources import Source, SourceFlag, one_picture, pictures
+from allot.commands.options import JsonFlag, print_json, with_settings
+from allot.reports.quotas import draw_quotas, quota_uses
+from allot.reports.sources import Source, SourceFlag, one_picture, pictures
+from allot.reports.terminal import console, draw, plain
+from allot.reports.top import occupancy
 from runtime.logs import redact
 from runtime.service import until_signalled
 from runtime.settings import Settings
-from scheduler.core.view import View
+from scheduler.core.view.view import View
 from schemas.errors import InputError
 from schemas.text import printable
 

@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from allot.explanation import Explanation, explain_in
-from allot.options import JsonFlag, console, plain, print_json, with_settings
-from allot.sources import Source, SourceFlag, one_picture
+from allot.commands.options import JsonFlag, print_json, with_settings
+from allot.reports.sources import Source, SourceFlag, one_picture
+from allot.reports.terminal import console, plain
+from allot.reports.why import Explanation, explain_in
 from runtime.settings import Settings
 
 

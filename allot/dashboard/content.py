@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import msgspec
 
 from allot.dashboard.feeds import Frame
-from allot.occupancy import occupancy
-from allot.quotas import quota_uses
-from scheduler.core.gangs.gang import read_gang
-from scheduler.core.gangs.roster import Roster
-from scheduler.core.view import View
+from allot.reports.quotas import quota_uses
+from allot.reports.top import occupancy
+from scheduler.core.gangs.gang import GangIndex, read_gang
+from scheduler.core.view.view import View
 from schemas.fact import Json
 
 
@@ -26,7 +25,7 @@ def page_content(frame: Frame) -> Json:
 
 
 def _gangs(view: View) -> Iterator[Json]:
-    for name in view.index(Roster).roles:
+    for name in view.index(GangIndex).roles:
         gang = read_gang(view, name)
         if gang.pods and not gang.is_nominal:
             yield {

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from allot.recording.reader import Recording
 from allot.recording.timeline import view_at
-from allot.sources import Picture, Source, pictures
+from allot.reports.sources import Picture, Source, pictures
 from runtime.logs import redact
 from runtime.settings import Settings
 from schemas.errors import InputError

@@ -9,7 +9,7 @@ from aiohttp.typedefs import Handler
 
 from allot.dashboard.content import page_content
 from allot.dashboard.feeds import Feed
-from allot.explanation import explain_in
+from allot.reports.why import explain_in
 from runtime.settings import Settings
 from schemas.errors import InputError
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from allot.recording.reader import Opening, Recording
-from scheduler.core.view import View
+from scheduler.core.view.view import View
 from schemas.policy import Policy
 from schemas.recording import AnyChange, FactChange, ReadStep, SeatChange
 

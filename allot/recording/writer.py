@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from scheduler.bookkeeping import release
+from scheduler.commits import release
 from schemas.history import Baseline, TimedEntry
 from schemas.ledger import Change, Table
 from schemas.recording import FORMAT, Checkpoint, End, Header, Line, State, Step

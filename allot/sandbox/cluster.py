@@ -11,7 +11,7 @@ from allot.sandbox.jaeger import running_jaeger
 from allot.sandbox.kubelet import Kubelets
 from allot.sandbox.manifests import card_entry, node_manifest
 from allot.sandbox.podgroups import install_crds, podgroup_crds
-from allot.sandbox.roles import (
+from allot.sandbox.role_processes import (
     CONNECTIONS,
     RoleProcess,
     role_processes,

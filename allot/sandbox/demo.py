@@ -6,13 +6,12 @@ import time
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from allot.commands.why import show_explanation
-from allot.drawing import draw
-from allot.explanation import explain_pod, find_pod
-from allot.occupancy import Occupancy, occupancy
-from allot.options import console
+from allot.reports.sources import live_mirror
+from allot.reports.terminal import console, draw
+from allot.reports.top import Occupancy, occupancy
+from allot.reports.why import explain_pod, find_pod
 from allot.sandbox.cluster import Sandbox
 from allot.sandbox.manifests import pod_manifest
-from allot.sources import live_mirror
 from schemas.errors import InputError
 from schemas.fact import Json
 

@@ -6,8 +6,8 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 
-from allot.sandbox.admission import RejectionError, admit
 from allot.sandbox.manifests import SIMULATED
+from allot.sandbox.node_checks import RejectionError, admit
 from runtime.health import Backoff
 from runtime.kube import STRATEGIC_PATCH, ApiError, Kube, node_path, pod_path
 from schemas.fact import Json, annotations_of

@@ -9,7 +9,7 @@ from pathlib import Path
 from allot.sandbox.certificates import write_certificate
 from allot.sandbox.manifests import pod_manifest
 from allot.sandbox.processes import free_port
-from allot.sandbox.roles import RoleProcess
+from allot.sandbox.role_processes import RoleProcess
 from runtime.kube import ApiError, Kube
 from scheduler.webhook.admission import OPT_OUT
 from scheduler.webhook.role import ROUTE

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from allot.simulation import trace
-from allot.simulation.manifests import read_manifests
+from allot.simulation.load import read_manifests
 from allot.simulation.scenario import MOST_BYTES, Scenario
 from runtime.files import read_text
 from schemas import keys

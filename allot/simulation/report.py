@@ -11,7 +11,7 @@ from rich.box import SIMPLE_HEAD
 from rich.console import RenderableType
 from rich.table import Table
 
-from allot.options import plain
+from allot.reports.terminal import plain
 from allot.simulation.run import LIFETIMES, Run
 
 FORMAT = 1

@@ -10,8 +10,8 @@ from random import Random
 
 from msgspec.structs import replace
 
-from allot.occupancy import occupancy
-from allot.simulation.cluster import Cluster
+from allot.reports.top import occupancy
+from allot.simulation.placer import Cluster
 from allot.simulation.scenario import MOST_PODS, Scenario
 from schemas.errors import InputError
 from schemas.gangs.membership import membership

@@ -1,12 +1,13 @@
 """What the core answers, and the draft on which it tries things out."""
 
+from collections.abc import Set
 from dataclasses import dataclass, field
 from types import TracebackType
 from typing import Self
 
-from scheduler.core.view import View
+from scheduler.core.reasons import Wait
+from scheduler.core.view.view import View
 from schemas.ledger import Ceiling
-from schemas.pod import Condition
 from schemas.seat import Seat
 
 
@@ -24,17 +25,6 @@ class Plan:
             ceilings=self.ceilings + other.ceilings,
             guards=self.guards + other.guards,
         )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Wait:
-    """Why the rest of a shape waits, and what should wake it."""
-
-    condition: Condition
-    wakes: tuple[str, ...] = ()
-    alarm: float = 0
-    rank: str = ""  # Replaces the rank of the shape's first pod.
-    rest: float = 0  # Until then it is not decided again, whatever wakes it.
 
 
 @dataclass(frozen=True)
@@ -70,3 +60,24 @@ class Draft:
     def rollback(self, checkpoint: int) -> None:
         while len(self._undo) > checkpoint:
             self.view.set_seat(*self._undo.pop())
+
+
+class Absence:
+    """Keeps a changing set of pods out of the draft. Leaving the `with` block puts them back."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft, self._checkpoint = draft, draft.checkpoint()
+        self._out: dict[str, Seat] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self._draft.rollback(self._checkpoint)
+
+    def only(self, keys: Set[str]) -> None:
+        for key in self._out.keys() - keys:
+            self._draft.seat(key, self._out.pop(key))
+        for key in keys - self._out.keys():
+            self._out[key] = self._draft.view.seats[key]
+            self._draft.seat(key, None)

@@ -1,20 +1,20 @@
-"""Runs every errand over one view."""
+"""Runs every reconciler over one view."""
 
-from scheduler.core.view import View
-from scheduler.dispatch.errand import Errand, Want
-from scheduler.dispatch.evictions import Evictions, Nominations
+from scheduler.core.view.view import View
+from scheduler.dispatch.binding import Reservations
+from scheduler.dispatch.conditions import Nominations, QuotaWarnings, Reports
+from scheduler.dispatch.evictions import Evictions
 from scheduler.dispatch.gangs import Gangs
-from scheduler.dispatch.handover import NodeLocks, Reservations
+from scheduler.dispatch.node_locks import NodeLocks
 from scheduler.dispatch.outbox import Outbox
-from scheduler.dispatch.quotas import QuotaWarnings
-from scheduler.dispatch.reports import Reports
+from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
 from scheduler.dispatch.volumes import Volumes, pods_awaiting
 from scheduler.set_aside import SetAside
 from schemas.kinds import KINDS
 from schemas.ledger import Entry, Table
 from schemas.orders import Order
 
-ERRANDS: tuple[type[Errand], ...] = (
+RECONCILERS: tuple[type[Reconciler], ...] = (
     Reservations,
     NodeLocks,
     Volumes,
@@ -29,38 +29,38 @@ ERRANDS: tuple[type[Errand], ...] = (
 class Dispatcher:
     def __init__(self, view: View) -> None:
         self._view = view
-        self._errands = [errand(view) for errand in ERRANDS]
+        self._reconcilers = [reconciler(view) for reconciler in RECONCILERS]
         self._outbox = Outbox()
         facts = [key for kind in KINDS for key in view.facts(kind.fact)]
         for table, keys in ((Table.FACT, facts), (Table.BOOKING, view.seats), (Table.VERDICT, view.verdicts)):
             for key in keys:
-                self._notice(table, key)
+                self._on_change(table, key)
 
     def follow(self, entry: Entry) -> None:
         """Call it after the view has followed the entry."""
         for change in entry.changes:
-            self._notice(change.table, change.key)
+            self._on_change(change.table, change.key)
             if change.table is Table.FACT:
                 for key in pods_awaiting(self._view, change.key):
-                    self._notice(Table.BOOKING, key)
+                    self._on_change(Table.BOOKING, key)
 
     def orders(self, now: float) -> list[Order]:
         """Return the orders that are to be sent now."""
-        for errand in self._errands:
-            for subject in errand.due_subjects(now):
-                wants: list[Want] | None = None
+        for reconciler in self._reconcilers:
+            for subject in reconciler.due_subjects(now):
+                wants: list[DesiredOrder] | None = None
                 with SetAside(subject):
-                    wants = list(errand.wants(subject, now))
-                self._outbox.set_wants((errand, subject), wants or (), now)
+                    wants = list(reconciler.reconcile(subject, now))
+                self._outbox.set_desired((reconciler, subject), wants or (), now)
                 if wants != []:
-                    errand.review(subject, now + 1)
+                    reconciler.enqueue(subject, now + 1)
         orders = []
-        for want in self._outbox.take(now):
-            with SetAside(want.key):
-                orders.append(want.make())
+        for desired in self._outbox.take(now):
+            with SetAside(desired.key):
+                orders.append(desired.make())
         return orders
 
-    def _notice(self, table: Table, key: str) -> None:
+    def _on_change(self, table: Table, key: str) -> None:
         with SetAside(key):
-            for errand in self._errands:
-                errand.noticed(table, key)
+            for reconciler in self._reconcilers:
+                reconciler.on_change(table, key)

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from scheduler.core.gangs.gang import Gang, read_gang
 from scheduler.core.gangs.partial import eviction_time, partly_bound_since
-from scheduler.core.gangs.progress import progress_of
-from scheduler.core.preemption.budgets import Budgets
-from scheduler.core.view import View
-from scheduler.dispatch.errand import Errand, Want
+from scheduler.core.gangs.status import progress_of
+from scheduler.core.victims.pdb import Budgets
+from scheduler.core.view.view import View
+from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
 from schemas.evictions import Victim
 from schemas.gangs.membership import FinishedMember, GangName, membership
 from schemas.gangs.podgroups import POD_GROUPS
@@ -19,7 +19,7 @@ _VICTIMS_IN_ONE_ORDER = 256
 _POD_GROUPS = {group.kind(): group for group in POD_GROUPS}
 
 
-class Gangs(Errand):
+class Gangs(Reconciler):
     """Its subjects are the gangs' shapes."""
 
     def __init__(self, view: View) -> None:
@@ -30,16 +30,16 @@ class Gangs(Errand):
         self._seen_short: dict[str, float] = {}  # When each partly bound gang was first seen so.
         self._ending: set[str] = set()
 
-    def noticed(self, table: Table, key: str) -> None:
+    def on_change(self, table: Table, key: str) -> None:
         old = new = self._names.get(key) if table is Table.VERDICT else self._gang_of.get(key)
         if table is Table.FACT and (new := self._name_in(key)) != old:
             self._gang_of.pop(key, None)
             self._gang_of.update({key: new} if new else {})
         for name in filter(None, (old, new)):
             self._names[name.shape] = name
-            self.review(name.shape, self._next_look.get(name.shape, 0))
+            self.enqueue(name.shape, self._next_look.get(name.shape, 0))
 
-    def wants(self, subject: str, now: float) -> Iterable[Want]:
+    def reconcile(self, subject: str, now: float) -> Iterable[DesiredOrder]:
         if subject not in self._names:
             return
         gang = read_gang(self.view, self._names[subject])
@@ -62,7 +62,7 @@ class Gangs(Errand):
         if now >= (end := max(end, least)):
             self._ending.add(subject)  # The first victims and their replacements buy the rest no time.
         elif subject not in self._ending:
-            self.review(subject, end)
+            self.enqueue(subject, end)
         return subject in self._ending
 
     def _name_in(self, key: str) -> GangName | None:
@@ -78,7 +78,7 @@ class Gangs(Errand):
         return member.gang if member else None
 
 
-def _tell(gang: Gang) -> Iterable[Want]:
+def _tell(gang: Gang) -> Iterable[DesiredOrder]:
     group, progress = gang.group, progress_of(gang)
     if group and progress and progress != group.progress:
         order = TellGroup(
@@ -90,10 +90,10 @@ def _tell(gang: Gang) -> Iterable[Want]:
             progress=progress,
         )
         # A controller is waiting for the first phase before it creates any pod.
-        yield Want(f"{group.version} {hash(progress)}", lambda: order, urgent=not gang.pods)
+        yield DesiredOrder(f"{group.version} {hash(progress)}", lambda: order, urgent=not gang.pods)
 
 
-def _evict(gang: Gang) -> Iterable[Want]:
+def _evict(gang: Gang) -> Iterable[DesiredOrder]:
     view, budgets = gang.view, Budgets(gang.view)
     victims = tuple(
         Victim(ticket=ticket_for(pod), budget=next((each.name for each in budgets.covering(pod)), ""))
@@ -107,4 +107,4 @@ def _evict(gang: Gang) -> Iterable[Want]:
     if victims:
         order = Evict(epoch=view.epoch, victims=victims, message=message, reason="GangIncomplete")
         # The delay lets the core try a member that has only just arrived.
-        yield Want(f"evict {victims[0].ticket.uid}", lambda: order, delay=1)
+        yield DesiredOrder(f"evict {victims[0].ticket.uid}", lambda: order, delay=1)

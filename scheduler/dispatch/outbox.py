@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 
-from scheduler.dispatch.errand import Want
+from scheduler.dispatch.reconciler import DesiredOrder
 
 FIRST_RETRY_SECONDS = 2
 LONGEST_RETRY_SECONDS = 8
@@ -14,7 +14,7 @@ _LOOK_AGAIN_SECONDS = 0.5
 
 @dataclass(eq=False)
 class _Item:
-    want: Want
+    desired: DesiredOrder
     sendings: int = 0
     first_sent: float = 0
     last_sent: float = 0
@@ -42,7 +42,7 @@ class _Lane:
     def has_backlog(self, now: float) -> bool:
         return bool(self._queue) and self._queue[0][0] <= now
 
-    def take(self, now: float, window: int) -> Iterator[Want]:
+    def take(self, now: float, window: int) -> Iterator[DesiredOrder]:
         while self._flying and self._seems_lost(oldest := next(iter(self._flying)), now):
             del self._flying[oldest]
         while self.has_backlog(now) and len(self._flying) < window:
@@ -54,7 +54,7 @@ class _Lane:
                 self.add(item, now + min(FIRST_RETRY_SECONDS << min(item.sendings, 8), LONGEST_RETRY_SECONDS))
                 item.first_sent, item.last_sent = item.first_sent if item.sendings else now, now
                 item.sendings += 1
-                yield item.want
+                yield item.desired
 
     def _seems_lost(self, item: _Item, now: float) -> bool:
         """While older orders keep settling, Kubernetes is only slow, and a repeat would slow it further."""
@@ -68,23 +68,23 @@ class Outbox:
         self._items: dict[Hashable, dict[str, _Item]] = {}
         self._urgent, self._other = _Lane(), _Lane()
 
-    def set_wants(self, subject: Hashable, wants: Iterable[Want], now: float) -> None:
+    def set_desired(self, subject: Hashable, wants: Iterable[DesiredOrder], now: float) -> None:
         old, new = self._items.pop(subject, {}), {}
-        for want in wants:
-            if item := old.pop(want.key, None):
-                item.want = want
+        for desired in wants:
+            if item := old.pop(desired.key, None):
+                item.desired = desired
             else:
-                item = _Item(want)
-                self._lane(want).add(item, now + want.delay)
-            new[want.key] = item
+                item = _Item(desired)
+                self._lane(desired).add(item, now + desired.delay)
+            new[desired.key] = item
         for item in old.values():
-            self._lane(item.want).settle(item, now)
+            self._lane(item.desired).settle(item, now)
         if new:
             self._items[subject] = new
 
-    def take(self, now: float) -> list[Want]:
+    def take(self, now: float) -> list[DesiredOrder]:
         wants = list(self._urgent.take(now, window=256))
         return [*wants, *self._other.take(now, window=2 if self._urgent.has_backlog(now) else 32)]
 
-    def _lane(self, want: Want) -> _Lane:
-        return self._urgent if want.urgent else self._other
+    def _lane(self, desired: DesiredOrder) -> _Lane:
+        return self._urgent if desired.urgent else self._other

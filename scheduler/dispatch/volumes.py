@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from enum import Enum, auto
 from typing import cast
 
-from scheduler.core.constraints.claims import can_mount
-from scheduler.core.constraints.stock import Users
-from scheduler.core.names import find
-from scheduler.core.view import View
-from scheduler.dispatch.errand import Errand, Want
+from scheduler.core.constraints.volumes.binding import can_mount
+from scheduler.core.constraints.volumes.index import VolumeUsers
+from scheduler.core.view.indexes import find
+from scheduler.core.view.view import View
+from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
 from schemas.ledger import Table
 from schemas.node import Node
 from schemas.orders import ClaimVolumes, Void, ticket_for
@@ -37,7 +37,7 @@ def pods_awaiting(view: View, key: str) -> list[str]:
         path = volume.claim
     else:
         return []
-    users = view.index(Users).of(path)
+    users = view.index(VolumeUsers).of(path)
     return sorted(key for key in cast(set[str], users.members) if view.seats[key].volumes) if users else []
 
 
@@ -62,16 +62,16 @@ def _progress(view: View, node: Node, choice: VolumeChoice) -> _Step | str:
     return _Step.UNWRITTEN if claim.version == choice.version else f"could not be provisioned on {node.name}"
 
 
-class Volumes(Errand):
-    def noticed(self, table: Table, key: str) -> None:
+class Volumes(Reconciler):
+    def on_change(self, table: Table, key: str) -> None:
         if table is Table.BOOKING and (seat := self.view.seats.get(key)) and seat.volumes:
-            self.review(key)
+            self.enqueue(key)
 
-    def wants(self, subject: str, now: float) -> Iterable[Want]:
+    def reconcile(self, subject: str, now: float) -> Iterable[DesiredOrder]:
         view, seat, pod = self.view, self.view.seats.get(subject), self.view.pods.get(subject)
         if not (pod and seat and seat.stage is Stage.RESERVED and (node := view.nodes[seat.node].node)):
             return
-        self.review(subject, now + 1)  # For the time limit, and for what is deleted.
+        self.enqueue(subject, now + 1)  # For the time limit, and for what is deleted.
         ticket, patience = ticket_for(pod, seat.order, seat.version), view.policy.volume_timeout_seconds
         steps = {choice: _progress(view, node, choice) for choice in seat.volumes}
         failures = {choice: step for choice, step in steps.items() if isinstance(step, str)}
@@ -81,7 +81,7 @@ class Volumes(Errand):
         if failures:
             message = "; ".join(f"{name_claim(each.claim)} {failure}" for each, failure in failures.items())
             void = Void(ticket=ticket, node=node.name, message=message, avoid_node=True)
-            yield Want(f"void {seat.order}", lambda: void)
+            yield DesiredOrder(f"void {seat.order}", lambda: void)
         elif unwritten := tuple(choice for choice, step in steps.items() if step is _Step.UNWRITTEN):
             order = ClaimVolumes(ticket=ticket, epoch=view.epoch, node=node.name, choices=unwritten)
-            yield Want(f"claim {seat.order}", lambda: order)
+            yield DesiredOrder(f"claim {seat.order}", lambda: order)

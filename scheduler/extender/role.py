@@ -15,13 +15,13 @@ from runtime.health import listening, split_address
 from runtime.service import Process
 from runtime.settings import Settings
 from runtime.tls import Certificates, listening_with_tls
-from scheduler.core.view import View
+from scheduler.core.view.view import View
 from scheduler.extender import wire
-from scheduler.extender.binding import NOT_READY, Attachment, Binding
-from scheduler.extender.judging import judging
-from scheduler.extender.refining import refine
-from scheduler.extender.reminders import Reminders
-from scheduler.session import attend
+from scheduler.extender.bind import NOT_READY, Attachment, Binding
+from scheduler.extender.filter import judging
+from scheduler.extender.preempt import refine
+from scheduler.extender.retry import Reminders
+from scheduler.session import run_attached
 from schemas.errors import InputError
 from schemas.fact import Json
 from schemas.pod import Pod, read_pod
@@ -40,7 +40,7 @@ async def run_extender(process: Process) -> None:
     verbs = _Verbs(process.settings)
     process.health.starting("the ledger")
     async with _listening(verbs.application(), process.settings):
-        await attend(process, verbs.attachment.keep, verbs.reminders.run, guest=True)
+        await run_attached(process, verbs.attachment.keep, verbs.reminders.run, guest=True)
 
 
 def check_settings(settings: Settings) -> None:

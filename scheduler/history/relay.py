@@ -13,7 +13,7 @@ from prometheus_client import Counter
 
 from runtime.bus import BUS_ERRORS
 from runtime.health import Backoff
-from scheduler.core.view import View
+from scheduler.core.view.view import View
 from scheduler.history.stream import CHECKPOINT_SECONDS, Appender, history_stream
 from scheduler.ledger import JournalGapError
 from scheduler.ledger.redis import RawEntry

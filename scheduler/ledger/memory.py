@@ -111,7 +111,7 @@ class MemoryLedger:
             if sleep and self._queue.has_members(shape):
                 self._verdicts[shape] = sleep.verdict
                 self._record(Table.VERDICT, shape, sleep.verdict)
-                missed = self._outdated((*sleep.topics, shape), commit.position)
+                missed = self._outdated((*sleep.signals, shape), commit.position)
                 self._queue.park(shape, sleep, commit.position, missed=missed)
             else:
                 self._queue.retry(shape, fruitless=bool(commit.transactions) and not accepted)
@@ -163,7 +163,7 @@ class MemoryLedger:
         self._record(Table.FACT, key, update.body)
         self._touched.add(key)
         if not old or old.digest != update.digest:
-            self._touched.update(update.topics, old.topics if old else ())
+            self._touched.update(update.signals, old.signals if old else ())
         booking = self._bookings.get(key)
         reserved = booking and booking.token and booking.token == update.token
         held = booking and not booking.now and update.shape and not update.booking
@@ -215,8 +215,8 @@ class MemoryLedger:
         old, new = self._bookings.get(move.key, _NO_BOOKING), move.booking
         for counter, amount in move.delta.items():
             _store(self._counters, counter, self._counters.get(counter, 0) + amount)
-        if old.topics != new.topics or any(move.delta.values()):
-            self._touched.update(old.topics, new.topics)
+        if old.signals != new.signals or any(move.delta.values()):
+            self._touched.update(old.signals, new.signals)
         if any(amount < 0 for amount in move.delta.values()):
             self._touched.update(old.frees)
         if move.flagged != self._flags.get(move.key, 0):
@@ -235,8 +235,8 @@ class MemoryLedger:
             shape = self._bookings[key].shape
         self._touched |= self._queue.place(key, shape, rank)
 
-    def _outdated(self, topics: Iterable[str], position: int) -> bool:
-        return position < self._horizon or any(self._stamps.get(topic, 0) > position for topic in topics)
+    def _outdated(self, signals: Iterable[str], position: int) -> bool:
+        return position < self._horizon or any(self._stamps.get(signal, 0) > position for signal in signals)
 
     def _drop_verdict(self, shape: str) -> None:
         if self._verdicts.pop(shape, None):
@@ -257,7 +257,7 @@ class MemoryLedger:
             self._horizon = self._position - self._journal_length
             while self._journal[0].position <= self._horizon:
                 self._journal.popleft()
-            self._stamps = {topic: stamp for topic, stamp in self._stamps.items() if stamp > self._horizon}
+            self._stamps = {signal: stamp for signal, stamp in self._stamps.items() if stamp > self._horizon}
 
 
 def _count(move: _Move, sign: int) -> None:

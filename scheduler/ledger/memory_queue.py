@@ -60,8 +60,8 @@ class MemoryQueue:
         return changed
 
     def wake_stirred(self, touched: Iterable[str]) -> None:
-        for topic in touched:
-            self._stirred.update(self._sleepers.get(topic, ()))
+        for signal in touched:
+            self._stirred.update(self._sleepers.get(signal, ()))
         for shape in sorted(self._stirred):
             self._wake(shape)
         self._stirred.clear()
@@ -122,8 +122,8 @@ class MemoryQueue:
             self._wake(shape)
             return
         state.sleep = sleep
-        for topic in (*sleep.topics, shape):
-            self._sleepers.setdefault(topic, set()).add(shape)
+        for signal in (*sleep.signals, shape):
+            self._sleepers.setdefault(signal, set()).add(shape)
         if sleep.alarm:
             self._alarms[shape] = sleep.alarm
 
@@ -136,10 +136,10 @@ class MemoryQueue:
         if shape in self._claims:
             return
         state = self._shapes[shape]
-        for topic in {*state.sleep.topics, shape} if state.sleep else ():
-            self._sleepers[topic].discard(shape)
-            if not self._sleepers[topic]:
-                del self._sleepers[topic]
+        for signal in {*state.sleep.signals, shape} if state.sleep else ():
+            self._sleepers[signal].discard(shape)
+            if not self._sleepers[signal]:
+                del self._sleepers[signal]
         state.sleep = None
         self._alarms.pop(shape, None)
         if state.members:

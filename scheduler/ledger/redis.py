@@ -85,7 +85,7 @@ class RedisLedger:
         """Attach to the present life without ever starting one, as tools that only read do."""
         self.life = (await self._redis.hget(self._keys["meta"], "life") or b"").decode()
 
-    async def has_other_terms(self) -> bool:
+    async def has_other_config(self) -> bool:
         return await self._redis.hget(self._keys["meta"], "terms") not in (None, b"", self._terms.encode())
 
     async def lead(self, owner: str, seconds: float) -> bool:

@@ -6,9 +6,8 @@ from itertools import starmap
 import msgspec
 
 from runtime.settings import Settings
-from scheduler.core.demand import Ask, read_asks, read_demand
-from scheduler.webhook.amendments import amend_pod
-from scheduler.webhook.patches import differences
+from scheduler.core.view.request import DeviceRequest, read_device_requests, read_request
+from scheduler.webhook.mutation import amend_pod, differences
 from scheduler.webhook.translation import Translation
 from schemas.errors import InputError
 from schemas.fact import Json
@@ -27,7 +26,7 @@ class Admission:
     patch: list[Json] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     pod: Pod | None = None  # As the scheduler will see it, if it names a vendor's resources.
-    asks: tuple[Ask, ...] = ()
+    asks: tuple[DeviceRequest, ...] = ()
 
 
 def admit(manifest: Json, namespace: str, settings: Settings) -> Admission:
@@ -50,10 +49,10 @@ def _admit(manifest: Json, namespace: str, settings: Settings) -> Admission:
     translation.run()
     amend_pod(changed, vendors)
     pod = _read(changed, namespace, vendors)
-    asks = read_asks(pod, vendors) if pod else ()
+    asks = read_device_requests(pod, vendors) if pod else ()
     if pod and asks:
         # Where it may run is not judged here: with the extender, that is for kube-scheduler.
-        read_demand(msgspec.structs.replace(pod, rules=Rules(), problem=""), settings.policy, vendors)
+        read_request(msgspec.structs.replace(pod, rules=Rules(), problem=""), settings.policy, vendors)
         _check_isolation(changed["spec"])
     # No node lists these resources, so the default scheduler would never place such a pod either.
     if (asks or (pod and pod.requests.keys() & vendors.unadvertised)) and _has_no_scheduler(changed):

@@ -11,9 +11,9 @@ from prometheus_client import Counter
 from runtime.service import Process
 from runtime.settings import Settings
 from runtime.tls import Certificates, listening_with_tls
-from scheduler.connection import connect_redis
+from scheduler.ledger.connection import connect_redis
 from scheduler.webhook.admission import admit
-from scheduler.webhook.usage import Usage
+from scheduler.webhook.quota import Usage
 from schemas.errors import InputError
 from schemas.fact import Json
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from fractions import Fraction
 
-from scheduler.webhook.amendments import set_resources
+from scheduler.webhook.mutation import set_resources
 from schemas import keys
 from schemas.dialects import is_claimed
 from schemas.errors import InputError

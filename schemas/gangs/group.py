@@ -98,10 +98,10 @@ class Group(Fact, frozen=True, kw_only=True):
     def essence(self) -> Self:
         return msgspec.structs.replace(self, version="", progress=Progress())
 
-    def topics(self) -> tuple[str, ...]:
-        return (group_topic(self.family, self.namespace, self.name),)
+    def signals(self) -> tuple[str, ...]:
+        return (group_signal(self.family, self.namespace, self.name),)
 
 
-def group_topic(family: str, namespace: str, name: str) -> str:
-    # An annotation may hold any text, and a topic may not.
+def group_signal(family: str, namespace: str, name: str) -> str:
+    # An annotation may hold any text, and a signal may not.
     return f"gang/{family}/{namespace}/{digest(name)}"

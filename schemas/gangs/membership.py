@@ -6,7 +6,7 @@ from functools import lru_cache
 from schemas import keys
 from schemas.fact import Fact, Json, Record, identity
 from schemas.gangs import owners
-from schemas.gangs.group import group_topic
+from schemas.gangs.group import group_signal
 from schemas.gangs.podgroups import CoschedulingGroup, KaiGroup, VolcanoGroup
 from schemas.pod import Pod, read_pod
 from schemas.text import quoted, read_time
@@ -28,8 +28,8 @@ class GangName(Record, frozen=True, kw_only=True):
     replica: str = ""  # Where one object stands for several gangs.
 
     @property
-    def topic(self) -> str:
-        """Name the ledger topic of its group."""
+    def signal(self) -> str:
+        """Name the ledger signal of its group."""
         return _names(self)[0]
 
     @property
@@ -38,8 +38,8 @@ class GangName(Record, frozen=True, kw_only=True):
         return _names(self)[1]
 
     @property
-    def seats_topic(self) -> str:
-        """Name the topic that is touched when a member gains or loses its room, or finishes."""
+    def seats_signal(self) -> str:
+        """Name the signal that is touched when a member gains or loses its room, or finishes."""
         return f"{self.shape}/seats"
 
     @property
@@ -59,8 +59,8 @@ class GangName(Record, frozen=True, kw_only=True):
 
 @lru_cache(maxsize=4096)
 def _names(name: GangName) -> tuple[str, str]:
-    topic = group_topic(name.family, name.namespace, name.name)
-    return topic, f"{topic}/members{name.replica}"
+    signal = group_signal(name.family, name.namespace, name.name)
+    return signal, f"{signal}/members{name.replica}"
 
 
 class Membership(Record, frozen=True, kw_only=True):
@@ -131,8 +131,8 @@ class FinishedMember(Fact, frozen=True, kw_only=True, tag="finished-member"):
     succeeded: bool = False
     ended: int = 0
 
-    def topics(self) -> tuple[str, ...]:
-        return (self.membership.gang.seats_topic,) if self.membership else ()
+    def signals(self) -> tuple[str, ...]:
+        return (self.membership.gang.seats_signal,) if self.membership else ()
 
 
 def read_finished_member(raw: Json, wanted: Container[str]) -> FinishedMember | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from allot.sandbox.roles import start_all
+from allot.sandbox.role_processes import start_all
 from tests.chaos.stores import kill
 from tests.support.proxy import failure
 

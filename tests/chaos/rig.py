@@ -12,7 +12,7 @@ from pathlib import Path
 
 from allot.sandbox.install import find_programs
 from allot.sandbox.processes import Child, free_port
-from allot.sandbox.roles import role_processes, start_all
+from allot.sandbox.role_processes import role_processes, start_all
 from allot.sandbox.servers import running_servers
 from runtime.kube import ApiError, Kube
 from tests.chaos.faults import LEASE_SECONDS

@@ -7,10 +7,10 @@ def _ceilings():
     """Commits are not checked against the ledger's counters."""
     import msgspec
 
-    from scheduler import bookkeeping
+    from scheduler import commits
 
-    whole = bookkeeping.transaction_for
-    bookkeeping.transaction_for = lambda *given: msgspec.structs.replace(whole(*given), ceilings=())
+    whole = commits.transaction_for
+    commits.transaction_for = lambda *given: msgspec.structs.replace(whole(*given), ceilings=())
 
 
 def _lock():
@@ -29,7 +29,7 @@ def _epoch():
 
 def _marks():
     """A rebuilt ledger books nothing for the orders of its predecessor that may still land."""
-    from scheduler.core import seats
+    from scheduler.core.placement import seats
 
     seats.read_mark = lambda *_: None
 

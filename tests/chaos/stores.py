@@ -10,8 +10,8 @@ import aiohttp
 from redis.asyncio import Redis
 
 from allot.sandbox.processes import Child, accepts_connections, free_port
-from allot.sandbox.roles import start_all
-from scheduler.connection import REDIS_ERRORS
+from allot.sandbox.role_processes import start_all
+from scheduler.ledger.connection import REDIS_ERRORS
 from tests.support.cluster import eventually
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from allot.recording.reader import Recording
-from allot.recording.verify import verify
+from allot.replay.verify import verify
 from tests.support.busy_world import Story
 
 # With these, holds once displaced each other, or moved from card to card, for ever.

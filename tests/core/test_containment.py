@@ -1,9 +1,9 @@
 from dataclasses import replace
 
 from allot.recording.reader import Recording
-from allot.recording.verify import verify
+from allot.replay.verify import verify
 from scheduler import set_aside
-from scheduler.dispatch import handover
+from scheduler.dispatch import binding
 from scheduler.worker import MOST_FUTILE_ROUNDS
 from schemas.ledger import Ceiling
 from tests.support.builders import a_node, a_pod
@@ -62,10 +62,10 @@ def test_three_workers_park_such_a_shape_too_and_their_rounds_replay(monkeypatch
 
 
 def test_an_order_that_cannot_be_made_holds_up_no_other(monkeypatch, caplog):
-    def faulty(view, pod, seat, node, bind_order=handover.bind_order):
+    def faulty(view, pod, seat, node, bind_order=binding.bind_order):
         return 1 / 0 if pod.name == "cursed" else bind_order(view, pod, seat, node)
 
-    monkeypatch.setattr(handover, "bind_order", faulty)
+    monkeypatch.setattr(binding, "bind_order", faulty)
 
     assert World(a_node(), a_pod("cursed"), a_pod("other"), faulty=True).bound() == ["other"]
     assert "ZeroDivisionError" in caplog.text

@@ -2,11 +2,11 @@
 
 import pytest
 
-from allot.explanation import explain_pod, find_pod
+from allot.reports.why import explain_pod, find_pod
 from runtime.settings import Settings
-from scheduler.extender.judging import judging
-from scheduler.extender.refining import refine
-from scheduler.extender.reminders import Reminders
+from scheduler.extender.filter import judging
+from scheduler.extender.preempt import refine
+from scheduler.extender.retry import Reminders
 from scheduler.extender.role import check_settings
 from scheduler.extender.wire import MetaPod, MetaVictims
 from schemas import keys

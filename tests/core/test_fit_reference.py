@@ -5,8 +5,8 @@ import random
 import numpy as np
 import pytest
 
-from scheduler.core.nodes import Plane
-from scheduler.core.screen import screen
+from scheduler.core.fit.screen import screen
+from scheduler.core.view.node import Plane
 from tests.support.builders import a_node, a_pod, assignment_of
 from tests.support.world import World
 
@@ -55,18 +55,20 @@ def plainly_fits(world, name, cards, asks, model):
 @pytest.mark.parametrize("seed", range(15))
 def test_the_screen_and_the_decision_agree_with_the_plain_rules(seed):
     rng = random.Random(seed)
-    racks = {f"n{i}": [random_card(rng) for _ in range(rng.randint(1, 4))] for i in range(rng.randint(2, 12))}
-    world = World(*(a_node(name, cards, allocatable={"cpu": "8"}) for name, cards in racks.items()))
+    devices = {
+        f"n{i}": [random_card(rng) for _ in range(rng.randint(1, 4))] for i in range(rng.randint(2, 12))
+    }
+    world = World(*(a_node(name, cards, allocatable={"cpu": "8"}) for name, cards in devices.items()))
     outcomes = set()
 
     for step in range(80):
         asks, model = random_asks(rng), rng.choice(["NVIDIA", "T4"])
         manifest = a_pod(f"p{step}", annotations={"nvidia.com/use-gputype": model}, **asks)
-        expected = {name for name, cards in racks.items() if plainly_fits(world, name, cards, asks, model)}
+        expected = {name for name, cards in devices.items() if plainly_fits(world, name, cards, asks, model)}
 
         view = world.add(manifest | {"spec": manifest["spec"] | {"schedulingGates": [{"name": "g"}]}}).view
-        demand = view.demand(next(pod for pod in view.pods.values() if pod.gated))
-        passed = screen(view, demand, Plane.BOTH, np.arange(len(view.rows)))
+        request = view.request(next(pod for pod in view.pods.values() if pod.gated))
+        passed = screen(view, request, Plane.BOTH, np.arange(len(view.rows)))
         assert {view.rows[row].name for row in np.flatnonzero(passed)} == expected
 
         node = world.change(f"p{step}", {"spec": {"schedulingGates": None}}).node_of(f"p{step}")

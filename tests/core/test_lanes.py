@@ -1,5 +1,5 @@
 from scheduler.core.decide import decide
-from scheduler.core.lanes import lane_for
+from scheduler.core.scoring.cache import lane_for
 from schemas.ledger import WHOLE_ROAD, Lane
 from tests.support.builders import a_node, a_pod
 from tests.support.world import World

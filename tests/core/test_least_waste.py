@@ -2,15 +2,15 @@ import random
 
 import pytest
 
-from allot.explanation import explain_pod, find_pod
-from allot.offline import at_once
+from allot.offline.cluster import at_once
 from allot.recording.reader import Recording
-from allot.recording.verify import verify
+from allot.replay.verify import verify
+from allot.reports.why import explain_pod, find_pod
 from scheduler.core.decide import decide
-from scheduler.core.view import View
-from scheduler.core.waste.appraiser import Appraiser
-from scheduler.core.waste.arrivals import next_mix
-from scheduler.core.waste.fill import SHARES, expected_fill
+from scheduler.core.scoring.least_waste.cost import WasteIndex
+from scheduler.core.scoring.least_waste.mix import next_mix
+from scheduler.core.scoring.least_waste.value import SHARES, expected_fill
+from scheduler.core.view.view import View
 from scheduler.mirror import Mirror
 from schemas.kinds import KINDS
 from schemas.ledger import WHOLE_ROAD, Lane
@@ -35,7 +35,7 @@ def a_host(name="n", cards=1, **fields):
 
 
 def mix_of(view):
-    return view.index(Appraiser).mix
+    return view.index(WasteIndex).mix
 
 
 def test_without_history_a_share_takes_the_tightest_card_of_all_nodes():
@@ -237,7 +237,7 @@ def test_a_restarted_worker_counts_on_where_the_last_one_stopped():
 def test_a_wide_node_that_has_gone_leaves_no_trace_in_a_score():
     def score(world):
         pod = find_pod(world.add(a_pod("pair", cards=2)).view, "pair")
-        return world.view.index(Appraiser).score(world.view.demand(pod), world.view.nodes["n"])
+        return world.view.index(WasteIndex).score(world.view.request(pod), world.view.nodes["n"])
 
     assert score(World(a_host())) == score(World(a_host(), a_host("wide", 8)).remove("wide", "node"))
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.core.preemption import survey
+from scheduler.core.victims import search
 from schemas import keys
 from tests.support.builders import a_node, a_pod
 from tests.support.preemption import HIGH, EvictingWorld, a_budget, a_high_pod, a_low_pod
@@ -14,8 +14,8 @@ WEB, HOST = {"app": "web"}, "kubernetes.io/hostname"
 
 @pytest.fixture(autouse=True)
 def _short_passes(monkeypatch):
-    monkeypatch.setattr(survey, "MOST_NODES", 3)
-    monkeypatch.setattr(survey, "MOST_RIVALS", 1)
+    monkeypatch.setattr(search, "MOST_NODES", 3)
+    monkeypatch.setattr(search, "MOST_RIVALS", 1)
 
 
 def evicted(*manifests, spec=None):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from allot.explanation import explain_pod, find_pod
-from allot.offline import at_once
-from scheduler.bookkeeping import transaction_for
+from allot.offline.cluster import at_once
+from allot.reports.why import explain_pod, find_pod
+from scheduler.commits import transaction_for
 from scheduler.core.decide import decide
 from schemas.ledger import Commit
 from schemas.orders import Evict

@@ -1,8 +1,8 @@
 import pytest
 
-from scheduler.core.attempt import Attempt
 from scheduler.core.constraints.base import Situation
-from scheduler.core.nodes import Plane
+from scheduler.core.placement.attempt import Attempt
+from scheduler.core.view.node import Plane
 from tests.support.builders import a_container, a_node, a_pod, a_running_pod
 from tests.support.quotas import a_quota, for_classes
 from tests.support.world import World
@@ -20,7 +20,7 @@ def charged(world):
 
 def attempt_for(world, name, plane=Plane.BOTH):
     pod = next(pod for pod in world.view.pods.values() if pod.name == name)
-    return Attempt(Situation(world.view, pod, world.view.demand(pod), world.now, plane))
+    return Attempt(Situation(world.view, pod, world.view.request(pod), world.now, plane))
 
 
 def test_a_pod_over_quota_names_it_with_numbers_and_buys_no_node():

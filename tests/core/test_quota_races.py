@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from allot.offline import at_once
-from scheduler.bookkeeping import transaction_for
-from scheduler.core.constraints.quota import Quotas
+from allot.offline.cluster import at_once
+from scheduler.commits import transaction_for
+from scheduler.core.constraints.quota.rule import Quotas
 from scheduler.core.decide import decide
 from schemas import keys
 from schemas.events import Gone

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from rich.console import Console
 
-from allot.quotas import draw_quotas, quota_uses
+from allot.reports.quotas import draw_quotas, quota_uses
 from schemas.orders import WarnQuota
 from schemas.quota import read_memory
 from schemas.vendors.nvidia import NVIDIA

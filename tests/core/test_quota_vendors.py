@@ -1,6 +1,6 @@
 import pytest
 
-from allot.quotas import quota_uses
+from allot.reports.quotas import quota_uses
 from schemas.vendor_settings import VendorSettings
 from tests.support.builders import a_node, a_pod
 from tests.support.quotas import PORTIONS, a_quota, node_for_portions, vendor_quota

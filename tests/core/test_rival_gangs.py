@@ -5,11 +5,11 @@ from collections import Counter
 
 import pytest
 
-from allot.drift import overbookings
-from allot.offline import at_once
-from scheduler.bookkeeping import commit_for
+from allot.offline.cluster import at_once
+from allot.reports.audit import overbookings
+from scheduler.commits import commit_for
 from scheduler.core.decide import decide
-from scheduler.core.view import View
+from scheduler.core.view.view import View
 from scheduler.mirror import Mirror
 from schemas.seat import Stage
 from tests.support.builders import a_node, a_pod

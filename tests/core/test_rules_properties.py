@@ -6,11 +6,12 @@ from collections import defaultdict
 import msgspec
 import pytest
 
-from allot.offline import at_once
-from scheduler.bookkeeping import commit_for
-from scheduler.core.decide import decide, waiting_pods
-from scheduler.core.nodes import Plane
+from allot.offline.cluster import at_once
+from scheduler.commits import commit_for
+from scheduler.core.decide import decide
+from scheduler.core.pending import waiting_pods
 from scheduler.core.plan import Draft
+from scheduler.core.view.node import Plane
 from scheduler.mirror import Mirror
 from schemas.seat import Seat, Stage
 from tests.support.builders import a_pod

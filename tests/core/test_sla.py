@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
-from allot.explanation import explain_pod, find_pod
-from allot.holding import Holding, holdings
+from allot.reports.top import Holding, holdings
+from allot.reports.why import explain_pod, find_pod
 from schemas.gangs.duration import positive_seconds
 from tests.support.builders import CARD_MIB, a_node, a_pod, a_running_pod
 from tests.support.gangs import GangWorld, a_gang, a_group, members, sla

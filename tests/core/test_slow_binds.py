@@ -2,15 +2,15 @@
 
 from collections import Counter, deque
 
-from scheduler.dispatch.errand import Want
 from scheduler.dispatch.outbox import Outbox
+from scheduler.dispatch.reconciler import DesiredOrder
 
 
 def sendings(orders, settled_a_second, lost=(), seconds=120):
     """Serve orders in turn at a fixed rate, repeats too. Return the sendings, and the orders left."""
     outbox, queue, sent, left = Outbox(), deque(), Counter(), set(range(orders))
     for number in left:
-        outbox.set_wants(number, [Want("bind", lambda number=number: number)], 1000)
+        outbox.set_desired(number, [DesiredOrder("bind", lambda number=number: number)], 1000)
     for tick in range(seconds * settled_a_second):
         now = 1000 + tick / settled_a_second
         for number in (want.make() for want in outbox.take(now)):
@@ -19,7 +19,7 @@ def sendings(orders, settled_a_second, lost=(), seconds=120):
                 queue.append(number)
         if queue and (number := queue.popleft()) in left:
             left.remove(number)
-            outbox.set_wants(number, [], now)
+            outbox.set_desired(number, [], now)
     return sent, left
 
 

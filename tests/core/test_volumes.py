@@ -1,6 +1,6 @@
 import pytest
 
-from allot.explanation import explain_pod, find_pod
+from allot.reports.why import explain_pod, find_pod
 from schemas.orders import Bind, Void
 from tests.support.builders import CARD_MIB, a_node, a_pod
 from tests.support.rules import (

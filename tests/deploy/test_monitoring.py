@@ -15,7 +15,7 @@ from allot.commands import auditor
 from runtime.exposition import Page
 from runtime.service import Process
 from runtime.settings import Settings
-from scheduler.census import fill_page
+from scheduler.telemetry.cluster_metrics import fill_page
 from schemas.errors import InputError
 from tests.support.builders import a_node, a_pod, a_running_pod
 from tests.support.chart import CHART, run_tool

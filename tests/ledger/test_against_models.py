@@ -113,7 +113,7 @@ class Run:
     async def commit(self, worker, claim):
         transactions = tuple(self.transaction(key) for key in claim.keys if self.random.random() < 0.8)
         rest = self.random.choice([0, int(self.clock) + 5])
-        sleep = Sleep(verdict='{"why":1}', topics=("room",), alarm=self.clock + 20, rest=rest)
+        sleep = Sleep(verdict='{"why":1}', signals=("room",), alarm=self.clock + 20, rest=rest)
         commit = Commit(
             position=claim.position,
             transactions=transactions,

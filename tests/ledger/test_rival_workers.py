@@ -6,7 +6,7 @@ from itertools import count
 import msgspec
 import pytest
 
-from scheduler.bookkeeping import commit_for, update_for
+from scheduler.commits import commit_for, update_for
 from scheduler.core.decide import decide
 from scheduler.ledger import JournalGapError, LedgerLostError
 from scheduler.ledger.redis import RedisLedger

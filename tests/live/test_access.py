@@ -10,11 +10,11 @@ import pytest
 from allot.sandbox.certificates import write_certificate
 from allot.sandbox.install import find_programs
 from allot.sandbox.processes import Child, accepts_connections, free_port
-from allot.sandbox.roles import RoleProcess, role_processes, start_all, stop_all
+from allot.sandbox.role_processes import RoleProcess, role_processes, start_all, stop_all
 from runtime.bus import connected_bus
 from runtime.service import Process
 from runtime.settings import Settings
-from scheduler.connection import REDIS_ERRORS, connect_redis
+from scheduler.ledger.connection import REDIS_ERRORS, connect_redis
 from schemas.errors import InputError
 from tests.support.authorities import write_chain
 from tests.support.builders import a_node, a_pod

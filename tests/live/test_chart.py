@@ -16,7 +16,7 @@ from redis.exceptions import AuthenticationError
 
 from allot.sandbox.install import find_programs
 from allot.sandbox.processes import Child, accepts_connections, free_port
-from allot.sandbox.roles import RoleProcess, child_environment, start_all
+from allot.sandbox.role_processes import RoleProcess, child_environment, start_all
 from allot.sandbox.webhook import registration
 from runtime.kube import ApiError, Kube
 from tests.support.builders import a_node, a_pod

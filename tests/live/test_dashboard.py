@@ -12,8 +12,8 @@ from playwright.async_api import expect
 
 from allot.dashboard.feeds import Frame
 from allot.dashboard.server import dashboard_app
-from allot.sandbox.roles import child_environment
-from allot.sources import Picture
+from allot.reports.sources import Picture
+from allot.sandbox.role_processes import child_environment
 from runtime.health import listening
 from runtime.settings import Settings
 from tests.support.browser import running_browser

@@ -16,8 +16,8 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as LoopbackServer
 
 from allot.bench.arena import fresh_arena, kube_scheduler
-from allot.offline import Offline
-from allot.sources import list_facts
+from allot.offline.cluster import Offline
+from allot.reports.sources import list_facts
 from runtime.kube import ApiError
 from schemas.policy import Policy
 from tests.support.cluster import collection_of, eventually, waiting_condition

@@ -12,15 +12,15 @@ import pytest
 from msgspec.structs import replace
 
 from allot.commands.record import save_history
-from allot.recording.collect import reached_bus
+from allot.recording.download import reached_bus
 from allot.recording.reader import Recording
-from allot.recording.story import tell
 from allot.recording.timeline import view_at
-from allot.recording.verify import verify
+from allot.replay.story import tell
+from allot.replay.verify import verify
 from allot.sandbox.processes import free_port
 from runtime.bus import BUS_ERRORS, LARGEST_MESSAGE
 from runtime.service import Process
-from scheduler.bookkeeping import update_for
+from scheduler.commits import update_for
 from scheduler.history import relay
 from scheduler.history.relay import relay_history
 from scheduler.history.stream import NAME, Appender, history_stream, read_parcels

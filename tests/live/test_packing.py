@@ -1,4 +1,4 @@
-from scheduler.core.waste.appraiser import Appraiser
+from scheduler.core.scoring.least_waste.cost import WasteIndex
 from tests.support.builders import a_node, a_pod, assignment_of
 
 
@@ -9,7 +9,7 @@ async def test_the_demand_table_is_shared_through_the_ledger(cluster):
     await cluster.create(*(a_pod(f"past-{i}", 4999, spec=gated) for i in range(40)))
 
     def knows_the_size(view):
-        return any(tally.want.share.memory_mib == 4999 for tally in view.index(Appraiser).mix.tallies)
+        return any(tally.want.share.memory_mib == 4999 for tally in view.index(WasteIndex).mix.tallies)
 
     await cluster.until_view(knows_the_size)
     await cluster.create(a_pod("a", 4999))

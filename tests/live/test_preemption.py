@@ -4,7 +4,7 @@ import pytest
 
 from allot.sandbox.kubelet import STOP_SECONDS
 from binders.context import Context, EpochChecker
-from binders.events import EventWriter
+from binders.event_recorder import EventWriter
 from binders.evict import evict
 from runtime.epochs import Epochs
 from runtime.kube import ApiError, home_namespace, pod_path

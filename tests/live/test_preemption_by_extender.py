@@ -14,7 +14,7 @@ import yaml
 from allot.sandbox.certificates import write_certificate
 from allot.sandbox.install import find_programs
 from allot.sandbox.processes import Child, free_port
-from allot.sandbox.roles import RoleProcess, settings_environment, start_all
+from allot.sandbox.role_processes import RoleProcess, settings_environment, start_all
 from runtime.kube import node_path
 from schemas.text import write_time
 from tests.support.builders import a_node, a_pod, assignment_of

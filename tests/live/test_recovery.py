@@ -4,7 +4,7 @@ import asyncio
 import json
 import signal
 
-from allot.sandbox.roles import RoleProcess, start_all
+from allot.sandbox.role_processes import RoleProcess, start_all
 from runtime.bus import EVENTS, ORDERS, connected_bus
 from runtime.service import Process
 from tests.support.builders import a_node, a_pod, assignment_of

@@ -1,7 +1,7 @@
 import json
 
 from allot.sandbox.processes import free_port
-from allot.sandbox.roles import RoleProcess
+from allot.sandbox.role_processes import RoleProcess
 from tests.support.builders import a_node, a_pod
 from tests.support.cluster import eventually, run_allot
 from tests.support.proxy import Gate

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from binders.context import Context, EpochChecker
-from binders.events import EventWriter
+from binders.event_recorder import EventWriter
 from binders.volumes import claim_volumes
 from runtime.epochs import Epochs
 from runtime.kube import ApiError, Kube, home_namespace

@@ -11,7 +11,7 @@ from pathlib import Path
 import aiohttp
 
 from allot.sandbox.install import find_programs
-from allot.sandbox.roles import child_environment
+from allot.sandbox.role_processes import child_environment
 from tests.support.cluster import eventually, run_allot
 
 EXAMPLE = Path(__file__).parents[2] / "deploy/examples/shared-cards.yaml"

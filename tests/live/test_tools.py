@@ -3,7 +3,7 @@ import json
 import signal
 import sys
 
-from allot.sandbox.roles import child_environment
+from allot.sandbox.role_processes import child_environment
 from tests.support.builders import a_node, a_pod, assignment_of
 from tests.support.cluster import eventually
 

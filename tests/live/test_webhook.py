@@ -12,7 +12,7 @@ import pytest
 from allot.sandbox.certificates import write_certificate
 from allot.sandbox.install import find_programs
 from allot.sandbox.processes import Child, free_port
-from allot.sandbox.roles import start_all
+from allot.sandbox.role_processes import start_all
 from allot.sandbox.webhook import REGISTRATIONS, WebhookProcess, is_called
 from runtime.kube import ApiError, Kube
 from scheduler.webhook.role import LARGEST_REVIEW

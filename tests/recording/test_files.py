@@ -12,7 +12,7 @@ from allot.commands.record import _replaced_when_whole
 from allot.recording import reader
 from allot.recording.reader import Recording
 from allot.recording.times import read_moment
-from allot.recording.verify import verify
+from allot.replay.verify import verify
 from schemas.errors import InputError
 from schemas.text import read_time
 from tests.support.recordings import read_lines, write_lines

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from allot.recording.reader import Recording
-from allot.recording.story import tell
-from allot.recording.verify import verify
+from allot.replay.story import tell
+from allot.replay.verify import verify
 from schemas.recording import FORMAT
 from tests.support.recordings import read_lines
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from allot.occupancy import occupancy
 from allot.recording.timeline import view_at
+from allot.reports.top import occupancy
 from tests.support.builders import a_node, a_pod, a_running_pod
 from tests.support.gangs import a_gang
 from tests.support.preemption import a_high_pod

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from allot.recording import timeline
 from allot.recording.reader import Recording
-from allot.recording.verify import verify
-from scheduler.core.lanes import FEWEST_NODES
+from allot.replay.verify import verify
+from scheduler.core.scoring.cache import FEWEST_NODES
 from tests.support.builders import a_node, a_pod, a_running_pod
 from tests.support.gangs import a_gang, sla
 from tests.support.quotas import a_quota

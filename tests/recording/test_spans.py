@@ -6,7 +6,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from runtime.tracer import Tracer
-from scheduler.spans import RoundSpans
+from scheduler.telemetry.spans import RoundSpans
 from schemas.events import Batch
 from schemas.pod import Condition, Pod
 from schemas.policy import Policy

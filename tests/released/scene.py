@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from types import SimpleNamespace
 
 from allot.sandbox.processes import free_port
-from allot.sandbox.roles import RoleProcess, child_environment, start_all, stop_all
+from allot.sandbox.role_processes import RoleProcess, child_environment, start_all, stop_all
 from runtime.kube import Kube, node_path
 from schemas.text import write_time
 from tests.support.builders import a_node, a_pod, a_running_pod

@@ -4,7 +4,7 @@ from runtime.access import nats_options
 from runtime.config import load_settings
 from runtime.logs import redact
 from runtime.settings import Settings
-from scheduler.connection import connect_redis
+from scheduler.ledger.connection import connect_redis
 from schemas.errors import InputError
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from runtime.config import load_settings
 from runtime.settings import Settings
-from scheduler.bookkeeping import terms_of
+from scheduler.commits import config_hash
 from schemas.errors import InputError
 
 CLEAN = "node_policy: spread\ntopology_aware_scoring: false\nscheduler_name: [a, b]\n"
@@ -79,4 +79,4 @@ def test_a_default_that_is_spelled_out_changes_nothing_that_workers_compare(load
     spelled_out = load(msgspec.json.encode({field.name: field.default}))
 
     assert msgspec.json.encode(spelled_out) == msgspec.json.encode(load(""))
-    assert terms_of(spelled_out.policy) == terms_of(load("").policy)
+    assert config_hash(spelled_out.policy) == config_hash(load("").policy)

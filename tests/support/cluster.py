@@ -12,11 +12,17 @@ from contextlib import asynccontextmanager, suppress
 from redis.asyncio import Redis
 
 from allot.commands.audit import lasting_drift
-from allot.occupancy import occupancy
+from allot.reports.sources import live_mirror
+from allot.reports.top import occupancy
 from allot.sandbox.cluster import pointed_at
 from allot.sandbox.kubelet import Kubelets
-from allot.sandbox.roles import child_environment, role_processes, settings_environment, start_all, stop_all
-from allot.sources import live_mirror
+from allot.sandbox.role_processes import (
+    child_environment,
+    role_processes,
+    settings_environment,
+    start_all,
+    stop_all,
+)
 from runtime.kube import STRATEGIC_PATCH, ApiError, node_path, pod_path
 from runtime.settings import Settings
 from schemas.errors import InputError

@@ -5,7 +5,7 @@ import time
 from itertools import count
 
 from allot.commands.record import save_history
-from allot.recording.collect import reached_bus
+from allot.recording.download import reached_bus
 from scheduler.history.stream import Appender, history_stream
 from scheduler.ledger.redis import RedisLedger
 from tests.support.builders import a_node, a_pod

@@ -6,9 +6,9 @@ import json
 import random
 import types
 
-from allot.offline import at_once
+from allot.offline.cluster import at_once
 from allot.recording.writer import Writer
-from scheduler.core.view import View
+from scheduler.core.view.view import View
 from scheduler.mirror import Mirror
 from scheduler.worker import Worker
 from schemas.history import Baseline, TimedEntry

@@ -1,14 +1,14 @@
 """What the core says of each node for one pod."""
 
-from scheduler.core.attempt import Attempt
-from scheduler.core.causes import Cause
 from scheduler.core.constraints.base import Situation
-from scheduler.core.nodes import Plane
+from scheduler.core.placement.attempt import Attempt
+from scheduler.core.reasons import Cause
+from scheduler.core.view.node import Plane
 
 
 def verdicts(view, pod, plane=Plane.BOTH):
     """Return each node's refusal or None, having checked that the search over all nodes agrees."""
-    attempt = Attempt(Situation(view, pod, view.demand(pod), 0, plane))
+    attempt = Attempt(Situation(view, pod, view.request(pod), 0, plane))
     outcomes = {name: attempt.seat_on(state) for name, state in view.nodes.items() if state.node}
     causes = {name: outcome if isinstance(outcome, Cause) else None for name, outcome in outcomes.items()}
     fitting = [name for name, cause in causes.items() if cause is None]

@@ -3,7 +3,7 @@
 import copy
 from itertools import count
 
-from allot.offline import Offline
+from allot.offline.cluster import Offline
 from scheduler.dispatch.dispatcher import Dispatcher
 from scheduler.set_aside import FAILED
 from schemas import keys

@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from allot.sandbox.hardware import nodes_of_vendors, simulated_node
-from allot.sandbox.roles import settings_environment
+from allot.sandbox.role_processes import settings_environment
 from runtime.config import load_settings
 from schemas.errors import InputError
 from schemas.policy import Policy

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from allot.drift import overbookings
+from allot.reports.audit import overbookings
 from tests.support.builders import a_container, a_node, a_pod, a_running_pod, assignment_of
 from tests.support.vendors import a_mig_node
 from tests.support.world import World

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from scheduler.core.card_order import Offer, device_score
-from scheduler.core.nodes import Plane
-from scheduler.core.scores import WHOLE, free_gpus
+from scheduler.core.fit.card_order import Offer, device_score
+from scheduler.core.scoring.policies import WHOLE, free_gpus
+from scheduler.core.view.node import Plane
 from tests.support.builders import a_node, a_pod, a_running_pod, assignment_of
 from tests.support.world import World
 

@@ -6,11 +6,11 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from scheduler.bookkeeping import ledger_amounts
-from scheduler.core.attempt import Attempt
+from scheduler.commits import ledger_amounts
 from scheduler.core.constraints.base import Situation
-from scheduler.core.nodes import Plane
-from scheduler.core.screen import screen
+from scheduler.core.fit.screen import screen
+from scheduler.core.placement.attempt import Attempt
+from scheduler.core.view.node import Plane
 from schemas.errors import InputError
 from schemas.seat import Seat
 from tests.support.builders import a_pod
@@ -62,11 +62,11 @@ def attempts(kind, rng):
         world.add(random_pod(rng, name, vendor))
         pod = next(pod for pod in world.view.pods.values() if pod.name == name)
         try:
-            demand = world.view.demand(pod)
+            request = world.view.request(pod)
         except InputError:
-            demand = None
-        if demand and demand.asks:
-            yield world, Attempt(Situation(world.view, pod, demand, world.now))
+            request = None
+        if request and request.devices:
+            yield world, Attempt(Situation(world.view, pod, request, world.now))
             world.change(name, {"spec": {"schedulingGates": None}})
         if not world.node_of(name):
             world.remove(name)
@@ -78,7 +78,7 @@ def attempts(kind, rng):
 def test_the_screen_passes_every_node_on_which_the_pod_fits(kind):
     outcomes = set()
     for world, attempt in attempts(kind, random.Random(kind)):
-        passed = screen(world.view, attempt.demand, Plane.BOTH, np.arange(len(world.view.rows)))
+        passed = screen(world.view, attempt.request, Plane.BOTH, np.arange(len(world.view.rows)))
         for state in world.view.nodes.values():
             fits = isinstance(attempt.seat_on(state), Seat)
             assert passed[state.row] or not fits
@@ -92,7 +92,7 @@ def a_second_plan_passes(node, first, second, **policy):
     world = World(node, *({**pod, "spec": pod["spec"] | GATED} for pod in (first, second)), **policy)
     view, counters, plans = world.view, Counter(), []
     for pod in sorted(view.pods.values(), key=lambda pod: pod.name):
-        attempt = Attempt(Situation(view, pod, view.demand(pod), world.now))
+        attempt = Attempt(Situation(view, pod, view.request(pod), world.now))
         plans.append(attempt.plan(attempt.best_seat()))
         counters.update(ledger_amounts(plans[-1].seats[pod.key]))
     return all(counters[ceiling.counter] <= ceiling.limit for ceiling in plans[1].ceilings)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from allot.occupancy import occupancy
+from allot.reports.top import occupancy
 from tests.support.builders import a_node, a_pod
 from tests.support.vendors import STOCK, a_stock_node
 from tests.support.world import World

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from runtime.settings import Settings
 from scheduler.webhook.admission import admit
-from scheduler.webhook.patches import differences
+from scheduler.webhook.mutation import differences
 from schemas.errors import InputError
 from schemas.vendor_settings import VendorSettings
 from tests.support.builders import a_container, a_node

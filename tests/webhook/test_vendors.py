@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from allot.offline import at_once
+from allot.offline.cluster import at_once
 from runtime.settings import Settings
-from scheduler.core import charges
+from scheduler.core.constraints.quota import charges
 from scheduler.webhook.admission import admit
-from scheduler.webhook.usage import QuotaView, excess
+from scheduler.webhook.quota import QuotaView, excess
 from schemas.errors import InputError
 from schemas.seat import Seat, Stage
 from schemas.vendor_settings import VendorSettings

@@ -1,16 +1,16 @@
 """The rules that span nodes or depend on time, in the order in which they are asked."""
 
-from scheduler.core.constraints.affinity import Affinity, AntiAffinity
 from scheduler.core.constraints.base import Constraint
-from scheduler.core.constraints.claims import VolumeClaims
 from scheduler.core.constraints.gangs import GangSeats
-from scheduler.core.constraints.handover import StalledNodes
-from scheduler.core.constraints.mounts import AttachLimits, ExclusiveMounts
+from scheduler.core.constraints.interconnect import Interconnect
+from scheduler.core.constraints.node_lock import StalledNodes
+from scheduler.core.constraints.pods.affinity import Affinity, AntiAffinity
+from scheduler.core.constraints.pods.spread import TopologySpread
 from scheduler.core.constraints.preferences import Preferences
-from scheduler.core.constraints.quota import Quotas
-from scheduler.core.constraints.spread import TopologySpread
+from scheduler.core.constraints.quota.rule import Quotas
 from scheduler.core.constraints.untranslated import Untranslated
-from scheduler.core.constraints.wiring import Wiring
+from scheduler.core.constraints.volumes.attach import AttachLimits, ExclusiveMounts
+from scheduler.core.constraints.volumes.binding import VolumeClaims
 
 CONSTRAINTS: tuple[type[Constraint], ...] = (
     Untranslated,
@@ -22,7 +22,7 @@ CONSTRAINTS: tuple[type[Constraint], ...] = (
     ExclusiveMounts,
     AttachLimits,
     StalledNodes,
-    Wiring,
+    Interconnect,
     Preferences,
     GangSeats,
 )

@@ -4,22 +4,24 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from scheduler.core.causes import Cause
-from scheduler.core.columns import Ints, Mask
-from scheduler.core.demand import Demand
-from scheduler.core.nodes import NodeState, Plane
-from scheduler.core.view import View
+from scheduler.core.reasons import Cause
+from scheduler.core.view.columns import Ints, Mask
+from scheduler.core.view.node import NodeState, Plane
+from scheduler.core.view.request import PodRequest
+from scheduler.core.view.view import View
 from schemas.ledger import Ceiling
 from schemas.pod import Pod
 from schemas.seat import Grant, Seat
 from schemas.vendors import Vendors
+
+Blocks = Iterable[tuple[Cause, Mask]]
 
 
 @dataclass(frozen=True)
 class Situation:
     view: View
     pod: Pod
-    demand: Demand
+    request: PodRequest
     now: float
     plane: Plane = Plane.BOTH
 
@@ -41,8 +43,8 @@ class Constraint:
         return {}
 
     @staticmethod
-    def seat_topics(pod: Pod, seat: Seat) -> Iterable[str]:
-        """Name the topics that any pod's seat touches when it comes, goes or changes."""
+    def seat_signals(pod: Pod, seat: Seat) -> Iterable[str]:
+        """Name the signals that any pod's seat touches when it comes, goes or changes."""
         return ()
 
     def veto(self) -> Cause | None:
@@ -69,9 +71,31 @@ class Constraint:
         return ()
 
     def guards(self, seat: Seat) -> Iterable[str]:
-        """Name the topics that must be untouched for the seat to still be right at the commit."""
+        """Name the signals that must be untouched for the seat to still be right at the commit."""
         return ()
 
     def watches(self) -> Iterable[str]:
-        """Name the topics that could make the rule veto a pod that waits for another cause."""
+        """Name the signals that could make the rule veto a pod that waits for another cause."""
         return ()
+
+
+class RowRule(Constraint):
+    def __init__(self, situation: Situation) -> None:
+        self.view, self.pod, self.plane = situation.view, situation.pod, situation.plane
+        self._clock = -1
+        self._blocks: Blocks = ()
+
+    def judge(self) -> Blocks:
+        """Name exactly the rows that the rule refuses. Causes that eviction cannot cure come first."""
+        raise NotImplementedError
+
+    def blocks(self) -> Blocks:
+        if self._clock != self.view.any_changes.clock:
+            self._clock, self._blocks = self.view.any_changes.clock, list(self.judge())
+        return self._blocks
+
+    def refuses(self, state: NodeState, seat: Seat) -> Cause | None:
+        for cause, blocked in self.blocks():
+            if blocked[state.row]:
+                return cause
+        return None

@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Hashable, Set
 
 import numpy as np
 
-from scheduler.core.columns import Ints, Mask, column
-from scheduler.core.nodes import NodeState
-from scheduler.core.view import View
+from scheduler.core.view.columns import Ints, Mask, column
+from scheduler.core.view.node import NodeState
+from scheduler.core.view.view import View
 from schemas.node import Node
 from schemas.selectors import NodeSelector, NodeTerm
 

@@ -15,5 +15,5 @@ class GangSeats(Constraint):
         return None
 
     @staticmethod
-    def seat_topics(pod: Pod, seat: Seat) -> Iterable[str]:
-        return (member.gang.seats_topic,) if (member := membership(pod)) else ()
+    def seat_signals(pod: Pod, seat: Seat) -> Iterable[str]:
+        return (member.gang.seats_signal,) if (member := membership(pod)) else ()

@@ -5,14 +5,14 @@ from typing import Self
 
 import numpy as np
 
-from scheduler.core.columns import Ints, Mask, column
 from scheduler.core.constraints.base import Constraint, Situation
-from scheduler.core.constraints.census import Bearers, Census
 from scheduler.core.constraints.domains import Domains
-from scheduler.core.constraints.spread import counted_rows, labelled_rows
-from scheduler.core.constraints.tallies import Tally
-from scheduler.core.filters import tolerates
-from scheduler.core.view import Index, View
+from scheduler.core.constraints.pods.index import SelectorIndex, TermIndex
+from scheduler.core.constraints.pods.spread import counted_rows, labelled_rows
+from scheduler.core.fit.filters import tolerates
+from scheduler.core.view.columns import Ints, Mask, column
+from scheduler.core.view.indexes import Tally
+from scheduler.core.view.view import Index, View
 from schemas.fact import Fact
 from schemas.node import Node
 from schemas.rules import Term
@@ -47,8 +47,8 @@ class Preferences(Constraint):
     def of(cls, situation: Situation) -> Self | None:
         view, rules = situation.view, situation.pod.rules
         own = rules.preferred_nodes or rules.preferred_pods or rules.preferred_spread
-        bearers = view.index(Bearers)
-        theirs = bearers.concerned and any(term.weight for term in bearers.selecting(situation.pod))
+        term_index = view.index(TermIndex)
+        theirs = term_index.concerned and any(term.weight for term in term_index.selecting(situation.pod))
         has_wishes = bool(own or theirs)
         return cls(situation, has_wishes=has_wishes) if has_wishes or view.index(_SoftTaints).nodes else None
 
@@ -84,12 +84,15 @@ class Preferences(Constraint):
         return _WORST - _share(met, met[candidates].max())
 
     def _pods(self, candidates: Mask) -> Ints | int:
-        view, bearers = self._view, self._view.index(Bearers)
+        view, term_index = self._view, self._view.index(TermIndex)
         pulls = [
-            *(self._pull(term, view.index(Census).tally(term.pods)) for term in self._rules.preferred_pods),
             *(
-                self._pull(term, bearers.tallies[term])
-                for term in bearers.selecting(self._pod)
+                self._pull(term, view.index(SelectorIndex).tally(term.pods))
+                for term in self._rules.preferred_pods
+            ),
+            *(
+                self._pull(term, term_index.tallies[term])
+                for term in term_index.selecting(self._pod)
                 if term.weight
             ),
         ]
@@ -110,7 +113,7 @@ class Preferences(Constraint):
         scored, crowding = (labelled & candidates).nonzero()[0], np.zeros(len(candidates), np.int64)
         for spread in spreads:
             domains = Domains.of(view, spread.topology_key)
-            rows = view.index(Census).tally(spread.pods, terminating=False).next
+            rows = view.index(SelectorIndex).tally(spread.pods, terminating=False).next
             counts = domains.around(rows[counted_rows(view, self._rules.node, spread, labelled)[rows]])
             # A pod weighs more among many small domains than among few large ones.
             weight = round(1000 * math.log(np.count_nonzero(domains.count(scored)) + 2))

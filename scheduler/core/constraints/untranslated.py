@@ -2,9 +2,9 @@
 
 from typing import Self
 
-from scheduler.core.causes import Cause
 from scheduler.core.constraints.base import Constraint, Situation
-from scheduler.core.nodes import NodeState
+from scheduler.core.reasons import Cause
+from scheduler.core.view.node import NodeState
 from schemas.decisions import REFUSED
 from schemas.dialects import foreign_request
 from schemas.seat import Seat

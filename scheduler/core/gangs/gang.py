@@ -1,27 +1,61 @@
-"""A gang as it stands in the view. All is resolved on reading, so the order of events never matters."""
+"""The members and the group of every gang."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from scheduler.core.gangs.roster import Roster
-from scheduler.core.queueing import is_queued
+from scheduler.core.pending import is_pending
 from scheduler.core.sla import Sla, resolve_sla
-from scheduler.core.view import View
+from scheduler.core.view.view import Index, View
 from schemas import keys
 from schemas.decisions import REFUSED, WAITING
+from schemas.fact import Fact, sortable
 from schemas.gangs.group import Group, Rule
-from schemas.gangs.membership import ANNOTATED, DIALECTS, FinishedMember, GangName
+from schemas.gangs.membership import ANNOTATED, DIALECTS, FinishedMember, GangName, membership
 from schemas.gangs.priority import PriorityClass
 from schemas.gangs.quorum import read_start
 from schemas.pod import Condition, Pod
 from schemas.seat import Stage
 from schemas.text import go_int, quoted
 
+_K = TypeVar("_K")
+_V = TypeVar("_V")
+
 _DEFAULT_QUEUES = ("", "default", "default-queue")
+
+
+class GangIndex(Index):
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self.roles: dict[GangName, dict[str, str]] = {}  # gang -> pod's key -> its role
+        self.finished: dict[GangName, dict[str, FinishedMember]] = {}
+        self._groups: dict[str, dict[str, Group]] = {}  # A recreated one can precede its namesake's deletion.
+
+    def group_of(self, name: GangName) -> Group | None:
+        namesakes = self._groups.get(name.signal, {}).values()
+        return max(namesakes, key=lambda group: (group.created, sortable(group.version)), default=None)
+
+    def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
+        for fact, present in ((old, False), (new, True)):
+            if isinstance(fact, Pod):
+                if member := membership(fact):
+                    _enter(self.roles, member.gang, fact.key, member.role if present else None)
+            elif isinstance(fact, Group):
+                _enter(self._groups, fact.signals()[0], fact.key, fact if present else None)
+            elif isinstance(fact, FinishedMember) and fact.membership:
+                _enter(self.finished, fact.membership.gang, fact.key, fact if present else None)
+
+
+def _enter(table: dict[_K, dict[str, _V]], gang: _K, key: str, value: _V | None) -> None:
+    if value is not None:
+        table.setdefault(gang, {})[key] = value
+    else:
+        del table[gang][key]
+        if not table[gang]:
+            del table[gang]
 
 
 class Member(NamedTuple):
@@ -177,9 +211,9 @@ class Gang:
 
 
 def read_gang(view: View, name: GangName) -> Gang:
-    roster = view.index(Roster)
-    gang = Gang(view, name, roster.group_of(name))
-    for key, role in sorted(roster.roles.get(name, {}).items()):
+    index = view.index(GangIndex)
+    gang = Gang(view, name, index.group_of(name))
+    for key, role in sorted(index.roles.get(name, {}).items()):
         pod, seat = view.pods[key], view.seats.get(key)
         member = Member(key, role, pod.labels)
         if pod.deleted is not None or key in view.preemptors:
@@ -187,11 +221,11 @@ def read_gang(view: View, name: GangName) -> Gang:
             continue
         gang.pods.append(pod)
         if seat is None or seat.stage is Stage.HELD:
-            if is_queued(pod, view.policy):
+            if is_pending(pod, view.policy):
                 gang.waiting.append(member)
         elif seat.stage is not Stage.MARKED:  # That one is being voided, and will wait again.
             gang.seated.append(member)
-    if finished := roster.finished.get(name):
+    if finished := index.finished.get(name):
         gang.finished = _of_this_run(gang, [each for _, each in sorted(finished.items())])
     return gang
 

@@ -1,7 +1,7 @@
 """A gang's Bindings are not atomic, and members can die. Those that are left then idle on their room."""
 
 from scheduler.core.gangs.gang import Gang
-from scheduler.core.gangs.muster import Muster
+from scheduler.core.gangs.minimum import Minimum
 
 
 def partly_bound_since(gang: Gang) -> float | None:
@@ -14,7 +14,7 @@ def partly_bound_since(gang: Gang) -> float | None:
     promised, at = gang.last_start
     if promised < gang.minimum and len(gang.present) >= promised:
         return None
-    if not Muster(gang.rule, gang.present).shortfall():
+    if not Minimum(gang.rule, gang.present).shortfall():
         return None
     # An elastic member may have waited for days while the gang was whole, so the last sign of change counts.
     pods = gang.view.pods
@@ -29,7 +29,7 @@ def partly_bound_since(gang: Gang) -> float | None:
 def eviction_time(gang: Gang) -> float | None:
     """A gang that lacks pods, and not room, is never evicted: its job may be winding down."""
     since = partly_bound_since(gang)
-    if since is None or not Muster(gang.rule, gang.present + gang.leaving, gang.waiting).reach_minimum():
+    if since is None or not Minimum(gang.rule, gang.present + gang.leaving, gang.waiting).reach_minimum():
         return None
     # It must have been tried, and must not be waiting for victims of its own.
     holds = filter(None, (gang.view.holds.get(member.key) for member in gang.waiting))

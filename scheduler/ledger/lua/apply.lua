@@ -31,7 +31,7 @@ local function set_fact(key, old, update)
     return
   end
   touched[key] = true
-  if (old or NONE).digest ~= update.digest then touch((old or NONE).topics); touch(update.topics) end
+  if (old or NONE).digest ~= update.digest then touch((old or NONE).signals); touch(update.signals) end
 
   local booking = load(bookings, key)
   local reserved = booking and booking.token and booking.token == update.token
@@ -59,7 +59,7 @@ local function apply(update)
   end
   set_fact(key, old, update)
   set_head(key, old, { version = update.version, seen = old and old.seen > update.seen and old.seen or update.seen,
-    digest = update.digest, topics = update.topics, shape = update.shape, rank = update.rank })
+    digest = update.digest, signals = update.signals, shape = update.shape, rank = update.rank })
 end
 
 local function sweep(kind, list)

@@ -41,13 +41,13 @@ end
 
 local function write_move(move)
   local old, new = move.old or NONE, move.new or NONE
-  local moved = table.concat(old.topics or NONE, SEP) ~= table.concat(new.topics or NONE, SEP)
+  local moved = table.concat(old.signals or NONE, SEP) ~= table.concat(new.signals or NONE, SEP)
   local freed = false
   for counter, amount in pairs(move.delta) do
     add(counters, counter, amount)
     moved, freed = moved or amount ~= 0, freed or amount < 0
   end
-  if moved then touch(old.topics); touch(new.topics) end
+  if moved then touch(old.signals); touch(new.signals) end
   if freed then touch(old.frees) end
   if move.flagged ~= move.was_flagged then
     add(flags, move.key, move.flagged - move.was_flagged)

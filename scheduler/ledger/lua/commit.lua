@@ -6,8 +6,8 @@ if not attached then return "lost" end
 local transactions, shape, sleep = input.transactions or NONE, input.shape, input.sleep
 
 -- Stamps are written last, so a round's own changes never trip its guards.
-local function outdated(topics)
-  return input.position < horizon or touched_since(topics, input.position)
+local function outdated(signals)
+  return input.position < horizon or touched_since(signals, input.position)
 end
 
 local function fits(moves, ceilings)
@@ -39,16 +39,16 @@ local function accept(transaction)
 end
 
 local function park()
-  local topics = sleep.topics or {}
-  topics[#topics + 1] = shape
+  local signals = sleep.signals or {}
+  signals[#signals + 1] = shape
   redis.call("HSET", verdicts, shape, sleep.verdict)
   record("verdict", shape, sleep.verdict)
-  -- What changed during the attempt would not touch its topics again, so the shape stays awake.
-  local missed = outdated(topics)
-  local state = { topics = not missed and topics or nil, rank = sleep.rank, rest = sleep.rest, tried = input.position }
+  -- What changed during the attempt would not touch its signals again, so the shape stays awake.
+  local missed = outdated(signals)
+  local state = { signals = not missed and signals or nil, rank = sleep.rank, rest = sleep.rest, tried = input.position }
   redis.call("HSET", shapes, shape, cjson.encode(state))
   if missed then return wake(shape) end
-  for _, topic in ipairs(topics) do redis.call("ZADD", sleepers, 0, topic .. SEP .. shape) end
+  for _, signal in ipairs(signals) do redis.call("ZADD", sleepers, 0, signal .. SEP .. shape) end
   if sleep.alarm then redis.call("ZADD", alarms, sleep.alarm, shape) end
 end
 

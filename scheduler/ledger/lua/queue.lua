@@ -32,7 +32,7 @@ end
 local function wake(shape)
   if redis.call("HEXISTS", claims, shape) == 1 then return end
   local state = load(shapes, shape) or {}
-  for _, topic in ipairs(state.topics or NONE) do redis.call("ZREM", sleepers, topic .. SEP .. shape) end
+  for _, signal in ipairs(state.signals or NONE) do redis.call("ZREM", sleepers, signal .. SEP .. shape) end
   redis.call("ZREM", alarms, shape)
   if state.entry then unready(state.entry) end
   local first = starting(members, shape, 1)[1]
@@ -40,7 +40,7 @@ local function wake(shape)
     local entry = (state.rank or string.match(first, SEP .. "(.*)" .. SEP)) .. SEP .. shape
     redis.call("ZADD", ready, 0, entry)
     redis.call("ZADD", turns, state.tried or 0, entry)
-    state.entry, state.topics = entry, nil
+    state.entry, state.signals = entry, nil
     redis.call("HSET", shapes, shape, cjson.encode(state))
   else
     redis.call("HDEL", shapes, shape)
@@ -51,8 +51,8 @@ end
 -- Each waking undoes one parking, so this is constant work when averaged over the parkings.
 local function wake_stirred()
   if redis.call("EXISTS", sleepers) == 1 then
-    for topic in pairs(touched) do
-      for _, entry in ipairs(starting(sleepers, topic, -1)) do stirred[last_part(entry)] = true end
+    for signal in pairs(touched) do
+      for _, entry in ipairs(starting(sleepers, signal, -1)) do stirred[last_part(entry)] = true end
     end
   end
   local ordered = {}

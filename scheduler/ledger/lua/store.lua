@@ -1,4 +1,4 @@
--- store.lua: opens every script. It names the keys, and keeps the journal and the topics' stamps.
+-- store.lua: opens every script. It names the keys, and keeps the journal and the signals' stamps.
 -- KEYS   as listed below, in the order of redis.py's _TABLES
 -- ARGV   1 the life that the caller is attached to   2 the input, as JSON   3 the limits, as JSON
 -- hash: life, terms, replid, format, epoch, position, horizon, applied, listed_at, floor:<kind>, backlog, claimed
@@ -12,14 +12,14 @@ local arrived = KEYS[7] -- set: applied stream sequences that are ahead of meta.
 local bookings = KEYS[8] -- hash: key -> booking
 local flags = KEYS[9] -- hash: key -> how many bookings name it as a victim
 local counters = KEYS[10] -- hash: plane:name -> amount
-local stamps = KEYS[11] -- sorted set: topic -> position of its last touch
+local stamps = KEYS[11] -- sorted set: signal -> position of its last touch
 local journal = KEYS[12] -- stream, whose ids are positions
 local places = KEYS[13] -- hash: key -> its entry in members
 local members = KEYS[14] -- sorted by text: shape, rank, key
 local shapes = KEYS[15] -- hash: shape -> its state
 local ready = KEYS[16] -- sorted by text: rank, shape
 local claims = KEYS[17] -- hash: shape -> its claim
-local sleepers = KEYS[18] -- sorted by text: topic, shape
+local sleepers = KEYS[18] -- sorted by text: signal, shape
 local alarms = KEYS[19] -- sorted set: shape -> when to wake it
 local verdicts = KEYS[20] -- hash: shape -> why it waits
 local leader = KEYS[21] -- string with an expiry: the worker that dispatches
@@ -62,13 +62,13 @@ local function record(table_name, key, body)
   changes[#changes + 1] = '["' .. table_name .. '",' .. cjson.encode(key) .. "," .. (body or "null") .. "]"
 end
 
-local function touch(topics)
-  for _, topic in ipairs(topics or NONE) do touched[topic] = true end
+local function touch(signals)
+  for _, signal in ipairs(signals or NONE) do touched[signal] = true end
 end
 
-local function touched_since(topics, seen)
-  for _, topic in ipairs(topics or NONE) do
-    if tonumber(redis.call("ZSCORE", stamps, topic) or 0) > seen then return true end
+local function touched_since(signals, seen)
+  for _, signal in ipairs(signals or NONE) do
+    if tonumber(redis.call("ZSCORE", stamps, signal) or 0) > seen then return true end
   end
   return false
 end
@@ -76,7 +76,7 @@ end
 local function write_journal()
   if #changes == 0 then return end
   position = position + #changes
-  for topic in pairs(touched) do redis.call("ZADD", stamps, position, topic) end
+  for signal in pairs(touched) do redis.call("ZADD", stamps, position, signal) end
   local entry = string.format('{"life":%s,"position":%d,"work":%s,"changes":[', cjson.encode(life), position,
     tostring(redis.call("EXISTS", ready) == 1))
   local clock = redis.call("TIME")

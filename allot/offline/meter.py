@@ -1,0 +1,125 @@
+"""Measures one run of a cluster, recorded or simulated, from its view."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import msgspec
+
+from scheduler.core.pending import is_pending
+from scheduler.core.view.view import View
+from schemas.node import Node
+from schemas.vendors.cards import card_counters
+
+
+class Figures(msgspec.Struct, frozen=True, kw_only=True):
+    placed: int
+    never_placed: int  # They left while waiting, or wait at the end.
+    placed_otherwise: int  # Than in the recording: on another node or other cards, or in only one of the two.
+    evictions: int
+    mean_wait_seconds: float  # From arrival to reservation, over the placed pods.
+    p95_wait_seconds: float
+    longest_wait_seconds: float
+    mean_gpu_memory_allocated: float  # A share of all cards' memory, averaged over time.
+    peak_gpu_memory_allocated: float
+    mean_gpu_cores_allocated: float
+
+
+class Fate(msgspec.Struct, kw_only=True):
+    node: str = ""  # Empty if it was never placed.
+    cards: tuple[str, ...] = ()
+    wait_seconds: float | None = None
+    evicted: bool = False
+
+
+class _Gauge:
+    """A sum over keys, and its integral over time."""
+
+    def __init__(self) -> None:
+        self.total, self.area = 0, 0.0
+        self._parts: dict[str, int] = {}
+
+    def set(self, key: str, amount: int) -> None:
+        self.total += amount - self._parts.pop(key, 0)
+        if amount:
+            self._parts[key] = amount
+
+
+class Meter:
+    def __init__(self, now: float) -> None:
+        self.fates: dict[str, Fate] = {}  # Of the pods that waited or were evicted, until `forget`.
+        self.placed_otherwise = 0
+        self._now = now
+        self._since: dict[str, float] = {}
+        self._waits: Counter[float] = Counter()  # Rounded, so that it does not grow with the recording.
+        self._never_placed = self._evictions = 0
+        self._peak = 0.0
+        self._memory, self._cores, self._all_memory, self._all_cores = self._gauges = [
+            _Gauge() for _ in range(4)
+        ]
+
+    def note(self, view: View, keys: Iterable[str], now: float) -> None:
+        """Take in the records that have changed in the view."""
+        self._pass_time(now)
+        for key in keys:
+            if key.startswith("pod/"):
+                self._note_pod(view, key)
+            elif key.startswith("node/"):
+                self._note_node(view, key)
+
+    def forget(self, key: str) -> Fate | None:
+        self._never_placed += self._since.pop(key, None) is not None
+        return self.fates.pop(key, None)
+
+    def figures(self, now: float) -> Figures:
+        self._pass_time(now)
+        placed, passed, p95 = self._waits.total(), 0, 0.0
+        for wait, pods in sorted(self._waits.items()):
+            p95, passed = wait if passed < 0.95 * placed else p95, passed + pods
+        return Figures(
+            placed=placed,
+            never_placed=self._never_placed + len(self._since),
+            placed_otherwise=self.placed_otherwise,
+            evictions=self._evictions,
+            mean_wait_seconds=round(
+                sum(wait * pods for wait, pods in self._waits.items()) / (placed or 1), 3
+            ),
+            p95_wait_seconds=p95,
+            longest_wait_seconds=max(self._waits, default=0),
+            mean_gpu_memory_allocated=round(self._memory.area / (self._all_memory.area or 1), 4),
+            peak_gpu_memory_allocated=round(self._peak, 4),
+            mean_gpu_cores_allocated=round(self._cores.area / (self._all_cores.area or 1), 4),
+        )
+
+    def _pass_time(self, now: float) -> None:
+        if now > self._now:
+            self._peak = max(self._peak, self._memory.total / (self._all_memory.total or float("inf")))
+            for gauge in self._gauges:
+                gauge.area += gauge.total * (now - self._now)
+            self._now = now
+
+    def _note_pod(self, view: View, key: str) -> None:
+        pod, seat = view.pods.get(key), view.seats.get(key)
+        seat = seat if seat and seat.in_now else None
+        counters = {card_counters(grant.card) for grant in seat.grants} if seat else set()
+        amounts = seat.amounts if seat else {}
+        self._memory.set(key, sum(amounts.get(memory, 0) for memory, _, _ in counters))
+        self._cores.set(key, sum(amounts.get(cores, 0) for _, cores, _ in counters))
+        if key not in self.fates and pod and is_pending(pod, view.policy):
+            self.fates[key], self._since[key] = Fate(), self._now
+        if seat and (fate := self.fates.get(key)):
+            fate.node, fate.cards = seat.node, tuple(grant.card for grant in seat.grants)
+            if key in self._since:
+                fate.wait_seconds = float(f"{round(self._now - self._since.pop(key), 3):.4g}")
+                self._waits[fate.wait_seconds] += 1
+        if key in view.preemptors and (pod is None or pod.deleted is not None):
+            fate = self.fates.setdefault(key, Fate())
+            self._evictions += not fate.evicted
+            fate.evicted = True
+
+    def _note_node(self, view: View, key: str) -> None:
+        node = view.facts(Node).get(key)
+        cards = (
+            [card for rack in view.nodes[node.name].devices.values() for card in rack.cards] if node else []
+        )
+        self._all_memory.set(key, sum(card.memory_mib for card in cards))
+        self._all_cores.set(key, sum(card.cores for card in cards))

@@ -1,0 +1,110 @@
+"""What other settings would have made of a recording's arrivals and departures."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from allot.offline.meter import Fate, Figures, Meter
+from allot.recording.reader import Opening, Recording
+from allot.recording.timeline import Records, apply_changes
+from allot.replay.verify import MOST_SHOWN
+from allot.replay.what_if import Rerun
+from schemas.pod import Pod
+from schemas.policy import Policy
+from schemas.recording import FactChange, ReadStep
+
+
+class Fates(msgspec.Struct, frozen=True, kw_only=True):
+    pod: str
+    recorded: Fate
+    rerun: Fate
+    other: Fate
+
+
+class Comparison(msgspec.Struct, frozen=True, kw_only=True):
+    """The rerun has the recorded settings, so it shows how much of a difference is the simulation's own."""
+
+    changed_settings: dict[str, tuple[Any, Any]]
+    recorded: Figures
+    rerun: Figures
+    other: Figures
+    pods: list[Fates]  # The one that was asked for, or the first that fare otherwise.
+
+
+def compare(
+    recording: Recording, settings: Mapping[str, Any], pod: str = "", until: float = math.inf
+) -> Comparison:
+    """`settings` replace those of the recording. `pod` is a path."""
+    policy = recording.policy
+    changed = {
+        name: (getattr(policy, name), value)
+        for name, value in settings.items()
+        if name in Policy.__struct_fields__ and value != getattr(policy, name)
+    }
+    other = msgspec.structs.replace(policy, **{name: new for name, (_, new) in changed.items()})
+    runs = _Runs(policy, other, recording.start, pod)
+    for item in recording:
+        if item.at > until:
+            break
+        runs.open(item) if isinstance(item, Opening) else runs.follow(item)
+    recorded, rerun, figures = runs.finish(min(until, recording.end))
+    if pod and not runs.pods:
+        raise recording.lacks(pod)
+    return Comparison(changed_settings=changed, recorded=recorded, rerun=rerun, other=figures, pods=runs.pods)
+
+
+class _Runs:
+    def __init__(self, policy: Policy, other: Policy, start: float, asked: str) -> None:
+        self.pods: list[Fates] = []
+        self._asked = asked
+        self._reruns = [Rerun(policy, start), Rerun(other, start)]
+        self._meters = [Meter(start), *(rerun.meter for rerun in self._reruns)]
+        self._paths: dict[str, str] = {}  # Of every fact that there is, by key; empty unless it is a pod.
+
+    def open(self, opening: Opening) -> None:
+        self._view = Records(opening).view()
+        facts = [record for record in opening.records if isinstance(record, FactChange)]
+        gone = [
+            FactChange(key=key, value=None) for key in sorted(self._paths.keys() - {f.key for f in facts})
+        ]
+        changes = [*gone, *facts]
+        self._meters[0].note(self._view, [change.key for change in changes], opening.checkpoint.at)
+        self._give(changes, opening.checkpoint.at)
+
+    def follow(self, step: ReadStep) -> None:
+        apply_changes(self._view, step.changes)
+        self._meters[0].note(self._view, {change.key for change in step.changes}, step.at)
+        self._give([change for change in step.changes if isinstance(change, FactChange)], step.at)
+
+    def finish(self, end: float) -> list[Figures]:
+        for rerun in self._reruns:
+            rerun.wait_until(end)
+        for key in sorted(self._paths, key=self._paths.__getitem__):
+            self._close(key)
+        return [meter.figures(end) for meter in self._meters]
+
+    def _give(self, changes: list[FactChange], now: float) -> None:
+        fates = self._meters[0].fates
+        victims = {change.key for change in changes if change.key in fates and fates[change.key].evicted}
+        for rerun in self._reruns:
+            rerun.give(changes, now, victims)
+        for change in changes:
+            if change.value:
+                self._paths[change.key] = change.value.path if isinstance(change.value, Pod) else ""
+            elif not any(rerun.has(change.key) for rerun in self._reruns):
+                self._close(change.key)
+
+    def _close(self, key: str) -> None:
+        path = self._paths.pop(key, "")
+        recorded, rerun, other = fates = [meter.forget(key) or Fate() for meter in self._meters]
+        for meter, fate in zip(self._meters, fates, strict=True):
+            meter.placed_otherwise += (fate.node, fate.cards) != (recorded.node, recorded.cards)
+        differs = (other.node, other.cards, other.evicted) != (
+            recorded.node,
+            recorded.cards,
+            recorded.evicted,
+        )
+        if (path == self._asked if self._asked else differs) and len(self.pods) < MOST_SHOWN:
+            self.pods.append(Fates(pod=path, recorded=recorded, rerun=rerun, other=other))

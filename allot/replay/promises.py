@@ -1,0 +1,81 @@
+"""Checks the scheduler's promises on what the ledger held. It does not rely on the commits' ceilings."""
+
+from collections.abc import Iterable, Iterator
+
+from scheduler.core.constraints.quota.usage import quotas_in, traits_of
+from scheduler.core.gangs.gang import read_gang
+from scheduler.core.pending import waiting_pods
+from scheduler.core.view.node import Plane
+from scheduler.core.view.view import View
+from schemas.gangs.membership import membership
+from schemas.recording import ReadStep, SeatChange
+from schemas.seat import Seat, Stage
+
+FORGOTTEN_AFTER_SECONDS = 300
+
+
+class Promises:
+    """Call `check` after the view has followed each step."""
+
+    def __init__(self, view: View, now: float) -> None:
+        self._view = view
+        self._untold: dict[str, float] = {}  # Waiting pods that no round has had, oldest first.
+        for key in sorted(view.pods):
+            self._track(key, now)
+
+    def check(self, step: ReadStep) -> Iterator[str]:
+        view = self._view
+        for key in dict.fromkeys(change.key for change in step.changes):
+            self._track(key, step.at)
+            if key in view.seats and key not in view.pods:
+                yield f"{key} is gone, but keeps its room on {view.seats[key].node}"
+        seats = {c.key: c.value for c in step.changes if isinstance(c, SeatChange) and c.key in view.pods}
+        # Other seats follow from facts, or are holds that collect room and so may exceed what is free.
+        given = {k: s for k, s in seats.items() if s and (s.stage is Stage.RESERVED or s.victims)}
+        for key, seat in given.items():
+            yield from (f"{view.pods[key].path} {breach}" for breach in self._seat(key, seat))
+        if step.round:
+            yield from self._gangs(key for key, seat in given.items() if seat.in_now)
+            for key in step.round.keys:
+                self._untold.pop(key, None)
+        while (
+            self._untold and step.at - self._untold[key := next(iter(self._untold))] > FORGOTTEN_AFTER_SECONDS
+        ):
+            del self._untold[key]
+            yield f"{view.pods[key].path} has waited {FORGOTTEN_AFTER_SECONDS} s without any decision"
+
+    def _track(self, key: str, now: float) -> None:
+        if any(not pod.condition.reason for pod in waiting_pods(self._view, [key])):
+            self._untold.setdefault(key, now)
+        else:
+            self._untold.pop(key, None)
+
+    def _seat(self, key: str, seat: Seat) -> Iterator[str]:
+        # A hold must fit once its victims are gone, which is what makes their eviction a gain.
+        pod, plane = self._view.pods[key], Plane.NEXT if seat.stage is Stage.HELD else Plane.BOTH
+        yield from self._room(seat, plane)
+        for _, allowances in quotas_in(self._view, pod.namespace):
+            for each in allowances:
+                is_charged = seat.shared.get(each.counter) and each.covers(traits_of(pod))
+                if is_charged and (used := each.used(self._view, plane)) > each.limit:
+                    yield f"exceeds quota {each.quota.path}: {used} of {each.limit} {each.resource}"
+
+    def _gangs(self, keys: Iterable[str]) -> Iterator[str]:
+        view = self._view
+        members = (membership(view.pods[key]) for key in keys)
+        for name in dict.fromkeys(member.gang for member in members if member):
+            if len((gang := read_gang(view, name)).present) < gang.minimum:
+                yield f"{name.title} was committed with {len(gang.present)} of its {gang.minimum} members"
+
+    def _room(self, seat: Seat, plane: Plane) -> Iterator[str]:
+        state = self._view.nodes[seat.node]
+        if state.node is None:
+            yield f"was given node {seat.node}, which does not exist"
+            return
+        sizes = dict(state.node.allocatable)
+        for vendor in {grant.vendor for grant in seat.grants}:
+            for card in state.cards(vendor):
+                sizes |= zip(card.counters, (card.memory_mib, card.cores, card.slots), strict=True)
+        for name, amount in sorted(seat.amounts.items()):
+            if amount and name in sizes and (used := state.used(name, plane)) > sizes[name]:
+                yield f"overbooks {name} of {seat.node}: {used} of {sizes[name]}"

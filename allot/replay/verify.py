@@ -1,0 +1,165 @@
+"""Runs the core again on each recorded round, and compares its answer with the recorded one."""
+
+import msgspec
+
+from allot.recording.reader import Opening, Recording
+from allot.recording.timeline import Records, Timeline, apply_changes
+from allot.recording.times import show_moment
+from allot.replay.promises import Promises
+from scheduler.commits import release, round_for
+from scheduler.core.view.view import View
+from scheduler.set_aside import decide_or_set_aside
+from schemas.decisions import Round
+from schemas.recording import Checkpoint, ReadStep, SeatChange
+
+MOST_SHOWN = 20
+
+
+class Difference(msgspec.Struct, frozen=True, kw_only=True):
+    at: str
+    position: int
+    worker: str
+    recorded: str
+    replayed: str
+
+
+class Breach(msgspec.Struct, frozen=True, kw_only=True):
+    at: str
+    position: int
+    problem: str
+
+
+class Verification(msgspec.Struct, kw_only=True):
+    start: str = ""
+    end: str = ""
+    epochs: int = 0
+    workers: int = 0
+    steps: int = 0
+    decisions: int = 0
+    same: int = 0
+    different: int = 0
+    conflicts: int = 0  # Decisions that the ledger refused, wholly or in part. They are replayed too.
+    before_checkpoint: int = 0  # Decided on a view that the recording lacks, and not counted as decisions.
+    broken_promises: int = 0
+    differences: list[Difference] = []  # The first of them.
+    breaches: list[Breach] = []
+    notes: list[str] = []
+
+
+def verify(recording: Recording) -> Verification:
+    verifier = _Verifier(recording)
+    for item in recording:
+        verifier.open(item) if isinstance(item, Opening) else verifier.follow(item)
+    return verifier.finish()
+
+
+class _Verifier:
+    def __init__(self, recording: Recording) -> None:
+        self._recording, self._result = recording, Verification()
+        self._workers: set[str] = set()
+        self._releases: set[str] = set()
+        self._epoch, self._reached = "", 0.0
+
+    def open(self, opening: Opening) -> None:
+        self._note_checkpoint(opening.checkpoint)
+        self._timeline = Timeline(self._recording.path, opening)
+        self._latest = Records(opening).view()
+        self._promises = Promises(self._latest, opening.checkpoint.at)
+
+    def follow(self, step: ReadStep) -> None:
+        result, self._reached = self._result, step.at
+        result.steps += 1
+        if step.round:
+            self._replay(step, step.round)
+        self._timeline.follow(step)
+        apply_changes(self._latest, step.changes)
+        for problem in self._promises.check(step):
+            result.broken_promises += 1
+            if len(result.breaches) < MOST_SHOWN:
+                result.breaches.append(
+                    Breach(at=show_moment(step.at), position=step.position, problem=problem)
+                )
+
+    def finish(self) -> Verification:
+        result = self._result
+        result.start, result.end = show_moment(self._recording.start), show_moment(self._recording.end)
+        result.workers = len(self._workers)
+        if others := sorted(self._releases - {release()}):
+            result.notes.append(
+                f"Allot {', '.join(others)} made these decisions, and {release()} replays them. "
+                "Only the same release is sure to decide the same."
+            )
+        return result
+
+    def _note_checkpoint(self, checkpoint: Checkpoint) -> None:
+        span = f"between {show_moment(self._reached)} and {show_moment(checkpoint.at)}"
+        if checkpoint.epoch == self._epoch:
+            self._result.notes.append(f"The history has a gap {span}. The replay goes on after it.")
+        elif self._epoch:
+            self._result.notes.append(f"The ledger was rebuilt {span}, as epoch {checkpoint.epoch}.")
+        self._result.epochs += checkpoint.epoch != self._epoch
+        self._epoch, self._reached = checkpoint.epoch, checkpoint.at
+
+    def _replay(self, step: ReadStep, recorded: Round) -> None:
+        result, view = self._result, self._timeline.view(recorded.position, recorded.policy)
+        if view is None:
+            result.before_checkpoint += 1
+            return
+        self._workers.add(recorded.worker)
+        self._releases.add(recorded.release)
+        result.decisions += 1
+        result.conflicts += step.accepted < len(recorded.plans)
+        if not (sides := _disagreement(view, step, recorded)):
+            result.same += 1
+            return
+        result.different += 1
+        if len(result.differences) < MOST_SHOWN:
+            where = {"at": show_moment(step.at), "worker": recorded.worker}
+            result.differences.append(
+                Difference(**where, position=step.position, recorded=sides[0], replayed=sides[1])
+            )
+
+
+def _disagreement(view: View, step: ReadStep, recorded: Round) -> tuple[str, str] | None:
+    """Return what was recorded and what the core says now, if they differ."""
+    with view.in_lane(recorded.lane):
+        decision = decide_or_set_aside(view, recorded.keys, recorded.now)
+        replayed = round_for(view, recorded.keys, decision, recorded.worker, recorded.now)
+    if (replayed.plans, replayed.condition) != (recorded.plans, recorded.condition):
+        return _summary(view, recorded), _summary(view, replayed)
+    planned = {key: seat for plan in decision.plans[: step.accepted] for key, seat in plan.seats.items()}
+    booked = {change.key: change.value for change in step.changes if isinstance(change, SeatChange)}
+    for key, seat in booked.items():
+        if seat != (ours := planned.get(key)):
+            fields = (
+                [f for f in seat.__struct_fields__ if getattr(seat, f) != getattr(ours, f, None)]
+                if seat
+                else []
+            )
+            theirs, mine = ({name: getattr(each, name, None) for name in fields} for each in (seat, ours))
+            return _fields(view, key, theirs), _fields(view, key, mine)
+    if replayed.outcome != recorded.outcome:
+        return (
+            f"{_summary(view, recorded)} (digest {recorded.outcome})",
+            f"the same (digest {replayed.outcome})",
+        )
+    return None
+
+
+def _summary(view: View, answer: Round) -> str:
+    seats = [
+        f"{_name(view, key)} {f'on {node}' if node else 'gives up its hold'}"
+        for plan in answer.plans
+        for key, node in plan.items()
+    ]
+    if answer.condition:
+        seats.append(f"waiting: {answer.condition.message}")
+    return "; ".join(seats) or "nothing to decide"
+
+
+def _fields(view: View, key: str, fields: dict[str, object]) -> str:
+    return f"{_name(view, key)} with {msgspec.json.encode(fields).decode()}"
+
+
+def _name(view: View, key: str) -> str:
+    return view.pods[key].path if key in view.pods else key

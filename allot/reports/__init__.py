@@ -1,0 +1,1 @@
+"""What the commands and the dashboard say about a cluster."""

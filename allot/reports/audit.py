@@ -1,0 +1,77 @@
+"""Where the ledger and Kubernetes disagree."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from allot.reports.top import occupancy
+from scheduler.commits import ledger_amounts
+from scheduler.core.placement.seats import seat_of
+from scheduler.core.view.view import View
+from schemas.fact import Fact
+from schemas.kinds import KINDS
+from schemas.pod import Pod
+from schemas.seat import Stage
+
+
+class Drift(msgspec.Struct, frozen=True, order=True):
+    subject: str
+    problem: str
+
+
+def find_drift(view: View, counters: dict[str, int], facts: Sequence[Fact]) -> set[Drift]:
+    return {*_facts(view, facts), *_seats(view, facts), *_counters(view, counters), *overbookings(view)}
+
+
+def _facts(view: View, facts: Sequence[Fact]) -> Iterator[Drift]:
+    known = {key: fact for kind in KINDS for key, fact in view.facts(kind.fact).items()}
+    for fact in facts:
+        held = known.pop(fact.key, None)
+        if held is None:
+            yield Drift(_name(fact), "is in Kubernetes but not in the ledger")
+        elif not held.problem and held.essence() != fact.essence():
+            ours, theirs = msgspec.structs.asdict(held.essence()), msgspec.structs.asdict(fact.essence())
+            yield Drift(
+                _name(fact), f"differs in {', '.join(name for name in ours if ours[name] != theirs[name])}"
+            )
+    for fact in known.values():
+        yield Drift(_name(fact), "is in the ledger but not in Kubernetes")
+
+
+def _seats(view: View, facts: Sequence[Fact]) -> Iterator[Drift]:
+    for pod in facts:
+        if isinstance(pod, Pod) and pod.key in view.pods and not view.pods[pod.key].problem:
+            booked, due = view.seats.get(pod.key), seat_of(pod, view.vendors) if pod.node else None
+            if due and (booked is None or ledger_amounts(booked) != ledger_amounts(due)):
+                yield Drift(_name(pod), f"runs on {pod.node}, but the ledger books something else for it")
+            elif booked and not due and booked.stage not in (Stage.HELD, Stage.RESERVED, Stage.MARKED):
+                yield Drift(_name(pod), f"is not bound, but the ledger books it on {booked.node}")
+    for key in view.seats.keys() - view.pods.keys():
+        yield Drift(key, f"is gone, but the ledger books it on {view.seats[key].node}")
+
+
+def _counters(view: View, counters: dict[str, int]) -> Iterator[Drift]:
+    due: Counter[str] = Counter()
+    for key, seat in view.seats.items():
+        for plane, counts in (("now", seat.in_now), ("next", seat.in_next and key not in view.preemptors)):
+            due.update({f"{plane}:{name}": amount for name, amount in ledger_amounts(seat).items() if counts})
+    for name in due.keys() | counters.keys():
+        if excess := counters.get(name, 0) - due[name]:
+            yield Drift(f"counter {name}", f"is off by {excess:+} from the sum of its bookings")
+
+
+def overbookings(view: View) -> Iterator[Drift]:
+    for node in occupancy(view).nodes:
+        for card in node.cards:
+            for unit, used, size in (
+                ("MiB", card.used_memory_mib, card.memory_mib),
+                ("cores", card.used_cores, card.cores),
+                ("slots", card.used_slots, card.slots),
+            ):
+                if used > size:
+                    yield Drift(f"card {card.id} of {node.name}", f"is overbooked: {used} of {size} {unit}")
+
+
+def _name(fact: Fact) -> str:
+    return f"{fact.kind()} {fact.path}"

@@ -1,0 +1,132 @@
+"""What in a cluster would get in Allot's way."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from allot.reports.audit import overbookings
+from allot.reports.sources import Picture
+from allot.reports.top import occupancy
+from runtime.kube import ApiError, Kube
+from scheduler.core.gangs.gang import GangIndex, read_gang
+from scheduler.core.view.view import View
+from schemas.decisions import REFUSED
+from schemas.dialects import foreign_request
+from schemas.errors import InputError
+from schemas.node import Node
+from schemas.pod import Pod
+from schemas.text import quoted
+
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+# The least that placing a pod takes besides lists: verb, group, resource and subresource.
+_RIGHTS = (
+    ("watch", "", "nodes", ""),
+    ("watch", "", "pods", ""),
+    ("create", "", "pods", "binding"),
+    ("create", "", "pods", "eviction"),
+    ("patch", "", "pods", ""),
+    ("patch", "", "pods", "status"),
+    ("patch", "", "nodes", ""),
+    ("create", "events.k8s.io", "events", ""),
+)
+
+
+class Finding(msgspec.Struct, frozen=True, kw_only=True):
+    topic: str
+    message: str
+    subjects: list[str]
+    blocking: bool  # Otherwise it is worth knowing, and needs no change to the cluster.
+
+
+# The message, the subject that it is about, and whether it blocks.
+_Remarks = Iterator[tuple[str, str, bool]]
+
+
+async def check_up(kube: Kube, picture: Picture, now: float) -> list[Finding]:
+    view = picture.view
+    remarks = {
+        "permissions": [*_unlistable(picture), *await _unwritable(kube)],
+        "nodes": _nodes(view),
+        "cards": _cards(view),
+        "locks": _locks(view, now) if all(kind.fact is not Pod for kind in picture.denied) else (),
+        "pods": _pods(view),
+        "gangs": _gangs(view),
+    }
+    return [finding for topic, each in remarks.items() for finding in _grouped(topic, each)]
+
+
+def _grouped(topic: str, remarks: Iterable[tuple[str, str, bool]]) -> Iterator[Finding]:
+    subjects = defaultdict(set)
+    for message, subject, blocking in remarks:
+        subjects[message, blocking].add(subject)
+    for (message, blocking), names in sorted(subjects.items()):
+        yield Finding(topic=topic, message=message, subjects=sorted(names), blocking=blocking)
+
+
+def _unlistable(picture: Picture) -> _Remarks:
+    message = "This kubeconfig may not list these, so they were not checked. Grant list on them."
+    for kind in picture.denied:
+        # The API server checks the right before it looks for the CRD, which may well be absent.
+        yield message, kind.path.partition("?")[0].rpartition("/")[2], not kind.optional
+
+
+async def _unwritable(kube: Kube) -> list[tuple[str, str, bool]]:
+    message = "To run Allot with this kubeconfig it would need these too. The chart's accounts have them."
+    lacking = []
+    for verb, group, resource, part in _RIGHTS:
+        asked = {"verb": verb, "group": group, "resource": resource, "subresource": part}
+        try:
+            # A review is a question. It stores nothing, and every account may ask it.
+            review = await kube.post(_REVIEWS, {"spec": {"resourceAttributes": asked}})
+        except ApiError as error:
+            return [(f"Its rights could not be reviewed ({error}).", "this kubeconfig", False)]
+        if not review["status"]["allowed"]:
+            lacking.append((message, f"{verb} {resource}/{part}".rstrip("/"), False))
+    return lacking
+
+
+def _nodes(view: View) -> _Remarks:
+    for node in occupancy(view).nodes:
+        for problem in node.problems:
+            yield f"Allot would not use these cards: {problem}.", node.name, True
+
+
+def _cards(view: View) -> _Remarks:
+    for drift in overbookings(view):
+        message = "These are overbooked. Allot adds nothing to them until enough pods have left."
+        yield message, f"{drift.subject} ({drift.problem.partition(': ')[2]})", True
+
+
+def _locks(view: View, now: float) -> _Remarks:
+    present = {pod.path for pod in view.pods.values()}
+    for node in view.facts(Node).values():
+        lock = node.lock
+        if not lock.value:
+            continue
+        subject, cure = f"{node.name} ({quoted(lock.value)})", f"Remove the annotation {lock.key}."
+        if lock.since is None:
+            yield f"These have a malformed lock. {cure}", subject, True
+        elif lock.pod and f"{lock.namespace}/{lock.pod}" not in present:
+            yield f"These are locked for a pod that is gone. {cure}", subject, True
+        elif now - lock.since > view.policy.bind_timeout_seconds:
+            yield f"These have been locked for too long. Check their device plugin. {cure}", subject, True
+
+
+def _pods(view: View) -> _Remarks:
+    for pod in view.pods.values():
+        try:
+            view.request(pod)
+        except InputError as error:
+            yield f"Allot would refuse these: {error}.", pod.path, True
+        if field := foreign_request(pod, view.vendors):
+            yield f"These use {field}, which needs Allot's webhook.", pod.path, False
+
+
+def _gangs(view: View) -> _Remarks:
+    for name in view.index(GangIndex).roles:
+        gang = read_gang(view, name)
+        if gang.obstacle and gang.obstacle.reason == REFUSED:
+            yield gang.obstacle.message, name.path, True
+        if gang.queue_notice:
+            yield gang.queue_notice, name.path, False

@@ -1,0 +1,150 @@
+"""Where the tools get their picture of the cluster."""
+
+import asyncio
+import sys
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from typing import Annotated
+
+import msgspec
+import typer
+
+from runtime.kube import ApiError, Kube
+from runtime.settings import Settings
+from scheduler.commits import config_hash
+from scheduler.core.placement.seats import seat_of
+from scheduler.core.view.view import View
+from scheduler.ledger import JournalGapError, LedgerLostError
+from scheduler.ledger.connection import REDIS_ERRORS, connect_redis
+from scheduler.ledger.redis import RedisLedger
+from scheduler.mirror import Mirror
+from schemas.errors import InputError
+from schemas.fact import Fact
+from schemas.kinds import KINDS, Kind
+from schemas.node import Node
+from schemas.pod import Pod
+from schemas.policy import Policy
+from schemas.vendors import vendors_of
+
+_SURVEY_SECONDS = 10
+_OTHER_CONFIG = (
+    "The scheduler runs with other settings, or is another release, so cards and causes may be wrong. "
+    "Give this command the same --config and --hami-config."
+)
+
+
+class Source(StrEnum):
+    AUTO = auto()
+    LEDGER = auto()
+    KUBERNETES = auto()
+
+
+SourceFlag = Annotated[
+    Source, typer.Option(help="Where to look. auto: the ledger if one is named or found, else Kubernetes.")
+]
+
+
+@dataclass(frozen=True)
+class Picture:
+    view: View
+    surveyed: bool = False  # It was read from Kubernetes, and knows no reservations or holds.
+    denied: tuple[Kind, ...] = ()
+
+    @property
+    def caveat(self) -> str:
+        kinds = ", ".join(kind.name for kind in self.denied)
+        lacking = f" These kinds may not be listed, and count as empty: {kinds}." if kinds else ""
+        return f"Read from Kubernetes, without a ledger.{lacking}" if self.surveyed else ""
+
+
+@asynccontextmanager
+async def live_mirror(settings: Settings) -> AsyncIterator[Mirror]:
+    """Give a view of the running scheduler's ledger. It writes nothing."""
+    try:
+        async with connect_redis(settings) as redis:
+            ledger = RedisLedger(redis, terms=config_hash(settings.policy))
+            await ledger.visit()
+            if not (await ledger.status()).ready:
+                raise LedgerLostError
+            if await ledger.has_other_config():
+                print(_OTHER_CONFIG, file=sys.stderr)
+            yield await Mirror.load(ledger, settings.policy)
+    except (LedgerLostError, JournalGapError):
+        raise InputError(
+            f"the ledger at {settings.redis_url} is empty or being rebuilt. "
+            "Check that `allot watcher` and `allot scheduler` run, and try again"
+        ) from None
+    except BrokenPipeError:
+        raise
+    except REDIS_ERRORS as error:
+        raise InputError(
+            f"cannot reach Redis at {settings.redis_url} ({error}). Set ALLOT_REDIS_URL"
+        ) from None
+
+
+async def list_facts(kube: Kube, policy: Policy, denied: list[Kind] | None = None) -> list[Fact]:
+    """List every kind straight from Kubernetes. With `denied`, a forbidden kind is put there and left out."""
+    wanted, facts = vendors_of(policy).annotation_keys, []
+    for kind in KINDS:
+        try:
+            async for _, items in kube.pages(kind.path):
+                facts += [fact for raw in items if (fact := kind.reduce(raw, wanted))]
+        except ApiError as error:
+            if denied is not None and error.status == 403:
+                denied.append(kind)
+            elif not (kind.optional and error.status in (403, 404)):
+                raise InputError(
+                    f"cannot list {kind.path} ({error}). Check KUBECONFIG and its rights"
+                ) from None
+    return facts
+
+
+async def survey(kube: Kube, policy: Policy) -> Picture:
+    """Build the view that Allot would have if it served every pod of this cluster. It writes nothing."""
+    denied: list[Kind] = []
+    facts = await list_facts(kube, policy, denied)
+    schedulers = tuple(sorted({fact.scheduler for fact in facts if isinstance(fact, Pod)}))
+    view = View(msgspec.structs.replace(policy, scheduler_name=schedulers, extender_scheduler_name=()))
+    for fact in facts:
+        view.set_fact(fact.key, fact)
+        if isinstance(fact, Pod):
+            view.set_seat(fact.key, seat_of(fact, view.vendors))
+    return Picture(view, surveyed=True, denied=tuple(denied))
+
+
+async def pictures(settings: Settings, source: Source) -> AsyncGenerator[Picture]:
+    """Yield the cluster as it is now, and again when it may have changed."""
+    # A ledger that was named must answer: a quiet change of source would hide an outage.
+    optional = source is Source.AUTO and settings.redis_url == Settings().redis_url
+    if source is not Source.KUBERNETES:
+        try:
+            async with live_mirror(settings) as mirror:
+                optional = False
+                while True:
+                    shown = mirror.view.position
+                    yield Picture(mirror.view)
+                    while mirror.view.position == shown:
+                        await asyncio.sleep(0.5)
+                        await mirror.catch_up((await mirror.ledger.status()).position)
+        except InputError:
+            if not optional:
+                raise
+    async with Kube(settings.kubeconfig) as kube:
+        while True:
+            picture = await survey(kube, settings.policy)
+            if essential := [kind.path for kind in picture.denied if kind.fact in (Node, Pod)]:
+                raise InputError(
+                    f"this kubeconfig may not list {essential[0]}. `allot doctor` says what it lacks"
+                )
+            yield picture
+            await asyncio.sleep(_SURVEY_SECONDS)
+
+
+async def one_picture(settings: Settings, source: Source) -> Picture:
+    async with aclosing(pictures(settings, source)) as stream:
+        picture = await anext(stream)
+    if picture.caveat:
+        print(picture.caveat, file=sys.stderr)
+    return picture

@@ -1,0 +1,103 @@
+"""Draws the cards' occupancy in a terminal."""
+
+from collections import defaultdict
+from itertools import cycle
+
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from allot.reports.top import CardUse, Holding, NodeUse, Occupancy, Tenant
+from schemas.evictions import show_names
+from schemas.quantity import show_amount
+from schemas.seat import Stage
+from schemas.text import printable
+
+_BAR_WIDTH = 16
+# Neighbours differ in their block too, so that the bar can be read without colour.
+_PAINTS = (("█", "cyan"), ("▓", "magenta"), ("█", "green"), ("▓", "yellow"))
+_MOST_MESSAGES = 10
+
+# Without markup, brackets in users' text stay text.
+console = Console(markup=False, emoji=False, highlight=False)
+
+
+def draw_holding(holding: Holding) -> Text:
+    cards = f"{holding.memory_mib} MiB of {holding.cards} card(s)" if holding.cards else "room"
+    return plain(f"  Held for {holding.holder} ({holding.cause}): ", "blue") + plain(
+        f"{cards} on {show_names(holding.nodes)}"
+    )
+
+
+def draw(occupancy: Occupancy) -> RenderableType:
+    parts: list[RenderableType] = []
+    for node in occupancy.nodes:
+        parts += [_heading(node), *(plain(f"  ! {problem}", "red") for problem in node.problems)]
+        if node.cards:
+            parts.append(_cards(node))
+    return Group(*parts, _totals(occupancy), *map(draw_holding, occupancy.held), *_pending(occupancy))
+
+
+def _heading(node: NodeUse) -> Text:
+    models = ", ".join(dict.fromkeys(card.model for card in node.cards)) or "no cards"
+    cpu = f"{node.used_cpu_milli / 1000:g}/{node.cpu_milli / 1000:g}"
+    memory = f"{show_amount('memory', node.used_memory_bytes)}/{show_amount('memory', node.memory_bytes)}"
+    details = f"  {models}  cpu {cpu}  memory {memory}  pods {node.pods}{'  locked' if node.lock else ''}"
+    return plain(node.name, "bold") + plain(details, "dim")
+
+
+def _cards(node: NodeUse) -> Table:
+    table = Table.grid(padding=(0, 2))
+    for width in (3, _BAR_WIDTH, 15, 9):
+        table.add_column(justify="right", min_width=width, no_wrap=True)
+    table.add_column(overflow="fold")
+    for card in node.cards:
+        names = [plain(_label(tenant), colour) for tenant, (_, colour) in zip(card.pods, cycle(_PAINTS))]
+        table.add_row(
+            str(card.index),
+            _bar(card),
+            f"{card.used_memory_mib}/{card.memory_mib} MiB",
+            f"{card.used_cores} cores",
+            Text(" ").join([*([] if card.state == "ok" else [Text(card.state, "red")]), *names]),
+        )
+    return table
+
+
+def _label(tenant: Tenant) -> str:
+    name = tenant.pod.removeprefix("default/")
+    return name if tenant.stage is Stage.BOUND else f"{name}({tenant.stage})"
+
+
+def _bar(card: CardUse) -> Text:
+    bar, used = Text(), 0
+    for tenant, (block, colour) in zip(card.pods, cycle(_PAINTS)):
+        if tenant.stage is not Stage.HELD:
+            used += tenant.memory_mib
+            end = min(_BAR_WIDTH, max(len(bar) + 1, round(_BAR_WIDTH * used / (card.memory_mib or 1))))
+            bar.append(block * (end - len(bar)), colour)
+    return bar.append("·" * (_BAR_WIDTH - len(bar)), "dim")
+
+
+def _totals(occupancy: Occupancy) -> Text:
+    cards = [card for node in occupancy.nodes for card in node.cards]
+    share = sum(card.used_memory_mib for card in cards) / (sum(card.memory_mib for card in cards) or 1)
+    nodes, pending = len(occupancy.nodes), len(occupancy.pending)
+    return Text(
+        f"\nNodes: {nodes}  Cards: {len(cards)}  GPU memory allocated: {share:.0%}  Pending: {pending}"
+    )
+
+
+def _pending(occupancy: Occupancy) -> list[Text]:
+    pods_by_message = defaultdict(list)
+    for pending in occupancy.pending:
+        pods_by_message[pending.message or "being decided"].append(pending.pod)
+    commonest = sorted(pods_by_message.items(), key=lambda item: -len(item[1]))[:_MOST_MESSAGES]
+    return [
+        plain(f"  {pods[0]}{f' and {len(pods) - 1} more' if pods[1:] else ''}: ", "yellow") + plain(message)
+        for message, pods in commonest
+    ]
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Wrap text that came from a cluster or a file."""
+    return Text(printable(text), style=style)

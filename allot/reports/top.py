@@ -1,0 +1,174 @@
+"""What is held, and for whom."""
+
+import re
+from collections import defaultdict
+
+import msgspec
+
+from scheduler.core.actions.holds import cause_of, holder_of
+from scheduler.core.pending import waiting_pods
+from scheduler.core.view.node import NodeState
+from scheduler.core.view.view import View
+from schemas.seat import Seat, Stage
+from schemas.vendors.cards import Card
+
+
+class Holding(msgspec.Struct, frozen=True, kw_only=True):
+    holder: str
+    cause: str  # "overdue", "partly bound" or "preempting".
+    pods: list[str]
+    nodes: list[str]
+    cards: int
+    memory_mib: int  # All that is held, whether or not it is free yet.
+
+
+def holdings(view: View) -> list[Holding]:
+    """List them in the order in which they may displace each other."""
+    by_holder: dict[tuple[str, str], dict[str, Seat]] = defaultdict(dict)
+    for key, hold in sorted(view.holds.items(), key=lambda item: (item[1].standing, item[0])):
+        if pod := view.pods.get(key):
+            by_holder[holder_of(pod), cause_of(hold)][pod.path] = hold
+    return [
+        Holding(
+            holder=holder,
+            cause=cause,
+            pods=sorted(holds),
+            nodes=sorted({hold.node for hold in holds.values()}),
+            cards=len({(hold.node, grant.card) for hold in holds.values() for grant in hold.grants}),
+            memory_mib=sum(grant.memory_mib for hold in holds.values() for grant in hold.grants),
+        )
+        for (holder, cause), holds in by_holder.items()
+    ]
+
+
+class Tenant(msgspec.Struct, frozen=True, kw_only=True):
+    pod: str
+    stage: Stage
+    memory_mib: int
+    cores: int
+
+
+class CardUse(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    index: int
+    vendor: str
+    model: str
+    numa: int
+    state: str  # "ok", "unhealthy" or "cordoned".
+    memory_mib: int
+    used_memory_mib: int
+    cores: int
+    used_cores: int
+    slots: int
+    used_slots: int
+    pods: list[Tenant]
+
+
+class NodeUse(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    cpu_milli: int
+    used_cpu_milli: int
+    memory_bytes: int
+    used_memory_bytes: int
+    pods: int
+    lock: str
+    problems: list[str]
+    cards: list[CardUse]
+
+
+class Pending(msgspec.Struct, frozen=True, kw_only=True):
+    pod: str
+    reason: str
+    message: str
+
+
+class Occupancy(msgspec.Struct, frozen=True, kw_only=True):
+    nodes: list[NodeUse]
+    pending: list[Pending]
+    held: list[Holding]
+
+
+def occupancy(view: View) -> Occupancy:
+    waiting = sorted(waiting_pods(view, list(view.pods)), key=lambda pod: pod.path)
+    return Occupancy(
+        nodes=[
+            _node_use(view, state)
+            for state in sorted(view.nodes.values(), key=_in_counting_order)
+            if state.node
+        ],
+        pending=[
+            Pending(pod=p.path, reason=p.condition.reason, message=p.condition.message) for p in waiting
+        ],
+        held=holdings(view),
+    )
+
+
+def _in_counting_order(state: NodeState) -> tuple[str, str]:
+    """Put node-2 before node-10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), state.name), state.name
+
+
+def _node_use(view: View, state: NodeState) -> NodeUse:
+    assert state.node
+    blind = (
+        key
+        for key, seat in state.seats.items()
+        if any(name.startswith("blind:") and name in state.now for name in seat.amounts)
+    )
+    return NodeUse(
+        name=state.name,
+        cpu_milli=state.node.allocatable.get("cpu", 0),
+        used_cpu_milli=state.now.get("cpu", 0),
+        memory_bytes=state.node.allocatable.get("memory", 0),
+        used_memory_bytes=state.now.get("memory", 0),
+        pods=state.now.get("pods", 0),
+        lock=state.node.lock.value,
+        problems=[
+            *filter(None, [state.node.problem, *(devices.problem for devices in state.devices.values())]),
+            *_unregistered(view, state),
+            *sorted(f"{view.pods[key].path} has no readable assignment" for key in blind if key in view.pods),
+        ],
+        cards=[
+            _card_use(view, state, vendor, card) for vendor in state.devices for card in state.cards(vendor)
+        ],
+    )
+
+
+def _unregistered(view: View, state: NodeState) -> list[str]:
+    if state.devices or not state.node:
+        return []
+    return [
+        f"the node offers {vendor.count_resource} but registers no cards. Check HAMi's device plugin "
+        "there or, for NVIDIA's own plugin, select the node with stock_plugin_nodes"
+        for vendor in view.vendors
+        if state.node.allocatable.get(vendor.count_resource)
+    ]
+
+
+def _card_use(view: View, state: NodeState, vendor: str, card: Card) -> CardUse:
+    memory, cores, slots = card.counters
+    tenants = [
+        Tenant(
+            pod=view.pods[key].path,
+            stage=seat.stage,
+            memory_mib=seat.amounts.get(memory, 0),
+            cores=seat.amounts.get(cores, 0),
+        )
+        for key, seat in state.seats.items()
+        if slots in seat.amounts and key in view.pods
+    ]
+    return CardUse(
+        id=card.id,
+        index=card.index,
+        vendor=vendor,
+        model=card.model,
+        numa=card.numa,
+        state="unhealthy" if not card.healthy else "cordoned" if card.cordoned else "ok",
+        memory_mib=card.memory_mib,
+        used_memory_mib=state.now.get(memory, 0),
+        cores=card.cores,
+        used_cores=state.now.get(cores, 0),
+        slots=card.slots,
+        used_slots=state.now.get(slots, 0),
+        pods=sorted(tenants, key=lambda tenant: tenant.pod),
+    )

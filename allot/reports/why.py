@@ -1,0 +1,149 @@
+"""Why one pod waits, or why it is where it is."""
+
+import time
+from difflib import get_close_matches
+
+import msgspec
+
+from allot.reports.sources import Picture
+from runtime.settings import Settings
+from runtime.tracing import trace_link
+from scheduler.core.actions.messages import condition_for
+from scheduler.core.actions.preempt import outranks_any
+from scheduler.core.decide import decide
+from scheduler.core.view.view import View
+from scheduler.dispatch.evictions import preempted_by
+from scheduler.dispatch.volumes import awaits_volumes
+from schemas import keys
+from schemas.decisions import REFUSED
+from schemas.errors import InputError
+from schemas.evictions import read_eviction_note
+from schemas.pod import Pod
+from schemas.seat import Seat, Stage
+from schemas.storage import name_claim
+from schemas.text import quoted
+
+
+class Portion(msgspec.Struct, frozen=True, kw_only=True):
+    container: str
+    card: str
+    memory_mib: int
+    cores: int
+
+
+class Explanation(msgspec.Struct, frozen=True, kw_only=True):
+    pod: str
+    uid: str
+    state: str  # A seat's stage, or "pending", "gated", "deleting" or "foreign".
+    message: str
+    reason: str = ""  # That of the pod's condition, while it waits.
+    node: str = ""
+    cards: list[Portion] = []
+    preemption: str = ""  # Who evicts it, or why it evicts nobody.
+    trace_url: str = ""
+
+
+def find_pod(view: View, path: str) -> Pod:
+    """Find a pod by NAMESPACE/NAME, or by NAME in the default namespace."""
+    path = path if "/" in path else f"default/{path}"
+    if found := [pod for pod in view.pods.values() if pod.path == path]:
+        return max(found, key=lambda pod: pod.created)
+    nearest = get_close_matches(path[:320], [pod.path for pod in view.pods.values()], n=1)
+    cure = f"Did you mean {nearest[0]}?" if nearest else "Name it as NAMESPACE/POD"
+    raise InputError(f"there is no pod {quoted(path)}, or it has finished. {cure}")
+
+
+def explain_in(picture: Picture, path: str, settings: Settings, now: float) -> Explanation:
+    pod = find_pod(picture.view, path)
+    explanation = explain_pod(picture.view, pod, now)
+    if picture.surveyed and explanation.state == "pending" and not settings.serves(pod.scheduler):
+        told = f', which says "{pod.condition.message}"' if pod.condition.message else ""
+        message = f"It waits for {pod.scheduler}{told}. Allot would say: {explanation.message}"
+        explanation = msgspec.structs.replace(explanation, message=message)
+    return msgspec.structs.replace(explanation, trace_url=trace_link(settings, pod.uid))
+
+
+def explain_pod(view: View, pod: Pod, now: float | None = None) -> Explanation:
+    explanation = _placement(view, pod, now or time.time())
+    return msgspec.structs.replace(explanation, preemption=preemption_remark(view, pod, explanation.reason))
+
+
+def _placement(view: View, pod: Pod, now: float) -> Explanation:
+    seat = view.seats.get(pod.key)
+    if seat and seat.stage is not Stage.HELD:
+        why = (
+            seat.why
+            or pod.annotations.get(keys.WHY)
+            or f"Allot did not place it; its scheduler is {pod.scheduler}."
+        )
+        if awaits_volumes(view, seat):
+            claims = ", ".join(name_claim(each.claim) for each in seat.volumes)
+            why = f"It waits for {claims} to be bound. {why}"
+        return _seated(pod, seat, why)
+    if untouched := _left_alone(view, pod):
+        return Explanation(pod=pod.path, uid=pod.uid, state=untouched[0], message=untouched[1])
+    decision = decide(view, [pod.key], now)
+    if decision.wait:
+        condition = condition_for(view, pod, decision.wait.condition, now)
+        reason, message = condition.reason, condition.message
+    else:
+        nodes = [planned.node for plan in decision.plans if (planned := plan.seats.get(pod.key))]
+        reason, message = (
+            "",
+            f"It is in the queue, and would go to {nodes[-1]} now." if nodes else "It is in the queue.",
+        )
+    if seat:
+        return _seated(pod, seat, message, reason)
+    return Explanation(pod=pod.path, uid=pod.uid, state="pending", message=message, reason=reason)
+
+
+def _left_alone(view: View, pod: Pod) -> tuple[str, str] | None:
+    if pod.scheduler in view.policy.extender_scheduler_name:
+        told = f" It last said: {pod.condition.message}" if pod.condition.message else ""
+        return "pending", f"{pod.scheduler} places it, with Allot as its extender.{told}"
+    if not view.policy.serves(pod.scheduler):
+        return (
+            "foreign",
+            f"Its schedulerName is {pod.scheduler}. Set it to allot, or add it with --scheduler-name.",
+        )
+    if pod.deleted is not None:
+        return "deleting", "It is being deleted."
+    if pod.gated:
+        return "gated", "It has schedulingGates, and waits until they are removed."
+    return None
+
+
+def _seated(pod: Pod, seat: Seat, message: str, reason: str = "") -> Explanation:
+    cards = [
+        Portion(
+            container=pod.containers[g.container].name, card=g.card, memory_mib=g.memory_mib, cores=g.cores
+        )
+        for g in seat.grants
+    ]
+    return Explanation(
+        pod=pod.path,
+        uid=pod.uid,
+        state=seat.stage,
+        message=message,
+        reason=reason,
+        node=seat.node,
+        cards=cards,
+    )
+
+
+def preemption_remark(view: View, pod: Pod, reason: str) -> str:
+    """`reason` is why the pod waits, if it does. Its message has the obstacles that depend on the nodes."""
+    if pod.key not in view.seats:
+        hopeless = reason not in ("", REFUSED) and not outranks_any(view, pod)
+        return f"Preemption cannot help: no pod has a priority below {pod.priority}." if hopeless else ""
+    holds = sorted(key for key in view.preemptors.get(pod.key, ()) if key in view.pods)
+    remarks = [preempted_by(view.pods[key], view.holds[key]) for key in holds]
+    if not remarks and (note := read_eviction_note(pod)):
+        remarks.append(
+            f"It was to be evicted, but that was refused ({note.refusal}). {note.message}"
+            if note.refusal
+            else note.message
+        )
+    if view.seats[pod.key].stage is Stage.LINGERING:
+        remarks.append("It is long past its grace period, so no pod counts on its room.")
+    return " ".join(remarks)

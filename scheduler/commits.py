@@ -1,0 +1,119 @@
+"""Translates facts and decisions into the ledger's terms, which know nothing of pods or cards."""
+
+from functools import cache
+from importlib.metadata import version
+
+from scheduler.core.pending import is_pending, rank_of, shape_of
+from scheduler.core.placement.seats import freed_signals, seat_of, seat_signals
+from scheduler.core.plan import Decision, Plan
+from scheduler.core.view import counters
+from scheduler.core.view.view import View
+from schemas.decisions import Round, Verdict
+from schemas.events import Gone
+from schemas.fact import Fact, sortable
+from schemas.ledger import Booking, Claim, Commit, Edit, Sleep, Transaction, Update
+from schemas.pod import Pod
+from schemas.policy import Policy
+from schemas.seat import Seat
+from schemas.text import digest, to_json
+from schemas.vendors import Vendors
+
+
+def update_for(fact: Fact | Gone, policy: Policy, vendors: Vendors, listed_at: str = "") -> Update:
+    own, seen = sortable(fact.version), sortable(listed_at or fact.version)
+    if isinstance(fact, Gone):
+        return Update(key=fact.key, version=own, seen=seen)
+    signals, booking, token, shape, rank = fact.signals(), "", "", "", ""
+    if isinstance(fact, Pod):
+        if seat := seat_of(fact, vendors):
+            booking, token = to_json(booking_for(fact, seat)), seat.order
+        if is_pending(fact, policy):
+            shape, rank = shape_of(fact, policy), rank_of(fact, policy)
+            signals += (shape,)
+    return Update(
+        key=fact.key,
+        version=own,
+        seen=max(own, seen),
+        body=to_json(fact),
+        digest=digest(fact.essence()) if signals else "",
+        signals=signals,
+        booking=booking,
+        token=token,
+        shape=shape,
+        rank=rank,
+    )
+
+
+def ledger_amounts(seat: Seat) -> dict[str, int]:
+    return {
+        counters.in_ledger(seat.node, name): amount for name, amount in seat.amounts.items()
+    } | seat.shared
+
+
+def booking_for(pod: Pod, seat: Seat) -> Booking:
+    return Booking(
+        body=to_json(seat),
+        amounts=ledger_amounts(seat),
+        now=seat.in_now,
+        next=seat.in_next,
+        token=seat.order,
+        shape=seat.shape,
+        victims=seat.victims,
+        signals=seat_signals(pod, seat),
+        frees=freed_signals(seat),
+    )
+
+
+def transaction_for(view: View, plan: Plan) -> Transaction:
+    edits = (
+        Edit(key=key, booking=to_json(booking_for(view.pods[key], seat)) if seat else "")
+        for key, seat in plan.seats.items()
+    )
+    return Transaction(
+        edits=tuple(edits),
+        ceilings=tuple(dict.fromkeys(plan.ceilings)),
+        guards=tuple(dict.fromkeys(plan.guards)),
+    )
+
+
+def commit_for(view: View, claim: Claim, decision: Decision, worker: str, now: float) -> Commit:
+    sleep = None
+    if wait := decision.wait:
+        verdict = to_json(Verdict(condition=wait.condition, position=view.position, at=now))
+        sleep = Sleep(verdict=verdict, signals=wait.wakes, alarm=wait.alarm, rank=wait.rank, rest=wait.rest)
+    return Commit(
+        position=view.position,
+        transactions=tuple(transaction_for(view, plan) for plan in decision.plans),
+        owner=worker,
+        shape=claim.shape,
+        sleep=sleep,
+        note=to_json(round_for(view, claim.keys, decision, worker, now)),
+    )
+
+
+def round_for(view: View, keys: tuple[str, ...], decision: Decision, worker: str, now: float) -> Round:
+    condition = decision.wait.condition if decision.wait else None
+    return Round(
+        position=view.position,
+        keys=keys,
+        now=now,
+        policy=view.policy,
+        release=release(),
+        worker=worker,
+        lane=view.lane,
+        plans=tuple(
+            {key: seat.node if seat else "" for key, seat in plan.seats.items()} for plan in decision.plans
+        ),
+        condition=condition,
+        outcome=digest(([plan.seats for plan in decision.plans], condition)),
+    )
+
+
+def config_hash(policy: Policy) -> str:
+    """Bookings and queue entries are worked out once for each version of an object, under these terms."""
+    return digest((policy, release()))
+
+
+@cache
+def release() -> str:
+    return version("allot-scheduler")

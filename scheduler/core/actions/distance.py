@@ -1,0 +1,96 @@
+"""How far nodes are from having room for a pod, in thousandths of a card or of a request."""
+
+from collections.abc import Collection, Iterable
+from functools import reduce
+
+import numpy as np
+
+from scheduler.core.fit.cards import cores_needed, memory_needed, shortages
+from scheduler.core.fit.filters import admitted
+from scheduler.core.fit.screen import card_loads, card_misfits, free_amounts
+from scheduler.core.view import columns
+from scheduler.core.view.columns import Ints, Mask
+from scheduler.core.view.node import NodeState, Plane
+from scheduler.core.view.request import DeviceRequest, PodRequest
+from scheduler.core.view.view import View
+from schemas.seat import Seat, Stage
+
+NEVER = 2**30
+_WHOLE = 1000
+
+
+class Nearest:
+    """Finds the node that is nearest to fitting one demand, while the draft changes."""
+
+    def __init__(self, view: View, request: PodRequest) -> None:
+        self._view, self._request = view, request
+        self._distances = _distances(view, request, np.arange(len(view.rows)))
+        self._ruled_out = np.zeros(len(view.rows), np.bool_)
+        self._clock = view.any_changes.clock
+
+    def node(self, nearer_than: int, barred: Iterable[Mask]) -> NodeState | None:
+        view = self._view
+        changed = view.any_changes.since(self._clock)
+        rows = np.arange(len(view.rows)) if changed is None else np.fromiter(changed, np.int64, len(changed))
+        if len(rows):
+            self._distances[rows], self._clock = _distances(view, self._request, rows), view.any_changes.clock
+        distances = np.where(reduce(np.logical_or, barred, self._ruled_out), NEVER, self._distances)
+        # Pods end and holds do not, so of two nodes that are as far, the one without holds is better.
+        held = columns.column(
+            view, "has holds", view.any_changes, lambda s, _: any(_is_hold(each) for each in s.seats.values())
+        )
+        row = int((distances << 21 | held << 20 | columns.name_order(view)).argmin())
+        return view.rows[row] if distances[row] < nearer_than else None
+
+    def rule_out(self, state: NodeState) -> None:
+        self._ruled_out[state.row] = True
+
+
+def distance_of(view: View, request: PodRequest, hold: Seat) -> int:
+    """Return how far the very cards of a lifted hold are from fitting the pod."""
+    if hold.node not in view.nodes:
+        return NEVER
+    state, held = view.nodes[hold.node], {(grant.vendor, grant.card) for grant in hold.grants}
+    places = {
+        (vendor, place)
+        for vendor in state.devices
+        for place, card in enumerate(state.cards(vendor))
+        if (vendor, card.id) in held
+    }
+    return (
+        int(_distances(view, request, np.array([state.row]), places)[0])
+        if len(places) == len(held)
+        else NEVER
+    )
+
+
+def _is_hold(seat: Seat) -> bool:
+    return seat.stage is Stage.HELD
+
+
+def _distances(view: View, request: PodRequest, rows: Ints, only: Collection[tuple[str, int]] = ()) -> Ints:
+    total = np.where(admitted(view, request, rows), 0, NEVER)
+    for resource, amount in request.resources.items():
+        lacking = amount - free_amounts(view, resource, Plane.NEXT)[rows]
+        total += np.ceil(np.clip(lacking / max(1, amount), 0, _WHOLE) * _WHOLE).astype(np.int64)
+        total[columns.allocatables(view, resource)[rows] < amount] = NEVER
+    for ask in request.devices:
+        gaps = _card_gaps(view, request, ask, rows)
+        if only:
+            gaps[:, [(ask.vendor.name, place) not in only for place in range(gaps.shape[1])]] = NEVER
+        enough = ask.share.count <= gaps.shape[1]
+        total += np.sort(gaps, axis=1)[:, : ask.share.count].sum(axis=1) if enough else NEVER
+    return np.minimum(total, NEVER)
+
+
+def _card_gaps(view: View, request: PodRequest, ask: DeviceRequest, rows: Ints) -> Ints:
+    load, share = card_loads(view, ask, Plane.NEXT, rows), ask.share
+    too_small, *taken = shortages(load, share, unused_only=request.card_policy.unused_only)
+    memory = load.used_memory_mib + memory_needed(share, load.memory_mib) - load.memory_mib
+    cores = load.used_cores + cores_needed(share, load.cores) - load.cores
+    gaps = np.maximum(
+        memory * _WHOLE // np.maximum(load.memory_mib, 1), cores * _WHOLE // np.maximum(load.cores, 1)
+    )
+    # A card may also be kept from the pod by its mere number of tenants.
+    gaps = np.where(reduce(np.logical_or, taken), np.maximum(gaps, np.maximum(load.used_slots, 1)), 0)
+    return np.where(too_small | (card_misfits(view, ask)[rows] != 0), NEVER, gaps)

@@ -1,0 +1,1 @@
+"""The rules about other pods: affinity, anti-affinity and topology spread."""

@@ -1,0 +1,1 @@
+"""ResourceQuotas of device memory and cores."""

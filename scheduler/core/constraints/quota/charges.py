@@ -1,0 +1,157 @@
+"""What a pod costs against its namespace's quotas, by resource. Memory is in MiB for every vendor."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import structs
+
+from scheduler.core.constraints.quota import charges
+from scheduler.core.fit.cards import card_misfit, cores_needed, memory_needed
+from scheduler.core.fit.filters import admitted
+from scheduler.core.view.columns import Mask, column
+from scheduler.core.view.counters import pod_peak
+from scheduler.core.view.node import NodeState
+from scheduler.core.view.request import DeviceRequest, PodRequest
+from scheduler.core.view.view import View
+from schemas.errors import InputError
+from schemas.node import Node
+from schemas.pod import Container, Pod
+from schemas.resources import Amounts, Role, peak, total
+from schemas.seat import Grant
+from schemas.vendors import Vendors
+from schemas.vendors.cards import Card, Cut
+from schemas.vendors.vendor import Vendor
+
+PREFIX = "quota/"
+
+_KIND_FIELDS = ("model", "memory_mib", "cores", "slots", "mode", "profiles", "anonymous")
+_kind_of = attrgetter(*_KIND_FIELDS)
+
+
+def counter(namespace: str, resource: str) -> str:
+    return f"{PREFIX}{namespace}/{resource}"
+
+
+def unknown(resource: str) -> str:
+    """Name the count of pods that take some of the resource, nobody knows how much."""
+    return f"{resource}:unknown"
+
+
+def charge(pod: Pod, grants: Sequence[Grant], vendors: Vendors) -> Amounts:
+    """Return the most that the pod's containers can still use at one time, wherever their cards are."""
+    if len(grants) == 1 == len(pod.containers):  # Most pods, which must not pay for the rest.
+        cost = vendors[grants[0].vendor].quota_use(pod, grants[0])
+    else:
+        cost = pod_peak(pod, grants, lambda own: _sum(pod, own, vendors)) if grants else {}
+    # Only a pod that was bound by someone else can lack the grants for what it asks.
+    for vendor in vendors.asked_by(*pod.containers) if pod.node else ():
+        if all(grant.vendor != vendor.name for grant in grants):
+            active = (each for each in pod.containers if each.role is not Role.INIT or not pod.initialized)
+            cost |= peak((each.role, _by_request(vendor, pod, each)) for each in active)
+    return {resource: amount for resource, amount in cost.items() if amount}
+
+
+def _sum(pod: Pod, grants: Iterable[Grant], vendors: Vendors) -> Amounts:
+    return total(*(vendors[grant.vendor].quota_use(pod, grant) for grant in grants))
+
+
+def least_charge(asks: Iterable[DeviceRequest]) -> Amounts:
+    """Return what the asks cost at least, on any card."""
+    return charge_for({ask: _least_use(ask) for ask in asks})
+
+
+def charge_for(uses: Mapping[DeviceRequest, Mapping[str, int]]) -> Amounts:
+    """Add up what each ask takes of one card."""
+    costs: dict[tuple[int, Role], Amounts] = {}
+    for ask, use in uses.items():
+        place = (ask.container, ask.role)
+        costs[place] = total(costs.get(place, {}), {name: n * ask.share.count for name, n in use.items()})
+    return peak((role, cost) for (_, role), cost in costs.items())
+
+
+def _least_use(ask: DeviceRequest) -> Amounts:
+    # Whatever its size, a card's share is some memory, which a quota that is used up cannot give.
+    use, memory = ask.vendor.least_use(ask.share), ask.vendor.memory_resource
+    return use | {memory: max(1, use[memory])} if memory in use else use
+
+
+def _by_request(vendor: Vendor, pod: Pod, container: Container) -> Amounts:
+    try:
+        share = vendor.share(container, pod.annotations) if vendor.wants_cards(container) else None
+    except InputError:
+        return {unknown(resource): 1 for resource in vendor.quota_resources()}
+    if share is None:
+        return {}
+    cost = {resource: amount * share.count for resource, amount in vendor.least_use(share).items()}
+    # Nobody asks for no memory, or for no percent: there, 0 means that the amount depends on the card.
+    relative = (vendor.memory_resource, vendor.cores_resource if share.cores_percent else "")
+    return cost | {unknown(resource): 1 for resource in relative if cost.get(resource) == 0}
+
+
+class Prices(NamedTuple):
+    least: Amounts  # On any node.
+    by_nodes: list[tuple[Amounts, Mask]]  # Of one vendor's resources each.
+
+
+def prices(view: View, pod: Pod, request: PodRequest) -> Prices:
+    kept: dict[object, Prices] = view.cached(("prices", request), dict)
+    if (era := (view.node_changes.clock, len(view.rows))) not in kept:
+        kept.clear()
+        kept[era] = _prices(view, pod, request)
+    return kept[era]
+
+
+def _prices(view: View, pod: Pod, request: PodRequest) -> Prices:
+    least, by_nodes = charges.least_charge(request.devices), []
+    allowed = admitted(view, request, np.arange(len(view.rows)))
+    for vendor in request.vendors:
+        asks = [ask for ask in request.devices if ask.vendor is vendor]
+        kinds = view.cached(("card kinds", vendor.name), partial(_Kinds, vendor))
+        codes, found = column(view, kinds, view.node_changes, kinds.code, blank=-1), []
+        for code in np.unique(codes[allowed]).tolist():
+            uses = {ask: _lowest(_uses(pod, ask, kinds.cards[code])) for ask in asks}
+            if all(uses.values()):
+                found.append((charges.charge_for(uses), codes == code))
+        least |= _lowest([cost for cost, _ in found])
+        by_nodes += found
+    return Prices(least, by_nodes)
+
+
+class _Kinds:
+    """Numbers the sets of card kinds that nodes have, so that a column can hold them."""
+
+    def __init__(self, vendor: Vendor) -> None:
+        self.cards: list[list[Card]] = []  # By code, one nameless card of each kind.
+        self._vendor = vendor
+        self._codes: dict[frozenset[tuple[Any, ...]], int] = {}
+
+    def code(self, state: NodeState, node: Node) -> int:
+        kinds = frozenset(_kind_of(card) for card in state.cards(self._vendor.name) if card.healthy)
+        if kinds not in self._codes:
+            self._codes[kinds] = len(self.cards)
+            self.cards.append(
+                [Card(id="", index=0, **dict(zip(_KIND_FIELDS, k, strict=True))) for k in kinds]
+            )
+        return self._codes[kinds]
+
+
+def _uses(pod: Pod, ask: DeviceRequest, cards: list[Card]) -> list[Amounts]:
+    """Return what the ask counts for, in each way in which an idle one of the cards could serve it."""
+    share, vendor, uses = ask.share, ask.vendor, []
+    allowed = structs.replace(ask.card_filter, ids=(), not_ids=())
+    for card in cards:
+        asked = Cut(memory_needed(share, card.memory_mib), cores_needed(share, card.cores), share.tags)
+        if asked.memory_mib <= card.memory_mib and not card_misfit(card, allowed):
+            for cut in vendor.cuts(card, share, asked, lambda card, tag="": 0):
+                grant = Grant(container=ask.container, vendor=vendor.name, card=card.id, **cut._asdict())
+                uses.append(vendor.quota_use(pod, grant))
+    return uses
+
+
+def _lowest(costs: list[Amounts]) -> Amounts:
+    return {
+        name: min(cost.get(name, 0) for cost in costs) for name in {name for cost in costs for name in cost}
+    }

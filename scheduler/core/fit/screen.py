@@ -1,0 +1,70 @@
+"""The fit of one demand on many nodes at once.
+
+It passes every node on which the pod fits, and for most pods with one container no other. What it cannot see
+(containers that compete, NUMA binding, a vendor's own rules) is settled on the node that gets chosen.
+"""
+
+from functools import reduce
+
+import numpy as np
+
+from scheduler.core.fit.cards import card_misfit, shortages
+from scheduler.core.fit.filters import admitted
+from scheduler.core.reasons import Misfit
+from scheduler.core.view import columns
+from scheduler.core.view.columns import Ints, Mask
+from scheduler.core.view.node import Load, Plane
+from scheduler.core.view.request import DeviceRequest, PodRequest
+from scheduler.core.view.view import View
+
+
+def screen(view: View, request: PodRequest, plane: Plane, rows: Ints) -> Mask:
+    fits = admitted(view, request, rows)
+    for resource, amount in request.resources.items():
+        fits &= free_amounts(view, resource, plane)[rows] >= amount
+    for counter in request.vacancies:
+        fits &= columns.usage(view, counter, plane)[rows] == 0
+    for ask in request.devices:
+        short = shortages(
+            card_loads(view, ask, plane, rows), ask.share, unused_only=request.card_policy.unused_only
+        )
+        refused = reduce(np.logical_or, short, card_misfits(view, ask)[rows] != 0)
+        fits &= most_shares(view, ask, rows, ~refused) >= ask.share.count
+    return fits
+
+
+def most_shares(view: View, ask: DeviceRequest, rows: Ints, fitting: Mask) -> Ints:
+    """Return how many of the container's shares each row could hold at best, given its cards that fit one."""
+    counts: Ints = np.count_nonzero(fitting, axis=1)
+    if ask.share.count > 1:
+        vendor = ask.vendor.name
+        each = columns.column(
+            view,
+            ("most per container", vendor),
+            view.node_changes,
+            lambda state, _: max((card.most_per_container for card in state.cards(vendor)), default=0),
+        )
+        counts *= each[rows]
+    return counts
+
+
+def free_amounts(view: View, resource: str, plane: Plane) -> Ints:
+    return columns.allocatables(view, resource) - columns.usage(view, resource, plane)
+
+
+def card_loads(view: View, ask: DeviceRequest, plane: Plane, rows: Ints) -> Load:
+    """Return a load whose fields are arrays, indexed by row and card."""
+    return Load(*np.moveaxis(columns.loads(view, ask.vendor.name, plane)[rows], 2, 0))
+
+
+def card_misfits(view: View, ask: DeviceRequest) -> Ints:
+    """Return each card's `card_misfit`, or 0."""
+    vendor, allowed = ask.vendor.name, ask.card_filter
+    return columns.column(
+        view,
+        ("card misfits", vendor, allowed),
+        view.node_changes,
+        lambda state, _: [card_misfit(card, allowed) or 0 for card in state.cards(vendor)],
+        blank=Misfit.NO_CARD,
+        tail=(view.most_cards,),
+    )

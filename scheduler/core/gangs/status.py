@@ -1,0 +1,108 @@
+"""The status that a gang's PodGroup should show, in its own dialect."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from scheduler.core.gangs.gang import Gang
+from scheduler.core.gangs.minimum import Minimum
+from schemas.gangs.group import Progress
+from schemas.gangs.podgroups import CoschedulingGroup, KaiGroup, VolcanoGroup
+from schemas.pod import Condition
+
+_WITHHOLDING = ("", "Pending")  # Job controllers create no pods for a Volcano PodGroup in these phases.
+
+
+def progress_of(gang: Gang) -> Progress | None:
+    """Return None where the group is not Allot's to write."""
+    if gang.group is None or gang.name.is_derived or not _is_ours(gang, gang.group.progress):
+        return None
+    counts = Progress(
+        running=sum(pod.running for pod in gang.pods),
+        succeeded=len(gang.succeeded),
+        failed=len(gang.finished) - len(gang.succeeded),
+    )
+    progress = _DIALECTS[gang.name.family](gang, counts, gang.group.progress)
+    if progress.phase == "Inqueue" and not _schedulers(gang) and not gang.group.progress.notice:
+        return progress  # Whose pods will come is not known yet.
+    return msgspec.structs.replace(
+        progress, notice=" ".join(filter(None, (gang.queue_notice, gang.sla.complaint)))
+    )
+
+
+def _schedulers(gang: Gang) -> set[str]:
+    leaving = (gang.view.pods[member.key] for member in gang.leaving)
+    return {pod.scheduler for pod in (*gang.pods, *leaving)} | {each.scheduler for each in gang.finished}
+
+
+def _is_ours(gang: Gang, seen: Progress) -> bool:
+    policy = gang.view.policy
+    if schedulers := _schedulers(gang):
+        return any(map(policy.serves, schedulers))
+    if seen.condition:
+        return True
+    # A PodGroup names no scheduler, so only a setting can say whose an empty one is.
+    queue = (gang.group and gang.group.queue) or "default"
+    admitted = not {"*", queue}.isdisjoint(policy.volcano_queues)
+    return gang.name.family == VolcanoGroup.family and seen.phase in _WITHHOLDING and admitted
+
+
+def _complaint(gang: Gang) -> Condition | None:
+    """Return why the gang is below its minimum, if it is and has been tried."""
+    verdict = gang.view.verdicts.get(gang.name.shape)
+    if verdict and verdict.condition.reason and gang.waiting:
+        return verdict.condition if gang.obstacle or Minimum(gang.rule, gang.present).shortfall() else None
+    return None
+
+
+def _volcano(gang: Gang, counts: Progress, seen: Progress) -> Progress:
+    bound = sum(bool(pod.node) for pod in gang.pods)
+    if complaint := _complaint(gang):
+        enough = Minimum(gang.rule, gang.present, gang.waiting).reach_minimum()
+        reason = "NotEnoughResources" if enough or gang.obstacle else "NotEnoughTasks"
+        phase, condition = (
+            "Unknown" if counts.running else "Inqueue",
+            ("Unschedulable", reason, complaint.message),
+        )
+    elif bound + len(gang.finished) >= gang.minimum:
+        phase = "Running" if bound or gang.waiting else "Completed"
+        condition = ("Scheduled", "Scheduled", "The gang has its minimum.")
+    else:
+        # Never Pending, in which its controller would not replace a lost member.
+        phase, condition = (
+            "Completed" if seen.phase == "Completed" and not gang.pods else "Inqueue",
+            ("", "", ""),
+        )
+    kind, reason, message = condition
+    return msgspec.structs.replace(counts, phase=phase, condition=kind, reason=reason, message=message)
+
+
+def _kai(gang: Gang, counts: Progress, seen: Progress) -> Progress:
+    if complaint := _complaint(gang):
+        return Progress(
+            condition="UnschedulableOnNodePool", reason=complaint.reason, message=complaint.message
+        )
+    return Progress()
+
+
+def _coscheduling(gang: Gang, counts: Progress, seen: Progress) -> Progress:
+    """These are the rules of the plugin's own controller, so the two agree if it still runs."""
+    if seen.phase in ("Failed", "Finished"):
+        return seen
+    started = counts.running + counts.succeeded
+    phases = {
+        "Pending": len(gang.pods) + len(gang.leaving) + len(gang.finished) < gang.minimum,
+        "Finished": counts.succeeded >= gang.minimum,
+        "Failed": counts.failed > 0 and counts.failed + started >= gang.minimum,
+        "Running": started >= gang.minimum,
+    }
+    return msgspec.structs.replace(
+        counts, phase=next((name for name in phases if phases[name]), "Scheduling")
+    )
+
+
+_DIALECTS: dict[str, Callable[[Gang, Progress, Progress], Progress]] = {
+    VolcanoGroup.family: _volcano,
+    KaiGroup.family: _kai,
+    CoschedulingGroup.family: _coscheduling,
+}

@@ -1,0 +1,117 @@
+"""Which pods wait in the queue, in what order, and which of them are alike."""
+
+from collections.abc import Sequence
+
+from scheduler.core.sla import lone_sla
+from scheduler.core.view.request import request_fields
+from scheduler.core.view.view import Index, View
+from schemas import keys
+from schemas.fact import Fact
+from schemas.gangs.membership import membership
+from schemas.pod import Pod
+from schemas.policy import Policy
+from schemas.seat import Seat
+from schemas.text import digest
+
+# Controllers give each replica its own value of these, which would give each its own shape.
+PER_REPLICA_LABELS = frozenset(
+    {
+        "apps.kubernetes.io/pod-index",
+        "batch.kubernetes.io/job-completion-index",
+        "statefulset.kubernetes.io/pod-name",
+    }
+)
+
+# Within a priority: gangs that are partly bound, then units by their deadlines, then all others.
+PARTLY_BOUND, _BY_DEADLINE, ORDINARY = "0", "1", "2"
+# A member cannot know its gang's rank. So a new gang comes first, and that round only ranks it.
+_UNRANKED = f"{0:010}"
+
+
+def is_pending(pod: Pod, policy: Policy) -> bool:
+    return not pod.node and not pod.gated and pod.deleted is None and policy.serves(pod.scheduler)
+
+
+def shape_of(pod: Pod, policy: Policy) -> str:
+    """Name the pods that are decided together: a gang's members, or pods that are alike."""
+    return member.gang.shape if (member := membership(pod)) else signature(pod)
+
+
+def signature(pod: Pod) -> str:
+    """Digest all that decides a pod's outcome. When one such pod does not fit, none does."""
+    labels = {key: value for key, value in pod.labels.items() if key not in PER_REPLICA_LABELS}
+    precedence = (pod.priority, pod.priority_class, pod.may_preempt, pod.scopes)
+    return "like/" + digest(
+        (pod.namespace, labels, precedence, request_fields(pod), pod.rules, pod.annotations.get(keys.SETBACK))
+    )
+
+
+def solo_shape(pod: Pod) -> str:
+    """Name the shape of a pod that holds room, and so is unlike any other."""
+    return f"solo/{pod.uid}"
+
+
+def rank_of(pod: Pod, policy: Policy) -> str:
+    """Return "<tier>:<rest>", which sorts the pods that go first to the front."""
+    if membership(pod):
+        return f"{_UNRANKED}:{pod.created:011}/{pod.path}"
+    return rank_for(pod.priority, urgency_of(lone_sla(pod, policy).deadline), pod.created, pod.path)
+
+
+def rank_for(priority: int, urgency: str, created: int, path: str) -> str:
+    return f"{standing_for(priority, urgency)}:{created:011}/{path}"
+
+
+def urgency_of(deadline: float | None) -> str:
+    return ORDINARY if deadline is None else f"{_BY_DEADLINE}{int(deadline * 1000):015}"
+
+
+def standing_of(pod: Pod, policy: Policy) -> str:
+    """Return what entitles a pod that is not overdue to displace holds. Age alone does not."""
+    return standing_for(pod.priority, ORDINARY)
+
+
+def standing_for(priority: int, urgency: str) -> str:
+    return f"{2**31 - priority:010}:{urgency}"
+
+
+def is_collecting(hold: Seat) -> bool:
+    """Tell the hold of a unit that is overdue or partly bound from that of a mere preemptor."""
+    return hold.standing.partition(":")[2] not in ("", ORDINARY)
+
+
+class PendingIndex(Index):
+    """The pending pods by shape. A pod's shape is worked out only once the index is asked."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self._keys: dict[str, set[str]] = {}
+        self._shape_of: dict[str, str] = {}
+        self._unfiled: set[str] = set()
+
+    def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
+        if isinstance(old, Pod):
+            self._unfiled.discard(old.key)
+            if shape := self._shape_of.pop(old.key, None):
+                self._keys[shape].remove(old.key)
+                if not self._keys[shape]:
+                    del self._keys[shape]
+        if isinstance(new, Pod) and is_pending(new, self.view.policy):
+            self._unfiled.add(new.key)
+
+    def without_seat(self, shape: str) -> list[Pod]:
+        """Return the shape's pods that have no reservation and no hold, in no order."""
+        view = self.view
+        while self._unfiled:
+            key = self._unfiled.pop()
+            self._shape_of[key] = shape_of(view.pods[key], view.policy)
+            self._keys.setdefault(self._shape_of[key], set()).add(key)
+        return [view.pods[key] for key in self._keys.get(shape, ()) if key not in view.seats]
+
+
+def waiting_pods(view: View, keys: Sequence[str]) -> list[Pod]:
+    """Return the pods that still wait. The view may be ahead of the claim that named them."""
+    pods = (
+        view.pods[key] for key in keys if key in view.pods and (key not in view.seats or key in view.holds)
+    )
+    return [pod for pod in pods if is_pending(pod, view.policy)]

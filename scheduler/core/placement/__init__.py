@@ -1,0 +1,1 @@
+"""One pod against the nodes, by every rule."""

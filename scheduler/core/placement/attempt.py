@@ -1,0 +1,154 @@
+"""One attempt to find a seat for one pod."""
+
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+
+from scheduler.core.constraints import CONSTRAINTS
+from scheduler.core.constraints.base import Situation
+from scheduler.core.fit.cards import assignments, card_limits, fit_cause, grants_fit
+from scheduler.core.fit.filters import fixed_cause, room_causes
+from scheduler.core.fit.screen import screen
+from scheduler.core.placement.seats import new_seat
+from scheduler.core.plan import Plan
+from scheduler.core.reasons import Cause
+from scheduler.core.scoring.cache import UNFIT, Ranking, tie_keys
+from scheduler.core.scoring.least_waste.cost import card_cost
+from scheduler.core.scoring.policies import NODE_POLICIES
+from scheduler.core.view import counters
+from scheduler.core.view.columns import Ints, Mask, allocatable
+from scheduler.core.view.node import NodeState, Plane
+from schemas.ledger import Ceiling
+from schemas.node import node_signal
+from schemas.seat import Grant, Seat, Stage
+
+
+class Attempt:
+    def __init__(self, situation: Situation) -> None:
+        self.situation = situation
+        self.view, self.pod, self.request = situation.view, situation.pod, situation.request
+        self.plane = situation.plane
+        self.constraints = [rule for kind in CONSTRAINTS if (rule := kind.of(situation))]
+
+    def veto(self) -> Cause | None:
+        return next(filter(None, (rule.veto() for rule in self.constraints)), None)
+
+    def blocks(self) -> Iterator[tuple[Cause, Mask]]:
+        for rule in self.constraints:
+            yield from rule.blocks()
+
+    def best_seat(self) -> Seat | None:
+        """Return a seat on the best of all nodes that can take the pod."""
+        if self.veto():
+            return None
+        ranking = self.view.cached((self.request, self.plane), Ranking)
+        keys = ranking.keys(self.view, self.request, self.plane) | tie_keys(self.view, self.request)
+        for _, blocked in self.blocks():
+            keys[blocked] = UNFIT
+        penalties = self._penalties(keys)
+        while keys[row := _best_row(keys, penalties)] < UNFIT:
+            state = self.view.rows[row]
+            assert state
+            outcome = self._fit(state)
+            if isinstance(outcome, Seat):
+                return outcome
+            keys[row] = UNFIT
+            if outcome is None:
+                ranking.rule_out(row)
+        return None
+
+    def seat_on(self, state: NodeState) -> Seat | Cause:
+        """Judge one node exactly, by every rule."""
+        assert state.node
+        if cause := fixed_cause(state, state.node, self.request, self.view.policy):
+            return cause
+        if outcome := self._fit(state):
+            return outcome
+        causes = room_causes(self.view, state, state.node, self.request, self.plane)
+        return next(causes, None) or fit_cause(state, self.request, self.plane)
+
+    def seat_on_cards(self, state: NodeState, grants: tuple[Grant, ...]) -> Seat | None:
+        """Return a hold on these very cards, if they still fit. The node must have passed `seat_on`."""
+        seat = new_seat(self.pod, Stage.HELD, state.name, grants, self.view.vendors)
+        if not grants_fit(state, self.request, self.plane, grants, seat.amounts):
+            return None
+        return None if any(rule.refuses(state, seat) for rule in self.constraints) else seat
+
+    def plan(self, seat: Seat) -> Plan:
+        """Return the plan for a seat that this attempt found. Call it before the seat is in the view."""
+        view, pod, request = self.view, self.pod, self.request
+        state = view.nodes[seat.node]
+        assert state.node
+        for rule in self.constraints:
+            seat = rule.complete(seat)
+        seat = msgspec.structs.replace(seat, at=self.situation.now, why=self._why(state, seat))
+        if seat.stage is Stage.RESERVED:
+            # A reservation ends only with a newer fact, so no two orders share an epoch and a version.
+            seat = msgspec.structs.replace(seat, order=f"{view.epoch}.{pod.version}", version=pod.version)
+        limits = {
+            name: allocatable(view, state.node, name)
+            for name in request.resources
+            if name in state.node.allocatable
+        }
+        limits |= {name: seat.amounts.get(name, 0) for name in request.vacancies}
+        limits |= card_limits(state, request, seat.grants, seat.amounts)
+        ceilings = [
+            Ceiling(
+                counter=counters.in_ledger(seat.node, name), limit=limit, next_only=self.plane is Plane.NEXT
+            )
+            for name, limit in sorted(limits.items())
+        ]
+        guards = [node_signal(seat.node)]
+        for rule in self.constraints:
+            ceilings += rule.ceilings(seat)
+            guards += rule.guards(seat)
+        return Plan(seats={pod.key: seat}, ceilings=tuple(ceilings), guards=tuple(guards))
+
+    def _fit(self, state: NodeState) -> Seat | Cause | None:
+        """Return a seat, or a constraint's refusal, or None if the node itself lacks the room."""
+        assert state.node
+        if any(room_causes(self.view, state, state.node, self.request, self.plane)):
+            return None
+        stage = Stage.HELD if self.plane is Plane.NEXT else Stage.RESERVED
+        refusal = None
+        for grants in assignments(state, self.request, self.plane, card_cost(self.view, self.request, state)):
+            seat = new_seat(self.pod, stage, state.name, grants, self.view.vendors)
+            cause = next(filter(None, (rule.refuses(state, seat) for rule in self.constraints)), None)
+            if cause is None:
+                return seat
+            refusal = refusal or cause
+        return refusal
+
+    def _penalties(self, keys: Ints) -> Ints | None:
+        rules = [rule for rule in self.constraints if rule.has_preferences]
+        if not rules:
+            return None
+        candidates = keys < UNFIT
+        if any(rule.scales_penalties for rule in rules):
+            # Then the candidates must not depend on what the cache remembers.
+            candidates = screen(self.view, self.request, self.plane, np.arange(len(keys)))
+        for _, blocked in self.blocks():
+            candidates &= ~blocked
+        total: Ints = np.sum([rule.penalties(candidates) for rule in rules], axis=0)
+        return total
+
+    def _why(self, state: NodeState, seat: Seat) -> str:
+        reason = NODE_POLICIES[self.request.node_policy].explain(self.view, self.request, state)
+        why = f"{state.name}: {reason}."
+        if any(rule.has_preferences for rule in self.constraints):
+            why += " It chose among the nodes that best meet affinity, spread and taint preferences."
+        if self.view.lane.of > 1:
+            why += f" {self.view.lane.of} workers had dealt out the nodes in a burst."
+        if seat.grants:
+            cards = ", ".join(dict.fromkeys(grant.card for grant in seat.grants))
+            policy = self.request.card_policy.name
+            why += f" {cards}: first by card policy {policy} among the cards that fit."
+        return why
+
+
+def _best_row(keys: Ints, penalties: Ints | None) -> int:
+    if penalties is not None:
+        ranked = np.where(keys < UNFIT, penalties, UNFIT)
+        keys = np.where(ranked == ranked.min(), keys, UNFIT)
+    return int(keys.argmin())

@@ -1,0 +1,1 @@
+"""Which of the nodes that fit is best."""

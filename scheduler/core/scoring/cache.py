@@ -1,0 +1,97 @@
+"""The shape cache: how good each node is for one demand, recomputed only for the nodes that changed."""
+
+from collections.abc import Hashable
+
+import numpy as np
+
+from scheduler.core.fit.filters import admitted, fixed_causes
+from scheduler.core.fit.screen import screen
+from scheduler.core.scoring.policies import NODE_POLICIES, NodePolicy
+from scheduler.core.view.columns import Ints, column, name_order
+from scheduler.core.view.node import NodeState, Plane
+from scheduler.core.view.request import PodRequest
+from scheduler.core.view.view import View
+from schemas.ledger import WHOLE_ROAD, Lane
+from schemas.node import Node
+
+UNFIT = 2**62
+# A key is the score, then the pods that wait for the node's lock, then 20 bits for its place by name.
+_SCORE_SHIFT, _QUEUE_SHIFT, _LONGEST_QUEUE = 30, 20, 1023
+# For fewer rows than this, the exact check of the one that gets chosen is cheaper than a screen of all.
+_WORTH_SCREENING = 8
+
+FEWEST_NODES = 32  # In a narrower lane, the loss of choice would show in the packing.
+_ELSEWHERE = 2**61  # Above every score, and below UNFIT.
+
+
+class Ranking:
+    """Holds a key for each row. `UNFIT` is certain; any other key says only that the pod may fit."""
+
+    def __init__(self) -> None:
+        self._keys: Ints = np.zeros(0, np.int64)
+        self._clock = 0
+        self._era: Hashable = None
+
+    def keys(self, view: View, request: PodRequest, plane: Plane) -> Ints:
+        policy = NODE_POLICIES[request.node_policy]
+        era = policy.era(view)
+        changed = view.any_changes.since(self._clock)
+        stale = len(self._keys) != len(view.rows) or era != self._era
+        self._clock, self._era = view.any_changes.clock, era
+        if changed is None or stale:
+            self._keys = np.empty(len(view.rows), np.int64)
+            rows = np.arange(len(view.rows))
+        elif len(changed) > 1:
+            rows = np.fromiter(changed, np.int64, len(changed))
+        else:
+            for row in changed:  # Between two replicas, only the node of the first has changed.
+                self._keys[row] = _key(view, request, policy, row)
+            return self._keys
+        self._keys[rows] = UNFIT
+        few = len(rows) < _WORTH_SCREENING
+        rows = rows[admitted(view, request, rows) if few else screen(view, request, plane, rows)]
+        if len(rows):
+            keys = policy.scores(view, request, plane, rows) << _SCORE_SHIFT
+            if request.devices:
+                keys |= column(view, _lock_queue, view.any_changes, _lock_queue)[rows]
+            self._keys[rows] = keys
+        return self._keys
+
+    def rule_out(self, row: int) -> None:
+        """Remember, until the node changes, that the exact check failed."""
+        self._keys[row] = UNFIT
+
+
+def _key(view: View, request: PodRequest, policy: NodePolicy, row: int) -> int:
+    state = view.rows[row]
+    if not (state and state.node) or fixed_causes(view, request)[0][row]:
+        return UNFIT
+    return policy.score(view, request, state) << _SCORE_SHIFT | (
+        _lock_queue(state, state.node) if request.devices else 0
+    )
+
+
+def _lock_queue(state: NodeState, node: Node) -> int:
+    return min(state.awaiting_lock, _LONGEST_QUEUE) << _QUEUE_SHIFT
+
+
+def lane_for(view: View, offered: Lane) -> Lane:
+    return offered if len(view.nodes) >= FEWEST_NODES * offered.of else WHOLE_ROAD
+
+
+def tie_keys(view: View, request: PodRequest) -> Ints:
+    """Return the bits of a ranking key that come from a node's name and lane."""
+    order = name_order(view)
+    if view.lane == WHOLE_ROAD:
+        return order
+    kept = view.cached(("lane", view.lane), dict[str, Ints])
+    if kept.get("order") is not order:
+        kept.update(
+            order=order, keys=order | np.where(order % view.lane.of == view.lane.number, 0, _ELSEWHERE)
+        )
+    if request.devices:
+        return kept["keys"]
+    # No lane is a reason to put a pod without GPUs on a node that has some.
+    return kept["keys"] | column(
+        view, "lane of cards", view.node_changes, lambda s, _: _ELSEWHERE * bool(s.devices)
+    )

@@ -1,0 +1,211 @@
+"""The least harm that a preemption could do on each node, for all nodes at once.
+
+A bound is never above the harm of a set that works, so nodes are searched in the order of their bounds,
+and only until one's victims do no more harm than the next bound.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.core.fit.cards import card_deficits, node_wants
+from scheduler.core.fit.screen import card_misfits, most_shares
+from scheduler.core.victims.candidates import LATEST, Harm
+from scheduler.core.victims.index import Array, Layout, Stacks, stacks
+from scheduler.core.view import columns
+from scheduler.core.view.columns import Ints, Mask
+from scheduler.core.view.node import Load, Plane
+from scheduler.core.view.request import DeviceRequest, PodRequest
+from scheduler.core.view.view import View
+
+_NEVER = 2**48  # More victims or weight than any real set has, and safe to add up.
+
+
+@dataclass(frozen=True)
+class Need:
+    """`count` of a node's parts must each be rid of their deficits. Arrays are indexed by part and row."""
+
+    stacks: Stacks
+    deficits: Sequence[Array]
+    usable: Mask
+    count: Ints  # By row.
+
+    def is_met(self) -> Mask:
+        met: Mask = (self.usable & ~_any_lack(self.deficits)).sum(axis=0) >= self.count
+        return met
+
+
+def needs_of(view: View, request: PodRequest, rows: Mask) -> tuple[list[Need], Mask]:
+    """Return what the pod lacks on any of the rows, and the rows that would be large enough if empty."""
+    needs, large = [], rows.copy()
+    for counter, amount in node_wants(request):
+        deficit = columns.usage(view, counter, Plane.NEXT).copy()
+        if amount is not None:
+            spare = columns.allocatables(view, counter) - amount
+            large &= spare >= 0
+            deficit = deficit - spare
+        if (deficit[large] > 0).any():
+            needs.append(
+                Need(
+                    counter_stacks(view, counter), [deficit[None]], large[None], np.ones(len(rows), np.int64)
+                )
+            )
+    for ask in request.devices:
+        needs.append(need := _card_need(view, request, ask))
+        large &= need.usable.sum(axis=0) >= need.count
+    return needs, large
+
+
+def counter_stacks(view: View, counter: str) -> Stacks:
+    return stacks(view, counter, Layout(lambda _: [(counter,)], 1, 1, np.int64))
+
+
+def _card_need(view: View, request: PodRequest, ask: DeviceRequest) -> Need:
+    vendor = ask.vendor.name
+    load = Load(*np.ascontiguousarray(columns.loads(view, vendor, Plane.NEXT).T))
+    deficits: Sequence[Ints] = card_deficits(load, ask, request)
+    usable: Mask = card_misfits(view, ask).T == 0
+    for deficit, used in zip(deficits, (load.used_memory_mib, load.used_cores, load.used_slots), strict=True):
+        usable &= deficit <= used
+    layout = Layout(lambda s: [card.counters for card in s.cards(vendor)], view.most_cards, 3, np.int32)
+    # In a pool a pod is not known to be on any one card, and the count resource says what is lacking.
+    pools = columns.column(
+        view, ("pools", vendor), view.node_changes, lambda s, _: any(c.anonymous for c in s.cards(vendor))
+    )
+    if pools.any():
+        deficits = tuple(deficit * (1 - pools) for deficit in deficits)
+    rows = np.arange(len(pools))
+    each = np.maximum(1, most_shares(view, ask, rows, np.ones((len(rows), 1), bool)))
+    deficits = [deficit.clip(0, layout.largest).astype(layout.dtype) for deficit in deficits]
+    return Need(stacks(view, ("cards", vendor), layout), deficits, usable, -(-ask.share.count // each))
+
+
+class Admission(NamedTuple):
+    """Which candidates a bound may count on."""
+
+    top_weight: int
+    now: float
+    spent_budgets: Mask | None = None
+    gangs: bool = True
+
+    def mask(self, pods: Stacks) -> Mask:
+        admitted: Mask = (pods.weight <= self.top_weight) & (pods.since <= int(self.now))
+        if self.spent_budgets is not None:
+            admitted &= ~self.spent_budgets.take(pods.budget, mode="clip")
+        return admitted if self.gangs else admitted & (pods.in_gang == 0)
+
+
+class _Supply:
+    """What the pods that may be evicted could free of one need."""
+
+    def __init__(self, need: Need, admission: Admission) -> None:
+        self._need, self._top_weight, self._eligible = need, admission.top_weight, admission.mask(need.stacks)
+        self._counters = [
+            (amounts * self._eligible, deficit)
+            for amounts, deficit in zip(need.stacks.amounts, need.deficits, strict=True)
+            if deficit.max() > 0
+        ]
+        self._spare = [sizes.sum(axis=0, dtype=sizes.dtype) - deficit for sizes, deficit in self._counters]
+        self._curable = need.usable.copy()
+        for spare in self._spare:
+            self._curable &= spare >= 0
+
+    def possible(self) -> Mask:
+        enough: Mask = self._curable.sum(axis=0) >= self._need.count
+        return enough
+
+    @cached_property
+    def _largest(self) -> list[Array]:
+        return [sizes.max(axis=0) for sizes, _ in self._counters]
+
+    @cached_property
+    def _fewest(self) -> Ints:
+        """A part needs this many of its largest pod, and each pod without which the rest is too little."""
+        fewest, needed = np.zeros(self._curable.shape, np.int32), np.zeros(self._eligible.shape, bool)
+        for (sizes, deficit), spare, largest in zip(self._counters, self._spare, self._largest, strict=True):
+            fewest = np.maximum(
+                fewest, np.ceil(deficit / np.maximum(largest, 1)).clip(0, len(sizes)).astype(np.int32)
+            )
+            needed |= sizes > spare
+        return np.asarray(np.maximum(fewest, needed.sum(axis=0, dtype=np.int16)), np.int64)
+
+    def victims(self) -> Ints:
+        return self._cheapest(self._fewest)
+
+    def total_weight(self) -> Ints:
+        weight = self._need.stacks.weight
+        return self._cheapest(
+            (weight * (np.arange(len(weight))[:, None, None] < self._fewest)).sum(axis=0, dtype=np.int64)
+        )
+
+    def latest_start(self, victims: Ints) -> Ints:
+        """Bound the start of the oldest victim of the top weight, in a set of this many."""
+        useful = self._eligible.copy()
+        for (sizes, deficit), largest in zip(self._counters, self._largest, strict=True):
+            useful &= sizes >= deficit - (victims - 1).astype(sizes.dtype) * largest
+        lacking = [deficit for _, deficit in self._counters]
+        start = np.full(self._curable.shape, LATEST, np.uint32)
+        for depth, (weight, own) in enumerate(
+            zip(self._need.stacks.weight, self._need.stacks.start, strict=True)
+        ):
+            taken = useful[depth] & _any_lack(lacking)
+            np.copyto(start, own, where=taken & (weight == self._top_weight))
+            lacking = [
+                lack - sizes[depth] * taken for lack, (sizes, _) in zip(lacking, self._counters, strict=True)
+            ]
+        start *= self._curable & ~_any_lack(lacking)
+        if self._need.count.max() == 1:
+            return np.asarray(start.max(axis=0))
+        return self._nth(np.sort(start, axis=0)[::-1])
+
+    def _cheapest(self, costs: Ints) -> Ints:
+        """Add up the cheapest parts. A pod on several of them is paid for in shares."""
+        count, costs = self._need.count, np.where(self._curable, costs, _NEVER)
+        if count.max() == 1:
+            return np.asarray(costs.min(axis=0))
+        shares = costs / np.clip((self._need.stacks.span * self._eligible).max(axis=0), 1, count)
+        return self._nth(np.ceil(np.sort(shares, axis=0).cumsum(axis=0) - 0.01).astype(np.int64))
+
+    def _nth(self, by_part: Array) -> Ints:
+        count = np.minimum(self._need.count, len(by_part))
+        return np.asarray(by_part[count - 1, np.arange(len(count))])
+
+
+def _any_lack(lacking: Sequence[Array]) -> Mask:
+    lacks: Mask = np.logical_or.reduce([lack > 0 for lack in lacking])
+    return lacks
+
+
+class Bounds:
+    """For sets of admitted victims, one of which has the top weight."""
+
+    def __init__(self, needs: Sequence[Need], rows: Mask, admission: Admission) -> None:
+        self._top_weight = admission.top_weight
+        self._supplies = [_Supply(need, admission) for need in needs]
+        self.possible = rows.copy()
+        for supply in self._supplies:
+            self.possible &= supply.possible()
+
+    def in_order(self, view: View, lowest_weight: int) -> Iterator[tuple[Harm, int]]:
+        """Yield each possible row with its bound, the least first and then by name."""
+        if not self.possible.any():
+            return
+        victims = np.ones(len(self.possible), np.int64)
+        for supply in self._supplies:
+            victims = np.maximum(victims, supply.victims() * self.possible)
+        total, start = self._top_weight + (victims - 1) * lowest_weight, np.full(len(victims), LATEST)
+        for supply in self._supplies:
+            start = np.minimum(start, supply.latest_start(victims))
+            if self._top_weight > lowest_weight:
+                total = np.maximum(total, supply.total_weight())
+        rows = np.flatnonzero(self.possible)
+        # Few rows are ever asked for, so those of one total are sorted only when their turn comes.
+        for least in np.unique(total[rows]).tolist():
+            tied = rows[total[rows] == least]
+            for row in tied[
+                np.lexsort((columns.name_order(view)[tied], -start[tied], victims[tied]))
+            ].tolist():
+                yield Harm(self._top_weight, least, int(victims[row]), -int(start[row])), row

@@ -1,0 +1,80 @@
+"""Which pods may be victims, and how much their eviction harms."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from scheduler.core.victims.pdb import Coverage
+from scheduler.core.view.view import View
+from schemas import keys
+from schemas.evictions import read_eviction_note
+from schemas.gangs.membership import membership
+from schemas.pod import Pod
+from schemas.policy import Policy
+from schemas.seat import Stage
+
+LATEST = 2**32 - 1  # A time that has not come yet, and is not known.
+_SYSTEM_CRITICAL = 2_000_000_000
+
+
+class Candidate(NamedTuple):
+    """A pod that a higher one may evict. The least important sorts first."""
+
+    weight: int
+    youth: int  # Its start, negated.
+    path: str
+    key: str
+    since: int  # When it may first be evicted.
+    amounts: dict[str, int]
+    budgets: tuple[str, ...]
+    in_gang: bool
+
+
+class Harm(NamedTuple):
+    """Kubernetes' order of the victims of different nodes. The least sorts first."""
+
+    top_weight: int
+    total_weight: int
+    victims: int
+    youth: int  # Of the oldest victim of the top priority.
+
+
+def weight_of(priority: int) -> int:
+    """Shift a priority so that none is negative, and one more victim always adds to a sum."""
+    return priority + 2**31
+
+
+def harm_of(victims: Collection[Candidate]) -> Harm:
+    top = max(victims)
+    return Harm(top.weight, sum(victim.weight for victim in victims), len(victims), top.youth)
+
+
+def is_protected(pod: Pod, policy: Policy) -> bool:
+    """Say whether the pod is never a victim, whoever asks."""
+    return (
+        pod.mirror
+        or pod.priority >= _SYSTEM_CRITICAL
+        or (pod.owner is not None and pod.owner.kind == "DaemonSet")
+        or pod.annotations.get(keys.PREEMPTABLE, pod.labels.get(keys.PREEMPTABLE)) == "false"
+        or pod.labels.get(keys.PREEMPTIBILITY) == "non-preemptible"
+        or bool(pod.problem)  # Its priority or its owner may be what could not be read.
+        or not (policy.preempt_other_schedulers or policy.places(pod.scheduler))
+    )
+
+
+def candidate_of(view: View, key: str) -> Candidate | None:
+    """Return None for a pod that is protected, has no room of its own, or is leaving anyway."""
+    pod, seat = view.pods.get(key), view.seats.get(key)
+    if pod is None or seat is None or key in view.preemptors or is_protected(pod, view.policy):
+        return None
+    if seat.stage not in (Stage.BOUND, Stage.RESERVED, Stage.MARKED):
+        return None
+    start = LATEST if pod.started is None else min(max(pod.started, 0), LATEST)
+    since = 0 if seat.stage is Stage.BOUND else LATEST
+    if runtime := view.policy.preemption_min_runtime_seconds:
+        since = max(since, start + runtime)
+    if note := read_eviction_note(pod):
+        since = max(since, note.until)
+    budgets, in_gang = view.index(Coverage).covering(pod), membership(pod) is not None
+    return Candidate(
+        weight_of(pod.priority), -start, pod.path, key, min(since, LATEST), seat.amounts, budgets, in_gang
+    )

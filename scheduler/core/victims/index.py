@@ -1,0 +1,183 @@
+"""The possible victims of every node, as lists and as arrays."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scheduler.core.victims.candidates import LATEST, Candidate, candidate_of
+from scheduler.core.victims.pdb import NO_BUDGET, Coverage, alters_coverage
+from scheduler.core.view.columns import Ints
+from scheduler.core.view.node import NodeState
+from scheduler.core.view.view import Index, View
+from schemas.budget import Budget
+from schemas.fact import Fact
+from schemas.node import Node
+from schemas.pod import Pod
+from schemas.seat import Seat, Stage
+
+Array = NDArray[Any]
+
+_NOBODY = np.array([LATEST, 0, LATEST, 1, NO_BUDGET, False], np.uint32)
+
+
+class VictimIndex(Index):
+    """Only notes what changed. The lists and arrays are brought up to date when a search reads them."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self.priorities: Counter[int] = Counter()  # Of all pods, so a bound on those of the candidates.
+        self.terminating: set[str] = set()
+        self._sharers: dict[str, set[str]] = {}
+        self._candidates: dict[str, list[Candidate]] = {}
+        self._stamps: Ints = np.zeros(0, np.int64)
+        self._changed: set[str] = set()
+        self._rebudgeted: set[str] = set()  # Namespaces.
+
+    def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
+        for fact, step in ((old, -1), (new, 1)):
+            if isinstance(fact, Pod):
+                self.priorities[fact.priority] += step
+                if not self.priorities[fact.priority]:
+                    del self.priorities[fact.priority]
+                if seat := self.view.seats.get(fact.key):
+                    self._note(seat.node)
+            elif isinstance(fact, Node):
+                self._note(fact.name)
+            elif isinstance(fact, Budget) and alters_coverage(old, new):
+                self._rebudgeted.add(fact.namespace)
+
+    def seat_changed(self, key: str, old: Seat | None, new: Seat | None) -> None:
+        if old:
+            self.terminating.discard(key)
+            for counter in old.shared:
+                self._sharers[counter].discard(key)
+                if not self._sharers[counter]:
+                    del self._sharers[counter]
+        if new:
+            if new.stage is Stage.TERMINATING:
+                self.terminating.add(key)
+            for counter in new.shared:
+                self._sharers.setdefault(counter, set()).add(key)
+        for seat in (old, new):
+            if seat:
+                self._note(seat.node)
+                for victim in filter(None, map(self.view.seats.get, seat.victims)):
+                    self._note(victim.node)
+
+    def candidates(self, state: NodeState) -> list[Candidate]:
+        self._note_budgets()
+        if state.name not in self._candidates:
+            self._candidates[state.name] = self._listed(state.seats)
+        return self._candidates[state.name]
+
+    def sharers(self, counters: Iterable[str]) -> list[Candidate]:
+        """Return the candidates, on any node, that add to one of these counters that span nodes."""
+        return self._listed({key for counter in counters for key in self._sharers.get(counter, ())})
+
+    def stamps(self) -> Ints:
+        """Return a number for each row, which rises when its candidates may have changed."""
+        self._note_budgets()
+        if grown := len(self.view.rows) - len(self._stamps):
+            self._stamps = np.pad(self._stamps, (0, grown))
+        self._stamps[[self.view.nodes[name].row for name in self._changed]] += 1
+        self._changed.clear()
+        return self._stamps
+
+    def _note(self, node: str) -> None:
+        self._candidates.pop(node, None)
+        if node in self.view.nodes:
+            self._changed.add(node)
+        else:
+            self._changed.discard(node)
+
+    def _note_budgets(self) -> None:
+        if self._rebudgeted:
+            for key, seat in self.view.seats.items():
+                if (pod := self.view.pods.get(key)) and pod.namespace in self._rebudgeted:
+                    self._note(seat.node)
+            self._rebudgeted.clear()
+
+    def _listed(self, keys: Iterable[str]) -> list[Candidate]:
+        return sorted(filter(None, (candidate_of(self.view, key) for key in keys)))
+
+
+class Stacks(NamedTuple):
+    """The candidates on each card or other part of a node, the least important first.
+
+    Each array is indexed by depth, part and row, so that sums over a stack or a node add whole planes.
+    """
+
+    weight: Array
+    start: Array
+    since: Array
+    span: Array  # On how many of the node's parts the pod is.
+    budget: Array  # Its number in `Coverage`.
+    in_gang: Array
+    amounts: Array  # With one more index in front, for the part's counters.
+
+
+class Layout(NamedTuple):
+    parts: Callable[[NodeState], Sequence[tuple[str, ...]]]  # Names the counters of each part of a node.
+    width: int  # The most parts of any node.
+    counters: int  # Of each part.
+    dtype: type[np.signedinteger[Any]]  # A search's time goes by the bytes that it reads.
+
+    @property
+    def largest(self) -> int:
+        """Amounts and deficits are cut off here, which only loosens a bound, so that no sum overflows."""
+        return int(np.iinfo(self.dtype).max) >> 11
+
+
+class _Table:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self.pods: Array = _NOBODY.reshape(-1, 1, 1, 1).copy()
+        self.amounts: Array = np.zeros((layout.counters, 1, 1, 1), layout.dtype)
+        self.stamps: Ints = np.zeros(1, np.int64)
+
+    def grow(self, *least: int) -> None:
+        """Make room for this depth, and this many parts and rows."""
+        old = self.pods.shape[1:]
+        if (shape := tuple(map(max, old, least))) != old:
+            kept = (slice(None), *map(slice, old))
+            pods = np.broadcast_to(_NOBODY.reshape(-1, 1, 1, 1), (len(_NOBODY), *shape)).copy()
+            amounts = np.zeros((len(self.amounts), *shape), self.amounts.dtype)
+            pods[kept], amounts[kept] = self.pods, self.amounts
+            self.pods, self.amounts = pods, amounts
+            self.stamps = np.pad(self.stamps, (0, shape[2] - old[2]))
+
+    def fill(self, row: int, entries: list[tuple[int, ...]]) -> None:
+        self.pods[..., row], self.amounts[..., row] = _NOBODY.reshape(-1, 1, 1), 0
+        if entries:
+            (depth, part), pods, amounts = np.split(np.array(entries).T, [2, 2 + len(_NOBODY)])
+            self.grow(int(depth.max()) + 1, 0, 0)
+            self.pods[:, depth, part, row] = pods
+            self.amounts[:, depth, part, row] = np.minimum(amounts, self._layout.largest)
+
+
+def stacks(view: View, key: Hashable, layout: Layout) -> Stacks:
+    index = view.index(VictimIndex)
+    table, stamps = view.cached(("stacks", key), lambda: _Table(layout)), index.stamps()
+    table.grow(1, layout.width, len(stamps))
+    for row in np.flatnonzero(table.stamps != stamps).tolist():
+        state = view.rows[row]
+        table.fill(row, _entries(view, state, layout.parts(state)) if state else [])
+    table.stamps = stamps.copy()
+    weight, start, since, span, budget, in_gang = table.pods
+    return Stacks(weight, start, since, span, budget, in_gang, table.amounts)
+
+
+def _entries(view: View, state: NodeState, parts: Sequence[tuple[str, ...]]) -> list[tuple[int, ...]]:
+    part_of = {counter: part for part, counters in enumerate(parts) for counter in counters}
+    depths, entries, coverage = [0] * len(parts), [], view.index(Coverage)
+    for weight, youth, _, _, since, amounts, budgets, in_gang in view.index(VictimIndex).candidates(state):
+        budget = coverage.number_of(budgets)
+        used = {part_of[counter] for counter in amounts if counter in part_of}
+        for part in used:
+            taken = [amounts.get(counter, 0) for counter in parts[part]]
+            entries.append((depths[part], part, weight, -youth, since, len(used), budget, in_gang, *taken))
+            depths[part] += 1
+    return entries

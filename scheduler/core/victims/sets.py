@@ -1,0 +1,186 @@
+"""The search for a minimal set of victims for one node, judged exactly."""
+
+from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass, field
+from itertools import accumulate, combinations, islice
+
+from scheduler.core.constraints.base import Situation
+from scheduler.core.fit.cards import card_deficits, card_misfit, node_wants
+from scheduler.core.placement.attempt import Attempt
+from scheduler.core.plan import Absence
+from scheduler.core.reasons import Cause
+from scheduler.core.victims.allowed import AllowedVictims
+from scheduler.core.victims.candidates import Candidate, Harm, harm_of
+from scheduler.core.view.columns import allocatable
+from scheduler.core.view.node import NodeState, Plane
+from schemas.seat import Seat
+
+# Choosing under budgets is a knapsack problem. Past this many trials, a decision tries only guesses for it.
+MOST_TRIALS = 2000
+
+_UNFINISHED = Cause("node(s) had no set of pods that may be evicted together", evictable=True)
+
+_MOST_SETS = 256  # Tried of each size.
+_HARMLESS = Harm(0, 0, 0, 0)
+
+Deficits = dict[str, int]
+Permits = Callable[[Set[str]], bool]
+
+
+@dataclass
+class SearchBudget:
+    """The exact judgements of one decision."""
+
+    count: int = 0
+    wakes: set[str] = field(default_factory=set)  # Of the refusals that an eviction could cure.
+
+    @property
+    def spent(self) -> bool:
+        return self.count >= MOST_TRIALS
+
+
+@dataclass
+class SetSearch:
+    """With `whole`, a group that does not survive goes whole. Without, no such set is permitted."""
+
+    attempt: Attempt
+    state: NodeState
+    allowed: AllowedVictims
+    absence: Absence
+    budget: SearchBudget
+    whole: bool
+
+    def among(self, pool: Sequence[Candidate], at_least: int) -> frozenset[str] | Cause:
+        """Return victims of which none can be spared. No set that works has fewer than `at_least`."""
+        permitted = [each for each in pool if self._permits({each.key})]
+        guess = guess_victims(self.attempt.situation, self.state, permitted, self._permits)
+        outcome = guess if guess and self._fits(guess) else self._choose(permitted)
+        if not isinstance(outcome, Cause):
+            return self._reprieve(outcome, guess, 1 if self.whole else at_least)
+        objection = self.allowed.objection(self.allowed.victims({each.key for each in pool}))
+        return objection if objection and outcome.evictable else outcome
+
+    def _choose(self, pool: Sequence[Candidate]) -> frozenset[str] | Cause:
+        """Return any permitted set that works."""
+        keys = [each.key for each in reversed(pool)]
+        outcome = self._judge(frozenset(keys))
+        if isinstance(outcome, Seat):
+            return self._within_limits(keys) or _UNFINISHED
+        if not outcome.evictable and not self.budget.spent:
+            # The pod may need one of them beside it, as with inter-pod affinity.
+            for anchor in keys:
+                rest = [key for key in keys if key != anchor]
+                if self._fits(frozenset(rest)) and (chosen := self._within_limits(rest)):
+                    return chosen
+        return outcome
+
+    def _within_limits(self, keys: Sequence[str]) -> frozenset[str] | None:
+        """Given pods whose eviction works, the most important first, spare enough of them to be permitted."""
+        limited = [key for key in keys if self.allowed.is_limited(key)]
+        open_ends = [(frozenset(keys).difference(limited), limited, True)]
+        while open_ends:
+            chosen, undecided, known_to_fit = open_ends.pop()
+            rest = [key for key in undecided if self._permits(chosen | {key})]
+            if not (known_to_fit and rest == undecided) and not self._fits(chosen.union(rest)):
+                continue
+            if self._permits(chosen.union(rest)):
+                return chosen.union(rest)
+            if not self.budget.spent:
+                open_ends += [(chosen | {rest[0]}, rest[1:], True), (chosen, rest[1:], False)]
+        return None
+
+    def _reprieve(self, chosen: frozenset[str], guess: Set[str], at_least: int) -> frozenset[str]:
+        known = self.allowed.known
+        for key in sorted(chosen, key=lambda key: (key not in guess, known[key]), reverse=True):
+            if len(chosen) > at_least and self._fits(chosen - {key}):
+                chosen -= {key}
+        return self.allowed.victims(chosen)
+
+    def _permits(self, chosen: Set[str]) -> bool:
+        victims = self.allowed.victims(chosen)
+        return (self.whole or not self.allowed.broken_groups(chosen)) and not self.allowed.objection(victims)
+
+    def _fits(self, chosen: Set[str]) -> bool:
+        return isinstance(self._judge(chosen), Seat)
+
+    def _judge(self, chosen: Set[str]) -> Seat | Cause:
+        self.budget.count += 1
+        self.absence.only(self.allowed.victims(chosen) if self.whole else chosen)
+        outcome = self.attempt.seat_on(self.state)
+        if isinstance(outcome, Cause) and outcome.evictable:
+            self.budget.wakes.update(outcome.wakes)
+        return outcome
+
+
+def guess_victims(
+    situation: Situation, state: NodeState, pool: Sequence[Candidate], permits: Permits
+) -> frozenset[str]:
+    view, request, guess = situation.view, situation.request, _Guess(pool, permits)
+    assert state.node
+    for ask in request.devices:
+        cards = [
+            dict(zip(card.counters, card_deficits(state.load(card, Plane.NEXT), ask, request), strict=True))
+            for card in state.cards(ask.vendor.name)
+            if not (card.anonymous or card_misfit(card, ask.card_filter))
+        ]
+        guess.cure(cards, ask.share.count)
+    own = {
+        counter: state.used(counter, Plane.NEXT)
+        + (0 if amount is None else amount - allocatable(view, state.node, counter))
+        for counter, amount in node_wants(request)
+    }
+    guess.cure([own], 1)
+    return frozenset(guess.chosen)
+
+
+class _Guess:
+    def __init__(self, pool: Sequence[Candidate], permits: Permits) -> None:
+        self._pool, self._permits = pool, permits
+        self.chosen: dict[str, Candidate] = {}
+
+    def cure(self, parts: Sequence[Deficits], count: int) -> None:
+        """Choose victims that rid `count` of the parts of their deficits, if there are such."""
+        sets = {i: self._cheapest(part) for i, part in enumerate(parts)}
+        for left in reversed(range(count)):
+            costs = [(self._cost(found), i) for i, found in sets.items() if found is not None]
+            if not costs:
+                return
+            taken = sets.pop(min(costs)[1]) or ()
+            self.chosen.update((victim.key, victim) for victim in taken)
+            for i, found in sets.items() if left else ():
+                helped = any(counter in victim.amounts for victim in taken for counter in parts[i])
+                if found and (helped or not self._allows(found)):
+                    sets[i] = self._cheapest(parts[i])
+
+    def _cheapest(self, part: Deficits) -> tuple[Candidate, ...] | None:
+        lacks = {
+            counter: lack
+            for counter, deficit in part.items()
+            if (lack := deficit - sum(each.amounts.get(counter, 0) for each in self.chosen.values())) > 0
+        }
+        if not lacks:
+            return ()
+        pods = [p for p in self._pool if not p.amounts.keys().isdisjoint(lacks) and p.key not in self.chosen]
+        for size in range(max(_fewest(pods, *lack) for lack in lacks.items()), len(pods) + 1):
+            sets = (
+                found
+                for found in islice(combinations(pods, size), _MOST_SETS)
+                if all(sum([p.amounts.get(c, 0) for p in found]) >= lack for c, lack in lacks.items())
+            )
+            if best := next(filter(self._allows, sorted(sets, key=self._cost)), None):
+                return best
+        return None
+
+    def _allows(self, more: Sequence[Candidate]) -> bool:
+        return self._permits({*self.chosen, *(victim.key for victim in more)})
+
+    @staticmethod
+    def _cost(victims: Sequence[Candidate]) -> tuple[int, ...]:
+        """The search has settled the top weight already, so the sum counts first."""
+        top, total, count, youth = harm_of(victims) if victims else _HARMLESS
+        return total, count, top, youth
+
+
+def _fewest(pods: Sequence[Candidate], counter: str, lack: int) -> int:
+    sums = accumulate(sorted((pod.amounts.get(counter, 0) for pod in pods), reverse=True))
+    return 1 + sum(freed < lack for freed in sums)

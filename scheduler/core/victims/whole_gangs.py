@@ -1,0 +1,44 @@
+"""Pods that are of no use without each other, and so lose only what they can spare, or go together."""
+
+from collections.abc import Callable, Set
+from dataclasses import dataclass
+
+from scheduler.core.gangs.gang import read_gang
+from scheduler.core.gangs.minimum import Minimum
+from scheduler.core.view.view import View
+from schemas.gangs.membership import membership
+from schemas.pod import Pod
+
+_ABOVE_ALL = 2**31
+
+
+@dataclass(frozen=True, eq=False)
+class VictimGroup:
+    members: frozenset[str]  # The keys of those that have room and are not leaving.
+    # Whether the rest is still of use without these. It must not read the view, which the search changes.
+    survives: Callable[[Set[str]], bool]
+    priority: int  # Only a higher pod may evict a member, whatever the member's own priority.
+    guards: tuple[str, ...] = ()  # Signals that the answer rests on, besides the members' keys.
+
+
+def victim_group(view: View, pod: Pod) -> VictimGroup | None:
+    if (member := membership(pod)) is None:
+        return None
+    gang = read_gang(view, member.gang)
+    preemptible = gang.group is None or gang.group.preemptible
+    if gang.is_nominal or (preemptible and gang.minimum == 1 and gang.priority_class is None):
+        return None
+    rule, present = gang.rule, gang.present
+    spare = len(present) - gang.minimum
+
+    def survives(lost: Set[str]) -> bool:
+        if len(lost) > spare or not (rule.parts or rule.splits):
+            return len(lost) <= spare
+        return not Minimum(rule, (each for each in present if each.key not in lost)).shortfall()
+
+    return VictimGroup(
+        members=frozenset(each.key for each in gang.seated),
+        survives=survives,
+        guards=(gang.name.signal, gang.name.seats_signal),
+        priority=gang.priority if preemptible else _ABOVE_ALL,
+    )

@@ -1,0 +1,1 @@
+"""The cluster at one position of the journal."""

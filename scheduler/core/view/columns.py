@@ -1,0 +1,98 @@
+"""The view as arrays, with a row for each node. A column is built on first use and then patched."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scheduler.core.view.node import Load, NodeState, Plane
+from scheduler.core.view.view import RowLog, View
+from schemas.node import Node
+
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+UNLIMITED = 2**62
+
+
+class _Column:
+    def __init__(self) -> None:
+        self.array: Ints = np.zeros(0, np.int64)
+        self.clock = 0
+
+
+def column(
+    view: View,
+    key: Hashable,
+    log: RowLog,
+    fill: Callable[[NodeState, Node], Any],
+    *,
+    blank: int = 0,
+    tail: tuple[int, ...] = (),
+) -> Ints:
+    """Return `fill` of every node, recomputing the rows that `log` names. Other rows are `blank`.
+
+    With a `tail`, `fill` returns a sequence, which may be shorter than the tail's first size.
+    """
+    kept = view.cached(("column", key), _Column)
+    shape = (len(view.rows), *tail)
+    if kept.clock == log.clock and kept.array.shape == shape:
+        return kept.array
+    rows = log.since(kept.clock) if kept.array.shape == shape else None
+    if rows is None:
+        kept.array = np.full(shape, blank, np.int64)
+    array, kept.clock = kept.array, log.clock
+    for row in range(len(view.rows)) if rows is None else rows:
+        state = view.rows[row]
+        if not (state and state.node):
+            array[row] = blank
+        elif tail:
+            values: Sequence[Any] = fill(state, state.node)
+            if len(values) < tail[0]:
+                array[row] = blank
+            if values:
+                array[row, : len(values)] = values
+        else:
+            array[row] = fill(state, state.node)
+    return array
+
+
+def allocatable(view: View, node: Node, resource: str) -> int:
+    # The kubelet skips a resource that its node does not list, which HAMi's memory and cores rely on.
+    return node.allocatable.get(resource, UNLIMITED if resource in view.vendors.unadvertised else 0)
+
+
+def allocatables(view: View, resource: str) -> Ints:
+    return column(
+        view, ("allocatable", resource), view.node_changes, lambda _, n: allocatable(view, n, resource)
+    )
+
+
+def usage(view: View, counter: str, plane: Plane) -> Ints:
+    return column(
+        view,
+        ("used", counter, plane),
+        view.any_changes,
+        lambda state, _: min(state.used(counter, plane), UNLIMITED),
+    )
+
+
+def loads(view: View, vendor: str, plane: Plane) -> Ints:
+    """Return the cards' loads, indexed by row, card and field of `Load`."""
+    return column(
+        view,
+        ("loads", vendor, plane),
+        view.any_changes,
+        lambda state, _: [state.load(card, plane) for card in state.cards(vendor)],
+        tail=(view.most_cards, len(Load._fields)),
+    )
+
+
+def name_order(view: View) -> Ints:
+    """Return each row's place among the names. Rows differ between workers, so ties never go by row."""
+    kept = view.cached("name order", _Column)
+    if kept.clock != view.node_set_version or len(kept.array) != len(view.rows):
+        kept.array, kept.clock = np.zeros(len(view.rows), np.int64), view.node_set_version
+        kept.array[[view.nodes[name].row for name in sorted(view.nodes)]] = np.arange(len(view.nodes))
+    return kept.array

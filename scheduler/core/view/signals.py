@@ -1,0 +1,12 @@
+"""The ledger signals of seats. Those of facts are named by the facts."""
+
+from schemas.node import Node
+
+ANY_NODE = Node.kind()
+ROOM = "room"  # Something was given back, on any node.
+CARD_ROOM = "card-room"  # Part of a card was.
+
+
+def seats_signal(node: str) -> str:
+    """Name the signal of any change of what a node's pods take."""
+    return f"seats-on/{node}"

@@ -1,0 +1,227 @@
+"""A worker's disposable picture of the cluster, kept by following the ledger's journal."""
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar, cast
+
+import msgspec
+
+from scheduler.core.view.interning import Interner
+from scheduler.core.view.node import NodeState, Plane, add_amounts
+from scheduler.core.view.request import PodRequest, read_request, request_fields
+from schemas.decisions import Verdict
+from schemas.fact import Fact
+from schemas.kinds import decode_fact
+from schemas.ledger import WHOLE_ROAD, Change, Entry, Lane, Table
+from schemas.node import Node
+from schemas.pod import Pod
+from schemas.policy import Policy
+from schemas.seat import Seat, Stage
+from schemas.vendors import vendors_of
+
+_F = TypeVar("_F", bound=Fact)
+_I = TypeVar("_I", bound="Index")
+_T = TypeVar("_T")
+
+_CACHED_ITEMS = 1024
+_decode_seat = msgspec.json.Decoder(Seat).decode
+_decode_verdict = msgspec.json.Decoder(Verdict).decode
+
+
+class Index:
+    """Something derived from the view and kept up to date by it, drafts included. See `View.index`."""
+
+    def __init__(self, view: "View") -> None:
+        self.view = view
+
+    def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
+        pass
+
+    def seat_changed(self, key: str, old: Seat | None, new: Seat | None) -> None:
+        """A pod's fact may come after its seat, or go before it."""
+
+
+class RowLog:
+    """Remembers which rows changed, so that caches recompute only those."""
+
+    def __init__(self) -> None:
+        self.clock = 0
+        self._rows: list[int] = []
+
+    def add(self, row: int) -> None:
+        if len(self._rows) >= 20_000:
+            del self._rows[:10_000]
+        self._rows.append(row)
+        self.clock += 1
+
+    def since(self, clock: int) -> set[int] | None:
+        """Return None if the log does not reach back that far."""
+        start = len(self._rows) - (self.clock - clock)
+        return set(self._rows[start:]) if start >= 0 else None
+
+
+class View:
+    def __init__(self, policy: Policy, epoch: str = "") -> None:
+        self.policy, self.epoch = policy, epoch
+        self.vendors = vendors_of(policy)
+        self.position = 0
+        self.lane = WHOLE_ROAD
+        self.seats: dict[str, Seat] = {}
+        self.holds: dict[str, Seat] = {}
+        self.preemptors: dict[str, set[str]] = {}  # victim's key -> keys of the holds that name it
+        self.verdicts: dict[str, Verdict] = {}
+        self.nodes: dict[str, NodeState] = {}
+        self.rows: list[NodeState | None] = [None] * 8
+        self.most_cards = 1
+        self.any_changes, self.node_changes, self.lock_changes = RowLog(), RowLog(), RowLog()
+        self.node_set_version = 0  # Rises when a node comes or goes.
+        self.revision = 0  # Rises when the journal changes a fact or a seat.
+        self._facts: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        self.pods = self.facts(Pod)
+        self._shared_now: dict[str, int] = {}
+        self._shared_next: dict[str, int] = {}
+        self._free_rows = list(reversed(range(len(self.rows))))
+        self._interner = Interner()
+        self._indexes: dict[type[Index], Index] = {}
+        self._cache: OrderedDict[Hashable, Any] = OrderedDict()
+
+    def facts(self, kind: type[_F]) -> Mapping[str, _F]:
+        """Return the facts of a kind by key. Their order is arbitrary, and must not sway a decision."""
+        return self._facts[kind.kind()]
+
+    @contextmanager
+    def in_lane(self, lane: Lane) -> Iterator[None]:
+        self.lane = lane
+        try:
+            yield
+        finally:
+            self.lane = WHOLE_ROAD
+
+    def fact_tables(self) -> list[Mapping[str, Fact]]:
+        """Return the facts of every kind."""
+        return list(self._facts.values())
+
+    def shared(self, counter: str, plane: Plane) -> int:
+        """Return the value of a counter that spans nodes."""
+        upcoming = self._shared_next.get(counter, 0)
+        return upcoming if plane is Plane.NEXT else max(upcoming, self._shared_now.get(counter, 0))
+
+    def index(self, kind: type[_I]) -> _I:
+        """Return an index, building it on first use so that clusters without a feature pay nothing for it."""
+        if kind not in self._indexes:
+            index = self._indexes[kind] = kind(self)
+            for facts in list(self._facts.values()):
+                for fact in facts.values():
+                    index.fact_changed(None, fact)
+            for key, seat in self.seats.items():
+                index.seat_changed(key, None, seat)
+        return cast(_I, self._indexes[kind])
+
+    def cached(self, key: Hashable, make: Callable[[], _T]) -> _T:
+        """Keep something that can be made again, for as long as it is in use."""
+        if key in self._cache:
+            self._cache.move_to_end(key)
+        else:
+            self._cache[key] = make()
+            if len(self._cache) > _CACHED_ITEMS:
+                self._cache.popitem(last=False)
+        return cast(_T, self._cache[key])
+
+    def request(self, pod: Pod) -> PodRequest:
+        key = msgspec.msgpack.encode(request_fields(pod))
+        return self.cached(key, lambda: read_request(pod, self.policy, self.vendors))
+
+    def follow(self, entry: Entry) -> None:
+        for change in entry.changes:
+            self.apply(change)
+        self.position = entry.position
+
+    def apply(self, change: Change) -> None:
+        key, body = change.key, None if change.removes else change.body
+        if change.table in (Table.FACT, Table.BOOKING):
+            self.revision += 1
+        if change.table is Table.FACT:
+            self.set_fact(key, self._interner.fact(decode_fact(body)) if body else None)
+        elif change.table is Table.BOOKING:
+            self.set_seat(key, self._interner.seat(_decode_seat(body)) if body else None)
+        elif change.table is Table.VERDICT:
+            _put(self.verdicts, key, _decode_verdict(body) if body else None)
+
+    def set_fact(self, key: str, fact: Fact | None) -> None:
+        old = _put(self._facts[key.partition("/")[0]], key, fact)
+        if isinstance(node := fact or old, Node):
+            state = self._node_state(node.name)
+            self.lock_changes.add(state.row)
+            if state.set_fact(node.uid, node if fact else None, self.vendors):
+                self.most_cards = max([self.most_cards, *(len(r.cards) for r in state.devices.values())])
+                self.node_changes.add(state.row)
+                self._changed(state)
+        for index in self._indexes.values():
+            index.fact_changed(old, fact)
+
+    def set_seat(self, key: str, seat: Seat | None) -> None:
+        old = self.seats.get(key)
+        if old:
+            self._count(key, old, -1)
+            del self.seats[key], self.nodes[old.node].seats[key]
+            self.holds.pop(key, None)
+            for victim in old.victims:
+                self._set_preemptors(victim, self.preemptors.get(victim, set()) - {key})
+        if seat:
+            for victim in seat.victims:
+                self._set_preemptors(victim, self.preemptors.get(victim, set()) | {key})
+            state = self._node_state(seat.node)
+            self.seats[key] = state.seats[key] = seat
+            if seat.stage is Stage.HELD:
+                self.holds[key] = seat
+            self._count(key, seat, 1)
+            self._changed(state)
+        if old and not (seat and seat.node == old.node):
+            self._changed(self.nodes[old.node])
+        for index in self._indexes.values():
+            index.seat_changed(key, old, seat)
+
+    def _set_preemptors(self, victim: str, holds: set[str]) -> None:
+        """A flagged victim leaves the plane *next*."""
+        if seat := self.seats.get(victim):
+            self._count(victim, seat, -1)
+        _put(self.preemptors, victim, holds or None)
+        if seat:
+            self._count(victim, seat, 1)
+            self._changed(self.nodes[seat.node])
+
+    def _count(self, key: str, seat: Seat, sign: int) -> None:
+        flagged = key in self.preemptors
+        self.nodes[seat.node].count(seat, sign, flagged=flagged)
+        if seat.shared and seat.in_now:
+            add_amounts(self._shared_now, seat.shared, sign)
+        if seat.shared and seat.in_next and not flagged:
+            add_amounts(self._shared_next, seat.shared, sign)
+
+    def _node_state(self, name: str) -> NodeState:
+        if name not in self.nodes:
+            if not self._free_rows:
+                size = len(self.rows)
+                self.rows += [None] * (size // 4 + 8)
+                self._free_rows = list(reversed(range(size, len(self.rows))))
+            row = self._free_rows.pop()
+            self.nodes[name] = self.rows[row] = NodeState(name, row)
+            self.node_set_version += 1
+        return self.nodes[name]
+
+    def _changed(self, state: NodeState) -> None:
+        self.any_changes.add(state.row)
+        if state.node is None and not state.seats:
+            del self.nodes[state.name]
+            self.rows[state.row] = None
+            self._free_rows.append(state.row)
+            self.node_set_version += 1
+
+
+def _put(table: dict[str, _T], key: str, value: _T | None) -> _T | None:
+    """Set or remove an entry, and return the old one."""
+    old = table.pop(key, None)
+    if value is not None:
+        table[key] = value
+    return old

@@ -1,0 +1,98 @@
+"""Gets a reservation bound, or takes it back when it must not land."""
+
+from collections.abc import Iterable
+
+from scheduler.core.fit.filters import affinity_cause, cordon_cause, taint_cause
+from scheduler.core.view.view import View
+from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
+from scheduler.dispatch.volumes import awaits_volumes
+from schemas.gangs.quorum import start_annotation
+from schemas.ledger import Table
+from schemas.lock import Ticket
+from schemas.node import Node
+from schemas.orders import Bind, Void, ticket_for
+from schemas.pod import Pod
+from schemas.seat import Mark, Seat, Stage
+
+
+def locks_by_vendor(view: View, seat: Seat) -> dict[str, str]:
+    return {g.vendor: key for g in seat.grants if (key := view.vendors[g.vendor].lock_for(g))}
+
+
+def needs_lock(view: View, seat: Seat) -> bool:
+    return any(view.vendors[grant.vendor].lock_for(grant) for grant in seat.grants)
+
+
+def bind_order(view: View, pod: Pod, seat: Seat, node: Node) -> Bind:
+    annotations = start_annotation(seat.quorum, seat.at)
+    for name in dict.fromkeys(grant.vendor for grant in seat.grants):
+        grants = [grant for grant in seat.grants if grant.vendor == name]
+        annotations |= view.vendors[name].write_grants(pod, grants, node, seat.at)
+    return Bind(
+        ticket=ticket_for(pod, seat.order, seat.version),
+        epoch=view.epoch,
+        node=seat.node,
+        why=seat.why,
+        locks=tuple(sorted(set(locks_by_vendor(view, seat).values()))),
+        mark=Mark(order=seat.order, uid=pod.uid, node=seat.node, grants=seat.grants) if seat.grants else None,
+        annotations=annotations,
+        quorum=seat.quorum,
+    )
+
+
+def bind_pod(view: View, key: str, node: Node, occasion: str = "", delay: float = 0) -> DesiredOrder:
+    pod, seat = view.pods[key], view.seats[key]
+    return DesiredOrder(f"bind {seat.order} {occasion}", lambda: bind_order(view, pod, seat, node), delay)
+
+
+def void_order(
+    ticket: Ticket, node: str, message: str, *, avoid_node: bool = False, delay: float = 0
+) -> DesiredOrder:
+    order = Void(ticket=ticket, node=node, message=message, avoid_node=avoid_node)
+    return DesiredOrder(f"void {ticket.order}", lambda: order, delay)
+
+
+def void_seat(view: View, key: str, message: str, *, avoid_node: bool = False) -> DesiredOrder:
+    seat = view.seats[key]
+    return void_order(
+        ticket_for(view.pods[key], seat.order, seat.version), seat.node, message, avoid_node=avoid_node
+    )
+
+
+def harmful_change(view: View, key: str, node: Node) -> str:
+    """Say why the node no longer takes a pod that has waited for its turn, if it does not."""
+    rules = view.pods[key].rules.node
+    if cordon_cause(node, rules) or taint_cause(node, rules) or affinity_cause(node, rules):
+        return f"node {node.name} was cordoned, tainted or relabelled before the pod was bound"
+    for grant in view.seats[key].grants:
+        devices = view.nodes[node.name].devices.get(grant.vendor)
+        cards = devices.cards if devices and not devices.problem else ()
+        if not any(card.id == grant.card and card.healthy and not card.cordoned for card in cards):
+            return f"card {grant.card} of node {node.name} became unusable before the pod was bound"
+    return ""
+
+
+class Reservations(Reconciler):
+    """For each pod: binds it if it needs no lock, and voids an order that must not land."""
+
+    def on_change(self, table: Table, key: str) -> None:
+        if table is Table.BOOKING:
+            self.enqueue(key)
+
+    def reconcile(self, subject: str, now: float) -> Iterable[DesiredOrder]:
+        view, seat = self.view, self.view.seats.get(subject)
+        if seat is None or not seat.order or subject not in view.pods:
+            return
+        node = view.nodes[seat.node].node
+        if seat.stage is Stage.MARKED:
+            yield void_seat(
+                view, subject, "an earlier attempt was withdrawn, and the pod is being placed again"
+            )
+        elif node is None:
+            yield void_seat(view, subject, f"node {seat.node} went away before the pod was bound")
+        elif change := harmful_change(view, subject, node):
+            yield void_seat(view, subject, change)
+        elif needs_lock(view, seat) or awaits_volumes(view, seat):
+            self.enqueue(subject, now + 1)  # In case the node changes or goes away.
+        else:
+            yield bind_pod(view, subject, node)

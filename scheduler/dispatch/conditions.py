@@ -1,0 +1,121 @@
+"""Keeps each waiting pod's condition in step with the verdict on its shape."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from scheduler.core.actions.messages import condition_for
+from scheduler.core.constraints.quota.usage import warning_on
+from scheduler.core.pending import shape_of, waiting_pods
+from scheduler.core.sla import lone_sla, turn_at
+from scheduler.core.view.view import View
+from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
+from schemas.decisions import Verdict
+from schemas.gangs.membership import membership
+from schemas.ledger import Table
+from schemas.orders import ClearNomination, Report, WarnQuota, ticket_for
+from schemas.pod import Condition
+from schemas.quota import Quota
+
+_PAUSE_SECONDS = 1.0  # Between two passes over a shape whose verdict keeps changing.
+
+
+@dataclass
+class _Shape:
+    joined: dict[str, int] = field(default_factory=dict)  # key -> position
+    untold: set[str] = field(default_factory=set)  # They joined after the last verdict.
+    condition: Condition | None = None
+    next_pass: float = 0
+
+
+class Reports(Reconciler):
+    """Its subjects are pods' keys, and shapes."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self._shapes: dict[str, _Shape] = {}
+        self._shape_of: dict[str, str] = {}
+        self._started_at = view.position
+
+    def on_change(self, table: Table, key: str) -> None:
+        if table is Table.VERDICT and key in self._shapes and key in self.view.verdicts:
+            shape = self._shapes[key]
+            while shape.untold:
+                self.enqueue(shape.untold.pop())
+            if shape.condition != self.view.verdicts[key].condition:
+                self.enqueue(key, shape.next_pass)
+        elif table in (Table.FACT, Table.BOOKING):
+            self._track(key)
+
+    def reconcile(self, subject: str, now: float) -> Iterable[DesiredOrder]:
+        if subject in self._shapes and subject in self.view.verdicts:
+            shape = self._shapes[subject]
+            shape.condition = self.view.verdicts[subject].condition
+            shape.next_pass = now + _PAUSE_SECONDS + len(shape.joined) / 1000
+            for key in shape.joined:
+                self.enqueue(key)
+        elif name := self._shape_of.get(subject):
+            verdict = self.view.verdicts.get(name)
+            # A pod that came later may well fit, and "Unschedulable" on it could buy a node.
+            if verdict is None or verdict.position < self._shapes[name].joined[subject]:
+                self._shapes[name].untold.add(subject)
+            elif verdict.condition.reason:  # A round that only ranks a gang gives none.
+                yield from self._report(subject, verdict, now)
+
+    def _report(self, key: str, verdict: Verdict, now: float) -> Iterable[DesiredOrder]:
+        view = self.view
+        pod, hold = view.pods[key], view.holds.get(key)
+        condition = condition_for(view, pod, verdict.condition, verdict.at)
+        if not membership(pod) and (deadline := lone_sla(pod, view.policy).deadline):
+            # Its words change with its turn, also where the verdict's do not.
+            self.enqueue(key, max(turn_at(deadline, verdict.at, view.policy).ends, now + _PAUSE_SECONDS))
+        nominated = hold.node if hold and hold.nominates else ""
+        if (pod.condition, pod.nominated) != (condition, nominated):
+            order = Report(
+                ticket=ticket_for(pod),
+                condition=condition,
+                first=not pod.condition.reason,
+                nominated=nominated,
+            )
+            yield DesiredOrder(pod.version, lambda: order, urgent=False)
+
+    def _track(self, key: str) -> None:
+        view, old, new = self.view, self._shape_of.get(key), None
+        for pod in waiting_pods(view, [key]):
+            new = view.holds[key].shape if key in view.holds else shape_of(pod, view.policy)
+        if old and old != new:
+            shape = self._shapes[old]
+            del self._shape_of[key], shape.joined[key]
+            shape.untold.discard(key)
+            if not shape.joined:
+                del self._shapes[old]
+        if new and new != old:
+            self._shape_of[key] = new
+            joined = 0 if view.position == self._started_at else view.position
+            self._shapes.setdefault(new, _Shape()).joined[key] = joined
+        if old or new:
+            self.enqueue(key)
+
+
+class QuotaWarnings(Reconciler):
+    def on_change(self, table: Table, key: str) -> None:
+        if table is Table.FACT and key in self.view.facts(Quota):
+            self.enqueue(key)
+
+    def reconcile(self, subject: str, now: float) -> Iterable[DesiredOrder]:
+        quota = self.view.facts(Quota).get(subject)
+        if quota and (warning := warning_on(quota, self.view.vendors)) != quota.warning:
+            order = WarnQuota(namespace=quota.namespace, name=quota.name, uid=quota.uid, warning=warning)
+            yield DesiredOrder(warning, lambda: order, urgent=False)
+
+
+class Nominations(Reconciler):
+    """Clears the nomination of a pod that is bound. That of a waiting pod goes with its report."""
+
+    def on_change(self, table: Table, key: str) -> None:
+        if table is Table.FACT and (pod := self.view.pods.get(key)) and pod.nominated:
+            self.enqueue(key)
+
+    def reconcile(self, subject: str, now: float) -> Iterable[DesiredOrder]:
+        pod = self.view.pods.get(subject)
+        if pod and pod.node and pod.nominated and self.view.policy.serves(pod.scheduler):
+            yield DesiredOrder("clear", lambda: ClearNomination(ticket=ticket_for(pod)), urgent=False)

@@ -1,0 +1,115 @@
+"""Takes a node's reservations through its lock, one at a time."""
+
+from collections.abc import Iterable, Iterator
+
+from scheduler.core.fit.filters import in_pool
+from scheduler.core.view.view import View
+from scheduler.dispatch.binding import (
+    bind_pod,
+    harmful_change,
+    locks_by_vendor,
+    needs_lock,
+    void_order,
+    void_seat,
+)
+from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
+from scheduler.dispatch.volumes import awaits_volumes
+from schemas.ledger import Table
+from schemas.lock import Lock
+from schemas.node import Node
+from schemas.orders import Unlock
+from schemas.seat import Stage
+
+# The longest that a node's next order waits for a pod that two plugins must serve.
+_SECOND_PLUGIN_SECONDS = 5
+
+
+class NodeLocks(Reconciler):
+    """For each node: sends the next order when its lock is free, and sees to a lock that stays."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self._node_of: dict[str, str] = {}  # For the reservations that wait for a lock.
+        self._turns: dict[str, tuple[str, float]] = {}  # node -> the order that is next, and since when
+        self._shared_turns: dict[str, str] = {}  # node -> its last pod, if that needs several plugins
+
+    def on_change(self, table: Table, key: str) -> None:
+        if table is Table.FACT and (node := self.view.facts(Node).get(key)):
+            self.enqueue(node.name)
+        elif table is Table.BOOKING:
+            if earlier := self._node_of.pop(key, None):
+                self.enqueue(earlier)
+            if self._awaits_lock(key):
+                self._node_of[key] = self.view.seats[key].node
+                self.enqueue(self._node_of[key])
+
+    def reconcile(self, subject: str, now: float) -> Iterable[DesiredOrder]:
+        state = self.view.nodes.get(subject)
+        turn = self._turns.pop(subject, ("", now))
+        if state is None or (node := state.node) is None:
+            return
+        lock, holder = node.lock, node.lock.ticket.order if node.lock.ticket else None
+        keys = filter(self._awaits_lock, state.seats) if state.awaiting_lock else ()
+        line = sorted(keys, key=lambda key: (state.seats[key].order != holder, state.seats[key].at, key))
+        first = state.seats[line[0]].order if line else ""
+        # Outside the pool, a lock that Allot did not take is for the node's own scheduler to clear.
+        if lock.value and first != holder and (holder or in_pool(node, self.view.policy)):
+            yield self._see_to(node, lock)
+        if line:
+            self._turns[subject] = turn = turn if turn[0] == first else (first, now)
+            yield from self._serve(node, line, now, waited=now - turn[1], holds_lock=first == holder)
+
+    def _awaits_lock(self, key: str) -> bool:
+        seat = self.view.seats.get(key)
+        if seat is None or seat.stage is not Stage.RESERVED or key not in self.view.pods:
+            return False
+        return needs_lock(self.view, seat) and not awaits_volumes(self.view, seat)
+
+    def _awaits_second_plugin(self, node: str, upcoming: str, waited: float) -> bool:
+        """The first plugin to serve a pod frees the lock. The second must not find the next pod in it."""
+        view, last = self.view, self._shared_turns.pop(node, "")
+        seat, patience = (
+            view.seats.get(last),
+            min(_SECOND_PLUGIN_SECONDS, view.policy.bind_timeout_seconds / 2),
+        )
+        if (
+            seat
+            and seat.stage is Stage.BOUND
+            and last in view.pods
+            and not view.pods[last].started
+            and waited < patience
+        ):
+            self._shared_turns[node] = last
+            return True
+        if len(locks_by_vendor(view, view.seats[upcoming])) > 1:
+            self._shared_turns[node] = upcoming
+        return False
+
+    def _see_to(self, node: Node, lock: Lock) -> DesiredOrder:
+        """The binder judges the lock by the live pod, so acting on a view that lags does no harm."""
+        if lock.ticket:
+            message = "an earlier attempt was withdrawn, and the pod is being placed again"
+            return void_order(lock.ticket, node.name, message, delay=1)
+        return DesiredOrder(f"unlock {lock.value}", lambda: Unlock(node=node.name), delay=0.2)
+
+    def _serve(
+        self, node: Node, line: list[str], now: float, *, waited: float, holds_lock: bool
+    ) -> Iterator[DesiredOrder]:
+        view, lock, patience = self.view, node.lock, self.view.policy.bind_timeout_seconds
+        if change := harmful_change(view, line[0], node):
+            yield void_seat(view, line[0], change)
+        elif not lock.value and self._awaits_second_plugin(node.name, line[0], waited):
+            self.enqueue(node.name, now + 0.05)
+        elif waited > patience:
+            yield void_seat(
+                view, line[0], f"node {node.name} did not take the pod in {patience:g} s", avoid_node=True
+            )
+        elif not lock.value:
+            # Each fact that shows the lock free is a new occasion: the last order may have found it taken.
+            yield bind_pod(view, line[0], node, occasion=node.version)
+        elif holds_lock:
+            yield bind_pod(view, line[0], node, occasion="locked", delay=2)
+        elif (lock.since or 0) < int(now - patience):
+            yield from (
+                void_seat(view, key, f"the lock of node {node.name} is not being released") for key in line
+            )

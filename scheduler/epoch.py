@@ -1,0 +1,85 @@
+"""Gives each life of the ledger its epoch and its consumer, and ends a life that has missed something.
+
+Every fault has the same cure: a new life, a new epoch, and fresh lists from Kubernetes.
+"""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+import msgspec
+from nats.js.api import DeliverPolicy
+from nats.js.errors import NotFoundError
+
+from runtime.bus import BUS_ERRORS, EPOCH_SUBJECT, EVENTS, ORDERS, Bus
+from runtime.health import Backoff, Health
+from scheduler.ledger import LedgerLostError
+from scheduler.ledger.redis import RedisLedger
+from schemas.events import EpochReply, EpochRequest
+from schemas.kinds import KINDS
+
+_WATCHER = "an active watcher"
+_ADVANCE_SECONDS = 8  # It takes three calls to the API server, and asking again restarts the lists.
+
+log = logging.getLogger(__name__)
+
+
+class EpochGuard:
+    def __init__(self, ledger: RedisLedger, bus: Bus, health: Health) -> None:
+        self._ledger, self._bus, self._health = ledger, bus, health
+        self.consumer = f"ledger-{ledger.life}"
+
+    async def establish(self) -> str:
+        """Return this life's epoch, asking for one if it has none."""
+        backoff = Backoff(first=0.05, longest=0.5)
+        while not (epoch := (await self._ledger.status()).epoch):
+            await self._ledger.stay()
+            # The consumer comes first, so that it misses nothing of the lists that the new epoch starts.
+            consumer = await self._bus.ensure_consumer(
+                EVENTS, self.consumer, deliver_policy=DeliverPolicy.NEW, ack_wait=3, inactive_threshold=600
+            )
+            if offered := await self._ask(self._ledger.life):
+                start = consumer.delivered.stream_seq if consumer.delivered else 0
+                await self._ledger.adopt(offered, [kind.name for kind in KINDS], start)
+            else:
+                self._health.down(_WATCHER, "none answers on NATS. Is `allot watcher` running?")
+                await backoff.wait()
+        self._health.up(_WATCHER)
+        return epoch
+
+    async def watch(self, epoch: str) -> None:
+        """Raise LedgerLostError when this life has ended, or must."""
+        while True:
+            await asyncio.sleep(0.5)
+            await self._ledger.stay()
+            with suppress(*BUS_ERRORS):  # NATS is away, and whether anything is lost shows when it is back.
+                if fault := await self._fault(epoch):
+                    log.warning("rebuilding the ledger: %s", fault)
+                    await self._ledger.open(ending=self._ledger.life)
+                    raise LedgerLostError
+
+    async def _fault(self, epoch: str) -> str | None:
+        await self._bus.ensure(ORDERS)
+        applied = (await self._ledger.status()).applied
+        stream = await self._bus.ensure(EVENTS)
+        if stream.state.last_seq < applied:
+            return "NATS has begun its stream anew"
+        try:
+            consumer = await self._bus.consumer(EVENTS, self.consumer)
+        except NotFoundError:
+            return "NATS has lost its consumer"
+        # A message is acknowledged only after it is applied, so the ledger, read last, cannot be behind.
+        passed = max(stream.state.first_seq - 1, consumer.ack_floor.stream_seq if consumer.ack_floor else 0)
+        if passed > (await self._ledger.status()).applied:
+            return "NATS has dropped events that were not applied"
+        current = await self._ask("")
+        return "another epoch is in force" if current not in (None, epoch) else None
+
+    async def _ask(self, life: str) -> str | None:
+        try:
+            reply = await self._bus.client.request(
+                EPOCH_SUBJECT, msgspec.json.encode(EpochRequest(life=life)), _ADVANCE_SECONDS if life else 2
+            )
+            return msgspec.json.decode(reply.data, type=EpochReply).epoch
+        except (*BUS_ERRORS, msgspec.DecodeError):
+            return None

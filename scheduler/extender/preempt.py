@@ -1,0 +1,63 @@
+"""Completes kube-scheduler's proposals of victims with those that the cards need. No I/O."""
+
+from collections.abc import Mapping, Set
+
+from scheduler.core.constraints.base import Situation
+from scheduler.core.plan import Draft
+from scheduler.core.victims.allowed import AllowedVictims
+from scheduler.core.victims.candidates import candidate_of, is_protected, weight_of
+from scheduler.core.victims.node_search import NodeSearch
+from scheduler.core.view.node import NodeState
+from scheduler.extender.filter import Judge
+from scheduler.extender.wire import MetaPod, MetaVictims
+from schemas.pod import Pod
+from schemas.seat import Seat, Stage
+
+_PROPOSAL = "proposal/"  # The key of the hold that flags a proposal's victims in the draft.
+
+
+def refine(judge: Judge, proposals: Mapping[str, MetaVictims]) -> dict[str, MetaVictims]:
+    view, situation, refined = judge.view, judge.situation(), {}
+    if not (view.policy.preemption and judge.pod.may_preempt):
+        return {}
+    for state in judge.states(sorted(proposals)):
+        proposal = proposals[state.name]
+        proposed = {f"{Pod.kind()}/{pod.uid}" for pod in proposal.pods or ()}
+        if (outcome := _complete(situation, state, proposed)) is None:
+            continue
+        victims, violations = outcome
+        if not victims:
+            return {}  # Pods that are ending will make room here, so nobody is evicted anywhere.
+        # kube-scheduler takes the first for the most important.
+        pods = sorted((view.pods[key] for key in victims), key=lambda pod: (-pod.priority, pod.path))
+        refined[state.name] = MetaVictims(
+            pods=[MetaPod(uid=pod.uid) for pod in pods], violations=max(violations, proposal.violations)
+        )
+    return refined
+
+
+def _complete(situation: Situation, state: NodeState, proposed: Set[str]) -> tuple[Set[str], int] | None:
+    """Return all the victims and how many of them break a budget, or None to drop the node."""
+    view, pod = situation.view, situation.pod
+    if not all(key in state.seats and key in view.pods for key in proposed):
+        return None
+    if any(
+        view.pods[k].priority >= pod.priority or is_protected(view.pods[k], view.policy) for k in proposed
+    ):
+        return None
+    allowed = AllowedVictims(view, situation.now, pod.priority)
+    allowed.top_weight = weight_of(pod.priority) - 1
+    running = {each.key: each for key in proposed if (each := candidate_of(view, key))}
+    allowed.meet(running.values())
+    # kube-scheduler evicts on one node alone, so a gang can go whole only if it is all here.
+    going = allowed.victims(running.keys())
+    if allowed.staying(going) or not going <= state.seats.keys():
+        return None
+    violations = allowed.budgets.violations(running)
+    # It deletes them without asking the budgets, so the rest of a gang must not break one.
+    if allowed.budgets.violations(going) > violations:
+        return None
+    with Draft(view) as draft:
+        draft.seat(_PROPOSAL, Seat(stage=Stage.HELD, node=state.name, amounts={}, victims=tuple(going)))
+        more = NodeSearch(draft, situation).within(state)
+    return None if more is None else (going | proposed | more, violations)

@@ -1,0 +1,119 @@
+"""The metrics that describe the whole cluster. Only the leading worker gives them, so that sums are right."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from runtime.bus import BUS_ERRORS, ORDERS
+from runtime.exposition import EXPORTERS, Page, labels
+from scheduler.core.pending import waiting_pods
+from scheduler.core.view.view import View
+from scheduler.dispatch.binding import needs_lock
+from scheduler.ledger.connection import REDIS_ERRORS
+from scheduler.session import Session
+from scheduler.telemetry import metrics
+from scheduler.telemetry.hami_metrics import HamiMetrics
+from schemas.ledger import Entry, Table
+from schemas.seat import Stage
+
+GAUGES = {
+    "allot_ready_shapes": "Shapes that await a decision. Those that wait for room are not counted.",
+    "allot_orders_pending": "Orders that no binder has finished.",
+    "allot_pending_pods": "Pods without a reservation, by their condition's reason.",
+    "allot_oldest_pending_seconds": "The age of the oldest of those pods.",
+    "allot_reserved_pods": "Pods that have their room and are not bound yet.",
+    "allot_oldest_lock_seconds": "The age of the oldest node lock.",
+    "allot_held_memory_bytes": "Card memory that is kept for a waiting pod.",
+    "allot_overbooked_cards": "Cards with more booked than they have, whoever placed the pods.",
+}
+_PODS_A_STEP = 100
+_STEPS_A_TURN = 10
+
+
+async def export_cluster_metrics(session: Session) -> None:
+    view = session.mirror.view
+
+    async def export() -> bytes:
+        page = Page()
+        steps = fill_page(page, view, time.time(), legacy=session.process.settings.legacy_metrics)
+        while list(islice(steps, _STEPS_A_TURN)):  # noqa: ASYNC110  Pods are placed between the turns.
+            await asyncio.sleep(0)
+        with suppress(*REDIS_ERRORS, *BUS_ERRORS):
+            page.add("allot_ready_shapes", "", await session.ledger.ready_shapes())
+            page.add("allot_orders_pending", "", (await session.bus.ensure(ORDERS)).state.messages)
+        return page.render()
+
+    timer = BindTimer(view)
+    EXPORTERS.append(export)
+    session.mirror.listeners.append(timer.follow)
+    try:
+        await asyncio.Event().wait()
+    finally:
+        EXPORTERS.remove(export)
+        session.mirror.listeners.remove(timer.follow)
+
+
+def fill_page(page: Page, view: View, now: float, *, legacy: bool) -> Iterator[None]:
+    """Yield after each short step. The view may change between two."""
+    for name, description in GAUGES.items():
+        page.declare(name, description)
+    hami, reserved, overbooked, locked_at = HamiMetrics(page, view, legacy=legacy), 0, 0, now
+    for state in list(view.nodes.values()):
+        hami.add_node(state)
+        reserved += sum(seat.stage is Stage.RESERVED for seat in state.seats.values())
+        for card in (card for devices in state.devices.values() for card in devices.cards):
+            sizes = zip(card.counters, (card.memory_mib, card.cores, card.slots), strict=True)
+            overbooked += any(state.now.get(counter, 0) > size for counter, size in sizes)
+        locked_at = min(locked_at, (state.node and state.node.lock.since) or now)
+        yield
+    hami.add_quotas()
+    page.add("allot_reserved_pods", "", reserved)
+    page.add("allot_overbooked_cards", "", overbooked)
+    page.add("allot_oldest_lock_seconds", "", round(now - locked_at))
+    _add_holds(page, view)
+    yield from _add_pending(page, view, now)
+
+
+def _add_holds(page: Page, view: View) -> None:
+    for key, hold in view.holds.items():
+        if pod := view.pods.get(key):
+            cause = "preemption" if hold.victims else "waiting"
+            named = labels({"namespace": pod.namespace, "pod": pod.name, "node": hold.node, "cause": cause})
+            page.add("allot_held_memory_bytes", named, sum(grant.memory_mib for grant in hold.grants) << 20)
+
+
+def _add_pending(page: Page, view: View, now: float) -> Iterator[None]:
+    keys, counts, oldest = list(view.pods), Counter({"Undecided": 0}), dict[str, float]()
+    for start in range(0, len(keys), _PODS_A_STEP):
+        for pod in waiting_pods(view, keys[start : start + _PODS_A_STEP]):
+            reason = pod.condition.reason or "Undecided"
+            counts[reason] += 1
+            oldest[reason] = max(oldest.get(reason, 0), now - pod.created)
+        yield
+    for reason, count in counts.items():
+        page.add("allot_pending_pods", labels({"reason": reason}), count)
+        page.add("allot_oldest_pending_seconds", labels({"reason": reason}), round(oldest.get(reason, 0)))
+
+
+class BindTimer:
+    """Times each reservation until its pod is seen bound."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._reserved = {key: seat for key, seat in view.seats.items() if seat.stage is Stage.RESERVED}
+
+    def follow(self, entry: Entry) -> None:
+        view, now = self._view, time.time()
+        for change in entry.changes:
+            if change.table is not Table.BOOKING:
+                continue
+            before, seat = self._reserved.pop(change.key, None), view.seats.get(change.key)
+            if seat and seat.stage is Stage.RESERVED:
+                self._reserved[change.key] = seat
+            elif before and seat and (pod := view.pods.get(change.key)) and pod.node:
+                metrics.POD_WAITS.observe(max(0, now - pod.created))
+                if needs_lock(view, before):
+                    metrics.LOCK_WAITS.observe(max(0, now - before.at))
