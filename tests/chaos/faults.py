@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from allot.sandbox.role_processes import start_all
+from schemas.errors import InputError
+from schemas.text import comma_list
 from tests.chaos.stores import kill
 from tests.support.proxy import failure
 
@@ -90,9 +92,18 @@ FAULTS = (
 )
 
 
-def schedule(random, count):
+def kinds_named(names):
+    """Return the kinds of fault with these names, which commas divide."""
+    known = {fault.name: fault for fault in FAULTS}
+    wanted = comma_list(names)
+    if unknown := [name for name in wanted if name not in known]:
+        raise InputError(f"no kind of fault is called {unknown[0]!r}. Choose from: {', '.join(known)}")
+    return tuple(known[name] for name in wanted) or FAULTS
+
+
+def schedule(random, count, kinds=FAULTS):
     """Deal the faults like cards, so that each kind has come once before any comes again."""
     dealt = []
     while len(dealt) < count:
-        dealt += random.sample(FAULTS, len(FAULTS))
+        dealt += random.sample(kinds, len(kinds))
     return dealt[:count]

@@ -13,7 +13,7 @@ from runtime.service import together, wait_for_event
 from schemas.errors import InputError
 from schemas.vendors import vendors_of
 from tests.chaos.checker import Checker
-from tests.chaos.faults import schedule
+from tests.chaos.faults import FAULTS, schedule
 from tests.chaos.history import History
 from tests.chaos.workload import QUOTAS, STAMPED_POD, Workload
 from tests.support.cluster import run_allot
@@ -38,12 +38,12 @@ class FaultRun:
         self._history = History(rig.kube, self.checker)
         self._workload = Workload(rig.kube, Random(f"jobs {seed}"))
 
-    async def run(self, faults):
+    async def run(self, faults, kinds=FAULTS):
         await self._workload.prepare()
         await self._history.start()
         kubelets = Kubelets(self._rig.kube, vendors_of(self._settings.policy))
         jobs = (
-            self._storms(schedule(self._random, faults)),
+            self._storms(schedule(self._random, faults, kinds)),
             self._history.run(),
             kubelets.run(),
             self._guard(),
