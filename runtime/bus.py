@@ -75,7 +75,10 @@ class Bus:
         return info
 
     async def consumer(self, stream: Stream, name: str) -> api.ConsumerInfo:
-        """Call it once the stream has answered. A cluster can leave a consumer without a leader for good."""
+        """Return a consumer's state, and delete one that stays silent: it may have lost its leader for good.
+
+        Call it only after the stream has answered, so that an outage of NATS is not taken for that.
+        """
         silences = self._silences.pop(name, 0) + 1
         try:
             info: api.ConsumerInfo = await self.jetstream.consumer_info(stream.name, name)
@@ -145,7 +148,7 @@ async def connected_bus(process: Process) -> AsyncIterator[Bus]:
         health.up("NATS")
 
     async def closed() -> None:
-        # nats-py never reconnects after some of the server's errors. Ending beats idling for ever.
+        # nats-py never reconnects after some of the server's errors, so the role ends, to be restarted.
         with suppress(RuntimeError):  # It is also called when we close the connection ourselves.
             lifetime.reschedule(0)
 

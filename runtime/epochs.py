@@ -3,6 +3,8 @@
 from runtime.kube import ApiError, Kube
 from schemas.fact import Json
 
+_SERVED = "served.allot.io/"
+
 
 def leases_path(namespace: str) -> str:
     return f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
@@ -41,8 +43,28 @@ class Epochs:
             spec = {"holderIdentity": f"{number}-{life}", "leaseTransitions": number}
             await write_lease(self._kube, self._namespace, self._NAME, lease, spec)
 
+    async def note_served(self, kind: str, epoch: str) -> None:
+        """Tell later watchers that the ledger of this epoch may hold objects of a custom kind."""
+        while True:
+            lease = await self._lease()
+            is_current = _spec(lease).get("holderIdentity") == epoch
+            if lease is None or not is_current or _served_in(lease, kind) == epoch:
+                return
+            lease["metadata"].setdefault("annotations", {})[_SERVED + kind] = epoch
+            if await write_lease(self._kube, self._namespace, self._NAME, lease, _spec(lease)):
+                return
+
+    async def was_served(self, kind: str, epoch: str) -> bool:
+        return _served_in(await self._lease(), kind) == epoch
+
     async def _lease(self) -> Json | None:
         return await self._kube.find(f"{leases_path(self._namespace)}/{self._NAME}")
+
+
+def _served_in(lease: Json | None, kind: str) -> str | None:
+    """Return the last epoch in which the kind was listed."""
+    annotations: dict[str, str] = lease["metadata"].get("annotations", {}) if lease else {}
+    return annotations.get(_SERVED + kind)
 
 
 def _spec(lease: Json | None) -> Json:

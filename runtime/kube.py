@@ -7,7 +7,7 @@ import re
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 from urllib.parse import urlencode
 
 import aiohttp
@@ -44,6 +44,11 @@ class ApiError(Exception):
         return 400 <= self.status < 500 and self.status not in (401, 408, 429)
 
 
+class ListPage(NamedTuple):
+    version: str  # Of the whole list.
+    items: list[Json]
+
+
 def pod_path(namespace: str, name: str) -> str:
     return f"/api/v1/namespaces/{namespace}/pods/{name}"
 
@@ -53,9 +58,9 @@ def node_path(name: str) -> str:
 
 
 def home_namespace(settings: Settings) -> str:
-    return settings.namespace or (
-        _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else "kube-system"
-    )
+    if settings.namespace:
+        return settings.namespace
+    return _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else "kube-system"
 
 
 class Kube:
@@ -114,12 +119,12 @@ class Kube:
         async with self._open(method, path, body, headers, query, _REQUEST_SECONDS, tries) as response:
             return decode_reply(await response.read())
 
-    async def pages(self, path: str, **query: str | int) -> AsyncIterator[tuple[str, list[Json]]]:
-        """Yield the list's version with each page of one consistent list."""
+    async def pages(self, path: str, **query: str | int) -> AsyncIterator[ListPage]:
+        """Yield each page of one consistent list."""
         query = {"limit": PAGE_SIZE, **query}
         while True:
             page = await self.get(path, **query)
-            yield page["metadata"]["resourceVersion"], page.get("items") or []
+            yield ListPage(page["metadata"]["resourceVersion"], page.get("items") or [])
             if not (token := page["metadata"].get("continue")):
                 return
             query["continue"] = token

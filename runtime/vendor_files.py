@@ -36,7 +36,8 @@ def read_vendor_settings(value: Any, source: str) -> tuple[VendorSettings, ...]:
         stated = _by_field(entry, VendorSettings, place)
         if not stated.get("name"):
             raise InputError(f"{place} has no name. Add one")
-        if isinstance(templates := stated.get("templates"), list):
+        templates = stated.get("templates")
+        if isinstance(templates, list):
             stated["templates"] = [
                 _by_field(t, Template, place) if isinstance(t, dict) else t for t in templates
             ]
@@ -45,7 +46,8 @@ def read_vendor_settings(value: Any, source: str) -> tuple[VendorSettings, ...]:
 
 
 def _by_field(entry: dict[Any, Any], kind: type[msgspec.Struct], place: str) -> dict[str, Any]:
-    names, stated = {_plain(name): name for name in kind.__struct_fields__}, {}
+    names = {_plain(name): name for name in kind.__struct_fields__}
+    stated = {}
     for key, value in entry.items():
         if _plain(key) not in names:
             nearest = names[get_close_matches(_plain(key)[:80], names, n=1, cutoff=0)[0]]
@@ -105,7 +107,8 @@ def _family(chips: list[Vendor], section: Any, place: str) -> list[VendorSetting
     listed = common.get("configs") or []
     if not isinstance(listed, list) or len(listed) > MOST_VENDORS:
         raise InputError(f"{place} must list at most {MOST_VENDORS} chips, each with a commonWord")
-    known, entries = {chip.name: chip for chip in chips}, {}
+    known = {chip.name: chip for chip in chips}
+    entries = {}
     for number, each in enumerate(listed, 1):
         where = f"{place}, entry {number}"
         stated = common | _mapping(each, where)
@@ -117,8 +120,10 @@ def _family(chips: list[Vendor], section: Any, place: str) -> list[VendorSetting
         like = None if name in known else chips[0].name
         entries[name] = _differences(known.get(name) or sibling(chips[0], name), stated, where, like)
     # New chips come first, since they are copied from a built-in one as yet unchanged.
-    first_new = sorted(entries.values(), key=lambda entry: not entry.like)
-    return first_new + [VendorSettings(name=name, enabled=False) for name in known if name not in entries]
+    new = [entry for entry in entries.values() if entry.like]
+    built_in = [entry for entry in entries.values() if not entry.like]
+    unlisted = [VendorSettings(name=name, enabled=False) for name in known if name not in entries]
+    return new + built_in + unlisted
 
 
 def _differences(

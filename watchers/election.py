@@ -27,7 +27,7 @@ class Election:
         self._changed_at = 0.0  # By this machine's clock, since the holder's may differ.
 
     async def acquire(self) -> None:
-        while not await self._try():  # noqa: ASYNC110  A Lease's expiry is no event.
+        while not await self._try():  # noqa: ASYNC110  Nothing signals a Lease's expiry.
             await asyncio.sleep(min(1, self._interval))
 
     async def keep(self) -> None:

@@ -12,6 +12,8 @@ class Pace:
         self._rate = self._at = 0.0
 
     def pause_after(self, changes: int, now: float) -> float:
-        self._rate = self._rate * math.exp((self._at - now) / _MEMORY_SECONDS) + changes / _MEMORY_SECONDS
+        """Return the seconds to wait, by a moving average of the changes a second."""
+        decay = math.exp((self._at - now) / _MEMORY_SECONDS)
+        self._rate = self._rate * decay + changes / _MEMORY_SECONDS
         self._at = now
         return _GATHER_SECONDS if self._rate > _BUSY_CHANGES_A_SECOND else 0

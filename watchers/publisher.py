@@ -25,8 +25,8 @@ class Publisher:
         self._bus, self._health, self._spans = bus, health, spans
 
     async def publish(self, changes: Sequence[Fact | Gone], listed_at: str = "") -> None:
-        for facts, gone in _batches(changes):
-            await self._send(Batch(format=FORMAT, facts=tuple(facts), gone=tuple(gone), listed_at=listed_at))
+        for batch in _batches(changes, listed_at):
+            await self._send(batch)
         PUBLISHED.inc(len(changes))
 
     async def end_list(self, end: ListEnd) -> None:
@@ -48,14 +48,14 @@ class Publisher:
                 return
 
 
-def _batches(changes: Sequence[Fact | Gone]) -> Iterator[tuple[list[msgspec.Raw], list[Gone]]]:
+def _batches(changes: Sequence[Fact | Gone], listed_at: str) -> Iterator[Batch]:
     facts: list[msgspec.Raw] = []
     gone: list[Gone] = []
     size = 0
     for change in changes:
         data = _encode(change)
         if size + len(data) > LARGEST_MESSAGE or len(facts) + len(gone) == _BATCH_FACTS:
-            yield facts, gone
+            yield Batch(format=FORMAT, facts=tuple(facts), gone=tuple(gone), listed_at=listed_at)
             facts, gone, size = [], [], 0
         size += len(data)
         if isinstance(change, Gone):
@@ -63,7 +63,7 @@ def _batches(changes: Sequence[Fact | Gone]) -> Iterator[tuple[list[msgspec.Raw]
         else:
             facts.append(msgspec.Raw(data))
     if size:
-        yield facts, gone
+        yield Batch(format=FORMAT, facts=tuple(facts), gone=tuple(gone), listed_at=listed_at)
 
 
 def _encode(change: Fact | Gone) -> bytes:

@@ -9,6 +9,7 @@ from contextlib import aclosing
 import msgspec
 from prometheus_client import Counter
 
+from runtime.epochs import Epochs
 from runtime.health import Backoff, Health
 from runtime.kube import PAGE_SIZE, ApiError, Kube
 from schemas.events import Gone, ListEnd
@@ -22,13 +23,15 @@ from watchers.publisher import Publisher
 # Only a list lets the ledger drop tombstones. One for this many deletions, or more, costs little for each.
 DELETIONS_PER_LIST = 10_000
 FIRST_LIST_SECONDS = 30
+# An absent kind has no version, and another kind's may come from another etcd. This one precedes them all.
+_BEFORE_ALL_VERSIONS = "0"
 
 LISTS = Counter("allot_lists_total", "Complete lists published.", ["kind"])
 log = logging.getLogger(__name__)
 
 
-class RewoundError(Exception):
-    """Versions have moved backwards, as after a restore of etcd, so no known fact can be trusted."""
+class StaleLedgerError(Exception):
+    """The ledger holds facts that no list can correct, so it must be rebuilt."""
 
 
 class Reflector:
@@ -41,10 +44,13 @@ class Reflector:
         wanted: Container[str],
         epoch: str,
         discovery: Discovery,
+        epochs: Epochs,
     ) -> None:
         self._kind, self._kube, self._publisher, self._health = kind, kube, publisher, health
         self._wanted, self._epoch, self._discovery = wanted, epoch, discovery
+        self._epochs = epochs
         self._published: dict[str, int] = {}  # UID -> hash of what was last published.
+        self._unfinished_list = ""  # The version of a list of which only some pages are published.
         self._version = ""  # Everything up to this is on the bus.
         self._must_list, self._absent = True, False
         self._page_size = PAGE_SIZE
@@ -63,9 +69,7 @@ class Reflector:
                     # A quiet watch gives no sign of success, so it counts as up until it fails again.
                     grace = asyncio.get_running_loop().call_later(0.1, self._health.up, part)
                     try:
-                        await (
-                            self._discovery.until_served(self._kind.path) if self._absent else self._watch()
-                        )
+                        await self._follow()
                     finally:
                         grace.cancel()
                 except ApiError as error:
@@ -79,12 +83,19 @@ class Reflector:
         finally:
             self._health.problems.pop(part, None)
 
+    async def _follow(self) -> None:
+        if self._absent:
+            await self._discovery.until_served(self._kind.path)
+        else:
+            await self._watch()
+
     def _needs_list(self, error: ApiError) -> bool:
         if error.status == 410 and self._must_list:
-            self._page_size = 0  # The list outlived its token, and would again.
+            self._page_size = 0  # Its continue token expired, and would again. List in one page.
         expired = error.status == 410 or "too large resource version" in error.message.lower()
         lost = expired or (error.status == 404 and self._kind.optional)
-        self._must_list |= lost
+        if lost:
+            self._must_list = True
         return lost
 
     def _keeps_failing(self, error: ApiError) -> bool:
@@ -100,31 +111,58 @@ class Reflector:
             if not (self._kind.optional and (error.status in (403, 404) or self._keeps_failing(error))):
                 raise
             if not self._absent:
-                if error.status != 404 and await self._discovery.serves(self._kind.path):
-                    log.warning("counting a kind as empty: %s", error, extra={"kind": self._kind.name})
-                # An absent collection has no version of its own; every kind draws from one sequence.
-                version = (await self._kube.get("/api/v1/nodes", limit=1))["metadata"]["resourceVersion"]
-                await self._publisher.end_list(
-                    ListEnd(kind=self._kind.name, version=version, epoch=self._epoch)
-                )
+                await self._count_as_empty(error)
             self._absent = True
             return
         await self._publisher.end_list(ListEnd(kind=self._kind.name, version=version, epoch=self._epoch))
-        self._version, self._must_list, self._absent, self._deletions = version, False, False, 0
+        self._version = version
+        self._must_list = self._absent = False
+        self._deletions = 0
         self._page_size = PAGE_SIZE
         LISTS.labels(self._kind.name).inc()
         log.debug(
             "listed", extra={"kind": self._kind.name, "objects": len(self._published), "version": version}
         )
 
+    async def _count_as_empty(self, error: ApiError) -> None:
+        if self._unfinished_list and error.status >= 500:
+            version = self._unfinished_list  # After a rebuild, the list would fail at the same page.
+        elif await self._may_have_facts():  # No list end can sweep them without a version.
+            raise StaleLedgerError(f"{self._kind.name} objects can no longer be listed")
+        else:
+            version = _BEFORE_ALL_VERSIONS
+        if error.status != 404 and await self._discovery.serves(self._kind.path):
+            log.warning("counting a kind as empty: %s", error, extra={"kind": self._kind.name})
+        await self._publisher.end_list(ListEnd(kind=self._kind.name, version=version, epoch=self._epoch))
+
+    async def _may_have_facts(self) -> bool:
+        if self._version and not self._unfinished_list:
+            return bool(self._published)
+        return await self._epochs.was_served(self._kind.name, self._epoch)
+
     async def _publish_pages(self) -> str:
-        self._published.clear()
+        is_first_page = True
         async for version, items in self._kube.pages(self._kind.path, limit=self._page_size):
-            if sortable(version) < sortable(self._version):
-                raise RewoundError
-            facts = [fact for raw in items if isinstance(fact := self._change(raw, deleted=False), Fact)]
+            if sortable(version) < sortable(self._version):  # As after a restore of etcd.
+                raise StaleLedgerError("resource versions moved backwards")
+            if is_first_page:
+                await self._begin_list(version)
+                is_first_page = False
+            changes = (self._change(raw, deleted=False) for raw in items)
+            facts = [change for change in changes if isinstance(change, Fact)]
             await self._publisher.publish(facts, listed_at=version)
+        self._unfinished_list = ""
         return version
+
+    async def _begin_list(self, version: str) -> None:
+        if self._kind.optional:
+            try:
+                await self._epochs.note_served(self._kind.name, self._epoch)
+            except ApiError as error:
+                # Its status is the Lease's, and must not be taken for the kind's own.
+                raise ApiError(0, f"the epoch's Lease: {error}") from None
+        self._published.clear()
+        self._unfinished_list = version
 
     async def _watch(self) -> None:
         async with aclosing(self._kube.watch(self._kind.path, self._version)) as stream:

@@ -23,7 +23,7 @@ from schemas.vendors import vendors_of
 from watchers.discovery import Discovery
 from watchers.election import Election, LeaseLostError
 from watchers.publisher import Publisher
-from watchers.reflector import Reflector, RewoundError
+from watchers.reflector import Reflector, StaleLedgerError
 from watchers.spans import watcher_spans
 
 ACTIVE = Gauge("allot_watcher_active", "1 while this watcher holds the Lease, 0 on a standby.")
@@ -50,6 +50,8 @@ async def run_watcher(process: Process) -> None:
 
 
 class _Term:
+    """What a watcher does for as long as it holds the Lease."""
+
     def __init__(self, process: Process, kube: Kube, bus: Bus) -> None:
         self._process, self._kube, self._bus = process, kube, bus
         self._epochs = Epochs(kube, home_namespace(process.settings))
@@ -72,33 +74,37 @@ class _Term:
                 await subscription.unsubscribe()
 
     async def _reflect_forever(self) -> None:
-        health, backoff, rewound = self._process.health, Backoff(), False
+        health, backoff = self._process.health, Backoff()
+        must_rebuild = False
         publisher = Publisher(self._bus, health, watcher_spans(self._process.settings.policy))
         discovery = Discovery(self._kube)
         while True:
             try:
-                if rewound or self._is_anothers(await self._epochs.read()):
+                if must_rebuild or self._was_read_differently(await self._epochs.read()):
                     # An epoch that no ledger owns makes the workers start a new life.
                     await self._advance(secrets.token_hex(4))
-                    rewound = False
+                    must_rebuild = False
                 self._moved.clear()
                 self._listing_for = epoch = await self._epochs.read()
                 await self._bus.ensure(EVENTS)
                 reflectors = (
-                    Reflector(kind, self._kube, publisher, health, self._wanted, epoch, discovery)
+                    Reflector(
+                        kind, self._kube, publisher, health, self._wanted, epoch, discovery, self._epochs
+                    )
                     for kind in KINDS
                 )
                 await together(self._watch_epoch(), *(reflector.run() for reflector in reflectors))
             except _NewEpochError:
                 backoff.reset()
-            except RewoundError:
-                log.warning("resource versions moved backwards, so the ledger is rebuilt")
-                rewound = True
+            except StaleLedgerError as cause:
+                log.warning("%s, so the ledger is rebuilt", cause)
+                must_rebuild = True
             except (ApiError, *BUS_ERRORS) as error:
                 health.down("Kubernetes" if isinstance(error, ApiError) else "the EVENTS stream", error)
                 await backoff.wait()
 
-    def _is_anothers(self, epoch: str) -> bool:
+    def _was_read_differently(self, epoch: str) -> bool:
+        """Say whether a watcher of another release, or with other vendors, began the epoch."""
         return bool(epoch) and f"-{self._reading}-" not in epoch
 
     async def _advance(self, life: str) -> str:
@@ -109,8 +115,9 @@ class _Term:
         raise _NewEpochError
 
     async def _begin_answer(self, message: Msg) -> None:
-        # In turn, on a slow API server, every answer would come after its worker had given up.
-        self._answering.add(task := asyncio.create_task(self._answer(message)))
+        # Answered one at a time on a slow API server, every request would outlast its worker's patience.
+        task = asyncio.create_task(self._answer(message))
+        self._answering.add(task)
         task.add_done_callback(self._answering.discard)
 
     async def _answer(self, message: Msg) -> None:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from runtime.tracing import Headers, Recent, pod_attributes
+from runtime.tracing import Attributes, Headers, Recent, pod_attributes
 from runtime.tracing_setup import tracer_for
 from schemas import keys
 from schemas.events import Batch
@@ -28,8 +28,8 @@ class WatcherSpans:
         tracer = self._tracer
         if not tracer.is_on():
             return None
-        pods = filter(None, map(_pod_in, batch.facts))
-        spans = [span for pod in pods if self._policy.places(pod.scheduler) and (span := self._news(pod))]
+        pods = [pod for pod in map(_pod_in, batch.facts) if pod and self._policy.places(pod.scheduler)]
+        spans = [span for span in map(self._span_for, pods) if span]
         spans += [
             tracer.span("gone", tracer.root(gone.key.partition("/")[2]), {}, kind="PRODUCER")
             for gone in batch.gone
@@ -37,21 +37,26 @@ class WatcherSpans:
         ]
         return tracer.headers(spans)
 
-    def _news(self, pod: Pod) -> "SpanContext | None":
-        tracer, was_gated = self._tracer, self._unbound.pop(pod.key, None)
+    def _span_for(self, pod: Pod) -> "SpanContext | None":
+        was_gated = self._unbound.pop(pod.key, None)
+        was_waiting = was_gated is not None
         attributes = pod_attributes(pod.namespace, pod.name, pod.uid)
         if pod.node:
-            name, attributes["k8s.node.name"] = "" if was_gated is None else "bound", pod.node
-        else:
-            self._unbound[pod.key] = pod.gated
-            if was_gated is None and not _has_history(pod):
-                return tracer.begin("pod", pod.uid, attributes | {"allot.priority": pod.priority})
-            name = "listed" if was_gated is None else "ungated" if was_gated and not pod.gated else ""
-        return tracer.span(name, tracer.root(pod.uid), attributes, kind="PRODUCER") if name else None
+            return self._span("bound", pod, attributes | {"k8s.node.name": pod.node}) if was_waiting else None
+        self._unbound[pod.key] = pod.gated
+        if was_waiting:
+            return self._span("ungated", pod, attributes) if was_gated and not pod.gated else None
+        if _has_history(pod):
+            return self._span("listed", pod, attributes)
+        return self._tracer.begin("pod", pod.uid, attributes | {"allot.priority": pod.priority})
+
+    def _span(self, name: str, pod: Pod, attributes: Attributes) -> "SpanContext":
+        return self._tracer.span(name, self._tracer.root(pod.uid), attributes, kind="PRODUCER")
 
 
 def watcher_spans(policy: Policy) -> WatcherSpans | None:
-    return WatcherSpans(tracer, policy) if (tracer := tracer_for("watcher")) else None
+    tracer = tracer_for("watcher")
+    return WatcherSpans(tracer, policy) if tracer else None
 
 
 def _pod_in(raw: msgspec.Raw) -> Pod | None:
@@ -63,6 +68,6 @@ def _pod_in(raw: msgspec.Raw) -> Pod | None:
 
 
 def _has_history(pod: Pod) -> bool:
-    """Tell a pod whose trace an earlier watcher began. A gated one is born with a condition."""
+    """Say whether an earlier watcher began the pod's trace. A gated pod has a condition from the start."""
     told = bool(pod.condition.reason) and pod.condition.reason != "SchedulingGated"
     return told or not keys.WRITTEN_BY_ALLOT.isdisjoint(pod.annotations)

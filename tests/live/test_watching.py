@@ -2,20 +2,24 @@
 
 import asyncio
 import json
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
 import msgspec
 import pytest
 from aiohttp import web
 
+from allot.sandbox.podgroups import CRDS, install_crds, podgroup_crds
 from runtime.bus import EVENTS, connected_bus
-from runtime.kube import Kube, pod_path
+from runtime.epochs import Epochs
+from runtime.kube import ApiError, Kube, home_namespace, pod_path
 from runtime.service import Process
 from schemas.events import Batch
+from schemas.gangs.podgroups import POD_GROUPS
 from schemas.kinds import KINDS, decode_fact
 from tests.support.builders import a_container, a_pod
 from tests.support.cluster import eventually
+from tests.support.gangs import a_group
 from tests.support.proxy import failure
 from watchers import reflector
 from watchers.discovery import Discovery
@@ -53,7 +57,8 @@ async def reflecting(cluster, kubeconfig, kind=PODS):
         await bus.ensure(EVENTS)
         await bus.client.subscribe(EVENTS.subject, cb=heard.receive)
         publisher = Publisher(bus, process.health)
-        watcher = reflector.Reflector(kind, kube, publisher, process.health, (), "1", Discovery(kube))
+        epochs = Epochs(kube, home_namespace(process.settings))
+        watcher = reflector.Reflector(kind, kube, publisher, process.health, (), "1", Discovery(kube), epochs)
         task = asyncio.create_task(watcher.run())
         try:
             await eventually(lambda: heard.lists)
@@ -180,3 +185,56 @@ async def test_a_custom_kind_that_cannot_be_listed_counts_as_empty_until_it_can(
             assert heard.facts == []
             broken = False
             await heard.of("system-node-critical")
+
+
+async def test_a_custom_kind_whose_second_page_keeps_failing_ends_its_list(cluster, proxy, monkeypatch):
+    monkeypatch.setattr(reflector, "FIRST_LIST_SECONDS", 0.2)
+    monkeypatch.setattr(reflector, "PAGE_SIZE", 1)
+    kind = replace(next(kind for kind in KINDS if kind.path.endswith("/priorityclasses")), optional=True)
+
+    async def dead_webhook(call):
+        return failure(500, "conversion webhook failed") if "continue" in call.query else None
+
+    with proxy.rule(dead_webhook):
+        async with reflecting(cluster, proxy.kubeconfig(), kind) as heard:
+            assert int(heard.lists[0].version) >= int(heard.facts[0].version)
+
+
+async def test_a_crd_comes_and_goes_where_nodes_live_in_another_etcd(cluster, proxy):
+    groups, crd = POD_GROUPS[0], podgroup_crds()[0]
+    crd_path = f"{CRDS}/{crd['metadata']['name']}"
+    epochs = Epochs(cluster.kube, home_namespace(cluster.settings))
+    real_version = (await cluster.kube.get("/api/v1/nodes"))["metadata"]["resourceVersion"]
+
+    async def another_etcd(call):
+        if call.path != "/api/v1/nodes":
+            return None
+        if call.is_watch:
+            call.query["resourceVersion"] = real_version
+            return None
+        return web.json_response({"metadata": {"resourceVersion": str(10**12)}, "items": []})
+
+    async def is_gone():
+        return not await cluster.kube.find(crd_path)
+
+    with proxy.rule(another_etcd):
+        await cluster.run(workers=1, binders=0, proxy=proxy)
+        await cluster.until_view(lambda view: True)
+        epoch = await epochs.read()
+        try:
+            await install_crds(cluster.kube, [crd])
+            await cluster.create(a_group("late", 1))
+
+            await cluster.until_view(lambda view: view.facts(groups), "the new kind")
+            assert await epochs.read() == epoch
+
+            (watcher,) = cluster.role("watcher")
+            await watcher.stop()
+        finally:
+            with suppress(ApiError):
+                await cluster.kube.request("DELETE", crd_path)
+            await eventually(is_gone, "the CRD to go")
+        watcher.start()
+
+        await cluster.until_view(lambda view: not view.facts(groups), "the group to go with its CRD")
+        await cluster.stop()
