@@ -1,17 +1,50 @@
-"""The real worker loop on the in-memory ledger, for the tools and tests that have no servers."""
+"""A cluster for the tools and tests that have no servers.
 
-from collections.abc import Coroutine, Iterable
-from typing import Any, TypeVar, cast
+The worker and the dispatcher are the real ones, on the in-memory ledger. Only the binder is a stand-in.
+"""
+
+import heapq
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine, Iterable
+from itertools import count
+from typing import Any, NamedTuple, TypeVar, cast
+
+from msgspec.structs import replace
 
 from scheduler.commits import update_for
+from scheduler.core.view.indexes import find
 from scheduler.core.view.view import View
+from scheduler.dispatch.dispatcher import Dispatcher
 from scheduler.ledger.memory import MemoryLedger
 from scheduler.mirror import Mirror
 from scheduler.worker import Outcome, Worker
+from schemas import keys
 from schemas.events import Gone
 from schemas.fact import Fact
+from schemas.gangs.podgroups import POD_GROUPS
 from schemas.ledger import Delivery
+from schemas.lock import Lock, Ticket
+from schemas.orders import (
+    Bind,
+    ClaimVolumes,
+    ClearNomination,
+    Evict,
+    Order,
+    Report,
+    TellGroup,
+    Unlock,
+    Void,
+    WarnQuota,
+)
+from schemas.pod import Condition, Pod
 from schemas.policy import Policy
+from schemas.quota import Quota
+from schemas.seat import Setback
+from schemas.storage import Volume, VolumeClaim
+from schemas.text import to_json
+
+GRACE_SECONDS = 30  # Of a pod that is evicted here. Facts do not hold a pod's own grace period.
+_SETBACK_SECONDS = 2  # As after a real binder's first void.
 
 _T = TypeVar("_T")
 
@@ -26,6 +59,8 @@ def at_once(call: Coroutine[Any, Any, _T]) -> _T:
 
 
 class Offline:
+    """One worker, which decides and commits. No order is given."""
+
     def __init__(self, policy: Policy, epoch: str = "offline") -> None:
         self.ledger = MemoryLedger()
         at_once(self.ledger.adopt(epoch, [], 0))
@@ -43,3 +78,184 @@ class Offline:
         outcome = at_once(self._worker.step(now))
         at_once(self.mirror.advance())
         return outcome
+
+
+class OfflineCluster(Offline):
+    """A worker that also leads, and so gives the orders that follow from its decisions."""
+
+    def __init__(self, policy: Policy, now: float) -> None:
+        super().__init__(policy)
+        self.now = now
+        self.rounds = 0
+        self.dispatcher = Dispatcher(self.view)
+        self.mirror.listeners.append(self.dispatcher.follow)
+
+    def settle(self, carry_out: Callable[[Order], None], most_steps: int | None = None) -> None:
+        """Decide, and have the orders carried out, until nothing is left to do at this moment."""
+        for _ in count() if most_steps is None else range(most_steps):
+            if self.step(self.now):
+                self.rounds += 1
+            elif orders := self.dispatcher.orders(self.now):
+                for order in orders:
+                    carry_out(order)
+            else:
+                return
+        raise RuntimeError(f"the scheduler has not come to rest in {most_steps} steps")
+
+
+class Binder(ABC):
+    """What a stand-in for the binders must do: there is one method for each kind of order."""
+
+    def carry_out(self, order: Order) -> None:
+        match order:
+            case Bind():
+                self.bind(order)
+            case ClaimVolumes():
+                self.claim_volumes(order)
+            case ClearNomination():
+                self.clear_nomination(order)
+            case Evict():
+                self.evict(order)
+            case Report():
+                self.report(order)
+            case TellGroup():
+                self.tell_group(order)
+            case Unlock():
+                self.unlock(order)
+            case Void():
+                self.void(order)
+            case WarnQuota():
+                self.warn_quota(order)
+            case _:
+                raise TypeError(f"no offline binder carries out {type(order).__name__}: add it to Binder")
+
+    @abstractmethod
+    def bind(self, order: Bind) -> None: ...
+
+    @abstractmethod
+    def claim_volumes(self, order: ClaimVolumes) -> None: ...
+
+    @abstractmethod
+    def clear_nomination(self, order: ClearNomination) -> None: ...
+
+    @abstractmethod
+    def evict(self, order: Evict) -> None: ...
+
+    @abstractmethod
+    def report(self, order: Report) -> None: ...
+
+    @abstractmethod
+    def tell_group(self, order: TellGroup) -> None: ...
+
+    @abstractmethod
+    def unlock(self, order: Unlock) -> None: ...
+
+    @abstractmethod
+    def void(self, order: Void) -> None: ...
+
+    @abstractmethod
+    def warn_quota(self, order: WarnQuota) -> None: ...
+
+
+def setback_note(order: Void, now: float) -> str:
+    """Return the annotation with which an offline binder voids an order."""
+    setback = Setback(
+        order=order.ticket.order,
+        uid=order.ticket.uid,
+        message=order.message,
+        node=order.node if order.avoid_node else "",
+        until=now + _SETBACK_SECONDS,
+    )
+    return to_json(setback)
+
+
+class _Ending(NamedTuple):
+    at: int
+    key: str
+
+
+class InstantBinder(Binder):
+    """Stands in for the binders, the API server and the device plugins, by rewriting facts."""
+
+    def __init__(self, cluster: OfflineCluster, first_version: int = 1) -> None:
+        self._cluster, self._view = cluster, cluster.view
+        self._versions = count(first_version)
+        self._endings: list[_Ending] = []  # A heap.
+        self.evicted: set[str] = set()
+
+    def publish(self, *changes: Fact | Gone) -> None:
+        self._cluster.observe([replace(change, version=str(next(self._versions))) for change in changes])
+
+    @property
+    def has_victims_to_end(self) -> bool:
+        return bool(self._endings)
+
+    def end_victims(self) -> None:
+        """Remove the evicted pods whose grace period is over."""
+        while self._endings and self._endings[0].at <= self._cluster.now:
+            self.publish(Gone(key=heapq.heappop(self._endings).key, version=""))
+
+    def bind(self, order: Bind) -> None:
+        if pod := self._pod(order.ticket):
+            placed = {keys.ASSIGNED_NODE: order.node} if order.mark else {}
+            bound = replace(
+                pod,
+                node=order.node,
+                started=int(self._cluster.now),
+                annotations=pod.annotations | placed | order.annotations,
+                condition=Condition(),
+                nominated="",
+            )
+            self.publish(bound)
+
+    def claim_volumes(self, order: ClaimVolumes) -> None:
+        for choice in order.choices:
+            if choice.volume:
+                volume = find(self._view, Volume, choice.volume)
+                if volume and not volume.claim:
+                    self.publish(replace(volume, claim=choice.claim))
+            else:
+                claim = find(self._view, VolumeClaim, choice.claim)
+                if claim and not claim.selected_node:
+                    self.publish(replace(claim, selected_node=order.node))
+
+    def clear_nomination(self, order: ClearNomination) -> None:
+        if pod := self._pod(order.ticket):
+            self.publish(replace(pod, nominated=""))
+
+    def evict(self, order: Evict) -> None:
+        end = int(self._cluster.now) + GRACE_SECONDS
+        for victim in order.victims:
+            if pod := self._pod(victim.ticket):
+                self.evicted.add(pod.key)
+                heapq.heappush(self._endings, _Ending(end, pod.key))
+                self.publish(replace(pod, deleted=pod.deleted or end))
+
+    def report(self, order: Report) -> None:
+        pod = self._pod(order.ticket)
+        if pod and not pod.node:
+            self.publish(replace(pod, condition=order.condition, nominated=order.nominated))
+
+    def tell_group(self, order: TellGroup) -> None:
+        dialect = next(each for each in POD_GROUPS if each.kind() == order.kind)
+        if group := self._view.facts(dialect).get(f"{order.kind}/{order.uid}"):
+            self.publish(replace(group, progress=order.progress))
+
+    def unlock(self, order: Unlock) -> None:
+        state = self._view.nodes.get(order.node)
+        if state and state.node:
+            self.publish(replace(state.node, lock=Lock()))
+
+    def void(self, order: Void) -> None:
+        pod = self._pod(order.ticket)
+        if pod and not pod.node:
+            annotations = pod.annotations | {keys.SETBACK: setback_note(order, self._cluster.now)}
+            annotations.pop(keys.MARK, None)
+            self.publish(replace(pod, annotations=annotations))
+
+    def warn_quota(self, order: WarnQuota) -> None:
+        if quota := self._view.facts(Quota).get(f"{Quota.kind()}/{order.uid}"):
+            self.publish(replace(quota, warning=order.warning))
+
+    def _pod(self, ticket: Ticket) -> Pod | None:
+        return self._view.pods.get(f"{Pod.kind()}/{ticket.uid}")

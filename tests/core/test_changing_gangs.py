@@ -4,8 +4,9 @@ import pytest
 
 from schemas import keys
 from tests.support.builders import CARD_MIB, a_node, a_pod
-from tests.support.gangs import GangWorld, a_gang, a_group, sla
+from tests.support.gangs import a_gang, a_group, sla
 from tests.support.preemption import HIGH, LOW, a_budget, a_high_pod, a_low_pod
+from tests.support.world import World
 
 
 def annotated(notes):
@@ -13,7 +14,7 @@ def annotated(notes):
 
 
 def test_a_preemptor_that_a_controller_adds_to_a_group_keeps_its_room():
-    world = GangWorld(a_node(), a_low_pod("low", CARD_MIB), a_high_pod("h", CARD_MIB), a_group("g", 1))
+    world = World(a_node(), a_low_pod("low", CARD_MIB), a_high_pod("h", CARD_MIB), a_group("g", 1))
     world.change("h", annotated({keys.VOLCANO_GROUP: "g"}))
 
     assert "Room is held on n" in world.message("h")
@@ -21,9 +22,7 @@ def test_a_preemptor_that_a_controller_adds_to_a_group_keeps_its_room():
 
 
 def test_an_overdue_pod_that_joins_an_incomplete_gang_gives_its_hold_up():
-    world = GangWorld(a_node(), a_low_pod("low", CARD_MIB), a_pod("p", cards=1, annotations=sla("1s"))).wait(
-        2
-    )
+    world = World(a_node(), a_low_pod("low", CARD_MIB), a_pod("p", cards=1, annotations=sla("1s"))).wait(2)
     assert world.held() == {"p": "n"}
 
     world.change("p", annotated({keys.GANG: "g", keys.GANG_MINIMUM: "2"}))
@@ -34,7 +33,7 @@ def test_an_overdue_pod_that_joins_an_incomplete_gang_gives_its_hold_up():
 @pytest.mark.parametrize("leaver, stayer", [("g-0", "g-1"), ("g-1", "g-0")])
 def test_a_member_that_leaves_its_gang_while_it_holds_room_is_decided_alone(leaver, stayer):
     lows = a_low_pod("a", CARD_MIB), a_low_pod("b", CARD_MIB, card=1)
-    world = GangWorld(a_node(cards=2), *lows, *a_gang("g", 2, annotations=sla("1s"))).wait(2)
+    world = World(a_node(cards=2), *lows, *a_gang("g", 2, annotations=sla("1s"))).wait(2)
 
     world.change(leaver, annotated({keys.GANG: None}))
     assert "Gang default/g has 1 of the 2 member(s)" in world.message(stayer)
@@ -42,7 +41,7 @@ def test_a_member_that_leaves_its_gang_while_it_holds_room_is_decided_alone(leav
 
 
 def old_gang_with_a_spare():
-    return GangWorld(a_node("n0"), a_node("n1"), *a_gang("g", 3, minimum=2)).wait(86400)
+    return World(a_node("n0"), a_node("n1"), *a_gang("g", 3, minimum=2)).wait(86400)
 
 
 def test_an_old_gang_outlives_the_restart_of_a_member_while_an_elastic_one_waits():
@@ -69,7 +68,7 @@ def test_a_preemptor_wakes_when_a_gang_that_could_not_go_whole_can_spare_a_membe
         "kept", 8000, "small", annotations=notes, priority=HIGH if obstacle == "priority" else LOW
     )
     others = a_group("g", 2), a_budget("all", 1 if obstacle == "budget" else 2), a_high_pod("h", CARD_MIB)
-    world = GangWorld(
+    world = World(
         a_node(), a_node("small", mib=8000), a_low_pod("a", CARD_MIB, annotations=notes), kept, *others
     )
     assert "Preemption cannot help" in world.message("h")
@@ -79,7 +78,7 @@ def test_a_preemptor_wakes_when_a_gang_that_could_not_go_whole_can_spare_a_membe
 
 def test_a_gang_that_needs_several_orders_is_evicted_without_a_new_wait_for_each(monkeypatch):
     monkeypatch.setattr("scheduler.dispatch.gangs._VICTIMS_IN_ONE_ORDER", 1)
-    world = GangWorld(*(a_node(f"n{i}") for i in range(3)), *a_gang("g", 4, minimum=3)).wait(1)
+    world = World(*(a_node(f"n{i}") for i in range(3)), *a_gang("g", 4, minimum=3)).wait(1)
     world.remove(world.node_of("g-0"), "node").remove("g-0").wait(1).wait(300)
 
     assert world.wait(1).wait(1).wait(1).evicted == ["g-1", "g-2"]

@@ -1,7 +1,8 @@
 import pytest
 
 from tests.support.builders import a_node, a_pod
-from tests.support.gangs import QUEUE, GangWorld, a_pytorch_job, a_workload, owned, pytorch_pods
+from tests.support.gangs import QUEUE, a_pytorch_job, a_workload, owned, pytorch_pods
+from tests.support.world import World
 
 LWS, JOBSET = "leaderworkerset.sigs.k8s.io", "jobset.sigs.k8s.io"
 
@@ -100,7 +101,7 @@ WORKERS = {"name": "workers", "replicas": 2, "template": {"spec": {"parallelism"
     ],
 )
 def test_a_workloads_pods_start_only_at_its_minimum(workload, pods, minimum):
-    world = GangWorld(a_node(cards=minimum - 1), workload, *pods)
+    world = World(a_node(cards=minimum - 1), workload, *pods)
     assert world.bound() == []
 
     assert len(world.add(a_node("one-more")).bound()) == minimum
@@ -108,13 +109,13 @@ def test_a_workloads_pods_start_only_at_its_minimum(workload, pods, minimum):
 
 def test_an_elastic_pytorch_job_never_starts_without_its_master():
     master, *workers = pytorch_pods(3)
-    world = GangWorld(a_node(cards=2), a_pytorch_job(3, elasticPolicy={"minReplicas": 2}), *workers)
+    world = World(a_node(cards=2), a_pytorch_job(3, elasticPolicy={"minReplicas": 2}), *workers)
 
     assert world.wait(1).add(master).bound() == ["job-master-0", "job-worker-0"]
 
 
 def test_each_replica_of_a_leader_worker_set_is_a_gang():
-    world = GangWorld(a_node(cards=3), an_lws(2), *lws_pods(0, range(2)), *lws_pods(1, range(2)))
+    world = World(a_node(cards=3), an_lws(2), *lws_pods(0, range(2)), *lws_pods(1, range(2)))
 
     assert world.bound() == ["job-0-0", "job-0-1"]
     assert world.message("job-1-0").startswith("LeaderWorkerSet default/job (replica 1) has room for")
@@ -138,7 +139,7 @@ def test_each_replica_of_a_leader_worker_set_is_a_gang():
     ids=["LeaderReady", "InOrder", "dependsOn"],
 )
 def test_pods_that_are_created_in_stages_start_stage_by_stage(workload, first, later):
-    world = GangWorld(a_node(cards=4), workload, *first)
+    world = World(a_node(cards=4), workload, *first)
     assert len(world.bound()) == 1
     assert len(world.add_in_turn(*later).wait(3600).bound()) == 1
     assert world.evicted == []
@@ -147,7 +148,7 @@ def test_pods_that_are_created_in_stages_start_stage_by_stage(workload, first, l
 
 
 def test_pods_wait_only_while_their_owner_cannot_be_read():
-    world = GangWorld(a_node(cards=2), *pytorch_pods(1))
+    world = World(a_node(cards=2), *pytorch_pods(1))
     assert world.message("job-master-0").startswith("PyTorchJob default/job cannot be read")
 
     assert len(world.add(a_pytorch_job(1)).bound()) == 2
@@ -161,16 +162,16 @@ def test_the_queue_label_may_be_on_the_owner_alone_even_if_that_is_seen_last():
     job = a_pytorch_job(1)
     job["metadata"]["labels"] = QUEUE
 
-    assert GangWorld(a_node(), *pytorch_pods(1, labels={})).wait(1).add(job).wait(60).bound() == []
+    assert World(a_node(), *pytorch_pods(1, labels={})).wait(1).add(job).wait(60).bound() == []
 
 
 @pytest.mark.parametrize("owner", [[a_pytorch_job(1)], []], ids=["owner known", "owner unreadable"])
 def test_without_the_queue_label_a_workloads_pods_are_placed_singly(owner):
-    assert GangWorld(a_node(), *owner, *pytorch_pods(1, labels={})).wait(3).bound() == ["job-master-0"]
+    assert World(a_node(), *owner, *pytorch_pods(1, labels={})).wait(3).bound() == ["job-master-0"]
 
 
 def test_pods_that_are_placed_singly_each_have_their_own_sla():
-    world = GangWorld(a_node(), a_pytorch_job(1), *pytorch_pods(1, labels={}), sla_waiting_time="1m")
+    world = World(a_node(), a_pytorch_job(1), *pytorch_pods(1, labels={}), sla_waiting_time="1m")
 
     assert world.wait(60).held() == {"job-worker-0": "n"}
 
@@ -181,13 +182,11 @@ def test_pods_that_are_placed_singly_each_have_their_own_sla():
 def test_pods_of_other_owners_or_none_are_placed_singly(owner):
     pods = (a_pod(name, cards=1, labels=QUEUE) for name in "ab")
 
-    assert GangWorld(a_node(), *(owned(pod, *owner) if owner else pod for pod in pods)).bound() == ["a"]
+    assert World(a_node(), *(owned(pod, *owner) if owner else pod for pod in pods)).bound() == ["a"]
 
 
 def test_a_required_topology_on_the_owner_is_refused():
     job = a_pytorch_job(1)
     job["metadata"]["annotations"] = {"kai.scheduler/topology-required-placement": "rack"}
 
-    assert "hard topology constraint" in GangWorld(a_node(cards=2), job, *pytorch_pods(1)).message(
-        "job-master-0"
-    )
+    assert "hard topology constraint" in World(a_node(cards=2), job, *pytorch_pods(1)).message("job-master-0")

@@ -12,8 +12,9 @@ from scheduler.extender.wire import MetaPod, MetaVictims
 from schemas import keys
 from schemas.errors import InputError
 from tests.support.builders import a_node
-from tests.support.preemption import HIGH, EvictingWorld, a_budget, a_high_pod, a_low_pod
+from tests.support.preemption import HIGH, a_budget, a_high_pod, a_low_pod
 from tests.support.quotas import a_quota
+from tests.support.world import World
 
 WHOLE = 16384
 NAMES = ("default-scheduler",)
@@ -22,7 +23,7 @@ WEB = {"app": "web"}
 
 def extended(*manifests, mib=8000, spec=None, **policy):
     pod = a_high_pod("h", mib, spec={"schedulerName": NAMES[0], **(spec or {})})
-    return EvictingWorld(*manifests, pod, extender_scheduler_name=NAMES, **policy)
+    return World(*manifests, pod, extender_scheduler_name=NAMES, **policy)
 
 
 def judge_of(world, name="h"):

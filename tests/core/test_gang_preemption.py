@@ -3,8 +3,9 @@ import pytest
 from schemas import keys
 from schemas.orders import Bind, Evict
 from tests.support.builders import CARD_MIB, a_node, a_pod, a_running_pod
-from tests.support.gangs import GangWorld, a_gang, a_group, members, sla
+from tests.support.gangs import a_gang, a_group, members, sla
 from tests.support.preemption import HIGH, LOW, a_budget, a_high_pod, a_low_pod
+from tests.support.world import World
 
 URGENT, MODEST = {"priority": HIGH}, {"priority": LOW}
 
@@ -19,7 +20,7 @@ def a_class(name, value, **fields):
 
 def test_a_gang_evicts_only_if_it_then_reaches_its_minimum():
     tenants = a_low_pod("low", CARD_MIB, "n0"), a_low_pod("kept", CARD_MIB, "n1", priority=HIGH)
-    world = GangWorld(*nodes(2), *tenants, *a_gang("g", 2, spec=URGENT))
+    world = World(*nodes(2), *tenants, *a_gang("g", 2, spec=URGENT))
     assert (world.evicted, world.held()) == ([], {})
     assert "Preemption cannot help" in world.message("g-0")
 
@@ -32,7 +33,7 @@ def test_a_gang_evicts_only_if_it_then_reaches_its_minimum():
 
 
 def test_a_gang_binds_none_until_all_its_victims_have_left_and_evicts_no_more_meanwhile():
-    world = GangWorld(*nodes(4), *(a_low_pod(f"low-{i}", CARD_MIB, f"n{i}") for i in range(4)))
+    world = World(*nodes(4), *(a_low_pod(f"low-{i}", CARD_MIB, f"n{i}") for i in range(4)))
     world.add(*a_gang("g", 3, spec=URGENT))
 
     for victim in list(world.evicted):
@@ -44,7 +45,7 @@ def test_a_gang_binds_none_until_all_its_victims_have_left_and_evicts_no_more_me
 
 def test_when_one_victim_is_refused_the_gang_evicts_none():
     tenants = (a_low_pod(f"low-{i}", CARD_MIB, f"n{i}") for i in range(2))
-    world = GangWorld(*nodes(2), *tenants, *a_gang("g", 2, spec=URGENT), refusing=["low-1"])
+    world = World(*nodes(2), *tenants, *a_gang("g", 2, spec=URGENT), refusing=["low-1"])
     assert (world.evicted, world.held()) == ([], {})
 
     world.refusing.clear()
@@ -53,7 +54,7 @@ def test_when_one_victim_is_refused_the_gang_evicts_none():
 
 def test_a_gangs_victims_add_up_against_a_budget():
     tenants = (a_low_pod(f"low-{i}", CARD_MIB, f"n{i}", labels={"app": "db"}) for i in range(2))
-    world = GangWorld(*nodes(2), *tenants, a_budget("db", 1, app="db"), *a_gang("g", 2, spec=URGENT))
+    world = World(*nodes(2), *tenants, a_budget("db", 1, app="db"), *a_gang("g", 2, spec=URGENT))
     assert world.evicted == []
 
     world.change("db", {"status": {"disruptionsAllowed": 2}}, "poddisruptionbudget")
@@ -62,14 +63,14 @@ def test_a_gangs_victims_add_up_against_a_budget():
 
 def test_elastic_members_preempt_one_by_one():
     tenants = (a_low_pod(f"low-{i}", CARD_MIB, f"n{i}") for i in range(3))
-    world = GangWorld(*nodes(3), *tenants, *a_gang("g", 4, minimum=1, spec=URGENT))
+    world = World(*nodes(3), *tenants, *a_gang("g", 4, minimum=1, spec=URGENT))
 
     assert world.finish().finish().bound() == ["g-0", "g-1", "g-2"]
 
 
 @pytest.mark.parametrize("minimum", [1, 6])
 def test_a_victim_gang_loses_only_what_is_needed_while_it_has_elastic_members(minimum):
-    world = GangWorld(a_node(), *a_gang("low", 8, 2000, minimum=minimum, spec=MODEST)).add(
+    world = World(a_node(), *a_gang("low", 8, 2000, minimum=minimum, spec=MODEST)).add(
         a_high_pod("high", 4000)
     )
 
@@ -78,20 +79,20 @@ def test_a_victim_gang_loses_only_what_is_needed_while_it_has_elastic_members(mi
 
 
 def test_a_victim_gang_at_its_minimum_goes_whole_on_every_node():
-    world = GangWorld(*nodes(3), *a_gang("low", 3, spec=MODEST)).add(a_high_pod("high", cards=1))
+    world = World(*nodes(3), *a_gang("low", 3, spec=MODEST)).add(a_high_pod("high", cards=1))
 
     assert sorted(world.evicted) == ["low-0", "low-1", "low-2"]
 
 
 def test_a_lone_victim_is_preferred_to_a_whole_gang():
-    world = GangWorld(*nodes(3), a_low_pod("lone", CARD_MIB, "n2"), *a_gang("low", 2, spec=MODEST))
+    world = World(*nodes(3), a_low_pod("lone", CARD_MIB, "n2"), *a_gang("low", 2, spec=MODEST))
 
     assert world.add(a_high_pod("high", cards=1)).evicted == ["lone"]
 
 
 def test_a_role_at_its_minimum_is_not_elastic():
     pods = *members("g", 1, role="ps", spec=MODEST), *members("g", 2, role="worker", spec=MODEST)
-    world = GangWorld(*nodes(3), a_group("g", 2, minTaskMember={"ps": 1}), *pods)
+    world = World(*nodes(3), a_group("g", 2, minTaskMember={"ps": 1}), *pods)
 
     (victim,) = world.add(a_high_pod("high", cards=1)).evicted
     assert victim.startswith("g-worker")
@@ -99,7 +100,7 @@ def test_a_role_at_its_minimum_is_not_elastic():
 
 def test_a_groups_class_counts_for_it_as_a_preemptor_and_as_a_victim():
     group = a_group("g", 1, priorityClassName="gold")
-    world = GangWorld(a_node(), a_class("gold", 500), a_low_pod("low", CARD_MIB), group, *members("g", 2))
+    world = World(a_node(), a_class("gold", 500), a_low_pod("low", CARD_MIB), group, *members("g", 2))
     assert world.finish().bound() == ["g-0"]
 
     assert world.add(a_high_pod("middle", cards=1, priority=400)).evicted == ["low"]
@@ -108,16 +109,14 @@ def test_a_groups_class_counts_for_it_as_a_preemptor_and_as_a_victim():
 
 def test_a_class_that_never_preempts_and_a_group_that_is_never_preempted():
     polite = a_class("polite", 500, preemptionPolicy="Never"), a_group("g", 1, priorityClassName="polite")
-    assert GangWorld(a_node(), a_low_pod("low", CARD_MIB), *polite, *members("g", 1)).evicted == []
+    assert World(a_node(), a_low_pod("low", CARD_MIB), *polite, *members("g", 1)).evicted == []
 
-    world = GangWorld(
-        a_node(), a_group("g", 1, "kai", preemptibility="non-preemptible"), *members("g", 1, "kai")
-    )
+    world = World(a_node(), a_group("g", 1, "kai", preemptibility="non-preemptible"), *members("g", 1, "kai"))
     assert world.add(a_high_pod("high", cards=1)).evicted == []
 
 
 def test_being_overdue_evicts_no_equal_but_an_overdue_pod_still_preempts():
-    world = GangWorld(
+    world = World(
         a_node(), a_low_pod("low", CARD_MIB), a_pod("a", cards=1, annotations=sla("1s"), spec=MODEST)
     )
     assert (world.wait(60).evicted, world.held()) == ([], {"a": "n"})
@@ -127,7 +126,7 @@ def test_being_overdue_evicts_no_equal_but_an_overdue_pod_still_preempts():
     assert world.add(late).finish().bound() == ["high"]
 
 
-class LosingWorld(GangWorld):
+class LosingWorld(World):
     """The Binding of g-1 never lands: a pod that bypasses the scheduler takes its card first."""
 
     def carry_out(self, order):
@@ -162,7 +161,7 @@ def test_a_partly_bound_gang_goes_first_and_holds_its_remainder():
 
 def test_a_gang_that_stays_partly_bound_is_evicted_even_after_a_lost_ledger():
     before = LosingWorld(*nodes(2), *a_gang("g", 2))
-    world = GangWorld(*before.objects.values(), partial_gang_seconds=100)
+    world = World(*before.objects.values(), partial_gang_seconds=100)
     assert world.wait(98).wait(1).evicted == []
 
     assert world.wait(1).wait(1).evicted == ["g-0"]
@@ -173,14 +172,14 @@ def test_a_gang_that_stays_partly_bound_is_evicted_even_after_a_lost_ledger():
 
 def test_a_replacement_gets_the_full_time_however_old_its_gang_is():
     *first, replacement = a_gang("g", 3, minimum=2)
-    world = GangWorld(*nodes(2), *first).wait(86400).remove("g-1").remove("n1", "node").add(replacement)
+    world = World(*nodes(2), *first).wait(86400).remove("g-1").remove("n1", "node").add(replacement)
 
     assert world.wait(1).wait(289).wait(2).evicted == []
     assert world.wait(10).wait(2).evicted == ["g-0"]
 
 
 def test_a_gang_that_only_lacks_pods_is_not_evicted():
-    world = GangWorld(*nodes(3), *a_gang("g", 3)).remove("g-1").remove("g-2")
+    world = World(*nodes(3), *a_gang("g", 3)).remove("g-1").remove("g-2")
     assert world.wait(3600).wait(2).evicted == []
 
     assert world.add(a_gang("g", 3)[1]).wait(3600).wait(2).evicted == []

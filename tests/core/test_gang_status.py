@@ -2,7 +2,8 @@ import pytest
 
 from schemas.orders import TellGroup
 from tests.support.builders import a_node
-from tests.support.gangs import GangWorld, a_group, members
+from tests.support.gangs import a_group, members
+from tests.support.world import World
 
 
 def status(world, dialect="volcano"):
@@ -17,7 +18,7 @@ def summary(world, dialect="volcano"):
 
 @pytest.mark.parametrize("preset", [{}, {"status": {"phase": "Pending"}}])
 def test_a_volcano_group_without_pods_is_inqueue(preset):
-    assert status(GangWorld(a_group("g", 0) | preset))["phase"] == "Inqueue"
+    assert status(World(a_group("g", 0) | preset))["phase"] == "Inqueue"
 
 
 @pytest.mark.parametrize(
@@ -25,20 +26,20 @@ def test_a_volcano_group_without_pods_is_inqueue(preset):
     [(("ml",), "ml", "Inqueue"), (("ml",), "web", None), (("default",), "", "Inqueue"), ((), "ml", None)],
 )
 def test_a_setting_narrows_which_empty_groups_are_admitted(queues, queue, phase):
-    assert status(GangWorld(a_group("g", 2, queue=queue), volcano_queues=queues)).get("phase") == phase
+    assert status(World(a_group("g", 2, queue=queue), volcano_queues=queues)).get("phase") == phase
 
 
 def test_a_group_is_written_when_its_pods_are_allots_and_never_when_they_are_anothers():
-    ours = GangWorld(a_group("g", 2), *members("g", 1), volcano_queues=())
+    ours = World(a_group("g", 2), *members("g", 1), volcano_queues=())
     assert status(ours)["phase"] == "Inqueue"
 
-    theirs = GangWorld(a_group("g", 2, queue="q"), *members("g", 1, spec={"schedulerName": "volcano"}))
+    theirs = World(a_group("g", 2, queue="q"), *members("g", 1, spec={"schedulerName": "volcano"}))
     assert theirs.wait(5).orders == []
-    assert GangWorld(a_group("g", 2) | {"status": {"phase": "Running"}}).wait(5).orders == []
+    assert World(a_group("g", 2) | {"status": {"phase": "Running"}}).wait(5).orders == []
 
 
 def test_a_volcano_groups_status_follows_its_gang():
-    world = GangWorld(a_node(), a_group("g", 2), *members("g", 1))
+    world = World(a_node(), a_group("g", 2), *members("g", 1))
     assert summary(world) == ("Inqueue", 0, 0, 0, "NotEnoughTasks")
     assert summary(world.add(*members("g", range(1, 2)))) == ("Inqueue", 0, 0, 0, "NotEnoughResources")
     assert status(world)["conditions"][0]["message"] == world.message("g-0")
@@ -51,7 +52,7 @@ def test_a_volcano_groups_status_follows_its_gang():
 
 
 def test_a_status_that_is_right_is_not_written_again():
-    world = GangWorld(a_node(), a_group("g", 2, queue="q"), *members("g", 2)).wait(5)
+    world = World(a_node(), a_group("g", 2, queue="q"), *members("g", 2)).wait(5)
     world.orders.clear()
 
     assert not [order for order in world.wait(5).wait(600).orders if isinstance(order, TellGroup)]
@@ -59,14 +60,14 @@ def test_a_status_that_is_right_is_not_written_again():
 
 def test_the_conditions_of_other_writers_are_kept():
     foreign = {"type": "Audited", "status": "True"}
-    world = GangWorld(a_group("g", 1) | {"status": {"conditions": [foreign]}}, *members("g", 1))
+    world = World(a_group("g", 1) | {"status": {"conditions": [foreign]}}, *members("g", 1))
 
     assert status(world)["conditions"][0] == foreign
     assert [each["type"] for each in status(world.add(a_node()))["conditions"]] == ["Audited", "Scheduled"]
 
 
 def test_a_kai_group_has_a_condition_only_while_it_waits():
-    world = GangWorld(a_node(), a_group("g", 2, "kai"), *members("g", 2, "kai"))
+    world = World(a_node(), a_group("g", 2, "kai"), *members("g", 2, "kai"))
     (condition,) = status(world, "kai")["schedulingConditions"]
     assert (condition["type"], condition["status"]) == ("UnschedulableOnNodePool", "True")
     assert condition["reasons"] == [{"reason": "Unschedulable", "message": world.message("g-0")}]
@@ -79,7 +80,7 @@ def test_a_kai_group_has_a_condition_only_while_it_waits():
 )
 def test_a_coscheduling_group_goes_through_the_phases_of_that_plugin(ending, last):
     first, second = members("g", 2, "coscheduling")
-    world = GangWorld(a_node(cards=2), a_group("g", 2, "coscheduling"), first)
+    world = World(a_node(cards=2), a_group("g", 2, "coscheduling"), first)
     assert summary(world, "coscheduling") == ("Pending", 0, 0, 0)
     assert summary(world.add(second), "coscheduling") == ("Scheduling", 0, 0, 0)
     assert summary(world.enter("Running", "g-0").enter("Succeeded", "g-1"), "coscheduling") == (
@@ -95,7 +96,7 @@ def test_a_coscheduling_group_goes_through_the_phases_of_that_plugin(ending, las
     ("dialect", "queue", "told"), [("volcano", "ml", 1), ("kai", "ml", 1), ("volcano", "default", 0)]
 )
 def test_a_named_queue_is_reported_once_on_the_group(dialect, queue, told):
-    world = GangWorld(a_group("g", 2, dialect, queue=queue)).add_in_turn(*members("g", 2, dialect))
+    world = World(a_group("g", 2, dialect, queue=queue)).add_in_turn(*members("g", 2, dialect))
     world.wait(1).add(a_node(cards=2)).wait(1).remove("g-0").remove("g-1").wait(1)
 
     notices = [

@@ -13,7 +13,7 @@ def orders_after(change):
     """Make the change as the lock is released, and return the orders that follow."""
     node = a_node(labels={"pool": "a"}, annotations={keys.NODE_LOCK: f"{write_time(START)},default,other"})
     spec = {"nodeSelector": {"pool": "a"}, "tolerations": [{"key": "tolerated", "operator": "Exists"}]}
-    world = World(node, a_pod("a", 1000, spec=spec))
+    world = World(node, a_pod("a", 1000, spec=spec), stalled=[Void])
     assert world.used()[0] == 1000 and not world.bound()
     world.objects["node", "n"]["metadata"]["annotations"].pop(keys.NODE_LOCK)
     world.orders.clear()

@@ -5,18 +5,19 @@ import random
 import pytest
 
 from tests.support.builders import a_container, a_node, a_pod
-from tests.support.preemption import HIGH, LOW, EvictingWorld, a_budget, a_high_pod, a_low_pod
+from tests.support.preemption import HIGH, LOW, a_budget, a_high_pod, a_low_pod
 from tests.support.quotas import a_quota
+from tests.support.world import World
 
 WHOLE = 16384
 
 
 def evicted(*manifests, **policy):
-    return sorted(EvictingWorld(*manifests, **policy).evicted)
+    return sorted(World(*manifests, **policy).evicted)
 
 
 def test_the_victim_is_on_the_card_that_can_be_freed_and_its_replacement_cannot_take_it():
-    world = EvictingWorld(
+    world = World(
         a_node(cards=2),
         a_low_pod("a", 10000, card=0),
         a_low_pod("b", 4000, card=1),
@@ -38,7 +39,7 @@ def test_a_node_that_eviction_cannot_free_loses_nobody():
     first = (a_node("n1"), a_low_pod("low", 4000, "n1"), a_low_pod("high", 12000, "n1", priority=HIGH))
     assert evicted(*first, a_node("n2"), a_low_pod("other", 16000, "n2"), a_high_pod("h", 10000)) == ["other"]
 
-    world = EvictingWorld(*first, a_high_pod("h", 10000))
+    world = World(*first, a_high_pod("h", 10000))
     assert world.evicted == []
     assert world.message("h").endswith(
         "Preemption cannot help: 1 node(s) would be too full even without the pods that may be evicted."
@@ -86,7 +87,7 @@ def test_the_order_in_which_pods_were_seen_does_not_matter():
     ]
     outcomes = set()
     for seed in range(8):
-        world = EvictingWorld().add_in_turn(*random.Random(seed).sample(manifests, len(manifests)))
+        world = World().add_in_turn(*random.Random(seed).sample(manifests, len(manifests)))
         outcomes.add(tuple(sorted(world.add(a_high_pod("h", 8000)).evicted)))
     assert outcomes == {("p000", "p001")}
 
@@ -124,7 +125,7 @@ def test_pods_of_other_schedulers_can_be_spared_by_a_setting():
 
 def test_a_whole_card_pod_without_an_assignment_is_counted_and_can_be_the_victim():
     stock = a_pod("stock", cards=1, spec={"nodeName": "n", "schedulerName": "default-scheduler"})
-    world = EvictingWorld(a_node(), stock, a_high_pod("h", 1000))
+    world = World(a_node(), stock, a_high_pod("h", 1000))
     assert world.evicted == ["stock"]
     assert world.finish().cards_of("h") == [0]
 
@@ -138,7 +139,7 @@ def test_a_whole_card_pod_without_an_assignment_is_counted_and_can_be_the_victim
     ],
 )
 def test_a_pod_says_why_it_evicts_nobody(spec, policy, words):
-    world = EvictingWorld(a_node(), a_low_pod("low", WHOLE), a_high_pod("h", 1000, spec=spec), **policy)
+    world = World(a_node(), a_low_pod("low", WHOLE), a_high_pod("h", 1000, spec=spec), **policy)
     assert world.evicted == []
     assert world.message("h").endswith(f"Preemption cannot help: {words}.")
 
@@ -149,7 +150,7 @@ def test_a_node_that_is_to_be_tried_later_is_no_candidate():
 
 
 def test_a_pod_is_a_victim_only_after_its_minimum_run_time():
-    world = EvictingWorld(
+    world = World(
         a_node(), a_low_pod("low", WHOLE, age=100), a_high_pod("h", 1000), preemption_min_runtime_seconds=300
     )
     assert "have not run for 300 s yet" in world.message("h")
@@ -160,7 +161,7 @@ def test_a_pod_is_a_victim_only_after_its_minimum_run_time():
 def test_one_set_covers_cores_slots_cpu_memory_and_ports():
     port = [{"containerPort": 80, "hostPort": 80}]
     on_node = {"nodeName": "n", "priority": LOW}
-    world = EvictingWorld(
+    world = World(
         a_node(cards=[{"count": 2}], allocatable={"cpu": "4", "memory": "4Gi"}),
         a_low_pod("cores", 1000, cores=80),
         a_low_pod("bystander", 1000),
@@ -187,7 +188,7 @@ def test_the_preemptor_is_charged_once():
 
 
 def test_quota_is_freed_in_the_pods_own_namespace_on_any_node():
-    world = EvictingWorld(
+    world = World(
         *(a_node(name) for name in ("a", "b", "c")),
         a_low_pod("mine-a", 4000, "a", namespace="team"),
         a_low_pod("mine-b", 4000, "b", namespace="team"),
@@ -199,7 +200,7 @@ def test_quota_is_freed_in_the_pods_own_namespace_on_any_node():
 
 
 def test_nobody_is_evicted_for_a_card_while_the_quota_would_still_be_short():
-    world = EvictingWorld(
+    world = World(
         a_node("a"),
         a_node("b"),
         a_low_pod("theirs", WHOLE, "a"),
@@ -214,7 +215,7 @@ def replicas(count, mib=WHOLE):
 
 
 def test_rival_preemptors_share_a_budget():
-    world = EvictingWorld(a_node(cards=3), *replicas(3), a_budget("web", 1, app="web"))
+    world = World(a_node(cards=3), *replicas(3), a_budget("web", 1, app="web"))
     world.add(a_high_pod("h1", WHOLE), a_high_pod("h2", WHOLE))
     assert len(world.evicted) == 1
     assert "protected by PodDisruptionBudget default/web" in world.finish().message("h2")
@@ -255,7 +256,7 @@ def test_budgets_are_read_as_the_eviction_api_reads_them(budgets, spared):
 def test_any_of_the_budgets_in_the_way_wakes_the_preemptor(relaxed):
     lows = (a_low_pod(name, 16384, card=i, namespace=name) for i, name in enumerate("ab"))
     budgets = (a_budget(name, 0, namespace=name) for name in "ab")
-    world = EvictingWorld(a_node(cards=2), *lows, *budgets, a_high_pod("h", 16384))
+    world = World(a_node(cards=2), *lows, *budgets, a_high_pod("h", 16384))
     assert "protected by PodDisruptionBudget" in world.message("h")
 
     world.change(relaxed, {"status": {"disruptionsAllowed": 1}}, "poddisruptionbudget")

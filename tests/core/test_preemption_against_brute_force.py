@@ -8,7 +8,8 @@ from itertools import chain, combinations, product
 import pytest
 
 from tests.support.builders import a_container, a_node
-from tests.support.preemption import EvictingWorld, a_budget, a_high_pod, a_low_pod
+from tests.support.preemption import a_budget, a_high_pod, a_low_pod
+from tests.support.world import World
 
 MIB, SLOTS, CPU, PRIORITY = 12, 3, 8, 50
 PORT = [{"containerPort": 80, "hostPort": 80}]
@@ -110,7 +111,7 @@ class Case:
                 yield frozenset(victims)
 
     def run(self, nodes):
-        world = EvictingWorld(
+        world = World(
             *(
                 a_node(n, [{"count": SLOTS}] * self.cards, mib=MIB, allocatable={"cpu": str(CPU)})
                 for n in nodes

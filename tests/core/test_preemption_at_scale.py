@@ -5,8 +5,9 @@ import pytest
 from scheduler.core.victims import search
 from schemas import keys
 from tests.support.builders import a_node, a_pod
-from tests.support.preemption import HIGH, EvictingWorld, a_budget, a_high_pod, a_low_pod
+from tests.support.preemption import HIGH, a_budget, a_high_pod, a_low_pod
 from tests.support.rules import a_term, apart
+from tests.support.world import World
 
 WHOLE, NODES = 16384, [f"n{i}" for i in range(8)]
 WEB, HOST = {"app": "web"}, "kubernetes.io/hostname"
@@ -20,7 +21,7 @@ def _short_passes(monkeypatch):
 
 def evicted(*manifests, spec=None):
     oldest = [a_low_pod(f"old{i}", WHOLE // 2, "z", age=9000) for i in range(2)]
-    world = EvictingWorld(*map(a_node, [*NODES, "z"]), *oldest, *manifests)
+    world = World(*map(a_node, [*NODES, "z"]), *oldest, *manifests)
     return sorted(world.add(a_high_pod("h", WHOLE, spec=spec)).evicted)
 
 
@@ -49,14 +50,14 @@ def test_behind_nodes_that_a_constraint_blocks():
 
 
 def test_a_pod_is_told_of_the_nodes_that_were_not_searched():
-    world = EvictingWorld(*map(a_node, NODES), *clashing_everywhere())
+    world = World(*map(a_node, NODES), *clashing_everywhere())
     world.add(a_high_pod("h", WHOLE, spec=apart(a_term(HOST, **WEB))))
     assert "5 node(s) were not searched" in world.message("h")
 
 
 def test_a_budget_that_comes_goes_or_changes_its_selector_is_followed():
     kind = "poddisruptionbudget"
-    world = EvictingWorld(a_node(), a_low_pod("low", WHOLE, labels=WEB), a_budget("first", 0, **WEB))
+    world = World(a_node(), a_low_pod("low", WHOLE, labels=WEB), a_budget("first", 0, **WEB))
     world.add(a_high_pod("h", WHOLE), a_budget("second", 0, app="other"))
     world.change("second", {"spec": {"selector": {"matchLabels": WEB}}}, kind)
     assert "two PodDisruptionBudgets (default/first and default/second)" in world.message("h")

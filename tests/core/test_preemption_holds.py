@@ -7,16 +7,17 @@ from allot.reports.why import explain_pod, find_pod
 from scheduler.commits import transaction_for
 from scheduler.core.decide import decide
 from schemas.ledger import Commit
-from schemas.orders import Evict
+from schemas.orders import Evict, Order
 from tests.support.builders import a_node
-from tests.support.preemption import HIGH, LOW, EvictingWorld, a_budget, a_high_pod, a_low_pod
+from tests.support.preemption import HIGH, LOW, a_budget, a_high_pod, a_low_pod
+from tests.support.world import World
 
 WHOLE = 16384
 
 
 def two_full_nodes(**options):
     lows = a_low_pod("young", WHOLE, "n1", age=1), a_low_pod("old", WHOLE, "n2")
-    return EvictingWorld(a_node("n1"), a_node("n2"), *lows, **options)
+    return World(a_node("n1"), a_node("n2"), *lows, **options)
 
 
 def why(world, name):
@@ -34,7 +35,7 @@ def test_a_victim_that_hangs_is_given_up_after_a_bounded_wait():
 
 
 def test_a_hanging_victim_without_an_alternative_leaves_no_hold_or_nomination():
-    world = EvictingWorld(a_node(), a_low_pod("low", WHOLE), a_high_pod("h", WHOLE))
+    world = World(a_node(), a_low_pod("low", WHOLE), a_high_pod("h", WHOLE))
     assert world.nominated("h") == "n"
 
     assert world.wait(60).nominated("h") is None
@@ -45,7 +46,7 @@ def test_a_hanging_victim_without_an_alternative_leaves_no_hold_or_nomination():
 
 
 def test_a_pod_that_terminating_pods_make_room_for_evicts_nobody_and_keeps_that_room():
-    world = EvictingWorld(a_node("n1"), a_node("n2"), a_low_pod("bystander", WHOLE, "n2"))
+    world = World(a_node("n1"), a_node("n2"), a_low_pod("bystander", WHOLE, "n2"))
     world.add(a_low_pod("a", 8192, "n1"), a_low_pod("b", 8192, "n1")).terminate("a").terminate("b")
     world.add(a_high_pod("h", WHOLE), a_high_pod("small", 4000, priority=LOW))
     assert world.nominated("h") == "n1"
@@ -56,14 +57,12 @@ def test_a_pod_that_terminating_pods_make_room_for_evicts_nobody_and_keeps_that_
 
 
 def test_a_terminating_pod_counts_towards_the_room():
-    world = EvictingWorld(a_node(), *(a_low_pod(name, 4096) for name in "abcd")).terminate("d")
+    world = World(a_node(), *(a_low_pod(name, 4096) for name in "abcd")).terminate("d")
     assert world.add(a_high_pod("h", 8192)).evicted == ["a"]
 
 
 def test_equal_pods_hold_nothing():
-    world = (
-        EvictingWorld(a_node(), a_low_pod("a", WHOLE)).terminate("a").add(a_high_pod("b", 100, priority=LOW))
-    )
+    world = World(a_node(), a_low_pod("a", WHOLE)).terminate("a").add(a_high_pod("b", 100, priority=LOW))
     assert world.nominated("b") is None and not world.view.holds
 
 
@@ -100,7 +99,7 @@ def test_a_lost_ledger_finishes_the_evictions_that_it_began():
         a_low_pod("next", 8192, "n1"),
         a_low_pod("young", WHOLE, "n2", age=1),
     )
-    world = EvictingWorld(a_node("n1"), a_node("n2"), *pods).terminate("gone")
+    world = World(a_node("n1"), a_node("n2"), *pods).terminate("gone")
     assert world.add(a_high_pod("h", WHOLE) | {"status": {"nominatedNodeName": "n1"}}).evicted == ["next"]
 
 
@@ -120,7 +119,7 @@ def test_a_preemptor_looks_elsewhere_when_its_node_goes_away():
 
 
 def test_a_higher_pod_takes_over_the_room_without_another_eviction():
-    world = EvictingWorld(a_node(), a_low_pod("low", WHOLE), a_high_pod("h", WHOLE))
+    world = World(a_node(), a_low_pod("low", WHOLE), a_high_pod("h", WHOLE))
     world.add(a_high_pod("higher", WHOLE, priority=HIGH + 1))
     assert (world.nominated("higher"), world.nominated("h"), world.evicted) == ("n", None, ["low"])
     assert world.finish().bound() == ["higher"]
@@ -134,22 +133,18 @@ def test_two_preemptors_share_the_room_of_one_victim():
 
 
 def test_a_pod_that_was_only_reserved_becomes_a_victim_once_it_is_bound():
-    class SlowBinders(EvictingWorld):
-        paused = True
-
-        def carry_out(self, order):
-            return None if self.paused else super().carry_out(order)
-
-    world = SlowBinders(a_node(), a_high_pod("low", WHOLE, priority=LOW)).add(a_high_pod("h", WHOLE))
+    world = World(a_node(), a_high_pod("low", WHOLE, priority=LOW), stalled=[Order]).add(
+        a_high_pod("h", WHOLE)
+    )
     assert not world.view.holds
-    world.paused = False
+    world.stalled.clear()
     assert world.wait(2).wait(1).evicted == ["low"]
 
 
 @pytest.mark.parametrize("budgeted", [False, True], ids=["one victim", "one budget"])
 def test_of_two_workers_that_decide_on_the_same_view_one_commits(budgeted):
     lows = [a_low_pod(n, WHOLE, n, labels={"app": "web"}) for n in "ab"]
-    world = EvictingWorld(*(a_node(n, labels={"name": n}) for n in "ab"), *lows)
+    world = World(*(a_node(n, labels={"name": n}) for n in "ab"), *lows)
     world.add(*([a_budget("web", 1, app="web")] if budgeted else []))
     for name, node in (("h1", "a"), ("h2", "b" if budgeted else "a")):
         pod = a_high_pod(name, 4000, spec={"nodeSelector": {"name": node}})

@@ -11,6 +11,7 @@ from scheduler.core.decide import decide
 from schemas import keys
 from schemas.events import Gone
 from schemas.ledger import Commit
+from schemas.orders import Order
 from schemas.seat import Setback
 from schemas.text import to_json
 from tests.support.builders import a_node, a_pod, assignment_of
@@ -125,13 +126,8 @@ def test_a_deletion_that_is_delivered_again_frees_nothing_of_a_namesake():
     assert "used 8000, asked 4001" in world.add(a_pod("b", 4001)).message("b")
 
 
-class WorldWithoutBinders(World):
-    def carry_out(self, order):
-        pass
-
-
 def test_a_pod_that_is_deleted_before_its_bind_gives_its_quota_back():
-    world = WorldWithoutBinders(a_node(cards=2), a_quota(16384), a_pod("a", 16384)).add(a_pod("b", 16384))
+    world = World(a_node(cards=2), a_quota(16384), a_pod("a", 16384), stalled=[Order]).add(a_pod("b", 16384))
     assert [world.view.pods[key].name for key in world.view.seats] == ["a"]
 
     world.remove("a")
@@ -140,7 +136,7 @@ def test_a_pod_that_is_deleted_before_its_bind_gives_its_quota_back():
 
 
 def test_an_order_that_is_voided_gives_its_quota_back():
-    world = WorldWithoutBinders(a_node(), a_quota(16384), a_pod("a", 16384))
+    world = World(a_node(), a_quota(16384), a_pod("a", 16384), stalled=[Order])
     assert list(charged(world).values()) == [16384, 16384]
 
     uid = world.pod("a")["metadata"]["uid"]

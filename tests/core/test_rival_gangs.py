@@ -13,12 +13,13 @@ from scheduler.core.view.view import View
 from scheduler.mirror import Mirror
 from schemas.seat import Stage
 from tests.support.builders import a_node, a_pod
-from tests.support.gangs import GangWorld, a_group, members, sla
+from tests.support.gangs import a_group, members, sla
+from tests.support.world import World
 
 NODES, CARDS = 3, 2
 
 
-class RacingWorld(GangWorld):
+class RacingWorld(World):
     """Nothing settles by itself: `move` takes one step of one actor."""
 
     def __init__(self, seed):
@@ -34,7 +35,7 @@ class RacingWorld(GangWorld):
         if self.random.random() < 0.8:
             next(self.random.choice(self.workers))
         else:
-            for order in self._dispatcher.orders(self.now):
+            for order in self.offline.dispatcher.orders(self.now):
                 self.carry_out(order)
         at_once(self.offline.mirror.advance())
 

@@ -1,11 +1,11 @@
 import pytest
 
+from schemas.orders import Unlock
 from tests.support.builders import CARD_MIB, a_node, a_pod
-from tests.support.preemption import EvictingWorld, a_high_pod, a_low_pod
+from tests.support.preemption import a_high_pod, a_low_pod
 from tests.support.rules import (
     HOST,
     ZONE,
-    VolumeWorld,
     a_bound_claim,
     a_claim,
     a_class,
@@ -20,13 +20,10 @@ from tests.support.rules import (
     spread,
     zoned,
 )
+from tests.support.world import World
 
 WEB = {"app": "web"}
 DISK = {"volumes": [{"name": "v", "gcePersistentDisk": {"pdName": "d"}}]}
-
-
-class FullWorld(EvictingWorld, VolumeWorld):
-    pass
 
 
 @pytest.mark.parametrize(
@@ -46,7 +43,7 @@ def test_only_the_pod_that_a_rule_objects_to_is_evicted(objects, victim, preempt
         a_low_pod("victim", 100, "a1", labels=WEB, spec=victim),
         a_low_pod("bystander", 100, "a1", priority=1),
     ]
-    world = FullWorld(*zoned("a1"), *objects, *running)
+    world = World(*zoned("a1"), *objects, *running)
 
     world.add(a_high_pod("high", 100, labels=WEB, spec=preemptor)).wait(5)
 
@@ -58,9 +55,7 @@ def test_only_the_pod_that_a_rule_objects_to_is_evicted(objects, victim, preempt
 def test_an_attachment_that_outlasts_its_victim_starts_no_second_round():
     claims = [each for name in "xyz" for each in a_bound_claim(name)]
     users = [a_low_pod(name, 100, spec=mounting(name)) for name in "xy"]
-    world = FullWorld(
-        a_node(), a_csi_node("n", 2), *claims, *users, *(an_attachment(name, "n") for name in "xy")
-    )
+    world = World(a_node(), a_csi_node("n", 2), *claims, *users, *(an_attachment(name, "n") for name in "xy"))
 
     world.add(a_high_pod("high", 100, spec=mounting("z"))).finish().wait(5)
 
@@ -71,7 +66,7 @@ def test_an_attachment_that_outlasts_its_victim_starts_no_second_round():
 
 def test_nobody_is_evicted_where_a_volume_or_an_affinity_cannot_be_met():
     full = [a_low_pod("friend", CARD_MIB, "a1", labels=WEB), a_low_pod("other", CARD_MIB, "b1")]
-    world = FullWorld(*zoned("a1", "b1"), *full, *a_bound_claim("x", nodes=on_nodes(ZONE, "c")))
+    world = World(*zoned("a1", "b1"), *full, *a_bound_claim("x", nodes=on_nodes(ZONE, "c")))
 
     world.add(
         a_high_pod("far", 100, spec=mounting("x")), a_high_pod("fond", 100, spec=near(a_term(app="web")))
@@ -82,7 +77,7 @@ def test_nobody_is_evicted_where_a_volume_or_an_affinity_cannot_be_met():
 
 
 def test_held_room_keeps_away_the_pods_that_its_pod_shuns():
-    world = FullWorld(*zoned("a1"), a_low_pod("victim", CARD_MIB, "a1"))
+    world = World(*zoned("a1"), a_low_pod("victim", CARD_MIB, "a1"))
     world.add(a_high_pod("high", 100, spec=apart(a_term(app="web"))))
 
     world.add(a_pod("web", labels=WEB), a_pod("other"))
@@ -93,7 +88,7 @@ def test_held_room_keeps_away_the_pods_that_its_pod_shuns():
 
 def test_two_anti_affine_preemptors_make_room_in_different_zones():
     names = ("a1", "a2", "b1")
-    world = FullWorld(*zoned(*names), *(a_low_pod(f"on-{n}", CARD_MIB, n, priority=ord(n[0])) for n in names))
+    world = World(*zoned(*names), *(a_low_pod(f"on-{n}", CARD_MIB, n, priority=ord(n[0])) for n in names))
 
     world.add(*(a_high_pod(name, 100, labels=WEB, spec=apart(a_term(app="web"))) for name in "pq"))
 
@@ -102,7 +97,7 @@ def test_two_anti_affine_preemptors_make_room_in_different_zones():
 
 
 def test_a_volume_is_asked_for_only_once_the_victims_have_left():
-    world = FullWorld(a_node(), a_class(), a_claim("x"), a_low_pod("victim", CARD_MIB))
+    world = World(a_node(), a_class(), a_claim("x"), a_low_pod("victim", CARD_MIB))
 
     world.add(a_high_pod("high", 100, spec=mounting("x"))).wait(5)
 
@@ -119,7 +114,7 @@ def test_a_volume_is_asked_for_only_once_the_victims_have_left():
     ids=["affinity", "volume"],
 )
 def test_a_rule_that_bars_a_full_node_is_named_and_its_cure_starts_the_eviction(objects, spec, rule, cure):
-    world = FullWorld(*zoned("a1"), *objects, a_low_pod("victim", CARD_MIB, "a1"))
+    world = World(*zoned("a1"), *objects, a_low_pod("victim", CARD_MIB, "a1"))
     told = world.add(a_high_pod("high", 100, spec=spec)).message("high")
 
     assert world.add(cure).evicted == ["victim"]
@@ -128,7 +123,7 @@ def test_a_rule_that_bars_a_full_node_is_named_and_its_cure_starts_the_eviction(
 
 def test_the_release_of_a_full_nodes_stuck_lock_starts_the_eviction():
     node = a_node(annotations={"hami.io/mutex.lock": "2020-01-01T00:00:00Z,default,other"})
-    world = FullWorld(node, a_low_pod("victim", CARD_MIB), a_high_pod("high", 100)).wait(5)
+    world = World(node, a_low_pod("victim", CARD_MIB), a_high_pod("high", 100), stalled=[Unlock]).wait(5)
     assert world.evicted == []
 
     world.change("n", {"metadata": {"annotations": {"hami.io/mutex.lock": None}}}, "node")

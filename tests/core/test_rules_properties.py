@@ -14,11 +14,11 @@ from scheduler.core.plan import Draft
 from scheduler.core.view.node import Plane
 from scheduler.mirror import Mirror
 from schemas.seat import Seat, Stage
-from tests.support.builders import a_pod
+from tests.support.builders import a_pod, merged
 from tests.support.random_cluster import RandomCluster
-from tests.support.rules import VolumeWorld, a_term, apart, near, spread, zoned
+from tests.support.rules import a_term, apart, near, spread, zoned
 from tests.support.verdicts import verdicts
-from tests.support.world import World, merged
+from tests.support.world import World
 
 WEB = {"app": "web"}
 
@@ -51,7 +51,7 @@ def disturb(world, chance, manifest):
 
 
 def disturbances(seed, steps):
-    chance, world = random.Random(seed), VolumeWorld(*everything(RandomCluster(seed, 25)))
+    chance, world = random.Random(seed), World(*everything(RandomCluster(seed, 25)))
     other = RandomCluster(-seed - 100, 25)
     for manifest in chance.choices(other.objects + other.running * 3 + other.waiting, k=steps):
         disturb(world, chance, manifest)

@@ -6,9 +6,10 @@ from allot.reports.top import Holding, holdings
 from allot.reports.why import explain_pod, find_pod
 from schemas.gangs.duration import positive_seconds
 from tests.support.builders import CARD_MIB, a_node, a_pod, a_running_pod
-from tests.support.gangs import GangWorld, a_gang, a_group, members, sla
+from tests.support.gangs import a_gang, a_group, members, sla
 from tests.support.preemption import HIGH, a_high_pod
 from tests.support.rules import HOST, a_term, apart
+from tests.support.world import World
 
 PREFIXED = "volcano.sh/sla-waiting-time"
 
@@ -65,21 +66,21 @@ def test_durations_are_read_as_go_reads_them(text, seconds):
 def test_the_group_wins_then_the_shortest_pod_then_the_setting(on_group, on_pods, setting, seconds):
     pods = [members("g", range(i, i + 1), annotations=notes)[0] for i, notes in enumerate(on_pods)]
     for order in itertools.permutations([a_group("g", 2, annotations=on_group), *pods]):
-        world = GangWorld(*full_nodes(2), sla_waiting_time=setting).add_in_turn(*order)
+        world = World(*full_nodes(2), sla_waiting_time=setting).add_in_turn(*order)
 
         assert first_holds_after(world, seconds)
 
 
 def test_the_clock_starts_with_the_group_or_else_the_oldest_member():
-    grouped = GangWorld(*full_nodes(2), a_group("g", 2)).wait(40)
+    grouped = World(*full_nodes(2), a_group("g", 2)).wait(40)
     assert first_holds_after(grouped.add(*members("g", 2, annotations=sla("60s"))), 20)
 
     first, second = a_gang("g", 2, annotations=sla("60s"))
-    assert first_holds_after(GangWorld(*full_nodes(2), first).wait(15).add(second), 45)
+    assert first_holds_after(World(*full_nodes(2), first).wait(15).add(second), 45)
 
 
 def test_edits_and_deletions_move_the_deadline():
-    world = GangWorld(*full_nodes(2), *a_gang("g", 3, minimum=2, annotations=sla("1h"))).wait(60)
+    world = World(*full_nodes(2), *a_gang("g", 3, minimum=2, annotations=sla("1h"))).wait(60)
     assert world.change("g-2", {"metadata": {"annotations": sla("1m")}}).held()
     assert not world.remove("g-2").held()
 
@@ -89,7 +90,7 @@ def test_edits_and_deletions_move_the_deadline():
 
 
 def test_an_unusable_value_is_reported_whether_the_pod_waits_or_not():
-    world = GangWorld(a_node(), *(a_pod(name, cards=1, annotations=sla("1d")) for name in "ab"))
+    world = World(a_node(), *(a_pod(name, cards=1, annotations=sla("1d")) for name in "ab"))
     words = "sla-waiting-time '1d' of the pod is ignored: write a duration above zero, such as 90s or 1h30m."
     assert world.pod("a")["metadata"]["annotations"]["allot.io/why"].endswith(words)
     assert world.message("b").endswith(words)
@@ -98,7 +99,7 @@ def test_an_unusable_value_is_reported_whether_the_pod_waits_or_not():
     assert "'30' of PodGroup default/g is ignored" in world.message("g-0")
     assert "'30' of PodGroup default/g" in world.group("g")["metadata"]["annotations"]["allot.io/notice"]
 
-    unset = GangWorld(a_pod("a"), sla_waiting_time="never")
+    unset = World(a_pod("a"), sla_waiting_time="never")
     assert "'never' of Allot's settings is ignored" in unset.message("a")
 
 
@@ -112,7 +113,7 @@ def test_within_a_priority_earlier_deadlines_go_first(waiting_first):
         *a_gang("e-none", 1),
         a_pod("z-high", cards=1, spec={"priority": 5, "preemptionPolicy": "Never"}),
     ]
-    world = GangWorld(*units).add(a_node()) if waiting_first else GangWorld(a_node(), *units)
+    world = World(*units).add(a_node()) if waiting_first else World(a_node(), *units)
 
     for name in ("z-high", "d-minute-0", "b-hour", "c-day-0", "a-none", "e-none-0"):
         assert world.bound() == [name]
@@ -121,7 +122,7 @@ def test_within_a_priority_earlier_deadlines_go_first(waiting_first):
 
 @pytest.mark.parametrize("notes", [sla("1m"), {}], ids=["overdue", "without an SLA"])
 def test_only_an_overdue_gang_keeps_free_nodes_from_a_later_pod(notes):
-    world = GangWorld(*full_nodes(2), a_node("x"), a_node("y"), *a_gang("g", 4, annotations=notes)).wait(60)
+    world = World(*full_nodes(2), a_node("x"), a_node("y"), *a_gang("g", 4, annotations=notes)).wait(60)
     world.add(a_pod("single", cards=1))
 
     assert world.bound() == ["old-0-0", "old-1-0", *([] if notes else ["single"])]
@@ -138,7 +139,7 @@ def test_only_an_overdue_gang_keeps_free_nodes_from_a_later_pod(notes):
     ids=["four pods", "one pod", "no SLA"],
 )
 def test_a_stream_of_small_pods_delays_a_wide_unit_by_one_lifetime_past_its_deadline(wide, start):
-    world = GangWorld(a_node(cards=4), *(a_pod(f"s{i:02}", cards=1) for i in range(4)))
+    world = World(a_node(cards=4), *(a_pod(f"s{i:02}", cards=1) for i in range(4)))
     world.add(*wide)
     for running, seconds in enumerate(range(5, 200, 5)):  # A pod ends every 5 s, so each lasts 20 s.
         world.wait(5).add(a_pod(f"s{running + 4:02}", cards=1)).remove(f"s{running:02}")
@@ -150,7 +151,7 @@ def test_a_stream_of_small_pods_delays_a_wide_unit_by_one_lifetime_past_its_dead
 
 def test_parts_of_a_card_are_held_before_the_pod_fits():
     tenants = [a_running_pod(f"t{i}", 4096) for i in range(4)]
-    world = GangWorld(a_node(), *tenants, a_pod("big", 12288, annotations=sla("1m"))).wait(60)
+    world = World(a_node(), *tenants, a_pod("big", 12288, annotations=sla("1m"))).wait(60)
 
     world.remove("t0").add(a_pod("small", 4096)).remove("t1")
     assert world.bound() == ["t2", "t3"]
@@ -159,7 +160,7 @@ def test_parts_of_a_card_are_held_before_the_pod_fits():
 
 
 def test_what_the_hold_does_not_need_stays_in_use():
-    world = GangWorld(*full_nodes(1, cards=4), *a_gang("g", 2, annotations=sla("1m"))).wait(60)
+    world = World(*full_nodes(1, cards=4), *a_gang("g", 2, annotations=sla("1m"))).wait(60)
     world.remove("old-0-3").add(a_pod("single", cards=1), a_pod("cpu-only", cpu=1))
     assert world.bound() == ["cpu-only", "old-0-0", "old-0-1", "old-0-2"]
 
@@ -172,7 +173,7 @@ def test_a_hold_moves_to_where_room_frees_up(other):
     tenants = [
         a_running_pod(f"{n}{c}-{i}", 4096, n, c) for n, c in (("m", 0), ("n", 0), ("n", 1)) for i in range(4)
     ]
-    world = GangWorld(a_node("m"), a_node("n", 2), *tenants, a_pod("big", cards=1, annotations=sla("1m")))
+    world = World(a_node("m"), a_node("n", 2), *tenants, a_pod("big", cards=1, annotations=sla("1m")))
     world.wait(60).remove("n0-0")
     stem = "{}{}".format(*other)
 
@@ -183,14 +184,14 @@ def test_a_hold_moves_to_where_room_frees_up(other):
 
 def test_cpu_is_collected_too():
     tenants = [a_pod(f"t{i}", cpu=1) for i in range(4)]
-    world = GangWorld(a_node(cards=0, allocatable={"cpu": "4"}), *tenants)
+    world = World(a_node(cards=0, allocatable={"cpu": "4"}), *tenants)
     world.add(a_pod("big", cpu=3, annotations=sla("1m"))).wait(60).add(a_pod("small", cpu=1))
 
     assert world.remove("t0").remove("t1").remove("t2").bound() == ["big", "t3"]
 
 
 def test_of_two_overdue_gangs_the_earlier_deadline_takes_all_that_it_needs():
-    world = GangWorld(*full_nodes(4), *a_gang("late", 3, annotations=sla("1m"))).wait(60)
+    world = World(*full_nodes(4), *a_gang("late", 3, annotations=sla("1m"))).wait(60)
     world.remove("old-0-0").remove("old-1-0").add(*a_gang("soon", 3, annotations=sla("1s"))).wait(1)
     assert sorted(world.held()) == ["late-0", "late-1", "late-2"]
 
@@ -215,7 +216,7 @@ def test_of_two_overdue_gangs_the_earlier_deadline_takes_all_that_it_needs():
     ids=["too many", "too large", "too picky", "too few"],
 )
 def test_a_gang_that_could_never_fit_holds_nothing(gang):
-    world = GangWorld(*full_nodes(2), *gang, sla_waiting_time="1m").wait(60).remove("old-1-0")
+    world = World(*full_nodes(2), *gang, sla_waiting_time="1m").wait(60).remove("old-1-0")
 
     assert not world.held()
     assert world.add(a_pod("single", cards=1)).node_of("single")
@@ -225,14 +226,14 @@ def test_a_daemon_sets_room_is_never_counted_on():
     daemon = a_running_pod("daemon", 1024)
     owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d", "uid": "d", "controller": True}
     daemon["metadata"]["ownerReferences"] = [owner]
-    world = GangWorld(a_node(), daemon, a_pod("a", cards=1, annotations=sla("1m"))).wait(60)
+    world = World(a_node(), daemon, a_pod("a", cards=1, annotations=sla("1m"))).wait(60)
 
     assert not world.held()
     assert "holds no room" in world.message("a")
 
 
 def test_holds_end_when_the_gang_can_no_longer_fit():
-    world = GangWorld(*full_nodes(2), *a_gang("g", 2, annotations=sla("1m"))).wait(60)
+    world = World(*full_nodes(2), *a_gang("g", 2, annotations=sla("1m"))).wait(60)
 
     assert not world.change("n1", {"spec": {"unschedulable": True}}, "node").held()
     assert len(world.change("n1", {"spec": {"unschedulable": None}}, "node").held()) == 2
@@ -240,7 +241,7 @@ def test_holds_end_when_the_gang_can_no_longer_fit():
 
 
 def test_a_higher_priority_displaces_a_hold():
-    world = GangWorld(*full_nodes(1), a_node("free"), *a_gang("g", 2, annotations=sla("1m"))).wait(60)
+    world = World(*full_nodes(1), a_node("free"), *a_gang("g", 2, annotations=sla("1m"))).wait(60)
 
     assert world.add(a_pod("high", cards=1, spec={"priority": 1})).node_of("high") == "free"
     world.add(a_pod("peer", cards=1)).remove("high").remove("old-0-0")
@@ -249,7 +250,7 @@ def test_a_higher_priority_displaces_a_hold():
 
 @pytest.mark.parametrize("wide", [a_gang("w", 2), [a_pod("w-0", cards=2)]], ids=["gang", "pod"])
 def test_a_hold_ends_after_its_time_pauses_as_long_and_begins_again(wide):
-    world = GangWorld(
+    world = World(
         a_node(cards=2), a_running_pod("old", CARD_MIB), sla_waiting_time="1m", sla_hold_seconds=100
     )
     world.add(*wide).wait(150).add(a_pod("single", cards=1))
@@ -261,7 +262,7 @@ def test_a_hold_ends_after_its_time_pauses_as_long_and_begins_again(wide):
 
 
 def test_a_waiting_holder_costs_no_rounds_until_something_happens():
-    world = GangWorld(
+    world = World(
         *full_nodes(3), *a_gang("a", 2), *a_gang("b", 2), a_pod("c", cards=1), sla_waiting_time="1m"
     )
     rounds = world.wait(60).wait(5).rounds
@@ -271,13 +272,13 @@ def test_a_waiting_holder_costs_no_rounds_until_something_happens():
 
 def test_only_the_most_overdue_of_many_pods_hold_room():
     pods = (a_pod(f"p{i:02}", cards=1, annotations=sla(f"{i + 1}s")) for i in range(40))
-    world = GangWorld(*full_nodes(5, cards=8), *pods).wait(60)
+    world = World(*full_nodes(5, cards=8), *pods).wait(60)
 
     assert sorted(world.held()) == [f"p{i:02}" for i in range(32)]
 
 
 def test_why_and_top_show_what_is_held_and_for_whom():
-    world = GangWorld(*full_nodes(2), *a_gang("g", 2, annotations=sla("1m"))).wait(60)
+    world = World(*full_nodes(2), *a_gang("g", 2, annotations=sla("1m"))).wait(60)
 
     assert world.condition("g-0")["reason"] == "Unschedulable"
     assert world.message("g-0").endswith(
@@ -301,7 +302,7 @@ def test_a_replica_that_is_passed_over_displaces_the_hold_that_it_needs():
     """The ledger once refused its plan for ever, as the hold had been lifted and not put back."""
     name = "statefulset.kubernetes.io/pod-name"
     guard = a_running_pod("guard", 8000, spec={"priority": HIGH} | apart(a_term(HOST, **{name: "s-0"})))
-    world = GangWorld(a_node(), guard, a_pod("wide", CARD_MIB, annotations=sla("1s"))).wait(5)
+    world = World(a_node(), guard, a_pod("wide", CARD_MIB, annotations=sla("1s"))).wait(5)
     assert world.held() == {"wide": "n"}
 
     world.add(*(a_high_pod(f"s-{i}", 1000, labels={name: f"s-{i}"}) for i in range(2)))
@@ -310,7 +311,7 @@ def test_a_replica_that_is_passed_over_displaces_the_hold_that_it_needs():
 
 
 def test_replicas_of_different_ages_each_have_their_own_deadline():
-    world = GangWorld(*full_nodes(1), a_pod("first", cards=1, annotations=sla("10m"))).wait(2410)
+    world = World(*full_nodes(1), a_pod("first", cards=1, annotations=sla("10m"))).wait(2410)
     world.add(a_pod("second", cards=1, annotations=sla("10m")))
 
     assert "overdue since 2027-01-15T08:10:00Z, has held room for as long as it may" in world.message("first")
@@ -323,7 +324,7 @@ def test_replicas_of_different_ages_each_have_their_own_deadline():
 
 
 def test_a_replica_is_told_of_its_deadline_though_the_shape_s_reason_stays_the_same():
-    world = GangWorld(a_node(), a_pod("first", cards=2), sla_waiting_time="1m").wait(30)
+    world = World(a_node(), a_pod("first", cards=2), sla_waiting_time="1m").wait(30)
     world.add(a_pod("second", cards=2)).wait(40)
     assert "overdue since" in world.message("first") and "overdue" not in world.message("second")
 

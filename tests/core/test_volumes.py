@@ -8,7 +8,6 @@ from tests.support.rules import (
     HOST,
     SELECTED_NODE,
     ZONE,
-    VolumeWorld,
     a_bound_claim,
     a_capacity,
     a_claim,
@@ -21,6 +20,7 @@ from tests.support.rules import (
     on_nodes,
     zoned,
 )
+from tests.support.world import World
 
 CLAIM = "persistentvolumeclaim"
 
@@ -51,7 +51,7 @@ def voids(world):
     ],
 )
 def test_a_claim_that_cannot_be_used_is_named_and_holds_up_nobody(objects, saying):
-    world = VolumeWorld(a_node(), *objects, user("a", "data")).add(a_pod("b", CARD_MIB))
+    world = World(a_node(), *objects, user("a", "data")).add(a_pod("b", CARD_MIB))
 
     condition = world.condition("a")
     assert condition["message"].startswith('persistentvolumeclaim "data" ')
@@ -62,7 +62,7 @@ def test_a_claim_that_cannot_be_used_is_named_and_holds_up_nobody(objects, sayin
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_pod_follows_its_claim_and_volume_in_either_order(order):
-    world = VolumeWorld(*zoned("a1", "b1"), user("p", "data"))
+    world = World(*zoned("a1", "b1"), user("p", "data"))
 
     world.add_in_turn(*a_bound_claim("data", nodes=on_nodes(ZONE, "b"))[::order])
 
@@ -71,7 +71,7 @@ def test_a_pod_follows_its_claim_and_volume_in_either_order(order):
 
 @pytest.mark.parametrize("label", [ZONE, "failure-domain.beta.kubernetes.io/zone"])
 def test_a_volumes_zone_label_keeps_its_pod_in_those_zones(label):
-    world = VolumeWorld(*zoned("a1"), *a_bound_claim("data", labels={label: "b__c"}), user("p", "data"))
+    world = World(*zoned("a1"), *a_bound_claim("data", labels={label: "b__c"}), user("p", "data"))
 
     assert "1 node(s) had no available volume zone (claim data)" in world.message("p")
     assert world.add(*zoned("c1")).node_of("p") == "c1"
@@ -79,7 +79,7 @@ def test_a_volumes_zone_label_keeps_its_pod_in_those_zones(label):
 
 def test_an_ephemeral_volume_needs_a_claim_that_the_pod_owns():
     pod = a_pod("p", spec={"volumes": [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {}}}]})
-    world = VolumeWorld(a_node(), pod, *a_bound_claim("p-scratch"))
+    world = World(a_node(), pod, *a_bound_claim("p-scratch"))
     assert "was not created for this pod" in world.message("p")
 
     owner = {"uid": world.pod("p")["metadata"]["uid"], "controller": True}
@@ -89,7 +89,7 @@ def test_an_ephemeral_volume_needs_a_claim_that_the_pod_owns():
 
 
 def test_a_read_write_once_pod_claim_serves_one_pod_at_a_time():
-    world = VolumeWorld(*zoned("a1", "b1"), *a_bound_claim("data", mode="ReadWriteOncePod"))
+    world = World(*zoned("a1", "b1"), *a_bound_claim("data", mode="ReadWriteOncePod"))
 
     world.add(user("p", "data"), user("q", "data"))
 
@@ -118,7 +118,7 @@ def test_a_read_write_once_pod_claim_serves_one_pod_at_a_time():
 def test_inline_disks_are_shared_on_a_node_only_if_they_can_be(source, first, second, together):
     p, q = (a_pod(n, spec={"volumes": [{"name": "v", source: d}]}) for n, d in (("p", first), ("q", second)))
 
-    world = VolumeWorld(a_node(), p).add(q)
+    world = World(a_node(), p).add(q)
 
     assert world.node_of("q") if together else "had no available disk" in world.message("q")
     assert world.remove("p").node_of("q")
@@ -126,7 +126,7 @@ def test_inline_disks_are_shared_on_a_node_only_if_they_can_be(source, first, se
 
 def test_attach_limits_count_a_shared_volume_once_and_leftovers_too():
     claims = [each for name in "xyz" for each in a_bound_claim(name)]
-    world = VolumeWorld(a_node(), a_csi_node("n", 2), *claims, an_attachment("z", "n"))
+    world = World(a_node(), a_csi_node("n", 2), *claims, an_attachment("z", "n"))
 
     world.add_in_turn(user("p", "x"), user("sharer", "x"), user("q", "y"))
 
@@ -139,22 +139,20 @@ def test_attach_limits_count_a_shared_volume_once_and_leftovers_too():
 
 def test_a_volume_that_a_terminating_pod_uses_is_not_attached_again():
     running = [user(name, name, mib=None, nodeName="n") for name in "xy"]
-    world = VolumeWorld(a_node(), a_csi_node("n", 1), *a_bound_claim("x"), *a_bound_claim("y"), *running)
+    world = World(a_node(), a_csi_node("n", 1), *a_bound_claim("x"), *a_bound_claim("y"), *running)
 
     assert world.terminate("x").add(user("p", "x")).node_of("p")
 
 
 def test_a_leftover_attachment_takes_a_place_also_from_the_pod_of_its_volume():
-    world = VolumeWorld(
-        a_node(), a_csi_node("n", 1), *a_bound_claim("x"), an_attachment("x", "n"), user("p", "x")
-    )
+    world = World(a_node(), a_csi_node("n", 1), *a_bound_claim("x"), an_attachment("x", "n"), user("p", "x"))
 
     assert not world.node_of("p")
     assert world.remove("x-on-n", "volumeattachment").node_of("p")
 
 
 def test_each_claim_gets_the_smallest_volume_that_suits_on_the_pods_node():
-    world = VolumeWorld(
+    world = World(
         *zoned("a1", "b1"),
         a_class(provisioner=None),
         local("alone", "a1", "9Gi"),
@@ -172,9 +170,7 @@ def test_each_claim_gets_the_smallest_volume_that_suits_on_the_pods_node():
 
 
 def test_two_claims_never_get_one_volume_and_a_new_volume_wakes_the_second():
-    world = VolumeWorld(
-        *zoned("a1", "b1"), a_class(provisioner=None), local("v", "a1"), a_claim("x"), a_claim("y")
-    )
+    world = World(*zoned("a1", "b1"), a_class(provisioner=None), local("v", "a1"), a_claim("x"), a_claim("y"))
 
     world.add(user("p", "x"), user("q", "y"))
 
@@ -184,16 +180,14 @@ def test_two_claims_never_get_one_volume_and_a_new_volume_wakes_the_second():
 
 def test_a_volume_promised_to_the_claim_wins_over_provisioning():
     promised = local("v", "b1", "9Gi", claimRef={"namespace": "default", "name": "x"})
-    world = VolumeWorld(
-        *zoned("a1", "b1"), a_class(), promised, local("w", "a1"), a_claim("x"), user("p", "x")
-    )
+    world = World(*zoned("a1", "b1"), a_class(), promised, local("w", "a1"), a_claim("x"), user("p", "x"))
 
     assert world.complete("x", "v").node_of("p") == "b1"
 
 
 def test_a_volume_is_provisioned_where_the_class_allows_and_has_space():
     topologies = [{"matchLabelExpressions": [{"key": ZONE, "values": ["b", "c"]}]}]
-    world = VolumeWorld(
+    world = World(
         *zoned("a1", "b1", "c1"),
         a_class(allowedTopologies=topologies),
         of_storage("CSIDriver", DRIVER, spec={"storageCapacity": True}),
@@ -210,7 +204,7 @@ def test_a_volume_is_provisioned_where_the_class_allows_and_has_space():
 
 
 def test_pods_that_share_an_unbound_claim_agree_on_its_node():
-    world = VolumeWorld(*zoned("a1", "b1"), a_class(), a_claim("x"), node_policy="spread")
+    world = World(*zoned("a1", "b1"), a_class(), a_claim("x"), node_policy="spread")
 
     world.add(user("p", "x"), user("q", "x")).provision("x", nodes=on_nodes(HOST, world.selected_node("x")))
 
@@ -219,7 +213,7 @@ def test_pods_that_share_an_unbound_claim_agree_on_its_node():
 
 
 def test_a_pod_that_waits_for_its_volume_keeps_its_card_but_not_the_lock():
-    world = VolumeWorld(a_node(), a_class(), a_claim("x"), user("p", "x", mib=10_000))
+    world = World(a_node(), a_class(), a_claim("x"), user("p", "x", mib=10_000))
 
     world.add(a_pod("small", 1000), a_pod("large", 10_000)).wait(500)
 
@@ -229,7 +223,7 @@ def test_a_pod_that_waits_for_its_volume_keeps_its_card_but_not_the_lock():
 
 
 def test_after_the_time_limit_the_card_is_free_until_the_claim_is_bound():
-    world = VolumeWorld(a_node(), a_class(), a_claim("x"), user("p", "x"), volume_timeout_seconds=60)
+    world = World(a_node(), a_class(), a_claim("x"), user("p", "x"), volume_timeout_seconds=60)
 
     world.wait(61).wait(300)
 
@@ -240,7 +234,7 @@ def test_after_the_time_limit_the_card_is_free_until_the_claim_is_bound():
 
 
 def test_when_the_provisioner_gives_up_the_pod_goes_elsewhere():
-    world = VolumeWorld(*zoned("a1", "b1"), a_class(), a_claim("x"), user("p", "x"))
+    world = World(*zoned("a1", "b1"), a_class(), a_claim("x"), user("p", "x"))
 
     world.change("x", {"metadata": {"annotations": {SELECTED_NODE: None}}}, CLAIM)
 
@@ -250,13 +244,13 @@ def test_when_the_provisioner_gives_up_the_pod_goes_elsewhere():
 
 
 def test_a_pod_follows_a_volume_that_was_made_out_of_its_nodes_reach():
-    world = VolumeWorld(*zoned("a1", "b1"), a_class(), a_claim("x"), user("p", "x"))
+    world = World(*zoned("a1", "b1"), a_class(), a_claim("x"), user("p", "x"))
 
     assert world.provision("x", nodes=on_nodes(ZONE, "b")).node_of("p") == "b1"
 
 
 def test_a_claim_deleted_during_the_wait_frees_the_card():
-    world = VolumeWorld(a_node(), a_class(), a_claim("x"), user("p", "x"))
+    world = World(a_node(), a_class(), a_claim("x"), user("p", "x"))
 
     world.remove("x", CLAIM).wait(1)
 

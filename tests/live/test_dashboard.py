@@ -18,9 +18,10 @@ from runtime.health import listening
 from runtime.settings import Settings
 from tests.support.browser import running_browser
 from tests.support.builders import a_node, a_pod, a_running_pod
-from tests.support.gangs import GangWorld, a_gang, sla
+from tests.support.gangs import a_gang, sla
 from tests.support.history import all_relayed
 from tests.support.quotas import a_quota
+from tests.support.world import World
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 expect.set_options(timeout=60_000)
@@ -91,7 +92,7 @@ async def test_the_page_follows_a_live_cluster_and_keeps_markup_as_text(cluster,
 
 
 async def test_gangs_and_the_room_held_for_them_are_shown(page):
-    world = GangWorld(a_node(cards=2), a_running_pod("r", 8000), *a_gang("wide", 2, annotations=sla("1s")))
+    world = World(a_node(cards=2), a_running_pod("r", 8000), *a_gang("wide", 2, annotations=sla("1s")))
 
     async with showing(world.wait(5)) as url:
         await page.goto(url)
@@ -102,7 +103,7 @@ async def test_gangs_and_the_room_held_for_them_are_shown(page):
 
 async def test_a_thousand_nodes_are_drawn_as_they_scroll_by_and_can_be_searched(page):
     pods = (a_running_pod(f"p{i}", 4096, f"n{i}", namespace=f"team-{i % 100}") for i in range(1000))
-    world = GangWorld(*(a_node(f"n{i}", cards=8) for i in range(1000)), *pods)
+    world = World(*(a_node(f"n{i}", cards=8) for i in range(1000)), *pods)
 
     async with showing(world) as url:
         await page.goto(url)
@@ -144,7 +145,7 @@ async def test_the_server_only_reads_and_only_under_a_loopback_name():
         async with aiohttp.request(method, url, **options) as response:
             return response.status
 
-    async with showing(GangWorld()) as url:
+    async with showing(World()) as url:
         assert await status("GET", f"{url}api/state") == 200
         assert await status("POST", f"{url}api/state") == 405
         assert await status("GET", f"{url}api/state?at=nan") == 400

@@ -4,9 +4,8 @@ import time
 
 from schemas.fact import annotations_of
 from schemas.text import write_time
-from tests.support.builders import a_container, a_node, a_pod, assignment_of
+from tests.support.builders import a_container, a_node, a_pod, assignment_of, merged
 from tests.support.vendors import STOCK, VENDORS, a_mig_node, a_stock_node, vendor_node, vendor_pod
-from tests.support.world import merged
 
 MLU_LOCK = "cambricon.com/dsmlu.lock"
 

@@ -87,3 +87,16 @@ def assignment_of(pod, key="hami.io/vgpu-devices-allocated"):
     text = pod["metadata"].get("annotations", {}).get(key, "")
     shares = (segment.split(",") for segment in text.replace(";", ":").split(":") if segment)
     return [(card, int(mib), int(cores)) for card, _, mib, cores in shares]
+
+
+def merged(target, patch):
+    """Apply a JSON merge patch."""
+    if not isinstance(patch, dict):
+        return patch
+    result = dict(target) if isinstance(target, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            result.pop(key, None)
+        else:
+            result[key] = merged(result.get(key), value)
+    return result

@@ -8,24 +8,9 @@ from tests.support.gangs import a_gang, a_group, members, sla
 from tests.support.preemption import a_budget
 from tests.support.quotas import a_quota
 from tests.support.recordings import RecordedWorld
-from tests.support.rules import (
-    HOST,
-    ZONE,
-    VolumeWorld,
-    a_claim,
-    a_class,
-    a_term,
-    apart,
-    mounting,
-    near,
-    spread,
-)
+from tests.support.rules import HOST, ZONE, a_claim, a_class, a_term, apart, mounting, near, spread
 
 REPLICA_NAME = "statefulset.kubernetes.io/pod-name"
-
-
-class _Both(RecordedWorld, VolumeWorld):
-    pass
 
 
 class Story:
@@ -39,7 +24,7 @@ class Story:
             a_node(f"n{i}", self._one(1, 2, 4) if self._scale == 1 else 1, labels={ZONE: self._one(*"ab")})
             for i in range(size)
         )
-        self.world = _Both(
+        self.world = RecordedWorld(
             *nodes,
             a_class(),
             a_quota(40_000 * self._scale, namespace="team"),

@@ -1,19 +1,11 @@
-"""Manifests of gangs, and a world that also carries out the orders about them."""
+"""Manifests of gangs."""
 
 from schemas import keys
-from schemas.gangs.membership import FinishedMember
-from schemas.gangs.owners import WORKLOADS
 from schemas.gangs.podgroups import POD_GROUPS
-from schemas.orders import TellGroup
-from schemas.text import write_time
-from tests.support.builders import a_pod
-from tests.support.preemption import EvictingWorld
-from tests.support.world import merged
+from tests.support.builders import a_pod, merged
 
 QUEUE = {keys.KAI_QUEUE: "research"}
 DIALECTS = {group.family: group for group in POD_GROUPS}
-_KINDS = {(each.api, "PodGroup"): each.kind() for each in POD_GROUPS}
-_KINDS |= {(each.api, each.family): each.kind() for each in WORKLOADS}
 
 
 def a_gang(name, size, mib=None, *, minimum=None, annotations=None, **fields):
@@ -78,37 +70,3 @@ def pytorch_pods(workers, labels=QUEUE):
 
 def sla(duration):
     return {"sla-waiting-time": duration}
-
-
-class GangWorld(EvictingWorld):
-    def publish(self, kind, manifest):
-        kind = _KINDS.get((manifest.get("apiVersion"), manifest.get("kind")), kind)
-        super().publish(kind, manifest)
-        if kind == "pod" and manifest.get("status", {}).get("phase") in ("Succeeded", "Failed"):
-            super().publish(FinishedMember.kind(), self.objects.pop((kind, manifest["metadata"]["name"])))
-
-    def carry_out(self, order):
-        if not isinstance(order, TellGroup):
-            return super().carry_out(order)
-        group = self.objects[order.kind, order.name]
-        dialect = next(each for each in POD_GROUPS if each.kind() == order.kind)
-        status = dialect.status_patch(order.progress, group.get("status", {}), write_time(self.now))
-        notes = {keys.NOTICE: order.progress.notice or None}
-        return self.publish(order.kind, merged(group, {"metadata": {"annotations": notes}, "status": status}))
-
-    def change_group(self, name, patch, dialect="volcano"):
-        return self.change(name, patch, DIALECTS[dialect].kind())
-
-    def group(self, name, dialect="volcano"):
-        """Return a PodGroup, once the pause between two writes of its status is over."""
-        return self.wait(1).objects[DIALECTS[dialect].kind(), name]
-
-    def enter(self, phase, *names):
-        for name in names:
-            ended = [{"name": "app0", "state": {"terminated": {"finishedAt": write_time(self.now)}}}]
-            self.change(name, {"status": {"phase": phase, "containerStatuses": ended}})
-        return self
-
-    def held(self):
-        """Return the node on which each pod holds room."""
-        return {self.view.pods[key].name: seat.node for key, seat in self.view.holds.items()}

@@ -1,13 +1,10 @@
-"""A world in which evictions happen, and the manifests that preemption is about."""
+"""The manifests that preemption is about, and what its live tests share."""
 
 from runtime.kube import ApiError
-from schemas import keys
-from schemas.evictions import EvictionNote
-from schemas.orders import Evict
-from schemas.text import to_json, write_time
+from schemas.text import write_time
 from tests.support.builders import a_pod, a_running_pod
 from tests.support.cluster import collection_of, eventually
-from tests.support.world import START, World, merged
+from tests.support.world import START
 
 LOW, HIGH = 10, 1000
 
@@ -30,53 +27,6 @@ def a_budget(name, allowed, selector=None, *, namespace="default", **labels):
         "spec": {"selector": {"matchLabels": labels} if selector is None else selector},
         "status": {"disruptionsAllowed": allowed},
     }
-
-
-class EvictingWorld(World):
-    """Victims turn terminating at once, and stay until `finish` or `remove`."""
-
-    def __init__(self, *manifests, refusing=(), **policy):
-        self.evicted = []
-        self.refusing = set(refusing)  # Names of pods whose eviction is refused.
-        super().__init__(*manifests, **policy)
-
-    def carry_out(self, order):
-        if not isinstance(order, Evict):
-            return super().carry_out(order)
-        refused = [victim for victim in order.victims if victim.ticket.name in self.refusing]
-        for victim in refused or order.victims:
-            pod, ticket = self.pod(victim.ticket.name), victim.ticket
-            refusal = {"refusal": "a webhook says no", "until": int(self.now) + 5} if refused else {}
-            note = EvictionNote(uid=ticket.uid, message=order.message, **refusal)
-            metadata = {"annotations": {keys.EVICTION: to_json(note)}}
-            if not refused:
-                self.evicted.append(ticket.name)
-                metadata["deletionTimestamp"] = write_time(self.now + 30)
-                self._spend(victim.budget)
-            self.publish("pod", merged(pod, {"metadata": metadata}))
-        return None
-
-    def finish(self):
-        """Let every evicted pod end."""
-        for name in self.evicted:
-            if ("pod", name) in self.objects:
-                self.remove(name)
-        return self
-
-    def nominated(self, name):
-        self.wait(1.5)
-        return self.pod(name).get("status", {}).get("nominatedNodeName")
-
-    def after_ledger_loss(self):
-        """Return a world that knows only what Kubernetes does."""
-        policy = {name: getattr(self.view.policy, name) for name in self.view.policy.__struct_fields__}
-        return EvictingWorld(*self.objects.values(), **policy)
-
-    def _spend(self, name):
-        if budget := self.objects.get(("poddisruptionbudget", name)):
-            left = budget["status"]["disruptionsAllowed"] - 1
-            assert left >= 0, f"budget {name} is broken"
-            self.publish("poddisruptionbudget", merged(budget, {"status": {"disruptionsAllowed": left}}))
 
 
 # One layout for all live tests of preemption and the extender, so that the roles start once.

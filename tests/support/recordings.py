@@ -12,7 +12,7 @@ from scheduler.core.view.view import View
 from scheduler.mirror import Mirror
 from scheduler.worker import Worker
 from schemas.history import Baseline, TimedEntry
-from tests.support.gangs import GangWorld
+from tests.support.world import World
 
 
 @types.coroutine
@@ -32,7 +32,7 @@ class _SlowToCommit:
         return await self._ledger.commit(commit)
 
 
-class RecordedWorld(GangWorld):
+class RecordedWorld(World):
     """All workers decide before any commits, so they conflict, and their rounds are journalled late."""
 
     def __init__(self, *manifests, seed=0, **policy):

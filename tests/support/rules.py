@@ -1,10 +1,6 @@
-"""Manifests for affinity, spread and volumes, and a `World` with a volume controller."""
+"""Manifests for affinity, spread and volumes."""
 
-from schemas.orders import ClaimVolumes, Void
-from schemas.seat import Setback
-from schemas.text import to_json
-from tests.support.builders import a_node
-from tests.support.world import World, merged
+from tests.support.builders import a_node, merged
 
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -107,47 +103,3 @@ def a_bound_claim(name, *, namespace="default", mode="ReadWriteOnce", metadata=N
         a_volume(name, mode=mode, claimRef={"namespace": namespace, "name": name}, **volume),
         a_claim(name, namespace=namespace, mode=mode, metadata=metadata, volumeName=name),
     ]
-
-
-class VolumeWorld(World):
-    """Its binder also writes choices and voids orders. Claims are bound only when the test says so."""
-
-    def carry_out(self, order):
-        if isinstance(order, ClaimVolumes):
-            for choice in order.choices:
-                namespace, name = choice.claim.split("/")
-                if choice.volume:
-                    patch = {"spec": {"claimRef": {"namespace": namespace, "name": name}}}
-                    self._patch("persistentvolume", choice.volume, patch)
-                else:
-                    self._annotate("persistentvolumeclaim", name, SELECTED_NODE, order.node)
-        elif isinstance(order, Void):
-            ticket, node = order.ticket, order.node if order.avoid_node else ""
-            note = Setback(
-                order=ticket.order, uid=ticket.uid, message=order.message, node=node, until=self.now + 2
-            )
-            self._annotate("pod", ticket.name, "allot.io/setback", to_json(note))
-        else:
-            super().carry_out(order)
-
-    def selected_node(self, claim):
-        return (
-            self.objects["persistentvolumeclaim", claim]["metadata"].get("annotations", {}).get(SELECTED_NODE)
-        )
-
-    def claim_of(self, volume):
-        return self.objects["persistentvolume", volume]["spec"].get("claimRef", {}).get("name")
-
-    def complete(self, claim, volume):
-        patch = {"metadata": {"annotations": {BIND_COMPLETED: "yes"}}, "spec": {"volumeName": volume}}
-        return self.change(claim, patch, "persistentvolumeclaim")
-
-    def provision(self, claim, **fields):
-        self.add(a_volume(f"for-{claim}", claimRef={"namespace": "default", "name": claim}, **fields))
-        return self.complete(claim, f"for-{claim}")
-
-    def _annotate(self, kind, name, key, value):
-        self._patch(kind, name, {"metadata": {"annotations": {key: value}}})
-
-    def _patch(self, kind, name, patch):
-        self.publish(kind, merged(self.objects[kind, name], patch))

@@ -3,36 +3,67 @@
 import copy
 from itertools import count
 
-from allot.offline.cluster import Offline
-from scheduler.dispatch.dispatcher import Dispatcher
+from msgspec.structs import asdict
+
+from allot.offline.cluster import OfflineCluster
 from scheduler.set_aside import FAILED
-from schemas import keys
 from schemas.events import Gone
+from schemas.gangs.membership import FinishedMember
+from schemas.gangs.owners import WORKLOADS
+from schemas.gangs.podgroups import POD_GROUPS
 from schemas.kinds import KINDS
-from schemas.orders import Bind, Report
 from schemas.policy import Policy
 from schemas.text import write_time
-from tests.support.builders import assignment_of
+from tests.support.binder import ManifestBinder, annotated
+from tests.support.builders import assignment_of, merged
+from tests.support.gangs import DIALECTS
+from tests.support.rules import BIND_COMPLETED, SELECTED_NODE, a_volume
 
 START = 1_800_000_000
-MOST_ROUNDS = 5000  # Between two rests.
+MOST_STEPS = 5000  # Between two rests.
+
+_READERS = {kind.name: kind.read for kind in KINDS}
+# The custom resources, whose facts are not named after their manifests' kind.
+_CUSTOM_KINDS = {(each.api, "PodGroup"): each.kind() for each in POD_GROUPS}
+_CUSTOM_KINDS |= {(each.api, each.family): each.kind() for each in WORKLOADS}
 
 
 class World:
-    """Each change is followed by `settle`. To act on more orders, subclass it and extend `carry_out`."""
+    """Each change is followed by `settle`, in which every order is carried out at once.
 
-    def __init__(self, *manifests, faulty=False, **policy):
-        self._faulty = faulty
-        self.now = START
-        self.offline = Offline(Policy(**policy))
+    Victims stay terminating until `finish` or `remove`. Claims stay unbound until `complete` or `provision`.
+
+    stalled: kinds of orders that the binders drop, or `[Order]` for all. They are still listed in `orders`.
+    refusing: names of pods whose eviction is refused. Both are sets, which a test may change as it goes.
+    slow_kubelets: a pod that is bound does not start until the test says so.
+    faulty: the scheduler may set something aside, which otherwise fails the test.
+    """
+
+    def __init__(self, *manifests, stalled=(), refusing=(), slow_kubelets=False, faulty=False, **policy):
+        self.stalled, self.refusing = set(stalled), set(refusing)
+        self.slow_kubelets, self._faulty = slow_kubelets, faulty
+        self.offline = OfflineCluster(Policy(**policy), START)
         self.view = self.offline.view
         self.objects = {}  # (kind of fact, name) -> manifest
         self.orders = []
-        self.rounds = 0
+        self.evicted = []  # Names, in the order of their evictions.
+        self._binder = ManifestBinder(self)
         self._versions = count(1)
-        self._dispatcher = Dispatcher(self.view)
-        self.offline.mirror.listeners.append(self._dispatcher.follow)
         self.add(*manifests)
+
+    @property
+    def now(self):
+        return self.offline.now
+
+    @now.setter
+    def now(self, now):
+        self.offline.now = now
+
+    @property
+    def rounds(self):
+        return self.offline.rounds
+
+    # Changing the cluster.
 
     def add(self, *manifests, kind=None):
         """Create objects at one moment. `kind` names the fact, if not the manifest's kind in lower case."""
@@ -65,47 +96,64 @@ class World:
         self.now += seconds
         return self.settle()
 
+    def change_group(self, name, patch, dialect="volcano"):
+        return self.change(name, patch, DIALECTS[dialect].kind())
+
+    def enter(self, phase, *names):
+        for name in names:
+            ended = [{"name": "app0", "state": {"terminated": {"finishedAt": write_time(self.now)}}}]
+            self.change(name, {"status": {"phase": phase, "containerStatuses": ended}})
+        return self
+
+    def finish(self):
+        """Let every evicted pod end."""
+        for name in self.evicted:
+            if ("pod", name) in self.objects:
+                self.remove(name)
+        return self
+
+    def complete(self, claim, volume):
+        """Bind a claim, as the volume controller does."""
+        patch = annotated({BIND_COMPLETED: "yes"}) | {"spec": {"volumeName": volume}}
+        return self.change(claim, patch, "persistentvolumeclaim")
+
+    def provision(self, claim, **fields):
+        self.add(a_volume(f"for-{claim}", claimRef={"namespace": "default", "name": claim}, **fields))
+        return self.complete(claim, f"for-{claim}")
+
+    def after_ledger_loss(self):
+        """Return a world that knows only what Kubernetes does."""
+        return World(*self.objects.values(), **asdict(self.view.policy))
+
+    # Running the scheduler.
+
     def publish(self, kind, manifest):
+        """Store a new version of an object and tell the ledger, without settling."""
+        kind = _CUSTOM_KINDS.get((manifest.get("apiVersion"), manifest.get("kind")), kind)
+        self._store(kind, manifest)
+        if kind == "pod" and manifest.get("status", {}).get("phase") in ("Succeeded", "Failed"):
+            # The watcher sees finished pods through a watch of their own.
+            self._store(FinishedMember.kind(), self.objects.pop((kind, manifest["metadata"]["name"])))
+
+    def _store(self, kind, manifest):
         meta = manifest["metadata"]
         meta["resourceVersion"] = version = str(next(self._versions))
         self.objects[kind, meta["name"]] = manifest
-        fact = next(each for each in KINDS if each.name == kind).read(
-            manifest, self.view.vendors.annotation_keys
-        )
+        fact = _READERS[kind](manifest, self.view.vendors.annotation_keys)
         self.offline.observe([fact or Gone(key=f"{kind}/{meta['uid']}", version=version)])
 
     def settle(self):
         failures = _failures()
-        for _ in range(MOST_ROUNDS):
-            if self.offline.step(self.now):
-                self.rounds += 1
-            elif orders := self._dispatcher.orders(self.now):
-                self.orders += orders
-                for order in orders:
-                    self.carry_out(order)
-            else:
-                assert self._faulty or _failures() == failures, "something was set aside: see the log"
-                return self
-        raise AssertionError("the scheduler never comes to rest")
+        self.offline.settle(self.carry_out, MOST_STEPS)
+        assert self._faulty or _failures() == failures, "something was set aside: see the log"
+        return self
 
     def carry_out(self, order):
-        """Stand in for a binder and a plugin that are instant."""
-        if not isinstance(order, Bind | Report):
-            return
-        pod = self.objects.get(("pod", order.ticket.name))
-        if pod is None or pod["metadata"]["resourceVersion"] != order.ticket.version:
-            return
-        if isinstance(order, Bind):
-            notes = {keys.WHY: order.why, **order.annotations} | (
-                {keys.ASSIGNED_NODE: order.node} if order.mark else {}
-            )
-            status = {"conditions": None, "nominatedNodeName": None, "startTime": write_time(self.now)}
-            patch = {"metadata": {"annotations": notes}, "spec": {"nodeName": order.node}, "status": status}
-        else:
-            told = {"reason": order.condition.reason, "message": order.condition.message}
-            condition = {"type": "PodScheduled", "status": "False", **told}
-            patch = {"status": {"conditions": [condition], "nominatedNodeName": order.nominated or None}}
-        self.publish("pod", merged(pod, patch))
+        self.orders.append(order)
+        if not isinstance(order, tuple(self.stalled)):
+            self._binder.carry_out(order)
+
+    # Looking at the outcome.
 
     def pod(self, name):
         return self.objects["pod", name]
@@ -130,6 +178,25 @@ class World:
     def message(self, name):
         return self.condition(name)["message"]
 
+    def nominated(self, name):
+        self.wait(1.5)
+        return self.pod(name).get("status", {}).get("nominatedNodeName")
+
+    def held(self):
+        """Return the node on which each pod holds room."""
+        return {self.view.pods[key].name: seat.node for key, seat in self.view.holds.items()}
+
+    def group(self, name, dialect="volcano"):
+        """Return a PodGroup, once the pause between two writes of its status is over."""
+        return self.wait(1).objects[DIALECTS[dialect].kind(), name]
+
+    def selected_node(self, claim):
+        metadata = self.objects["persistentvolumeclaim", claim]["metadata"]
+        return metadata.get("annotations", {}).get(SELECTED_NODE)
+
+    def claim_of(self, volume):
+        return self.objects["persistentvolume", volume]["spec"].get("claimRef", {}).get("name")
+
     def used(self, node="n", card=0):
         """Return a card's booked MiB, cores and slots."""
         counters = self.view.nodes[node].now
@@ -138,15 +205,3 @@ class World:
 
 def _failures():
     return FAILED.collect()[0].samples[0].value
-
-
-def merged(target, patch):
-    if not isinstance(patch, dict):
-        return patch
-    result = dict(target) if isinstance(target, dict) else {}
-    for key, value in patch.items():
-        if value is None:
-            result.pop(key, None)
-        else:
-            result[key] = merged(result.get(key), value)
-    return result

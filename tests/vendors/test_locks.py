@@ -3,10 +3,11 @@
 import pytest
 
 from schemas.lock import LockTicket, Ticket, read_lock
+from schemas.orders import Unlock
 from schemas.text import read_time, to_json, write_time
-from tests.support.builders import a_node, a_pod
+from tests.support.builders import a_node, a_pod, merged
 from tests.support.vendors import vendor_node, vendor_pod
-from tests.support.world import START, World, merged
+from tests.support.world import START, World
 
 MUTEX, MLU_LOCK = "hami.io/mutex.lock", "cambricon.com/dsmlu.lock"
 
@@ -29,28 +30,23 @@ def test_cambricons_lock_is_ours_only_with_the_time_that_we_wrote(second, is_our
 
 @pytest.mark.parametrize(("vendor", "key", "holder"), [("MLU", MLU_LOCK, ""), ("DCU", MUTEX, ",ml,train-0")])
 def test_a_pod_waits_for_a_lock_that_another_holds(vendor, key, holder):
-    world = World(vendor_node(vendor, annotations={key: write_time(START) + holder}), vendor_pod("a", vendor))
+    node = vendor_node(vendor, annotations={key: write_time(START) + holder})
+    world = World(node, vendor_pod("a", vendor), stalled=[Unlock])
     assert not world.wait(10).node_of("a")
 
     assert world.change("n", {"metadata": {"annotations": {key: None}}}, kind="node").node_of("a")
 
 
-class SlowKubelets(World):
-    """Pods start only when a test says so."""
-
-    def publish(self, kind, manifest):
-        started = "started" in manifest["metadata"].get("labels", {})
-        super().publish(kind, manifest if started else merged(manifest, {"status": {"startTime": None}}))
-
-
 @pytest.mark.parametrize("starts", [True, False])
 def test_the_next_pod_waits_a_while_for_one_that_two_plugins_must_serve(starts):
     both = a_pod("both", 1000, limits={"hygon.com/dcunum": 1})
-    world = SlowKubelets(merged(a_node(), vendor_node("DCU"))).add_in_turn(both, a_pod("next", 1000))
+    world = World(merged(a_node(), vendor_node("DCU")), slow_kubelets=True).add_in_turn(
+        both, a_pod("next", 1000)
+    )
     assert world.wait(1).bound() == ["both"]
 
     if starts:
-        start = {"metadata": {"labels": {"started": ""}}, "status": {"startTime": write_time(world.now)}}
+        start = {"status": {"startTime": write_time(world.now)}}
         world.change("both", start)
 
     assert world.wait(0.1 if starts else 5).bound() == ["both", "next"]

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from schemas.vendor_settings import VendorSettings
-from tests.support.builders import a_container, a_node, a_pod, assignment_of
+from tests.support.builders import a_container, a_node, a_pod, assignment_of, merged
 from tests.support.vendors import VENDORS, vendor_container, vendor_node, vendor_pod, with_entries
-from tests.support.world import World, merged
+from tests.support.world import World
 
 MUTEX = {"hami.io/gpu-scheduler-policy": "mutex"}
 

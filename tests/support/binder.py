@@ -1,0 +1,102 @@
+"""A `World`'s binder. It patches manifests, so what it writes comes back through the real readers."""
+
+from allot.offline.cluster import GRACE_SECONDS, Binder, setback_note
+from schemas import keys
+from schemas.evictions import EvictionNote
+from schemas.gangs.podgroups import POD_GROUPS
+from schemas.quota import WARNING
+from schemas.storage import SELECTED_NODE
+from schemas.text import to_json, write_time
+from tests.support.builders import merged
+
+
+def annotated(notes):
+    return {"metadata": {"annotations": notes}}
+
+
+class ManifestBinder(Binder):
+    def __init__(self, world):
+        self._world = world
+
+    def bind(self, order):
+        notes = {keys.WHY: order.why, **order.annotations}
+        if order.mark:
+            notes[keys.ASSIGNED_NODE] = order.node
+        status = {"conditions": None, "nominatedNodeName": None}
+        if not self._world.slow_kubelets:
+            status["startTime"] = write_time(self._world.now)
+        patch = annotated(notes) | {"spec": {"nodeName": order.node}, "status": status}
+        self._patch_if_unchanged(order.ticket, patch)
+
+    def claim_volumes(self, order):
+        for choice in order.choices:
+            namespace, name = choice.claim.split("/")
+            if choice.volume:
+                reference = {"namespace": namespace, "name": name}
+                self._patch("persistentvolume", choice.volume, {"spec": {"claimRef": reference}})
+            else:
+                self._patch("persistentvolumeclaim", name, annotated({SELECTED_NODE: order.node}))
+
+    def clear_nomination(self, order):
+        self._patch("pod", order.ticket.name, {"status": {"nominatedNodeName": None}})
+
+    def evict(self, order):
+        """Evict every victim, or none if any eviction would be refused."""
+        world = self._world
+        refused = [victim for victim in order.victims if victim.ticket.name in world.refusing]
+        if refused:
+            for victim in refused:
+                note = _eviction_note(order, victim, refusal="a webhook says no", until=int(world.now) + 5)
+                self._patch("pod", victim.ticket.name, annotated(note))
+            return
+        for victim in order.victims:
+            world.evicted.append(victim.ticket.name)
+            self._spend(victim.budget)
+            metadata = {
+                "annotations": _eviction_note(order, victim),
+                "deletionTimestamp": write_time(world.now + GRACE_SECONDS),
+            }
+            self._patch("pod", victim.ticket.name, {"metadata": metadata})
+
+    def report(self, order):
+        told = {"reason": order.condition.reason, "message": order.condition.message}
+        condition = {"type": "PodScheduled", "status": "False", **told}
+        status = {"conditions": [condition], "nominatedNodeName": order.nominated or None}
+        self._patch_if_unchanged(order.ticket, {"status": status})
+
+    def tell_group(self, order):
+        current = self._world.objects[order.kind, order.name].get("status", {})
+        dialect = next(each for each in POD_GROUPS if each.kind() == order.kind)
+        status = dialect.status_patch(order.progress, current, write_time(self._world.now))
+        notice = annotated({keys.NOTICE: order.progress.notice or None})
+        self._patch(order.kind, order.name, notice | {"status": status})
+
+    def unlock(self, order):
+        """No lock is still needed, since the plugins here serve their pods at once."""
+        locks = (keys.NODE_LOCK, keys.TIME_LOCK, keys.LOCK_TICKET)
+        self._patch("node", order.node, annotated(dict.fromkeys(locks)))
+
+    def void(self, order):
+        notes = {keys.MARK: None, keys.SETBACK: setback_note(order, self._world.now)}
+        self._patch("pod", order.ticket.name, annotated(notes))
+
+    def warn_quota(self, order):
+        self._patch("resourcequota", order.name, annotated({WARNING: order.warning or None}))
+
+    def _spend(self, name):
+        if budget := self._world.objects.get(("poddisruptionbudget", name)):
+            left = budget["status"]["disruptionsAllowed"] - 1
+            assert left >= 0, f"budget {name} is broken"
+            self._patch("poddisruptionbudget", name, {"status": {"disruptionsAllowed": left}})
+
+    def _patch_if_unchanged(self, ticket, patch):
+        pod = self._world.objects.get(("pod", ticket.name))
+        if pod and pod["metadata"]["resourceVersion"] == ticket.version:
+            self._patch("pod", ticket.name, patch)
+
+    def _patch(self, kind, name, patch):
+        self._world.publish(kind, merged(self._world.objects[kind, name], patch))
+
+
+def _eviction_note(order, victim, **refusal):
+    return {keys.EVICTION: to_json(EvictionNote(uid=victim.ticket.uid, message=order.message, **refusal))}
