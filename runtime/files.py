@@ -55,7 +55,11 @@ for _tag in ("timestamp", "value", "merge"):
 
 def read_yaml(path: Path, most_bytes: int = 2**20, *, repeated_keys: bool = False) -> list[Any]:
     """Return the documents of a YAML or JSON file, without the empty ones."""
-    text = read_text(path, most_bytes)
+    return parse_yaml(read_text(path, most_bytes), path, repeated_keys=repeated_keys)
+
+
+def parse_yaml(text: str, path: Path, *, repeated_keys: bool = False) -> list[Any]:
+    """As `read_yaml`, for text that has been read. Errors name `path`."""
     try:
         _check_size(text, path)
         documents = yaml.load_all(text, _LenientLoader if repeated_keys else _Loader)

@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Container, Sequence
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -22,18 +24,12 @@ _MANIFESTS = re.compile(r"""\A\s*\{|^["']?(apiVersion|kind)["']?\s*:""", re.MULT
 
 def load(files: Sequence[Path], nodes: Path | None, pods: Path | None, wanted: Container[str]) -> Scenario:
     """`nodes` gives only its nodes, and `pods` all but those, so that one dump can serve as either."""
-    parts = [read_manifests(path, _manifests_in(path), wanted) for path in files]
+    text_of = cache(_text)  # A file may be named twice, and a pipe can be read only once.
+    parts = [_read_objects(path, text_of(path), wanted) for path in files]
     if nodes:
-        if _MANIFESTS.search(text := _text(nodes)):
-            parts.append(Scenario(read_manifests(nodes, text, wanted).nodes, names_matter=True))
-        else:
-            parts.append(Scenario(list(trace.read_nodes(nodes, text))))
+        parts.append(_read_nodes(nodes, text_of(nodes), wanted))
     if pods:
-        if _MANIFESTS.search(text := _text(pods)):
-            parts.append(read_manifests(pods, text, wanted))
-            parts[-1].nodes.clear()
-        else:
-            parts.append(Scenario(pods=list(trace.read_pods(pods, text))))
+        parts.append(_read_pods(pods, text_of(pods), wanted))
     if len({part.names_matter for part in parts}) > 1:
         raise InputError(
             "a trace's cards have no size in MiB, so give both nodes and pods as CSV, or neither"
@@ -71,10 +67,22 @@ def _text(path: Path) -> str:
     return read_text(path, MOST_BYTES)
 
 
-def _manifests_in(path: Path) -> str:
-    if not _MANIFESTS.search(text := _text(path)):
+def _read_objects(path: Path, text: str, wanted: Container[str]) -> Scenario:
+    if not _MANIFESTS.search(text):
         raise InputError(
             f"{path} has no Kubernetes objects. Give kubectl -o yaml or -o json. "
             "If it is CSV, name it with --nodes or --pods"
         )
-    return text
+    return read_manifests(path, text, wanted)
+
+
+def _read_nodes(path: Path, text: str, wanted: Container[str]) -> Scenario:
+    if _MANIFESTS.search(text):
+        return Scenario(nodes=read_manifests(path, text, wanted).nodes, names_matter=True)
+    return Scenario(nodes=list(trace.read_nodes(path, text)))
+
+
+def _read_pods(path: Path, text: str, wanted: Container[str]) -> Scenario:
+    if _MANIFESTS.search(text):
+        return replace(read_manifests(path, text, wanted), nodes=[])
+    return Scenario(pods=list(trace.read_pods(path, text)))

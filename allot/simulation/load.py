@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from allot.simulation.scenario import MOST_BYTES, MOST_PODS, Scenario
-from runtime.files import read_yaml
+from allot.simulation.scenario import MOST_PODS, Scenario
+from runtime.files import parse_yaml
 from schemas.errors import InputError
 from schemas.fact import Fact, Json
 from schemas.kinds import KINDS, Kind, decode_fact
@@ -63,9 +63,7 @@ def _documents(path: Path, text: str) -> list[Any]:
     # A YAML parser reads most JSON, but far more slowly, and refuses some characters in it.
     with suppress(msgspec.DecodeError, RecursionError):
         return [msgspec.json.decode(text)]
-    if not path.is_file():
-        raise InputError(f"{path} is YAML in a pipe. Save it to a file, or use -o json")
-    documents: list[Any] = _Expansion(path).plain(read_yaml(path, MOST_BYTES))
+    documents: list[Any] = _Expansion(path).plain(parse_yaml(text, path))
     return documents
 
 

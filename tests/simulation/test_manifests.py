@@ -141,8 +141,20 @@ def test_json_is_read_from_a_pipe(simulate, piped):
     assert simulate(piped(json.dumps(yaml.safe_load(SPREAD_OUT))))["cards"] == 2
 
 
-def test_yaml_from_a_pipe_is_not_taken_for_empty(simulate, piped):
-    assert "Save it to a file, or use -o json" in simulate(piped(SPREAD_OUT))
+def test_yaml_from_a_pipe_gives_what_its_file_does(placements, piped):
+    assert placements("--repack", piped(SPREAD_OUT)) == placements("--repack", dump=SPREAD_OUT) != []
+
+
+def test_one_pipe_can_give_both_the_nodes_and_the_pods(placements, piped):
+    pipe, from_file = piped(SPREAD_OUT), placements("--repack", dump=SPREAD_OUT)
+
+    assert placements("--repack", "--nodes", pipe, "--pods", pipe) == from_file != []
+
+
+def test_a_mistake_in_piped_yaml_is_named_by_its_line(simulate, piped):
+    pipe = piped("apiVersion: v1\nkind: Node\nkind: Pod\n")
+
+    assert f"{pipe}, line 3: 'kind' is given twice" in simulate(pipe)
 
 
 @pytest.mark.parametrize(
