@@ -28,6 +28,8 @@ from schemas.pod import Pod
 from schemas.policy import Policy
 from schemas.vendors import vendors_of
 
+DEFAULT_REDIS_URL = Settings().redis_url
+
 _SURVEY_SECONDS = 10
 _OTHER_CONFIG = (
     "The scheduler runs with other settings, or is another release, so cards and causes may be wrong. "
@@ -117,7 +119,7 @@ async def survey(kube: Kube, policy: Policy) -> Picture:
 async def pictures(settings: Settings, source: Source) -> AsyncGenerator[Picture]:
     """Yield the cluster as it is now, and again when it may have changed."""
     # A ledger that was named must answer: a quiet change of source would hide an outage.
-    optional = source is Source.AUTO and settings.redis_url == Settings().redis_url
+    optional = source is Source.AUTO and settings.redis_url == DEFAULT_REDIS_URL
     if source is not Source.KUBERNETES:
         try:
             async with live_mirror(settings) as mirror:
