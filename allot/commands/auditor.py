@@ -6,8 +6,8 @@ import math
 
 from prometheus_client import Gauge
 
-from allot.commands.audit import lasting_drift
 from allot.commands.options import with_settings
+from allot.reports.audit import lasting_drift
 from runtime.health import Backoff
 from runtime.service import Process, run_roles
 from runtime.settings import Settings

@@ -1,11 +1,15 @@
 """Where the ledger and Kubernetes disagree."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from allot.reports.sources import list_facts, live_mirror
 from allot.reports.top import occupancy
+from runtime.kube import Kube
+from runtime.settings import Settings
 from scheduler.commits import ledger_amounts
 from scheduler.core.placement.seats import seat_of
 from scheduler.core.view.view import View
@@ -14,10 +18,30 @@ from schemas.kinds import KINDS
 from schemas.pod import Pod
 from schemas.seat import Stage
 
+_PASSES = 3
+
 
 class Drift(msgspec.Struct, frozen=True, order=True):
     subject: str
     problem: str
+
+
+async def lasting_drift(settings: Settings) -> list[Drift]:
+    """Return the differences that last. One that an event on its way explains is gone by the next pass."""
+    async with live_mirror(settings) as mirror, Kube(settings.kubeconfig) as kube:
+
+        async def drift_now() -> set[Drift]:
+            facts = await list_facts(kube, settings.policy)
+            counters = await mirror.ledger.counters()
+            await mirror.catch_up((await mirror.ledger.status()).position)
+            return find_drift(mirror.view, counters, facts)
+
+        lasting = await drift_now()
+        for _ in range(_PASSES - 1):
+            if lasting:
+                await asyncio.sleep(1)
+                lasting &= await drift_now()
+    return sorted(lasting)
 
 
 def find_drift(view: View, counters: dict[str, int], facts: Sequence[Fact]) -> set[Drift]:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from contextlib import suppress
 from random import Random
 
-from allot.commands.audit import lasting_drift
+from allot.reports.audit import lasting_drift
 from allot.sandbox.kubelet import Kubelets
 from runtime.config import load_settings
 from runtime.service import together, wait_for_event

@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager, suppress
 
 from redis.asyncio import Redis
 
-from allot.commands.audit import lasting_drift
+from allot.reports.audit import lasting_drift
 from allot.reports.sources import live_mirror
 from allot.reports.top import occupancy
 from allot.sandbox.cluster import pointed_at
