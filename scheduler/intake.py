@@ -1,7 +1,7 @@
 """Applies the EVENTS stream to the ledger."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 from nats.aio.msg import Msg
@@ -20,6 +20,7 @@ from schemas.vendors import vendors_of
 
 _MESSAGES_AT_ONCE = 32
 _UPDATES_AT_ONCE = 256  # Bounds the time for which one script keeps Redis busy.
+_BYTES_AT_ONCE = 128 << 10  # Of facts. A script's input counts against Redis's maxmemory while it runs.
 
 APPLIED = Counter("allot_facts_applied_total", "Facts and deletions applied to the ledger.")
 SET_ASIDE = Counter("allot_events_set_aside_total", "Messages and facts that could not be read.")
@@ -52,10 +53,10 @@ class Intake:
                 if (end := batch.end) and end.epoch == self._epoch:
                     lists.append(Listed(kind=end.kind, version=sortable(end.version), sequence=sequence))
         APPLIED.inc(len(updates))
-        while len(updates) > _UPDATES_AT_ONCE:
-            await self._ledger.apply(Delivery(updates=tuple(updates[:_UPDATES_AT_ONCE])))
-            del updates[:_UPDATES_AT_ONCE]
-        delivery = Delivery(updates=tuple(updates), sequences=sequences, lists=tuple(lists))
+        *earlier, last = _portions(updates)
+        for portion in earlier:
+            await self._ledger.apply(Delivery(updates=portion))
+        delivery = Delivery(updates=last, sequences=sequences, lists=tuple(lists))
         while await self._ledger.apply(delivery):
             delivery = Delivery()
 
@@ -76,6 +77,19 @@ class Intake:
             log.exception("counting an object as unreadable", extra={"object": fact.path})
             stub = fact.stub(f"Allot failed on it with {type(error).__name__}")
             return update_for(stub, self._policy, self._vendors, listed_at)
+
+
+def _portions(updates: Sequence[Update]) -> Iterator[tuple[Update, ...]]:
+    """Yield at least one, which may be empty."""
+    portion: list[Update] = []
+    size = 0
+    for update in updates:
+        if len(portion) == _UPDATES_AT_ONCE or (portion and size + len(update.body) > _BYTES_AT_ONCE):
+            yield tuple(portion)
+            portion, size = [], 0
+        portion.append(update)
+        size += len(update.body)
+    yield tuple(portion)
 
 
 def _read_batch(data: bytes, sequence: int) -> Batch | None:

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
+from redis.asyncio import Redis
+from redis.exceptions import OutOfMemoryError
+
 from runtime.bus import BUS_ERRORS, Bus, connected_bus
 from runtime.health import Backoff
 from runtime.service import Process, together
@@ -18,6 +21,7 @@ from scheduler.ledger import JournalGapError, LedgerLostError, LedgerTakenError
 from scheduler.ledger.connection import REDIS_ERRORS, connect_redis
 from scheduler.ledger.redis import RedisLedger
 from scheduler.mirror import Mirror
+from scheduler.redis_guard import RedisGuard
 from scheduler.telemetry import metrics
 
 _LEDGER = "the ledger"
@@ -41,32 +45,51 @@ async def run_attached(process: Process, *tasks: Task, guest: bool = False) -> N
 
     A guest only uses the ledger. It applies no events, and never starts a life.
     """
-    health, backoff = process.health, Backoff(longest=1)
-    health.starting(_LEDGER)
-    terms = config_hash(process.settings.policy)
+    process.health.starting(_LEDGER)
     async with connect_redis(process.settings) as redis, connected_bus(process) as bus:
-        ledger = RedisLedger(redis, terms=terms)
-        try:
-            while True:
-                health.starting(_LEDGER)
-                try:
-                    ledger = RedisLedger(redis, terms=terms)
-                    await (ledger.visit() if guest else _open_when_free(process, ledger))
-                    health.up("Redis")
-                    await (_use if guest else _keep_and_use)(process, bus, ledger, tasks)
-                except (LedgerLostError, LedgerTakenError, JournalGapError):
-                    log.log(logging.DEBUG if guest else logging.INFO, "this view of the ledger has ended")
-                    await asyncio.sleep(0.1 if guest else 0)
-                except BUS_ERRORS as error:
-                    health.down("JetStream", error)
-                    await backoff.wait()
-                except REDIS_ERRORS as error:
-                    health.down("Redis", f"{process.settings.redis_url}: {error}")
-                    await backoff.wait()
-        finally:
-            if not guest:
-                with suppress(LedgerLostError, TimeoutError, *REDIS_ERRORS):
-                    await asyncio.wait_for(ledger.stay(leaving=True), 1)
+        guard = RedisGuard(redis, process.health)
+        if guest:
+            await _attach_forever(process, bus, redis, guard, tasks, guest=True)
+        else:
+            await together(guard.check_forever(), _attach_forever(process, bus, redis, guard, tasks))
+
+
+async def _attach_forever(
+    process: Process, bus: Bus, redis: Redis, guard: RedisGuard, tasks: tuple[Task, ...], guest: bool = False
+) -> None:
+    async def note_room(_: Session) -> None:
+        guard.note_room()
+
+    health, backoff = process.health, Backoff(longest=1)
+    ledger = RedisLedger(redis, terms=config_hash(process.settings.policy))
+    try:
+        while True:
+            health.starting(_LEDGER)
+            try:
+                await guard.check()
+                await (ledger.visit() if guest else _open_when_free(process, ledger))
+                health.up("Redis")
+                await (_use if guest else _keep_and_use)(process, bus, ledger, (note_room, *tasks))
+            except (LedgerLostError, LedgerTakenError, JournalGapError):
+                log.log(logging.DEBUG if guest else logging.INFO, "this view of the ledger has ended")
+                if guest:
+                    await asyncio.sleep(0.1)
+                elif await guard.is_evicting():
+                    await guard.make_room(ledger)
+            except OutOfMemoryError:
+                await guard.make_room(ledger)
+            except BUS_ERRORS as error:
+                health.down("JetStream", error)
+                await backoff.wait()
+            except REDIS_ERRORS as error:
+                health.down("Redis", f"{process.settings.redis_url}: {error}")
+                await backoff.wait()
+            # What still holds the old client, such as a call of the extender, must not reach the new life.
+            ledger = RedisLedger(redis, terms=config_hash(process.settings.policy))
+    finally:
+        if not guest:
+            with suppress(LedgerLostError, TimeoutError, *REDIS_ERRORS):
+                await asyncio.wait_for(ledger.stay(leaving=True), 1)
 
 
 async def _open_when_free(process: Process, ledger: RedisLedger) -> None:

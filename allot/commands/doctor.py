@@ -7,6 +7,7 @@ import typer
 
 from allot.commands.options import JsonFlag, print_json, with_settings
 from allot.reports.doctor import Finding, check_up
+from allot.reports.redis import check_redis
 from allot.reports.sources import survey
 from allot.reports.terminal import console, plain
 from runtime.kube import Kube
@@ -18,7 +19,7 @@ _MOST_SHOWN = 5
 
 @with_settings
 def doctor(settings: Settings, json: JsonFlag = False) -> None:
-    """List what would get in Allot's way, and exit 1 if anything would. It only reads Kubernetes."""
+    """List what would get in Allot's way, and exit 1 if anything would. It only reads."""
     view, findings = asyncio.run(_examine(settings))
     blocking = sum(finding.blocking for finding in findings)
     if json:
@@ -37,7 +38,7 @@ def doctor(settings: Settings, json: JsonFlag = False) -> None:
 async def _examine(settings: Settings) -> tuple[View, list[Finding]]:
     async with Kube(settings.kubeconfig) as kube:
         picture = await survey(kube, settings.policy)
-        return picture.view, await check_up(kube, picture, time.time())
+        return picture.view, [*await check_up(kube, picture, time.time()), *await check_redis(settings)]
 
 
 def _show(finding: Finding) -> None:

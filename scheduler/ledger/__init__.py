@@ -10,6 +10,7 @@ BACKLOG_SECONDS = 1.0  # Once shapes have been left waiting for this long, they 
 BY_RANK_EVERY = 8  # Meanwhile, one claim in this many still goes by rank alone.
 INSIST_AFTER = 3  # After this many fruitless rounds in a row, a shape's own tier waits for it too.
 JOURNAL_LENGTH = 100_000  # Changes kept. A worker that falls further behind loads a snapshot.
+JOURNAL_BYTES = 128 << 20  # And no more than this, nor than Redis has left beside it.
 SWEEP_STEP = 500
 TENANCY_SECONDS = 10  # After this long without its workers, those with other settings may start a new life.
 

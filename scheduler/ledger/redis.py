@@ -1,11 +1,14 @@
 """The ledger in Redis. The Lua scripts make every change."""
 
+import asyncio
+import logging
 import secrets
 from importlib.resources import files
 from typing import Any, NamedTuple
 
 import msgspec
 from redis.asyncio import Redis
+from redis.exceptions import OutOfMemoryError, ResponseError
 
 from scheduler import ledger
 from scheduler.ledger import JournalGapError, LedgerLostError, LedgerTakenError
@@ -23,10 +26,14 @@ _SCRIPTS = {
     "status": ("store",),
     "lead": ("store",),
     "stay": ("store",),
+    "trim": ("store",),
     "claim": ("store", "queue"),
     "apply": ("store", "queue", "bookings"),
     "commit": ("store", "queue", "bookings"),
 }
+_TRIES_WHEN_FULL = 4
+
+log = logging.getLogger(__name__)
 
 
 class _Booked(msgspec.Struct, gc=False):
@@ -43,6 +50,18 @@ _decode_entry = msgspec.json.Decoder(Entry).decode
 _decode_booked = msgspec.json.Decoder(_Booked).decode
 
 
+def _source_of(script: str) -> str:
+    *shared, own = (
+        (files(ledger) / "lua" / f"{name}.lua").read_text() for name in (*_SCRIPTS[script], script)
+    )
+    return "\n".join([*shared, "return run(function()", own, "end)"])
+
+
+def _is_full(error: ResponseError) -> bool:
+    """Before version 7, Redis wraps a script's error in one of its own."""
+    return isinstance(error, OutOfMemoryError) or "OOM command not allowed" in str(error)
+
+
 class RedisLedger:
     """A client that is attached to one life of the ledger, and refuses to act on any other."""
 
@@ -54,6 +73,7 @@ class RedisLedger:
             {
                 "format": FORMAT,
                 "journal_length": journal_length,
+                "journal_bytes": ledger.JOURNAL_BYTES,
                 "tenancy_seconds": ledger.TENANCY_SECONDS,
                 "sweep_step": ledger.SWEEP_STEP,
                 "claim_seconds": ledger.CLAIM_SECONDS,
@@ -63,11 +83,7 @@ class RedisLedger:
                 "insist_after": ledger.INSIST_AFTER,
             }
         )
-        folder = files(ledger) / "lua"
-        self._scripts = {
-            name: redis.register_script("\n".join((folder / f"{p}.lua").read_text() for p in (*shared, name)))
-            for name, shared in _SCRIPTS.items()
-        }
+        self._scripts = {name: redis.register_script(_source_of(name)) for name in _SCRIPTS}
 
     async def open(self, ending: str = "") -> None:
         """Attach to the present life. A new one starts if there is none, or if `ending` names it."""
@@ -76,7 +92,9 @@ class RedisLedger:
         )
         if reply == b"taken":
             raise LedgerTakenError
-        self.life = reply.decode()
+        self.life, _, lost_keys = reply.decode().partition(" ")
+        if lost_keys:
+            log.warning("rebuilding the ledger: some of its keys were deleted, or evicted by Redis")
 
     async def stay(self, *, leaving: bool = False) -> None:
         await self._run("stay", {"leaving": leaving})
@@ -152,6 +170,18 @@ class RedisLedger:
         }
 
     async def _run(self, script: str, request: object) -> bytes:
+        """Raise OutOfMemoryError if Redis is full even without the journal. Nothing has changed then."""
+        for tries in range(_TRIES_WHEN_FULL):
+            try:
+                return await self._call(script, request)
+            except ResponseError as error:
+                if not _is_full(error):
+                    raise
+            await self._call("trim", {})
+            await asyncio.sleep(0.05 * tries)  # Other clients' buffers count too, and soon go.
+        raise OutOfMemoryError("Redis has reached its maxmemory")
+
+    async def _call(self, script: str, request: object) -> bytes:
         arguments = (self.life, msgspec.json.encode(request), self._limits)
         reply: bytes = await self._scripts[script](keys=list(self._keys.values()), args=arguments)
         if reply == b"lost":

@@ -19,6 +19,8 @@ tests:
       - {series: 'allot_commits_total{result="accepted"}', values: 0+99x30}
       - {series: 'allot_commits_total{result="conflict"}', values: 0+1x30}
       - {series: allot_events_set_aside_total, values: 3x30}
+      - {series: allot_redis_used_bytes, values: 95x30}
+      - {series: allot_redis_max_bytes, values: 0x30}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 30m, exp_samples: []}
   - name: everything is wrong, and watchers and binders are not even scraped
@@ -36,10 +38,14 @@ tests:
       - {series: 'allot_commits_total{result="conflict"}', values: 0+9x30}
       - {series: allot_events_set_aside_total, values: 0x25 1x5}
       - {series: allot_decisions_failed_total, values: 0+1x30}
+      - {series: allot_redis_full, values: 1x30}
+      - {series: allot_redis_evicts, values: 1x30}
+      - {series: allot_redis_used_bytes, values: 95x30}
+      - {series: allot_redis_max_bytes, values: 100x30}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 30m
-        exp_samples: [{labels: "{}", value: 11}]
+        exp_samples: [{labels: "{}", value: 14}]
   - name: NATS is away, while the watcher keeps its Lease and the worker its lead
     interval: 1m
     input_series:

@@ -14,7 +14,7 @@ from scheduler.mirror import Mirror
 from scheduler.worker import Worker
 from schemas.events import Gone
 from schemas.kinds import KINDS
-from schemas.ledger import Delivery
+from schemas.ledger import Delivery, Listed
 from schemas.policy import Policy
 from schemas.vendors import vendors_of
 from tests.support.builders import a_node, a_pod, a_running_pod
@@ -41,7 +41,7 @@ async def a_ledger(redis, *manifests, **options):
     ledger = RedisLedger(redis, **options)
     await ledger.open()
     await ledger.adopt("1", ["none"], 0)
-    await redis.delete("{allot}:unlisted")
+    await ledger.apply(Delivery(lists=(Listed(kind="none", version="0", sequence=0),)))
     for manifest in manifests:
         await ledger.apply(event(manifest))
     return ledger

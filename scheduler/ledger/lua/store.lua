@@ -2,6 +2,7 @@
 -- KEYS   as listed below, in the order of redis.py's _TABLES
 -- ARGV   1 the life that the caller is attached to   2 the input, as JSON   3 the limits, as JSON
 -- hash: life, terms, replid, format, epoch, position, horizon, applied, listed_at, floor:<kind>, backlog, claimed
+--       keys: how many lasting keys exist   middle: a position   written: the journal's bytes since middle
 local meta = KEYS[1]
 local facts = KEYS[2] -- hash: key -> body
 local heads = KEYS[3] -- hash: key -> what the ledger knows of its newest update, tombstones included
@@ -31,11 +32,20 @@ local life, input, limits = ARGV[1], cjson.decode(ARGV[2]), cjson.decode(ARGV[3]
 local SEP, PAST_SEP, NONE = "\1", "\2", {}
 local changes, touched = {}, {}
 
+local MEASURE_BYTES = 32768 -- The journal is held against Redis's free memory each time it has grown by this.
+
+-- Redis removes a key that becomes empty, so only the number that the last script left shows a loss.
+local lasting = {}
+for _, key in ipairs(KEYS) do
+  if key ~= leader and key ~= tenancy then lasting[#lasting + 1] = key end
+end
+
 -- A promoted replica or a loaded file may lack commits. Either has a new replication id.
 local replid = string.match(redis.call("INFO", "replication"), "master_replid:(%x+)")
-local known = redis.call("HMGET", meta, "life", "replid", "format", "position", "horizon")
+local known = redis.call("HMGET", meta, "life", "replid", "format", "position", "horizon", "keys")
 local intact = known[2] == replid and tonumber(known[3]) == limits.format
-local attached = intact and known[1] == life
+local whole = redis.call("EXISTS", unpack(lasting)) >= tonumber(known[6] or 0)
+local attached = intact and whole and known[1] == life
 local position, horizon = tonumber(known[4]), tonumber(known[5])
 
 local function load(hash, field)
@@ -73,20 +83,53 @@ local function touched_since(signals, seen)
   return false
 end
 
+-- Its first write is one that a full Redis takes, and Redis lets a script go on once it has written.
+local function trim_journal(to)
+  if to <= horizon then return end
+  horizon = to
+  redis.call("XTRIM", journal, "MINID", string.format("%d-1", horizon))
+  redis.call("ZREMRANGEBYSCORE", stamps, "-inf", horizon)
+  redis.call("HSET", meta, "horizon", horizon)
+end
+
+local function bytes_allowed()
+  local info = redis.call("INFO", "memory")
+  local limit = tonumber(string.match(info, "\nmaxmemory:(%d+)") or 0)
+  if limit == 0 then return limits.journal_bytes end
+  return math.min(limits.journal_bytes, limit - string.match(info, "\nused_memory:(%d+)"))
+end
+
+-- The journal has two halves, so that no entry's size need be kept. When the newer is full, the older goes.
+local function bound_bytes(added)
+  local written = redis.call("HINCRBY", meta, "written", added)
+  if written % MEASURE_BYTES >= added or written < bytes_allowed() / 2 then return end
+  trim_journal(tonumber(redis.call("HGET", meta, "middle") or 0))
+  redis.call("HSET", meta, "middle", position, "written", 0)
+end
+
 local function write_journal()
   if #changes == 0 then return end
   position = position + #changes
   for signal in pairs(touched) do redis.call("ZADD", stamps, position, signal) end
   local entry = string.format('{"life":%s,"position":%d,"work":%s,"changes":[', cjson.encode(life), position,
     tostring(redis.call("EXISTS", ready) == 1))
+  entry = entry .. table.concat(changes, ",") .. "]}"
   local clock = redis.call("TIME")
-  redis.call("XADD", journal, string.format("%d-0", position), "entry", entry .. table.concat(changes, ",") .. "]}",
+  redis.call("XADD", journal, string.format("%d-0", position), "entry", entry,
     "at", string.format("%d.%06d", clock[1], clock[2]))
   redis.call("HSET", meta, "position", position)
   if position - horizon > limits.journal_length + math.floor(limits.journal_length / 100) then
-    horizon = position - limits.journal_length
-    redis.call("XTRIM", journal, "MINID", string.format("%d-1", horizon))
-    redis.call("ZREMRANGEBYSCORE", stamps, "-inf", horizon)
-    redis.call("HSET", meta, "horizon", horizon)
+    trim_journal(position - limits.journal_length)
   end
+  bound_bytes(#entry)
+end
+
+-- redis.py passes each script's own text to this, as a function.
+local function run(script)
+  local reply = script()
+  if reply ~= "lost" and reply ~= "taken" then
+    local counted, present = redis.call("HGET", meta, "keys"), redis.call("EXISTS", unpack(lasting))
+    if counted and tonumber(counted) ~= present then redis.call("HSET", meta, "keys", present) end
+  end
+  return reply
 end

@@ -59,7 +59,28 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Workers keep loading the ledger anew.
-          description: Check whether Redis or NATS restarts, and whether two installations share a namespace.
+          description: Their logs say why. Redis or NATS may restart or lose data, or two installations share a namespace.
+      - alert: AllotRedisFull
+        expr: max(allot_redis_full) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: The cluster's state does not fit in Redis, so no pod is placed.
+          description: Raise Redis's maxmemory. The workers go on by themselves.
+      - alert: AllotRedisNearlyFull
+        expr: max(allot_redis_used_bytes / (allot_redis_max_bytes > 0)) > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Redis uses over 90% of its maxmemory.
+          description: Raise it before the cluster's state outgrows it.
+      - alert: AllotRedisEvicts
+        expr: max(allot_redis_evicts) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Redis may drop the ledger's keys, and each loss costs a rebuild.
+          description: Set its maxmemory-policy to noeviction.
       - alert: AllotNodeLockStuck
         expr: max(allot_oldest_lock_seconds) > 600
         for: 5m
