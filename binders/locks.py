@@ -9,7 +9,7 @@ from binders.pods import find_pod, may_still_bind
 from runtime.kube import JSON_PATCH, ApiError, Kube, node_path, pod_path
 from schemas import keys
 from schemas.fact import Json, annotations_of
-from schemas.lock import Lock, LockTicket, Ticket, lock_values, read_lock
+from schemas.lock import Lock, LockTicket, Ticket, is_served, lock_values, read_lock
 from schemas.orders import Unlock
 from schemas.text import to_json
 
@@ -81,7 +81,7 @@ async def _is_needed(context: Context, node: str, lock: Lock) -> bool:
 
 
 def _awaits_plugin(pod: Json, node: str) -> bool:
-    served = annotations_of(pod).get(keys.BIND_PHASE) in ("success", "failed")
+    served = is_served(annotations_of(pod))
     return pod["spec"].get("nodeName") == node and pod["status"].get("phase") == "Pending" and not served
 
 

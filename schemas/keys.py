@@ -32,6 +32,11 @@ BIND_TIME = "hami.io/bind-time"
 NODE_LOCK = "hami.io/mutex.lock"
 TIME_LOCK = "cambricon.com/dsmlu.lock"  # It holds a time, and names no pod.
 
+# The hand-over to Enflame's plugin, which outlasts its pod and frees no lock.
+ENFLAME_ASSIGNMENT = "hami.io/enflame-vgpu-devices-allocated"
+ENFLAME_INSTANCES = "assigned-containers"
+ENFLAME_SERVED = "enflame.com/gcu-assigned"
+
 # Allot's own.
 EVICTION = "allot.io/eviction"
 GANG_START = "allot.io/gang-start"

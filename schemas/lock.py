@@ -44,6 +44,14 @@ def lock_values(ticket: Ticket, now: float) -> dict[str, str]:
     return {keys.NODE_LOCK: f"{stamp},{ticket.namespace},{ticket.name}", keys.TIME_LOCK: stamp}
 
 
+def is_served(annotations: Mapping[str, str]) -> bool:
+    """Say whether the plugins have finished with the pod that has these annotations, well or badly."""
+    if annotations.get(keys.BIND_PHASE) in ("success", "failed"):
+        return True
+    awaits_another = any(key.endswith("-to-allocate") and "," in text for key, text in annotations.items())
+    return annotations.get(keys.ENFLAME_SERVED) == "true" and not awaits_another
+
+
 def read_lock(annotations: Mapping[str, str]) -> Lock:
     """A node is locked while either annotation is set."""
     key = keys.NODE_LOCK if annotations.get(keys.NODE_LOCK) else keys.TIME_LOCK

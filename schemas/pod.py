@@ -75,10 +75,10 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
 
 
 def read_pod(raw: Json, wanted: Keys[str]) -> Pod | None:
-    """Reduce a pod, or return None for one that has finished and so counts for nothing."""
+    """Reduce a pod, or return None for one that has finished and holds nothing any more."""
     meta, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
     if status.get("phase") in ("Succeeded", "Failed"):
-        return None
+        return _remaining_instances(raw)
     containers = containers_of(spec)
     pod = Pod(
         **identity(raw),
@@ -113,6 +113,22 @@ def read_pod(raw: Json, wanted: Keys[str]) -> Pod | None:
         )
     except ValueError as error:
         return msgspec.structs.replace(pod, problem=str(error))
+
+
+def _remaining_instances(raw: Json) -> Pod | None:
+    """Enflame's plugin destroys a pod's instances only when the pod is deleted. Return just those."""
+    notes, spec = annotations_of(raw), raw["spec"]
+    has_instance = '"instanceID"' in notes.get(keys.ENFLAME_INSTANCES, "")
+    if not (has_instance and keys.ENFLAME_ASSIGNMENT in notes and spec.get("nodeName")):
+        return None
+    containers = []
+    for role, each in containers_of(spec):
+        stated = read_container(role, each).resources
+        own = {name: amount for name, amount in stated.items() if name == "enflame.com/drs-gcu"}
+        containers.append(Container(name=each["name"], role=role, resources=own))
+    # It is no victim: when a finished pod and its logs go is for its owner to say.
+    kept = {keys.ENFLAME_ASSIGNMENT: notes[keys.ENFLAME_ASSIGNMENT], keys.PREEMPTABLE: "false"}
+    return Pod(**identity(raw), annotations=kept, node=spec["nodeName"], containers=tuple(containers))
 
 
 def read_container(role: Role, raw: Json) -> Container:

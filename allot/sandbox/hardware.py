@@ -20,6 +20,15 @@ from schemas.vendors.vendor import Vendor
 CARD_MIB = 49152
 _SLOTS = 10
 
+# As the plugins' source spells them, so that a wrong definition finds no cards.
+_REGISTER_KEYS = {
+    "AMD": "hami.io/node-amd-register",
+    "Biren": "hami.io/node-biren-register",
+    "DCU": "hami.io/node-dcu-register",
+    "Enflame": "enflame.com/gcu-drs-capacity",
+    "NVIDIA": "hami.io/node-nvidia-register",
+}
+
 # What is registered, and the node's extended resources.
 Advert = tuple[object, dict[str, int]]
 
@@ -38,7 +47,8 @@ def simulated_node(vendor: Vendor, name: str, cards: int) -> Json:
     registration, resources = _advert(vendor, name, cards)
     node = node_manifest(name, [], {resource: str(amount) for resource, amount in resources.items()})
     if registration:
-        node["metadata"]["annotations"][vendor.register_key] = to_json(registration)
+        key = _REGISTER_KEYS.get(vendor.name, vendor.register_key)
+        node["metadata"]["annotations"][key] = to_json(registration)
     return node
 
 

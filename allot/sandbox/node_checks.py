@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from allot.sandbox.plugin import AllocationError, acknowledge, allocate, consume, create_instances
+from allot.sandbox.vendor_plugins import PLUGINS, Plugin, limit_of
 from runtime.kube import Kube
 from schemas import keys
 from schemas.errors import InputError
@@ -15,6 +16,13 @@ from schemas.vendors import Vendors
 from schemas.vendors.cards import Card
 from schemas.vendors.mig import MIG
 from schemas.vendors.vendor import Vendor, whole_number
+
+# The annotation that each plugin uses up, as its source spells it. Others are taken to do as HAMi says.
+_TO_ALLOCATE = {
+    "AMD": "hami.io/amd-devices-to-allocate",
+    "DCU": "hami.io/dcu-devices-to-allocate",
+    "NVIDIA": "hami.io/vgpu-devices-to-allocate",
+}
 
 ALLOCATE_SECONDS = "allot.io/simulated-allocate-seconds"  # On a node: how long its plugin takes for a call.
 
@@ -38,10 +46,34 @@ async def admit(kube: Kube, vendors: Vendors, node: Json, pod: Json, others: Seq
     for vendor in vendors.asked_by(*containers):
         try:
             # The kubelet picks from a pool by itself.
-            if cards := {card.id: card for card in vendor.cards(fact) if not card.anonymous}:
+            cards = {card.id: card for card in vendor.cards(fact) if not card.anonymous}
+            if cards and vendor.name in PLUGINS:
+                asking = {container.name for container in containers if vendor.wants_cards(container)}
+                await _call(kube, PLUGINS[vendor.name], node, pod, asking, cards)
+            elif cards:
                 await _serve(kube, vendor, node, pod, others, _counts(vendor, containers), cards)
         except (AllocationError, InputError) as error:
             raise RejectionError("UnexpectedAdmissionError", f"Allocate failed: {error}") from None
+
+
+async def _call(
+    kube: Kube, plugin: Plugin, node: Json, pod: Json, asking: set[str], known: dict[str, Card]
+) -> None:
+    """Call the plugin as a kubelet does. A real node would run a container that got too few cards."""
+    names = known.keys() | {str(card.index) for card in known.values()}
+    for _, container in containers_of(pod["spec"]):
+        cards: list[str] = []
+        for resource in plugin.resources:
+            if amount := limit_of(container, resource):
+                await asyncio.sleep(float(annotations_of(node).get(ALLOCATE_SECONDS, 0)))
+                served, cards = await plugin.allocate(kube, node["metadata"]["name"], resource, amount)
+                if served["metadata"]["uid"] != pod["metadata"]["uid"]:
+                    raise AllocationError(f"it got the cards of {served['metadata']['name']}")
+        if unknown := set(cards) - names:
+            raise AllocationError(f"the node has no card {min(unknown)}")
+        due = limit_of(container, plugin.count_resource) or 1
+        if container["name"] in asking and len(cards) != due:
+            raise AllocationError(f"container {container['name']} got {len(cards)} of its {due} cards")
 
 
 def _counts(vendor: Vendor, containers: Sequence[Container]) -> dict[int, int]:
@@ -65,11 +97,12 @@ async def _serve(
     known: dict[str, Card],
 ) -> None:
     name, through_lock = node["metadata"]["name"], vendor.locks and vendor.lock_key == keys.NODE_LOCK
-    rest = annotations_of(pod).get(vendor.to_allocate_key or vendor.allocated_key, "")
+    key = _TO_ALLOCATE.get(vendor.name, vendor.to_allocate_key)
+    rest = annotations_of(pod).get(key or vendor.allocated_key, "")
     for position, count in counts.items():
         await asyncio.sleep(float(annotations_of(node).get(ALLOCATE_SECONDS, 0)))
         if through_lock:
-            served, served_position, cards = await allocate(kube, name, vendor.to_allocate_key, count)
+            served, served_position, cards = await allocate(kube, name, key, count)
         else:
             served, (served_position, cards, rest) = pod, consume(rest, count)
         # A real node cannot tell, and would run the container with the wrong cards and limits.

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+from schemas import keys
 from schemas.errors import InputError
 from schemas.node import Node
 from schemas.pod import Container, Pod
@@ -42,7 +43,7 @@ class _Capacity(msgspec.Struct):
 
 
 class Enflame(Vendor):
-    """A container gets one instance: of so many slices, or the smallest that covers its memory and cores."""
+    """A container gets one instance, of the profile that has as many slices as it asks for."""
 
     cut_rule = "card with room for a DRS profile that matches the request"
 
@@ -72,9 +73,12 @@ class Enflame(Vendor):
     def share(self, container: Container, annotations: Annotations) -> Share | None:
         if slices := whole_number(container, self.count_resource):
             return Share(count=1, slices=min(slices, LARGEST_NUMBER))
-        # Whether the figure is GB or MiB depends on the node. Either way it needs at least that many MiB.
-        memory, cores = self.stated_memory(container), self.stated_cores(container, 1) or 0
-        return Share(count=1, memory_mib=memory, cores=cores) if memory or cores else None
+        if self.stated_memory(container) or self.stated_cores(container, 1):
+            raise InputError(
+                "the device plugin goes by slices alone, and would give it no device. "
+                f"Add {self.count_resource}"
+            )
+        return None
 
     def amend(self, container: Container, annotations: Annotations) -> Amendment:
         by_slices = self.count_resource in container.resources
@@ -86,14 +90,8 @@ class Enflame(Vendor):
         return units * 1024 if units < 1024 else units
 
     def cuts(self, card: Card, share: Share, asked: Cut, held: Held) -> Iterable[Cut]:
-        in_gb = share.memory_mib * 1024 <= 2 * card.profiles[-1].memory_mib
-        memory_mib = share.memory_mib * (1024 if in_gb else 1)
         for each in card.profiles:
-            if (
-                share.slices in (0, each.slices)
-                and each.memory_mib >= memory_mib
-                and each.cores >= share.cores
-            ):
+            if each.slices == share.slices:
                 details = (each.name, each.id, str(each.slices), card.minor)
                 return (Cut(each.memory_mib, each.cores, details=details),)
         return ()
@@ -111,7 +109,7 @@ class Enflame(Vendor):
             "enflame.com/gcu-assigned-index": str(index_of(grants[0])),
             "enflame.com/gcu-assigned-minor": minor,
             "enflame.com/gcu-request-size": slices,
-            "assigned-containers": go_json(containers),
+            keys.ENFLAME_INSTANCES: go_json(containers),
         }
 
 
@@ -131,7 +129,7 @@ def _profiles(ids: dict[str, str]) -> tuple[Profile, ...]:
             id=ids[name],
             slices=slices,
             memory_mib=gb * 1024,
-            cores=-(-100 * slices // sizes[-1][0]),
+            cores=100 * slices // sizes[-1][0],
         )
         for slices, gb, name in sizes
     )
@@ -144,9 +142,12 @@ ENFLAME = Enflame(
     cores_resource="enflame.com/gcu-core",
     register_key="enflame.com/gcu-drs-capacity",
     advertises_count=False,
-    allocated_key="hami.io/enflame-vgpu-devices-allocated",
-    served_key="enflame.com/gcu-assigned",
-    locks=False,
+    allocated_key=keys.ENFLAME_ASSIGNMENT,
+    served_key=keys.ENFLAME_SERVED,
+    # The plugin knows no lock, but would mix up pods of one size that arrive together. A binder frees it.
+    locks=True,
+    one_card_per_pod=True,
+    serves_init_containers=False,
     hami_section="enflame",
     hami_keys={
         "resourceNameVGCU": "count_resource",  # The older name of the next.

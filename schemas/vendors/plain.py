@@ -140,7 +140,18 @@ class BySlot(Vendor):
         return structs.replace(grant, memory_mib=0, cores=1)
 
 
-BIREN = BySlot(
+class Biren(BySlot):
+    """Its plugin uses up the assignment that others leave whole, and leaves the other one."""
+
+    def annotation_keys(self) -> set[str]:
+        return super().annotation_keys() | {self.to_allocate_key}
+
+    def read_grants(self, pod: Pod) -> tuple[Grant, ...]:
+        both = (self.allocated_key, self.to_allocate_key)
+        return self._read_grants(pod, max(both, key=lambda key: pod.annotations.get(key, "").count(",")))
+
+
+BIREN = Biren(
     name="Biren",
     count_resource="birentech.com/gpu",
     register_key="hami.io/node-biren-register",

@@ -76,6 +76,8 @@ class Vendor:
     overwrite_env: bool = False  # Hide the cards from containers that ask for none,
     hiding_env: tuple[str, str] | None = None  # by this variable and value.
     one_card_per_pod: bool = False  # Later containers must share the card of the earlier ones.
+    one_container_per_pod: bool = False
+    serves_init_containers: bool = True
     mutex_spans_group: bool = False
     hami_section: str = ""  # Where HAMi's device-config.yaml describes it,
     hami_keys: Mapping[str, str] = field(default_factory=HAMI_NAMES.copy, hash=False)  # and by which keys.
@@ -149,6 +151,20 @@ class Vendor:
             cores=self.default_cores if cores is None else cores,
         )
         return self.adjust(share, annotations)
+
+    def check_servable(self, containers: Sequence[Container]) -> None:
+        """Raise InputError if the plugin would fail a pod in which these containers ask for cards."""
+        for container in containers:
+            if container.role is not Role.APP and not self.serves_init_containers:
+                raise InputError(
+                    f"container {container.name}: {self.name}'s device plugin serves no init container or "
+                    "sidecar. Ask for the card in one of spec.containers"
+                )
+        if self.one_container_per_pod and len(containers) > 1:
+            raise InputError(
+                f"containers {containers[0].name} and {containers[1].name} both ask for cards, but "
+                f"{self.name}'s device plugin serves one container of a pod. Move one to a pod of its own"
+            )
 
     def stated_memory(self, container: Container) -> int:
         """Return MiB, or 0 if the container states none."""

@@ -63,7 +63,7 @@ def test_a_memory_factor_scales_the_limit_too(vendor, factor, units, cost, revie
     ("vendor", "request_", "memory", "cores"),
     [
         ("DCU", {}, 49152, 100),
-        ("MLU", {"count": 2}, 384, 200),
+        ("DCU", {"count": 2}, 98304, 200),
         ("AMD", {"memory": 1000, "cores": 25, "count": 2}, 2000, 50),
         ("BI-V150", {"cores": 200, "count": 2}, 384, 200),
         ("Mthreads", {"memory": 192, "cores": 32, "count": 2}, 192, 32),

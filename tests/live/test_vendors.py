@@ -5,7 +5,15 @@ import time
 from schemas.fact import annotations_of
 from schemas.text import write_time
 from tests.support.builders import a_container, a_node, a_pod, assignment_of, merged
-from tests.support.vendors import STOCK, VENDORS, a_mig_node, a_stock_node, vendor_node, vendor_pod
+from tests.support.vendors import (
+    STOCK,
+    VENDORS,
+    a_mig_node,
+    a_stock_node,
+    vendor_container,
+    vendor_node,
+    vendor_pod,
+)
 
 MLU_LOCK = "cambricon.com/dsmlu.lock"
 
@@ -39,7 +47,8 @@ async def test_two_pods_of_every_vendor_run_and_a_third_waits(bare_cluster):
     assert {pod["status"]["phase"] for pod in bound} == {"Running"}
     for node, vendor in nodes.items():
         here = (pod for pod in bound if pod["spec"]["nodeName"] == node)
-        assert len({card for pod in here for card, _, _ in assignment_of(pod, vendor.allocated_key)}) == 2
+        left_whole = vendor.to_allocate_key if node == "biren" else vendor.allocated_key
+        assert len({card for pod in here for card, _, _ in assignment_of(pod, left_whole)}) == 2
         await cluster.unlocked(node)
     assert cluster.kubelets.rejections == []
     code, output, _ = await cluster.allot("audit")
@@ -50,14 +59,16 @@ async def test_a_pod_with_cards_of_several_vendors_is_served_whole_before_the_ne
     cluster = await bare_cluster.run(stock_plugin_nodes=STOCK)
     slow = {"allot.io/simulated-allocate-seconds": "0.2"}
     await cluster.given(merged(merged(a_node(annotations=slow), vendor_node("DCU")), vendor_node("MLU")))
-    mixed = a_container(1000, limits={"hygon.com/dcunum": 1, "cambricon.com/vmlu": 1})
+    mixed = a_container(
+        1000, limits={"hygon.com/dcunum": 1, **vendor_container("MLU")["resources"]["limits"]}
+    )
     two = a_container(1000, limits={"hygon.com/dcunum": 1})
 
     await cluster.create(a_pod("a", containers=[mixed]), *(a_pod(name, containers=[two]) for name in "bc"))
 
     pods = [await cluster.running(name) for name in "abc"]
     assert all(assignment_of(pod) and assignment_of(pod, "hami.io/dcu-devices-allocated") for pod in pods)
-    assert annotations_of(pods[0])["CAMBRICON_DSMLU_ASSIGNED"] == "true"
+    assert annotations_of(pods[0])["CAMBRICON_DSMLU_ASSIGHED"] == "true"
     await cluster.unlocked()
     await cluster.assert_sound()
 

@@ -50,8 +50,8 @@ def _portions(vendor):
     elif name == "XPU":
         yield "memory", 24576, {"memory": 20000}
     elif name == "Enflame":
-        yield "memory", 20, {"memory": 10, "count": None}
-        yield "cores", 50, {"cores": 40, "count": None}
+        yield "memory", 20, {"count": 3}
+        yield "cores", 50, {"count": 3}
     elif name == "AWSNeuron":
         yield "cores", 1, {"cores": 1, "count": None}
     else:

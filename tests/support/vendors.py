@@ -20,8 +20,10 @@ def vendor_node(vendor, name="n", cards=8, *, labels=None, annotations=None):
 
 
 def vendor_container(vendor, memory=None, cores=None, count=1, **fields):
-    """`memory` is in the vendor's own units. Enflame and Neuron heed the rest only with `count=None`."""
+    """`memory` is in the vendor's own units. Neuron heeds the cores only with `count=None`."""
     record = VENDORS[vendor]
+    if vendor == "MLU":  # Its plugin needs both stated.
+        memory, cores = memory or 192, cores or 100
     stated = (
         (record.count_resource, count),
         (record.memory_resource, memory),

@@ -170,7 +170,8 @@ HAND_OVERS = [
         (20, 30),
         ("cambricon.com/dsmlu.lock",),
         both("cambricon-mlu", "n-cambricon-mlu-0,MLU,5120,30:;")
-        | {"CAMBRICON_DSMLU_ASSIGNED": "false", "CAMBRICON_DSMLU_PROFILE": "0_30_20"},
+        | {"CAMBRICON_DSMLU_ASSIGHED": "false", "CAMBRICON_DSMLU_ASSIGNED": "false"}
+        | {"CAMBRICON_DSMLU_PROFILE": "0_30_20"},
     ),
     (
         "Mthreads",
@@ -205,8 +206,8 @@ HAND_OVERS = [
     ),
     (
         "Enflame",
-        (7000, None, None),
-        NONE,
+        (None, None, 3),
+        MUTEX,
         {
             "hami.io/enflame-vgpu-devices-allocated": "n-enflame-drs-0,Enflame,20480,50:;",
             "assigned-containers": '{"app0":{"allocated":false,"request":3,'

@@ -130,7 +130,7 @@ def test_a_request_that_cannot_be_honoured_is_denied_with_the_cure(text, annotat
         ("mthreads.com vgpu=1", {}, "sgpu-core=16 sgpu-memory=96"),
         ("mthreads.com vgpu=1 sgpu-memory=4", {}, ""),
         ("kunlunxin.com vxpu=1 vxpu-memory=100", {}, "vxpu-memory=24576"),
-        ("enflame.com gcu-memory=6", {}, "gcu-memory=6"),
+        ("enflame.com drs-gcu=1 gcu-memory=6", {}, "drs-gcu=1 gcu-memory=6"),
         ("hygon.com dcunum=1", {}, ""),
     ],
 )

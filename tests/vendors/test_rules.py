@@ -199,14 +199,11 @@ def test_topology_aware_sgpus_prefer_a_node_with_one_zone_for_them(aware, node):
     [
         ({"count": 3}, (20480, 50)),
         ({"count": 2}, None),
-        ({"memory": 6}, (6144, 17)),
-        ({"memory": 41}, None),
-        ({"memory": 81}, (6144, 17)),
-        ({"memory": 1, "cores": 51}, (40960, 100)),
+        ({"count": 1, "memory": 41}, (6144, 16)),
     ],
 )
-def test_enflame_picks_a_profile_by_slices_or_by_size(asks, size):
-    world = World(vendor_node("Enflame"), vendor_pod("a", "Enflame", **{"count": None, **asks}))
+def test_enflame_picks_a_profile_by_slices(asks, size):
+    world = World(vendor_node("Enflame"), vendor_pod("a", "Enflame", **asks))
 
     assert shares(world, "a", "Enflame")[0][1:] == size if size else "DRS profile" in world.message("a")
 

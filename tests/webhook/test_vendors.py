@@ -39,7 +39,7 @@ def over_quota(view, pod):
 @pytest.mark.parametrize("vendor", [vendor.name for vendor in VENDORS])
 @pytest.mark.parametrize("count", [1, 2])
 def test_a_reviewed_pod_of_any_vendor_goes_to_allot_and_is_placed(vendor, count):
-    count = 4 if (vendor, count) == ("AWSNeuron", 2) else 3 if (vendor, count) == ("Enflame", 2) else count
+    count = {("AWSNeuron", 2): 4, ("Enflame", 2): 3, ("MLU", 2): 1}.get((vendor, count), count)
     pod = admitted(unscheduled(vendor_pod("a", vendor, count=count)))
 
     assert pod["spec"]["schedulerName"] == "allot"
@@ -103,7 +103,11 @@ def test_a_vendors_own_rules_deny_with_the_cure(vendor, request_, message):
         admitted(unscheduled(vendor_pod("a", vendor, **request_)))
 
 
-@pytest.mark.parametrize("portion", PORTIONS, ids=lambda each: f"{each.vendor} {each.limited}")
+# What Enflame's slices cost depends on the card, which the webhook does not know.
+STATED_PORTIONS = [each for each in PORTIONS if each.vendor != "Enflame"]
+
+
+@pytest.mark.parametrize("portion", STATED_PORTIONS, ids=lambda each: f"{each.vendor} {each.limited}")
 def test_the_webhook_denies_for_quota_just_what_the_scheduler_would_not_place(portion):
     vendor, limited, cost, request = portion
     world = World(node_for_portions(vendor), vendor_quota(vendor, **{limited: 2 * cost}))

@@ -115,6 +115,8 @@ def read_device_requests(pod: Pod, vendors: Vendors) -> tuple[DeviceRequest, ...
                     )
             except InputError as error:
                 raise InputError(f"container {container.name}: {error}") from None
+    for vendor in vendors.asked_by(*pod.containers):
+        vendor.check_servable([pod.containers[ask.container] for ask in asks if ask.vendor is vendor])
     return tuple(asks)
 
 
