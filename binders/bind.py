@@ -11,11 +11,13 @@ from binders.event_recorder import pod_reference
 from binders.locks import clear_needless_lock, take_lock
 from binders.podgroups import outgrown
 from binders.pods import find_pod, is_marked, may_still_bind
-from binders.status import void
-from runtime.kube import ApiError, pod_path
+from binders.status import set_back, void
+from runtime.kube import MERGE_PATCH, STRATEGIC_PATCH, ApiError, pod_path
 from runtime.tracing import annotate
 from schemas import keys
+from schemas.fact import Json
 from schemas.orders import Bind, Void
+from schemas.seat import Mark, assigned_condition
 from schemas.text import to_json
 
 _LONGEST_LABEL = 63
@@ -49,9 +51,11 @@ async def _bind(context: Context, order: Bind) -> str:
         await asyncio.sleep(1)  # Until the group's event is in, the pod would only be reserved again.
         await void(context, Void(ticket=order.ticket, node=order.node, message=change))
         return "group_changed"
+    if order.mark and not await _takes_updates(context, order):
+        return "outdated"
     if order.locks and not await take_lock(context.kube, order.node, order.ticket, order.locks):
         return "lock_busy"
-    version = await _mark(context, order) if order.mark else order.ticket.version
+    version = await _mark(context, order, order.mark) if order.mark else order.ticket.version
     for _ in range(_TRIES):
         if version is None:
             break
@@ -64,18 +68,31 @@ async def _bind(context: Context, order: Bind) -> str:
     return "outdated"
 
 
-async def _mark(context: Context, order: Bind) -> str | None:
+async def _takes_updates(context: Context, order: Bind) -> bool:
+    """Raise the refusal if admission lets nobody update the pod. Its plugin must, and would fail it for good.
+
+    The mark cannot find that out, since it is written through the status. Return False if the pod is gone.
+    """
+    path, body = pod_path(order.ticket.namespace, order.ticket.name), {"metadata": _mark_metadata(order)}
+    try:
+        await context.kube.request("PATCH", path, body, {"Content-Type": MERGE_PATCH}, {"dryRun": "All"})
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return False
+    return True
+
+
+async def _mark(context: Context, order: Bind, mark: Mark) -> str | None:
     """Return the version at which the pod carries this order's mark, or None if it never will."""
     ticket = order.ticket
-    metadata = {
-        "uid": ticket.uid,
-        "resourceVersion": ticket.version,
-        "annotations": {keys.MARK: to_json(order.mark)},
-        # HAMi's node monitor selects pods by this label, and a Binding does not copy labels.
-        "labels": {keys.ASSIGNED_NODE: order.node if len(order.node) <= _LONGEST_LABEL else None},
+    body = {
+        "metadata": {"uid": ticket.uid, "resourceVersion": ticket.version, **_mark_metadata(order)},
+        "status": {"conditions": [assigned_condition(mark)]},
     }
     try:
-        marked = await context.kube.patch(pod_path(ticket.namespace, ticket.name), {"metadata": metadata})
+        path = f"{pod_path(ticket.namespace, ticket.name)}/status"
+        marked = await context.kube.patch(path, body, STRATEGIC_PATCH)
     except ApiError as error:
         if error.status not in (404, 409):
             raise
@@ -83,10 +100,23 @@ async def _mark(context: Context, order: Bind) -> str | None:
     return str(marked["resourceVersion"])
 
 
+def _mark_metadata(order: Bind) -> Json:
+    return {
+        "annotations": {keys.MARK: to_json(order.mark)},
+        # HAMi's node monitor selects pods by this label, and a Binding does not copy labels.
+        "labels": {keys.ASSIGNED_NODE: order.node if len(order.node) <= _LONGEST_LABEL else None},
+    }
+
+
 async def _marked_version(context: Context, order: Bind) -> str | None:
     pod = await find_pod(context.kube, order.ticket)
-    if pod and is_marked(pod, order.ticket) and may_still_bind(pod, order.ticket):
+    if pod is None or not may_still_bind(pod, order.ticket):
+        return None
+    if is_marked(pod, order.ticket):
         return str(pod["metadata"]["resourceVersion"])
+    # Only the annotation names the order. It keeps the room booked, and no repeat could ever bind the pod.
+    message = "an earlier attempt was withdrawn, and the pod is being placed again"
+    await set_back(context, pod, order.ticket, message, "")
     return None
 
 

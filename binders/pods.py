@@ -3,7 +3,7 @@
 from runtime.kube import Kube, pod_path
 from schemas.fact import Json, annotations_of
 from schemas.lock import Ticket
-from schemas.seat import read_mark
+from schemas.seat import read_assigned, read_mark
 
 
 async def find_pod(kube: Kube, ticket: Ticket) -> Json | None:
@@ -13,7 +13,8 @@ async def find_pod(kube: Kube, ticket: Ticket) -> Json | None:
 
 
 def is_marked(pod: Json, ticket: Ticket) -> bool:
-    mark = read_mark(ticket.uid, annotations_of(pod))
+    """Only the status is believed: an owner could put back the annotation of an order that was voided."""
+    mark = read_assigned(ticket.uid, pod["status"])
     return mark is not None and mark.order == ticket.order
 
 
@@ -21,4 +22,8 @@ def may_still_bind(pod: Json, ticket: Ticket) -> bool:
     """Say whether any copy of the order, however long it has stalled, could yet bind the pod."""
     if pod["spec"].get("nodeName") or pod["metadata"].get("deletionTimestamp"):
         return False
-    return pod["metadata"]["resourceVersion"] == ticket.version or is_marked(pod, ticket)
+    if pod["metadata"]["resourceVersion"] == ticket.version or is_marked(pod, ticket):
+        return True
+    # A binder of release 0.1.0 goes by the annotation.
+    annotated = read_mark(ticket.uid, annotations_of(pod))
+    return annotated is not None and annotated.order == ticket.order

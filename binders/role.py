@@ -11,6 +11,7 @@ import msgspec
 from nats.aio.msg import Msg
 from prometheus_client import Counter
 
+from binders.assignments import record_assignment
 from binders.bind import bind
 from binders.context import Context, EpochChecker
 from binders.event_recorder import EventWriter
@@ -34,6 +35,7 @@ from schemas.orders import (
     ClearNomination,
     Evict,
     Order,
+    RecordAssignment,
     Report,
     TellGroup,
     Unlock,
@@ -51,6 +53,7 @@ HANDLERS: dict[type[Order], Callable[[Context, Any], Awaitable[None]]] = {
     Unlock: unlock,
     Report: report,
     TellGroup: tell_group,
+    RecordAssignment: record_assignment,
 }
 
 _CONSUMER = "binders"

@@ -13,7 +13,7 @@ from schemas.fact import Json, annotations_of
 from schemas.lock import Ticket
 from schemas.orders import Report, Void
 from schemas.pod import Condition, read_condition
-from schemas.seat import Setback, read_setback
+from schemas.seat import Setback, read_assigned, read_setback
 from schemas.text import to_json, write_time
 
 _LONGEST_SETBACK_SECONDS = 60
@@ -48,6 +48,8 @@ async def set_back(context: Context, pod: Json, ticket: Ticket, message: str, no
     }
     condition = Condition(reason=SCHEDULER_ERROR, message=setback.message)
     status = _status(condition, first=not read_condition(pod["status"]).reason)
+    if read_assigned(ticket.uid, pod["status"]):
+        status["conditions"].append({"type": keys.ASSIGNED, "$patch": "delete"})
     await _write(context, ticket, metadata, status, condition)
 
 

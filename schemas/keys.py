@@ -38,6 +38,7 @@ ENFLAME_INSTANCES = "assigned-containers"
 ENFLAME_SERVED = "enflame.com/gcu-assigned"
 
 # Allot's own.
+ASSIGNED = "allot.io/Assigned"  # The type of a pod's condition.
 EVICTION = "allot.io/eviction"
 GANG_START = "allot.io/gang-start"
 LOCK_TICKET = "allot.io/lock-ticket"

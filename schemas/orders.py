@@ -93,7 +93,25 @@ class ClearNomination(Order, frozen=True, kw_only=True, tag="clear-nomination"):
     ticket: Ticket
 
 
-AnyOrder = Bind | ClaimVolumes | ClearNomination | Evict | Void | Unlock | Report | TellGroup | WarnQuota
+class RecordAssignment(Order, frozen=True, kw_only=True, tag="record-assignment"):
+    """Write a bound pod's assignment into its status, unless one is there."""
+
+    ticket: Ticket
+    mark: Mark
+
+
+AnyOrder = (
+    Bind
+    | ClaimVolumes
+    | ClearNomination
+    | Evict
+    | RecordAssignment
+    | Void
+    | Unlock
+    | Report
+    | TellGroup
+    | WarnQuota
+)
 
 
 def ticket_for(pod: Pod, order: str = "", version: str = "") -> Ticket:

@@ -11,9 +11,11 @@ from schemas.fact import Fact, Json, Record, annotations_of, identity
 from schemas.resources import Role, containers_of, pod_requests
 from schemas.rules import Rules, read_rules
 from schemas.scopes import scopes_of
+from schemas.seat import Grant, Mark, read_assigned
 from schemas.text import read_time
 
 _MOST_ANNOTATION_KIB = 240  # Of the 256 that Kubernetes allows.
+_MOST_KEPT_BYTES = 64 << 10
 
 
 class Container(Record, frozen=True, kw_only=True):
@@ -66,6 +68,20 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     rules: Rules = Rules()
     condition: Condition = Condition()
     nominated: str = ""
+    assigned: Mark | None = None  # From its status.
+
+    @property
+    def recorded_grants(self) -> tuple[Grant, ...]:
+        """Return what a bound pod was given, by the record that its owner cannot edit."""
+        return self.assigned.grants if self.assigned and self.assigned.node == self.node else ()
+
+    def stub(self, problem: str) -> Self:
+        """Keep what an assigned pod is charged by: its owner can make it too large at any time."""
+        stub = super().stub(problem)
+        kept = {name: getattr(self, name) for name in ("assigned", "containers", "requests", "scopes")}
+        if self.assigned and len(msgspec.json.encode(kept)) <= _MOST_KEPT_BYTES:
+            return msgspec.structs.replace(stub, **kept)
+        return stub
 
     def essence(self) -> Self:
         return msgspec.structs.replace(self, version="", condition=Condition(), nominated="")
@@ -80,10 +96,13 @@ def read_pod(raw: Json, wanted: Keys[str]) -> Pod | None:
     if status.get("phase") in ("Succeeded", "Failed"):
         return _remaining_instances(raw)
     containers = containers_of(spec)
+    annotations, assigned = annotations_of(raw, wanted), read_assigned(meta["uid"], status)
+    if assigned:
+        annotations.pop(keys.MARK, None)
     pod = Pod(
         **identity(raw),
         labels={k: v for k, v in (meta.get("labels") or {}).items() if k != keys.ASSIGNED_NODE},
-        annotations=annotations_of(raw, wanted),
+        annotations=annotations,
         scheduler=spec.get("schedulerName", "default-scheduler"),
         node=spec.get("nodeName") or "",
         priority=spec.get("priority") or 0,
@@ -100,17 +119,15 @@ def read_pod(raw: Json, wanted: Keys[str]) -> Pod | None:
         initialized=_initialized(containers, status),
         condition=read_condition(status),
         nominated=status.get("nominatedNodeName") or "",
+        assigned=assigned,
+        ports=_ports(containers),
     )
     try:
+        # First what it is charged by, which must not be lost with a part that its owner can still edit.
+        pod = msgspec.structs.replace(pod, scopes=scopes_of(spec), requests=pod_requests(spec, status))
         if not pod.node:
             _check_room_for_notes(annotations_of(raw))
-        return msgspec.structs.replace(
-            pod,
-            scopes=scopes_of(spec),
-            requests=pod_requests(spec, status),
-            ports=_ports(containers),
-            rules=read_rules(raw),
-        )
+        return msgspec.structs.replace(pod, rules=read_rules(raw))
     except ValueError as error:
         return msgspec.structs.replace(pod, problem=str(error))
 

@@ -7,8 +7,11 @@ from typing import Annotated, TypeVar
 import msgspec
 
 from schemas import keys
-from schemas.fact import Record
+from schemas.fact import Json, Record
 from schemas.gangs.quorum import Quorum
+from schemas.text import to_json
+
+FIRST_SEEN = "first-seen"  # In place of an order, for a pod that was bound before Allot saw it.
 
 
 class Grant(Record, frozen=True, kw_only=True):
@@ -57,6 +60,7 @@ class Seat(Record, frozen=True, kw_only=True):
     why: str = ""
     volumes: tuple[VolumeChoice, ...] = ()  # The pod is bound only after these claims are.
     quorum: Quorum | None = None  # While a gang's member is reserved.
+    edited: str = ""  # How a bound pod's annotations differ from what it is charged.
     # While held:
     victims: tuple[str, ...] = ()  # The keys of the pods that are to make room.
     nominates: bool = False  # The pod is a preemptor, and its status names the node.
@@ -73,7 +77,11 @@ class Seat(Record, frozen=True, kw_only=True):
 
 
 class Mark(Record, frozen=True, kw_only=True):
-    """Written on a pod before its Binding, so that a rebuilt ledger knows what may still land."""
+    """Written on a pod before its Binding, so that a rebuilt ledger knows what may still land.
+
+    The copy that counts is a condition in the pod's status, which its owner can neither set nor edit.
+    It stays there as the record of the assignment. The annotation is for readers of release 0.1.0.
+    """
 
     order: Annotated[str, msgspec.Meta(min_length=1)]  # Without one, its booking could never be voided.
     uid: str  # Manifests get copied with their annotations; a mark counts only on its own pod.
@@ -97,6 +105,18 @@ _Note = TypeVar("_Note", Mark, Setback)
 
 def read_mark(uid: str, annotations: Mapping[str, str]) -> Mark | None:
     return _read_note(uid, annotations.get(keys.MARK), Mark)
+
+
+def read_assigned(uid: str, status: Json) -> Mark | None:
+    for condition in status.get("conditions") or ():
+        if condition["type"] == keys.ASSIGNED:
+            return _read_note(uid, condition.get("message"), Mark)
+    return None
+
+
+def assigned_condition(mark: Mark) -> Json:
+    reason = "FirstSeen" if mark.order == FIRST_SEEN else "Placed"
+    return {"type": keys.ASSIGNED, "status": "True", "reason": reason, "message": to_json(mark)}
 
 
 def read_setback(uid: str, annotations: Mapping[str, str]) -> Setback | None:

@@ -68,4 +68,4 @@ async def _binds(mirror: Mirror, dispatcher: Dispatcher) -> list[Bind]:
 
 
 def _as_bound(pod: Pod, order: Bind, version: str) -> Pod:
-    return replace(pod, node=order.node, annotations=order.annotations, version=version)
+    return replace(pod, node=order.node, annotations=order.annotations, assigned=order.mark, version=version)

@@ -30,6 +30,7 @@ from schemas.orders import (
     ClearNomination,
     Evict,
     Order,
+    RecordAssignment,
     Report,
     TellGroup,
     Unlock,
@@ -116,6 +117,8 @@ class Binder(ABC):
                 self.clear_nomination(order)
             case Evict():
                 self.evict(order)
+            case RecordAssignment():
+                self.record_assignment(order)
             case Report():
                 self.report(order)
             case TellGroup():
@@ -140,6 +143,9 @@ class Binder(ABC):
 
     @abstractmethod
     def evict(self, order: Evict) -> None: ...
+
+    @abstractmethod
+    def record_assignment(self, order: RecordAssignment) -> None: ...
 
     @abstractmethod
     def report(self, order: Report) -> None: ...
@@ -205,6 +211,7 @@ class InstantBinder(Binder):
                 annotations=pod.annotations | placed | order.annotations,
                 condition=Condition(),
                 nominated="",
+                assigned=order.mark,
             )
             self.publish(bound)
 
@@ -231,6 +238,11 @@ class InstantBinder(Binder):
                 heapq.heappush(self._endings, _Ending(end, pod.key))
                 self.publish(replace(pod, deleted=pod.deleted or end))
 
+    def record_assignment(self, order: RecordAssignment) -> None:
+        pod = self._pod(order.ticket)
+        if pod and not pod.recorded_grants:
+            self.publish(replace(pod, assigned=order.mark))
+
     def report(self, order: Report) -> None:
         pod = self._pod(order.ticket)
         if pod and not pod.node:
@@ -251,7 +263,7 @@ class InstantBinder(Binder):
         if pod and not pod.node:
             annotations = pod.annotations | {keys.SETBACK: setback_note(order, self._cluster.now)}
             annotations.pop(keys.MARK, None)
-            self.publish(replace(pod, annotations=annotations))
+            self.publish(replace(pod, assigned=None, annotations=annotations))
 
     def warn_quota(self, order: WarnQuota) -> None:
         if quota := self._view.facts(Quota).get(f"{Quota.kind()}/{order.uid}"):

@@ -75,7 +75,7 @@ class Rerun:
             annotations = {k: v for k, v in pod.annotations.items() if k not in keys.WRITTEN_BY_ALLOT}
         else:
             annotations = known.annotations
-        known = known or replace(pod, condition=Condition(), nominated="")
+        known = known or replace(pod, condition=Condition(), nominated="", assigned=None)
         return replace(
             pod,
             annotations=annotations,
@@ -84,6 +84,7 @@ class Rerun:
             initialized=pod.initialized and bool(known.node),
             condition=known.condition,
             nominated=known.nominated,
+            assigned=known.assigned,
         )
 
     def _measure(self, entry: Entry) -> None:

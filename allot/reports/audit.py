@@ -11,6 +11,7 @@ from allot.reports.top import occupancy
 from runtime.kube import Kube
 from runtime.settings import Settings
 from scheduler.commits import ledger_amounts
+from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.core.placement.seats import seat_of
 from scheduler.core.view.view import View
 from schemas.fact import Fact
@@ -45,7 +46,13 @@ async def lasting_drift(settings: Settings) -> list[Drift]:
 
 
 def find_drift(view: View, counters: dict[str, int], facts: Sequence[Fact]) -> set[Drift]:
-    return {*_facts(view, facts), *_seats(view, facts), *_counters(view, counters), *overbookings(view)}
+    return {
+        *_facts(view, facts),
+        *_seats(view, facts),
+        *_counters(view, counters),
+        *overbookings(view),
+        *_edits(view),
+    }
 
 
 def _facts(view: View, facts: Sequence[Fact]) -> Iterator[Drift]:
@@ -83,6 +90,12 @@ def _counters(view: View, counters: dict[str, int]) -> Iterator[Drift]:
     for name in due.keys() | counters.keys():
         if excess := counters.get(name, 0) - due[name]:
             yield Drift(f"counter {name}", f"is off by {excess:+} from the sum of its bookings")
+
+
+def _edits(view: View) -> Iterator[Drift]:
+    for key, pod in view.pods.items():
+        if remark := discrepancy(view, key):
+            yield Drift(_name(pod), f"runs on {pod.node}, but {remark}")
 
 
 def overbookings(view: View) -> Iterator[Drift]:

@@ -9,6 +9,7 @@ from allot.reports.audit import overbookings
 from allot.reports.sources import Picture
 from allot.reports.top import occupancy
 from runtime.kube import ApiError, Kube
+from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.core.gangs.gang import GangIndex, read_gang
 from scheduler.core.view.view import View
 from schemas.decisions import REFUSED
@@ -51,6 +52,7 @@ async def check_up(kube: Kube, picture: Picture, now: float) -> list[Finding]:
         "cards": _cards(view),
         "locks": _locks(view, now) if all(kind.fact is not Pod for kind in picture.denied) else (),
         "pods": _pods(view),
+        "assignments": _assignments(view),
         "gangs": _gangs(view),
     }
     return [finding for topic, each in remarks.items() for finding in _grouped(topic, each)]
@@ -121,6 +123,13 @@ def _pods(view: View) -> _Remarks:
             yield f"Allot would refuse these: {error}.", pod.path, True
         if field := foreign_request(pod, view.vendors):
             yield f"These use {field}, which needs Allot's webhook.", pod.path, False
+
+
+def _assignments(view: View) -> _Remarks:
+    for key, pod in view.pods.items():
+        if remark := discrepancy(view, key):
+            cure = "It may use more than it is charged for. Find out who wrote them, and delete it."
+            yield f"For each of these, {remark}. {cure}", pod.path, True
 
 
 def _gangs(view: View) -> _Remarks:

@@ -33,6 +33,7 @@ def draw(occupancy: Occupancy) -> RenderableType:
     parts: list[RenderableType] = []
     for node in occupancy.nodes:
         parts += [_heading(node), *(plain(f"  ! {problem}", "red") for problem in node.problems)]
+        parts += [plain(f"  ! {warning}", "yellow") for warning in node.warnings]
         if node.cards:
             parts.append(_cards(node))
     return Group(*parts, _totals(occupancy), *map(draw_holding, occupancy.held), *_pending(occupancy))

@@ -6,6 +6,7 @@ from collections import defaultdict
 import msgspec
 
 from scheduler.core.actions.holds import cause_of, holder_of
+from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.core.pending import waiting_pods
 from scheduler.core.view.node import NodeState
 from scheduler.core.view.view import View
@@ -73,6 +74,7 @@ class NodeUse(msgspec.Struct, frozen=True, kw_only=True):
     pods: int
     lock: str
     problems: list[str]
+    warnings: list[str]  # Of pods whose assignment annotations are wrong.
     cards: list[CardUse]
 
 
@@ -128,6 +130,11 @@ def _node_use(view: View, state: NodeState) -> NodeUse:
             *_unregistered(view, state),
             *sorted(f"{view.pods[key].path} has no readable assignment" for key in blind if key in view.pods),
         ],
+        warnings=sorted(
+            f"{view.pods[key].path}: {remark}"
+            for key in state.seats
+            if key in view.pods and (remark := discrepancy(view, key))
+        ),
         cards=[
             _card_use(view, state, vendor, card) for vendor in state.devices for card in state.cards(vendor)
         ],

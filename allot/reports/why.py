@@ -10,6 +10,7 @@ from runtime.settings import Settings
 from runtime.tracing import trace_link
 from scheduler.core.actions.messages import condition_for
 from scheduler.core.actions.preempt import outranks_any
+from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.core.decide import decide
 from scheduler.core.view.view import View
 from scheduler.dispatch.evictions import preempted_by
@@ -41,6 +42,7 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     cards: list[Portion] = []
     preemption: str = ""  # Who evicts it, or why it evicts nobody.
     trace_url: str = ""
+    warning: str = ""  # What is wrong with its assignment annotations.
 
 
 def find_pod(view: View, path: str) -> Pod:
@@ -65,7 +67,12 @@ def explain_in(picture: Picture, path: str, settings: Settings, now: float) -> E
 
 def explain_pod(view: View, pod: Pod, now: float | None = None) -> Explanation:
     explanation = _placement(view, pod, now or time.time())
-    return msgspec.structs.replace(explanation, preemption=preemption_remark(view, pod, explanation.reason))
+    remark = discrepancy(view, pod.key)
+    return msgspec.structs.replace(
+        explanation,
+        preemption=preemption_remark(view, pod, explanation.reason),
+        warning=f"Warning: {remark}." if remark else "",
+    )
 
 
 def _placement(view: View, pod: Pod, now: float) -> Explanation:

@@ -58,7 +58,9 @@ def unbound(pod: Pod, vendors: Vendors) -> Pod:
         return pod
     written = keys.WRITTEN_BY_ALLOT.union(vendor.allocated_key for vendor in vendors)
     notes = {key: value for key, value in pod.annotations.items() if key not in written}
-    return msgspec.structs.replace(pod, node="", started=None, initialized=False, annotations=notes)
+    return msgspec.structs.replace(
+        pod, node="", started=None, initialized=False, annotations=notes, assigned=None
+    )
 
 
 def _text(path: Path) -> str:

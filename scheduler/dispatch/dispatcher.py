@@ -1,6 +1,7 @@
 """Runs every reconciler over one view."""
 
 from scheduler.core.view.view import View
+from scheduler.dispatch.assignments import Assignments
 from scheduler.dispatch.binding import Reservations
 from scheduler.dispatch.conditions import Nominations, QuotaWarnings, Reports
 from scheduler.dispatch.evictions import Evictions
@@ -23,6 +24,7 @@ RECONCILERS: tuple[type[Reconciler], ...] = (
     Reports,
     Gangs,
     QuotaWarnings,
+    Assignments,
 )
 
 

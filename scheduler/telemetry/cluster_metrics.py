@@ -9,6 +9,7 @@ from itertools import islice
 
 from runtime.bus import BUS_ERRORS, ORDERS
 from runtime.exposition import EXPORTERS, Page, labels
+from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.core.pending import waiting_pods
 from scheduler.core.view.view import View
 from scheduler.dispatch.binding import needs_lock
@@ -28,6 +29,7 @@ GAUGES = {
     "allot_oldest_lock_seconds": "The age of the oldest node lock.",
     "allot_held_memory_bytes": "Card memory that is kept for a waiting pod.",
     "allot_overbooked_cards": "Cards with more booked than they have, whoever placed the pods.",
+    "allot_edited_pods": "Bound pods whose assignment annotations are not what they were given or ask for.",
 }
 _PODS_A_STEP = 100
 _STEPS_A_TURN = 10
@@ -61,7 +63,9 @@ def fill_page(page: Page, view: View, now: float, *, legacy: bool) -> Iterator[N
     for name, description in GAUGES.items():
         page.declare(name, description)
     hami, reserved, overbooked, locked_at = HamiMetrics(page, view, legacy=legacy), 0, 0, now
+    edited = 0
     for state in list(view.nodes.values()):
+        edited += sum(1 for key in state.seats if discrepancy(view, key))
         hami.add_node(state)
         reserved += sum(seat.stage is Stage.RESERVED for seat in state.seats.values())
         for card in (card for devices in state.devices.values() for card in devices.cards):
@@ -72,6 +76,7 @@ def fill_page(page: Page, view: View, now: float, *, legacy: bool) -> Iterator[N
     hami.add_quotas()
     page.add("allot_reserved_pods", "", reserved)
     page.add("allot_overbooked_cards", "", overbooked)
+    page.add("allot_edited_pods", "", edited)
     page.add("allot_oldest_lock_seconds", "", round(now - locked_at))
     _add_holds(page, view)
     yield from _add_pending(page, view, now)

@@ -10,7 +10,7 @@ from schemas.orders import AnyOrder, Order
 from schemas.seat import Mark
 from schemas.text import to_json, write_time
 from tests.support.binder import ManifestBinder
-from tests.support.builders import a_node, a_pod, merged
+from tests.support.builders import a_node, a_pod, a_running_pod, merged
 from tests.support.gangs import a_group
 from tests.support.preemption import a_high_pod, a_low_pod
 from tests.support.quotas import a_quota
@@ -28,6 +28,7 @@ OCCASIONS = {
     orders.ClaimVolumes: [[a_class(), *MOUNTING], [a_class(provisioner=None), a_volume("disk"), *MOUNTING]],
     orders.ClearNomination: [[a_node(), a_pod("a", spec={"nodeName": "n"}) | NOMINATED]],
     orders.Evict: [[a_node(), a_low_pod("low", 16384), a_high_pod("high", 1000)]],
+    orders.RecordAssignment: [[a_node(), a_running_pod("a", 1000)]],
     orders.Report: [[a_pod("a", 1000)]],
     orders.TellGroup: [[a_group("g", 2)]],
     orders.Unlock: [[a_node(annotations=LOCKED)]],

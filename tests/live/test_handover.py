@@ -23,6 +23,10 @@ def is_unlock(call):
 
 
 def is_mark(call):
+    return call.method == "PATCH" and call.path.endswith("/status") and b'"Placed"' in call.body
+
+
+def is_update(call):
     return call.method == "PATCH" and "/pods/" in call.path and not call.path.endswith("/status")
 
 
@@ -175,9 +179,10 @@ async def test_an_order_repeated_after_its_pod_runs_gives_the_lock_back_and_chan
     await cluster.assert_sound()
 
 
-async def test_a_refused_write_frees_the_room_and_is_shown_on_the_pod(proxied_cluster, proxy):
+@pytest.mark.parametrize("step", [is_update, is_mark])
+async def test_a_refused_write_frees_the_room_and_is_shown_on_the_pod(proxied_cluster, proxy, step):
     async def deny(call):
-        return failure(403, "denied by policy") if of_pod("a", is_mark)(call) else None
+        return failure(403, "denied by policy") if of_pod("a", step)(call) else None
 
     with proxy.rule(deny):
         await proxied_cluster.create(a_node(), a_pod("a", 16384))
@@ -231,7 +236,8 @@ async def test_only_the_epoch_stops_an_order_whose_room_a_new_ledger_has_given_a
         return await stopped() != before or (await cluster.pod("a"))["spec"].get("nodeName")
 
     # Telling the pod why it waits would change its version, which also stops the order.
-    reports, order = Gate(lambda call: call.path.endswith("/pods/a/status")), Gate(of_pod("a", is_lock))
+    reports = Gate(lambda call: call.path.endswith("/pods/a/status") and not is_mark(call))
+    order = Gate(of_pod("a", is_lock))
     with proxy.rule(reports), proxy.rule(order):
         await cluster.create(a_pod("a", 12000))
         await order.reached.wait()

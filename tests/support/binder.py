@@ -5,6 +5,7 @@ from schemas import keys
 from schemas.evictions import EvictionNote
 from schemas.gangs.podgroups import POD_GROUPS
 from schemas.quota import WARNING
+from schemas.seat import assigned_condition
 from schemas.storage import SELECTED_NODE
 from schemas.text import to_json, write_time
 from tests.support.builders import merged
@@ -20,9 +21,10 @@ class ManifestBinder(Binder):
 
     def bind(self, order):
         notes = {keys.WHY: order.why, **order.annotations}
+        status = {"conditions": None, "nominatedNodeName": None}
         if order.mark:
             notes[keys.ASSIGNED_NODE] = order.node
-        status = {"conditions": None, "nominatedNodeName": None}
+            status["conditions"] = [assigned_condition(order.mark)]
         if not self._world.slow_kubelets:
             status["startTime"] = write_time(self._world.now)
         patch = annotated(notes) | {"spec": {"nodeName": order.node}, "status": status}
@@ -58,6 +60,10 @@ class ManifestBinder(Binder):
             }
             self._patch("pod", victim.ticket.name, {"metadata": metadata})
 
+    def record_assignment(self, order):
+        conditions = [*self._other_conditions(order.ticket), assigned_condition(order.mark)]
+        self._patch("pod", order.ticket.name, {"status": {"conditions": conditions}})
+
     def report(self, order):
         told = {"reason": order.condition.reason, "message": order.condition.message}
         condition = {"type": "PodScheduled", "status": "False", **told}
@@ -78,10 +84,15 @@ class ManifestBinder(Binder):
 
     def void(self, order):
         notes = {keys.MARK: None, keys.SETBACK: setback_note(order, self._world.now)}
-        self._patch("pod", order.ticket.name, annotated(notes))
+        status = {"conditions": self._other_conditions(order.ticket) or None}
+        self._patch("pod", order.ticket.name, annotated(notes) | {"status": status})
 
     def warn_quota(self, order):
         self._patch("resourcequota", order.name, annotated({WARNING: order.warning or None}))
+
+    def _other_conditions(self, ticket):
+        conditions = self._world.pod(ticket.name).get("status", {}).get("conditions", ())
+        return [each for each in conditions if each["type"] != keys.ASSIGNED]
 
     def _spend(self, name):
         if budget := self._world.objects.get(("poddisruptionbudget", name)):

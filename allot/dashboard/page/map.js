@@ -51,7 +51,7 @@ function paint(tile) {
   tile.classList.toggle("troubled", node.problems.length > 0);
   tile.replaceChildren(
     element("h3", "", node.name, element("small", "", `${models} · ${cpu}${node.lock ? " · locked" : ""}`)),
-    ...node.problems.map((problem) => element("p", "problem", problem)),
+    ...[...node.problems, ...node.warnings].map((problem) => element("p", "problem", problem)),
     ...node.cards.map((card) => cardRow(card, matches)),
   );
 }

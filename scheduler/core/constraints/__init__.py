@@ -8,6 +8,7 @@ from scheduler.core.constraints.pods.affinity import Affinity, AntiAffinity
 from scheduler.core.constraints.pods.spread import TopologySpread
 from scheduler.core.constraints.preferences import Preferences
 from scheduler.core.constraints.quota.rule import Quotas
+from scheduler.core.constraints.unrecorded import DoubtedAssignments
 from scheduler.core.constraints.untranslated import Untranslated
 from scheduler.core.constraints.volumes.attach import AttachLimits, ExclusiveMounts
 from scheduler.core.constraints.volumes.binding import VolumeClaims
@@ -22,6 +23,7 @@ CONSTRAINTS: tuple[type[Constraint], ...] = (
     ExclusiveMounts,
     AttachLimits,
     StalledNodes,
+    DoubtedAssignments,
     Interconnect,
     Preferences,
     GangSeats,

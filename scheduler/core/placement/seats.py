@@ -1,16 +1,22 @@
 """The seat that follows from a pod's fact alone, whoever placed the pod."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
 
 from scheduler.core.constraints import CONSTRAINTS
+from scheduler.core.constraints.unrecorded import UNDERSTATED
+from scheduler.core.fit.floor import at_least_the_spec
 from scheduler.core.view import counters, signals
 from schemas.errors import InputError
 from schemas.pod import Pod
 from schemas.seat import Grant, Seat, Stage, read_mark
 from schemas.vendors import Vendors
 from schemas.vendors.cards import ANONYMOUS
+from schemas.vendors.vendor import Vendor
+
+_CHANGED = "its annotations differ from the assignment in its status"
 
 
 def new_seat(pod: Pod, stage: Stage, node: str, grants: Sequence[Grant], vendors: Vendors) -> Seat:
@@ -24,16 +30,11 @@ def new_seat(pod: Pod, stage: Stage, node: str, grants: Sequence[Grant], vendors
 def seat_of(pod: Pod, vendors: Vendors) -> Seat | None:
     if pod.node:
         return _bound_seat(pod, vendors)
-    mark = read_mark(pod.uid, pod.annotations)
+    mark = pod.assigned or read_mark(pod.uid, pod.annotations)
     if mark is None or pod.deleted is not None:
         return None
     # Anyone can write an annotation. Impossible grants book nothing, and the mark is voided as usual.
-    grants = [
-        grant
-        for grant in mark.grants
-        if 0 <= grant.container < len(pod.containers) and grant.vendor in vendors and grant.is_sound
-    ]
-    seat = new_seat(pod, Stage.MARKED, mark.node, grants, vendors)
+    seat = new_seat(pod, Stage.MARKED, mark.node, _possible(pod, mark.grants, vendors), vendors)
     return msgspec.structs.replace(seat, order=mark.order, version=pod.version)
 
 
@@ -49,16 +50,57 @@ def freed_signals(seat: Seat) -> tuple[str, ...]:
     return (signals.ROOM, *((signals.CARD_ROOM,) if uses_cards else ()), *seat.shared)
 
 
+def _possible(pod: Pod, grants: Sequence[Grant], vendors: Vendors) -> list[Grant]:
+    return [
+        g for g in grants if 0 <= g.container < len(pod.containers) and g.vendor in vendors and g.is_sound
+    ]
+
+
 def _bound_seat(pod: Pod, vendors: Vendors) -> Seat:
     grants: list[Grant] = []
     unknown = {counters.UNREADABLE: 1} if pod.problem else {}
+    recorded, edited = _possible(pod, pod.recorded_grants, vendors), ""
     for vendor in vendors.asked_by(*pod.containers):
         try:
-            if any(vendor.wants_cards(container) for container in pod.containers):
-                grants += vendor.read_grants(pod)
+            charged = _charged(vendor, pod, [grant for grant in recorded if grant.vendor == vendor.name])
         except InputError:
             unknown[counters.blind(vendor.name)] = 1
+        else:
+            grants += charged.grants
+            edited = edited or charged.edited
     # Should the node's plugin change, nobody knows which cards the kubelet picked from the pool.
     unknown |= {counters.blind(grant.vendor): 1 for grant in grants if ANONYMOUS in grant.tags}
     seat = new_seat(pod, Stage.BOUND if pod.deleted is None else Stage.TERMINATING, pod.node, grants, vendors)
-    return msgspec.structs.replace(seat, amounts=seat.amounts | unknown) if unknown else seat
+    if unknown or edited:
+        return msgspec.structs.replace(seat, amounts=seat.amounts | unknown, edited=edited)
+    return seat
+
+
+class _Charged(NamedTuple):
+    grants: Sequence[Grant] = ()
+    edited: str = ""
+
+
+def _charged(vendor: Vendor, pod: Pod, recorded: Sequence[Grant]) -> _Charged:
+    """Go by the record. Without one, go by the annotations, but never below the spec."""
+    if recorded:
+        return _Charged(recorded, "" if _annotations_state(vendor, pod, recorded) else _CHANGED)
+    if not any(vendor.wants_cards(container) for container in pod.containers):
+        return _Charged()
+    stated = vendor.read_grants(pod)
+    due = list(at_least_the_spec(vendor, pod, stated))
+    return _Charged(due, "" if _are_alike(stated, due) else UNDERSTATED)
+
+
+def _annotations_state(vendor: Vendor, pod: Pod, grants: Sequence[Grant]) -> bool:
+    try:
+        return _are_alike(vendor.read_grants(pod), grants)
+    except InputError:
+        return False
+
+
+def _are_alike(stated: Sequence[Grant], charged: Sequence[Grant]) -> bool:
+    """Compare amounts, since plugins rewrite the text. Older HAMi left out init containers."""
+    containers = {grant.container for grant in stated}
+    comparable = [grant for grant in charged if grant.container in containers]
+    return counters.grant_amounts(stated) == counters.grant_amounts(comparable)

@@ -40,6 +40,13 @@ groups:
         annotations:
           summary: A card has more booked than it holds.
           description: Run `allot audit` to find it. Two schedulers may share its node, or the card has shrunk.
+      - alert: AllotAssignmentEdited
+        expr: sum(allot_edited_pods) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A pod's assignment annotations were edited or forged.
+          description: Run `allot doctor` to find it. A rebuild of the ledger will not change it.
       - alert: AllotLedgerDrift
         expr: max(allot_drift) > 0
         for: 15m

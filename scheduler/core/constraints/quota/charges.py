@@ -42,6 +42,8 @@ def unknown(resource: str) -> str:
 
 def charge(pod: Pod, grants: Sequence[Grant], vendors: Vendors) -> Amounts:
     """Return the most that the pod's containers can still use at one time, wherever their cards are."""
+    if pod.node and pod.problem and not pod.containers:  # Nothing is known of it.
+        return {unknown(resource): 1 for vendor in vendors for resource in vendor.quota_resources()}
     if len(grants) == 1 == len(pod.containers):  # Most pods, which must not pay for the rest.
         cost = vendors[grants[0].vendor].quota_use(pod, grants[0])
     else:
