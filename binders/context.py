@@ -1,9 +1,10 @@
 """What every order is carried out with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from binders.event_recorder import EventWriter
 from binders.reading import SharedRead
+from runtime.clock import LedgerClock
 from runtime.epochs import Epochs
 from runtime.kube import Kube
 from runtime.settings import Settings
@@ -25,3 +26,4 @@ class Context:
     kube: Kube
     epochs: EpochChecker
     events: EventWriter
+    clock: LedgerClock = field(default_factory=LedgerClock)  # For every time that a worker will read.

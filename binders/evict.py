@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections import Counter as Tally
 from collections.abc import Sequence
 
@@ -34,7 +33,7 @@ async def evict(context: Context, order: Evict) -> None:
     kube = context.kube
     pods = await asyncio.gather(*(find_pod(kube, victim.ticket) for victim in order.victims))
     running = [(victim, pod) for victim, pod in zip(order.victims, pods, strict=True) if pod and _runs(pod)]
-    if not running or any(_was_refused(pod) for _, pod in running):
+    if not running or any(_was_refused(pod, context.clock.now()) for _, pod in running):
         return
     if len(running) > 1 and (refusals := await _rehearse(kube, running)):
         await _note_refusals(context, order, running, refusals)
@@ -69,10 +68,10 @@ def _runs(pod: Json) -> bool:
     )
 
 
-def _was_refused(pod: Json) -> bool:
+def _was_refused(pod: Json, now: float) -> bool:
     """A late copy of the order must not go on with a plan that a refusal has ended."""
     note = note_in(annotations_of(pod), pod["metadata"]["uid"])
-    return note is not None and note.until > time.time()
+    return note is not None and note.until > now
 
 
 async def _is_awaited(kube: Kube, preemptor: Ticket | None) -> bool:
@@ -128,7 +127,7 @@ async def _note_refusals(context: Context, order: Evict, running: _Running, refu
             EVICTIONS.labels("refused").inc()
             earlier = note_in(annotations_of(pod), ticket.uid)
             count = min(max(earlier.count, 0), 100) if earlier else 0
-            until = int(time.time()) + min(_FIRST_PAUSE_SECONDS << count, _LONGEST_PAUSE_SECONDS)
+            until = int(context.clock.now()) + min(_FIRST_PAUSE_SECONDS << count, _LONGEST_PAUSE_SECONDS)
             note = EvictionNote(
                 uid=ticket.uid, message=order.message, refusal=refusal[:200], until=until, count=count + 1
             )

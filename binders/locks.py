@@ -11,7 +11,7 @@ from schemas import keys
 from schemas.fact import Json, annotations_of
 from schemas.lock import Lock, LockTicket, Ticket, is_served, lock_values, read_lock
 from schemas.orders import Unlock
-from schemas.text import to_json
+from schemas.text import digest, to_json
 
 _TIME_LOCK_SECONDS = 120  # As in HAMi.
 
@@ -48,14 +48,15 @@ async def take_lock(kube: Kube, node: str, ticket: Ticket, wanted: Sequence[str]
 
 
 async def unlock(context: Context, order: Unlock) -> None:
-    await clear_needless_lock(context, order.node)
+    await clear_needless_lock(context, order.node, order)
 
 
-async def clear_needless_lock(context: Context, node: str) -> None:
+async def clear_needless_lock(context: Context, node: str, order: Unlock | None = None) -> None:
     current = await context.kube.find(node_path(node))
     annotations = annotations_of(current) if current else {}
     lock = read_lock(annotations)
-    if not lock.value or await _is_needed(context, node, lock):
+    age = order.age_seconds if order and order.lock == digest(lock.value) else 0
+    if not lock.value or await _is_needed(context, node, lock, age):
         return
     # Both are tested, so that a lock taken since the read above is left alone.
     both = {lock.key, keys.LOCK_TICKET}
@@ -67,12 +68,12 @@ async def clear_needless_lock(context: Context, node: str) -> None:
         log.info("cleared a node lock that nobody needs", extra={"node": node, "lock": lock.value})
 
 
-async def _is_needed(context: Context, node: str, lock: Lock) -> bool:
+async def _is_needed(context: Context, node: str, lock: Lock, age: float) -> bool:
     if lock.ticket:
         pod = await find_pod(context.kube, lock.ticket)
         return pod is not None and (may_still_bind(pod, lock.ticket) or _awaits_plugin(pod, node))
     expiry = _TIME_LOCK_SECONDS if lock.key == keys.TIME_LOCK else context.settings.lock_expiry_seconds
-    if lock.since is not None and time.time() - lock.since > expiry:
+    if age > expiry:
         return False
     if not lock.pod:
         return True

@@ -22,7 +22,7 @@ from binders.quotas import warn_quota
 from binders.spans import order_span
 from binders.status import report, void
 from binders.volumes import claim_volumes
-from runtime.bus import BUS_ERRORS, ORDERS, Bus, connected_bus
+from runtime.bus import BUS_ERRORS, ORDERS, SENT_AT, Bus, connected_bus
 from runtime.epochs import Epochs
 from runtime.health import Backoff
 from runtime.kube import ApiError, Kube, home_namespace
@@ -59,6 +59,7 @@ HANDLERS: dict[type[Order], Callable[[Context, Any], Awaitable[None]]] = {
 _CONSUMER = "binders"
 _MOST_AT_ONCE = 64
 _BUSY_ABOVE = 1
+_DELIVERY_SECONDS = 2  # An order that took longer sets the clock back, until a prompt one comes.
 _LULL_SECONDS = 1  # Orders come in waves, and between two the API server is no less loaded.
 
 FAILED = Counter("allot_orders_failed_total", "Orders that failed and were left to be sent again.")
@@ -129,6 +130,8 @@ class _Binder:
     async def _carry_out(self, message: Msg) -> None:
         try:
             order = _decode_order(message.data)
+            if sent_at := (message.headers or {}).get(SENT_AT):
+                self._context.clock.correct(float(sent_at), at_most_seconds_old=_DELIVERY_SECONDS)
             with order_span(self._tracer, order, message.headers) if self._tracer else nullcontext():
                 await HANDLERS[type(order)](self._context, order)
         except ApiError as error:

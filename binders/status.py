@@ -37,7 +37,7 @@ async def set_back(context: Context, pod: Json, ticket: Ticket, message: str, no
     """Replace the pod's mark with a note of the failure, which keeps it off `node` for a growing while."""
     earlier = read_setback(ticket.uid, annotations_of(pod))
     count = (earlier.count if earlier else 0) + 1
-    until = time.time() + min(2 ** min(count, 10), _LONGEST_SETBACK_SECONDS) if node else 0
+    until = context.clock.now() + min(2 ** min(count, 10), _LONGEST_SETBACK_SECONDS) if node else 0
     setback = Setback(
         order=ticket.order, uid=ticket.uid, message=message[:300], node=node, until=until, count=count
     )

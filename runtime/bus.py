@@ -22,6 +22,7 @@ from schemas.errors import InputError
 # What a call raises while NATS is away, or has lost a stream.
 BUS_ERRORS = (nats.errors.Error, TimeoutError, ConnectionError)
 EPOCH_SUBJECT = "allot.v1.epoch"
+SENT_AT = "Allot-Sent-At"  # An order's header: the time by the ledger's clock.
 LARGEST_MESSAGE = 900_000  # NATS's default limit is 1 MiB, headers included.
 
 _PULL_SECONDS = 1

@@ -12,6 +12,7 @@ from schemas.decisions import Round, Verdict
 from schemas.events import Gone
 from schemas.fact import Fact, sortable
 from schemas.ledger import Booking, Claim, Commit, Edit, Sleep, Transaction, Update
+from schemas.node import Node
 from schemas.pod import Pod
 from schemas.policy import Policy
 from schemas.seat import Seat
@@ -39,6 +40,7 @@ def update_for(fact: Fact | Gone, policy: Policy, vendors: Vendors, listed_at: s
         signals=signals,
         booking=booking,
         token=token,
+        timed=digest(fact.lock) if isinstance(fact, Node) and fact.lock.value else "",
         shape=shape,
         rank=rank,
     )

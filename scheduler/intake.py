@@ -9,7 +9,7 @@ from prometheus_client import Counter
 
 from runtime.bus import EVENTS, Bus
 from scheduler.commits import update_for
-from scheduler.ledger import Ledger
+from scheduler.ledger.redis import RedisLedger
 from scheduler.telemetry.spans import intake_spans
 from schemas.events import FORMAT, Batch
 from schemas.fact import Fact, sortable
@@ -29,7 +29,7 @@ _decode_batch = msgspec.json.Decoder(Batch).decode
 
 
 class Intake:
-    def __init__(self, ledger: Ledger, policy: Policy, epoch: str) -> None:
+    def __init__(self, ledger: RedisLedger, policy: Policy, epoch: str) -> None:
         self._ledger, self._policy, self._epoch = ledger, policy, epoch
         self._vendors = vendors_of(policy)
 
@@ -53,10 +53,11 @@ class Intake:
                 if (end := batch.end) and end.epoch == self._epoch:
                     lists.append(Listed(kind=end.kind, version=sortable(end.version), sequence=sequence))
         APPLIED.inc(len(updates))
+        now = int(self._ledger.clock.now())
         *earlier, last = _portions(updates)
         for portion in earlier:
-            await self._ledger.apply(Delivery(updates=portion))
-        delivery = Delivery(updates=last, sequences=sequences, lists=tuple(lists))
+            await self._ledger.apply(Delivery(updates=portion, now=now))
+        delivery = Delivery(updates=last, sequences=sequences, lists=tuple(lists), now=now)
         while await self._ledger.apply(delivery):
             delivery = Delivery()
 

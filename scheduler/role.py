@@ -5,14 +5,12 @@ import logging
 import time
 from contextlib import suppress
 
-import msgspec
-
-from runtime.bus import BUS_ERRORS, ORDERS
 from runtime.service import Process, together, uninterrupted, wait_for_event
 from scheduler.dispatch.dispatcher import Dispatcher
 from scheduler.history.relay import relay_history
 from scheduler.ledger import LedgerLostError
 from scheduler.ledger.connection import REDIS_ERRORS
+from scheduler.sending import send
 from scheduler.session import Session, Task, run_attached
 from scheduler.telemetry import metrics
 from scheduler.telemetry.cluster_metrics import export_cluster_metrics
@@ -41,7 +39,7 @@ async def _decide_forever(session: Session) -> None:
     while True:
         started = time.perf_counter()
         work.clear()
-        if outcome := await uninterrupted(worker.step(time.time())):
+        if outcome := await uninterrupted(worker.step(session.ledger.clock.now())):
             metrics.count_round(outcome, time.perf_counter() - started)
             if spans:
                 spans.decided(outcome, time.perf_counter() - started)
@@ -60,12 +58,9 @@ async def _send_orders(session: Session) -> None:
     session.mirror.listeners.append(follow)
     try:
         while True:
-            for order in dispatcher.orders(time.time()):
-                # No acknowledgement is awaited: an order that gets lost is still wanted, and is sent again.
-                with suppress(*BUS_ERRORS):
-                    headers = spans.sending(order) if spans else None
-                    await session.bus.client.publish(ORDERS.subject, msgspec.json.encode(order), "", headers)
-                    metrics.ORDERS_SENT.inc()
+            for order in dispatcher.orders(session.ledger.clock.now()):
+                await send(session, order, spans.sending(order) if spans else None)
+                metrics.ORDERS_SENT.inc()
             await wait_for_event(changed, 0.1)
     finally:
         session.mirror.listeners.remove(follow)

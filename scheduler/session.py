@@ -123,4 +123,11 @@ async def _use(process: Process, bus: Bus, ledger: RedisLedger, tasks: tuple[Tas
     process.health.up(_LEDGER)
     view = mirror.view
     log.info("ready", extra={"epoch": view.epoch, "nodes": len(view.nodes), "pods": len(view.pods)})
-    await together(mirror.follow_forever(), *(task(Session(process, bus, ledger, mirror)) for task in tasks))
+    session = Session(process, bus, ledger, mirror)
+    await together(mirror.follow_forever(), _keep_time(ledger), *(task(session) for task in tasks))
+
+
+async def _keep_time(ledger: RedisLedger) -> None:
+    while True:
+        await ledger.read_clock()
+        await asyncio.sleep(1)

@@ -38,6 +38,7 @@ class Update(Record, frozen=True, kw_only=True):
     token: str = ""
     shape: str = ""  # Where it waits in the queue while it has no booking.
     rank: str = ""  # "<tier>:<rest>", lowest first. A tier waits while a lower one is being decided.
+    timed: str = ""  # While this stays the same, the ledger adds to the body when it was `first_seen`.
 
 
 class Listed(Record, frozen=True, kw_only=True):
@@ -52,6 +53,7 @@ class Delivery(Record, frozen=True, kw_only=True):
     updates: tuple[Update, ...] = ()
     sequences: tuple[int, ...] = ()  # The stream messages that this applies.
     lists: tuple[Listed, ...] = ()
+    now: int = 0  # By the ledger's clock. Without it nothing is timed.
 
 
 class Ceiling(Record, frozen=True, kw_only=True):

@@ -20,9 +20,15 @@ class Node(Fact, frozen=True, kw_only=True, tag="node"):
     allocatable: dict[str, int] = {}
     capacity: dict[str, int] = {}  # Extended resources only: some vendors' cards are derived from them.
     lock: Lock = Lock()
+    first_seen: int = 0  # When the ledger first saw this lock, by its own clock.
+
+    @property
+    def locked_since(self) -> int | None:
+        """None if the lock is absent or malformed. Its own stamp counts only where there is no ledger."""
+        return None if self.lock.since is None else self.first_seen or self.lock.since
 
     def essence(self) -> Self:
-        return msgspec.structs.replace(self, version="", lock=Lock())
+        return msgspec.structs.replace(self, version="", lock=Lock(), first_seen=0)
 
     def passes(self, test: str) -> bool:
         """Apply a test of the labels: key=value, key!=value, key or !key."""

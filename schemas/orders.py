@@ -46,6 +46,8 @@ class Unlock(Order, frozen=True, kw_only=True, tag="unlock"):
     """Clear the node's lock if nobody needs it any more."""
 
     node: str
+    lock: str = ""  # A digest of the value that the worker saw, and its age then.
+    age_seconds: int = 0
 
 
 class Report(Order, frozen=True, kw_only=True, tag="report"):

@@ -10,6 +10,7 @@ from allot.bench.figure import Figure
 from allot.bench.lifetimes import Size, flatness, redis_mib, resident_mib, size_at, wave_of_pods
 from allot.bench.stores import POLICY, client, feed, in_processes, ready_ledger, running_redis
 from allot.bench.work import as_facts, gpu_nodes
+from runtime.clock import LedgerClock
 from scheduler.dispatch.dispatcher import Dispatcher
 from scheduler.mirror import Mirror
 from scheduler.telemetry.cluster_metrics import BindTimer
@@ -36,7 +37,7 @@ async def _churn(port: int, size: Size) -> list[dict[str, float]]:
         await feed(ledger, as_facts(gpu_nodes(size.nodes), POLICY))
         mirror = await Mirror.load(ledger, POLICY)
         worker, dispatcher = Worker("bench", mirror), Dispatcher(mirror.view)
-        mirror.listeners += [dispatcher.follow, BindTimer(mirror.view).follow]
+        mirror.listeners += [dispatcher.follow, BindTimer(mirror.view, LedgerClock()).follow]
         for wave in range(size.waves):
             created, bound, gone, listed = (str(4 * wave + step) for step in range(1, 5))
             manifests = wave_of_pods(wave, size.pods_a_wave)

@@ -1,7 +1,6 @@
 """`allot why`."""
 
 import asyncio
-import time
 from typing import Annotated
 
 import typer
@@ -21,7 +20,8 @@ def why(
     json: JsonFlag = False,
 ) -> None:
     """Say why a pod waits, or why it got its node and cards."""
-    explanation = explain_in(asyncio.run(one_picture(settings, source)), pod, settings, time.time())
+    picture = asyncio.run(one_picture(settings, source))
+    explanation = explain_in(picture, pod, settings, picture.clock.now())
     print_json(explanation) if json else show_explanation(explanation)
 
 

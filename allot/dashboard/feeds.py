@@ -48,7 +48,10 @@ class LiveFeed:
         if self._problem or not self._picture:
             raise InputError(self._problem)
         return Frame(
-            picture=self._picture, at=time.time(), version=self._version, notice=self._picture.caveat
+            picture=self._picture,
+            at=self._picture.clock.now(),
+            version=self._version,
+            notice=self._picture.caveat,
         )
 
 

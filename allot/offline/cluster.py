@@ -69,9 +69,10 @@ class Offline:
         self.mirror = Mirror(self.ledger, self.view)
         self._worker = Worker("offline", self.mirror)
 
-    def observe(self, changes: Iterable[Fact | Gone]) -> None:
+    def observe(self, changes: Iterable[Fact | Gone], now: float = 0) -> None:
+        """Without `now`, a node's lock is as old as its own stamp says."""
         updates = (update_for(change, self.view.policy, self.view.vendors) for change in changes)
-        at_once(self.ledger.apply(Delivery(updates=tuple(updates))))
+        at_once(self.ledger.apply(Delivery(updates=tuple(updates), now=int(now))))
         at_once(self.mirror.advance())
 
     def step(self, now: float) -> Outcome | None:

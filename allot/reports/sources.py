@@ -4,13 +4,14 @@ import asyncio
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Annotated
 
 import msgspec
 import typer
 
+from runtime.clock import LedgerClock
 from runtime.kube import ApiError, Kube
 from runtime.settings import Settings
 from scheduler.commits import config_hash
@@ -53,6 +54,7 @@ class Picture:
     view: View
     surveyed: bool = False  # It was read from Kubernetes, and knows no reservations or holds.
     denied: tuple[Kind, ...] = ()
+    clock: LedgerClock = field(default_factory=LedgerClock)
 
     @property
     def caveat(self) -> str:
@@ -62,11 +64,12 @@ class Picture:
 
 
 @asynccontextmanager
-async def live_mirror(settings: Settings) -> AsyncIterator[Mirror]:
-    """Give a view of the running scheduler's ledger. It writes nothing."""
+async def live_mirror(settings: Settings, clock: LedgerClock | None = None) -> AsyncIterator[Mirror]:
+    """Give a view of the running scheduler's ledger. It writes nothing, and sets `clock` by the ledger's."""
     try:
         async with connect_redis(settings) as redis:
             ledger = RedisLedger(redis, terms=config_hash(settings.policy))
+            ledger.clock = clock or ledger.clock
             await ledger.visit()
             if not (await ledger.status()).ready:
                 raise LedgerLostError
@@ -121,12 +124,13 @@ async def pictures(settings: Settings, source: Source) -> AsyncGenerator[Picture
     # A ledger that was named must answer: a quiet change of source would hide an outage.
     optional = source is Source.AUTO and settings.redis_url == DEFAULT_REDIS_URL
     if source is not Source.KUBERNETES:
+        clock = LedgerClock()
         try:
-            async with live_mirror(settings) as mirror:
+            async with live_mirror(settings, clock) as mirror:
                 optional = False
                 while True:
                     shown = mirror.view.position
-                    yield Picture(mirror.view)
+                    yield Picture(mirror.view, clock=clock)
                     while mirror.view.position == shown:
                         await asyncio.sleep(0.5)
                         await mirror.catch_up((await mirror.ledger.status()).position)

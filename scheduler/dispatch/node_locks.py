@@ -15,13 +15,14 @@ from scheduler.dispatch.binding import (
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
 from scheduler.dispatch.volumes import awaits_volumes
 from schemas.ledger import Table
-from schemas.lock import Lock
 from schemas.node import Node
 from schemas.orders import Unlock
 from schemas.seat import Stage
+from schemas.text import digest
 
 # The longest that a node's next order waits for a pod that two plugins must serve.
 _SECOND_PLUGIN_SECONDS = 5
+_HAND_OVER_SECONDS = 10  # A lock that has been seen to stay for this long is not that of an ordinary bind.
 
 
 class NodeLocks(Reconciler):
@@ -54,7 +55,7 @@ class NodeLocks(Reconciler):
         first = state.seats[line[0]].order if line else ""
         # Outside the pool, a lock that Allot did not take is for the node's own scheduler to clear.
         if lock.value and first != holder and (holder or in_pool(node, self.view.policy)):
-            yield self._see_to(node, lock)
+            yield self._see_to(node, now)
         if line:
             self._turns[subject] = turn = turn if turn[0] == first else (first, now)
             yield from self._serve(node, line, now, waited=now - turn[1], holds_lock=first == holder)
@@ -85,12 +86,19 @@ class NodeLocks(Reconciler):
             self._shared_turns[node] = upcoming
         return False
 
-    def _see_to(self, node: Node, lock: Lock) -> DesiredOrder:
+    def _see_to(self, node: Node, now: float) -> DesiredOrder:
         """The binder judges the lock by the live pod, so acting on a view that lags does no harm."""
+        lock = node.lock
         if lock.ticket:
             message = "an earlier attempt was withdrawn, and the pod is being placed again"
             return void_order(lock.ticket, node.name, message, delay=1)
-        return DesiredOrder(f"unlock {lock.value}", lambda: Unlock(node=node.name), delay=0.2)
+        since = now if node.locked_since is None else node.locked_since
+        # In HAMi's protocol a lock expires by its own stamp, whose clock may be far behind.
+        believes_stamp = now - since >= _HAND_OVER_SECONDS
+        if believes_stamp and lock.since is not None:
+            since = min(since, lock.since)
+        order = Unlock(node=node.name, lock=digest(lock.value), age_seconds=int(now - since))
+        return DesiredOrder(f"unlock {order.lock} {believes_stamp}", lambda: order, delay=0.2)
 
     def _serve(
         self, node: Node, line: list[str], now: float, *, waited: float, holds_lock: bool
@@ -109,7 +117,7 @@ class NodeLocks(Reconciler):
             yield bind_pod(view, line[0], node, occasion=node.version)
         elif holds_lock:
             yield bind_pod(view, line[0], node, occasion="locked", delay=2)
-        elif (lock.since or 0) < int(now - patience):
+        elif (node.locked_since or 0) < int(now - patience):
             yield from (
                 void_seat(view, key, f"the lock of node {node.name} is not being released") for key in line
             )

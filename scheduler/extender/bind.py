@@ -1,23 +1,20 @@
 """/bind: commits a reservation, and follows it until the binders have bound the pod or taken it back."""
 
 import asyncio
-import time
 from contextlib import suppress
 
-import msgspec
-
-from runtime.bus import BUS_ERRORS, ORDERS
 from runtime.service import wait_for_event
 from scheduler.commits import transaction_for
 from scheduler.extender.filter import judging
 from scheduler.extender.wire import BindCall
 from scheduler.ledger import JournalGapError, LedgerLostError
 from scheduler.ledger.connection import REDIS_ERRORS
+from scheduler.sending import send
 from scheduler.session import Session
 from schemas import keys
 from schemas.errors import InputError
 from schemas.ledger import Commit, Entry
-from schemas.orders import Order, Void, ticket_for
+from schemas.orders import Void, ticket_for
 from schemas.pod import Pod
 from schemas.seat import read_setback
 
@@ -42,6 +39,11 @@ class Attachment:
         finally:
             self.session = None
 
+    def now(self) -> float:
+        if self.session is None:
+            raise InputError(NOT_READY)
+        return self.session.ledger.clock.now()
+
     async def news_of(self, key: str) -> None:
         """Wait a moment, or less if the pod or its seat changes."""
         waiters, event = self._waiters.setdefault(key, set()), asyncio.Event()
@@ -57,11 +59,6 @@ class Attachment:
         for change in entry.changes if self._waiters else ():
             for event in self._waiters.get(change.key, ()):
                 event.set()
-
-
-async def send(session: Session, order: Order) -> None:
-    with suppress(*BUS_ERRORS):
-        await session.bus.client.publish(ORDERS.subject, msgspec.json.encode(order))
 
 
 class Binding:
@@ -111,7 +108,7 @@ class Binding:
         if pod.deleted is not None:
             raise InputError("the pod is being deleted")
         view = session.mirror.view
-        with judging(view, pod, time.time()) as judge:
+        with judging(view, pod, session.ledger.clock.now()) as judge:
             plan = judge.reserve(self._call.node)
         try:
             await session.ledger.commit(

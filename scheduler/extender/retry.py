@@ -5,14 +5,13 @@ the ledger did. It would wait five minutes; any change of the pod ends that wait
 """
 
 import asyncio
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from scheduler.core.pending import signature
 from scheduler.core.view.view import View
-from scheduler.extender.bind import send
 from scheduler.extender.filter import judging
+from scheduler.sending import send
 from scheduler.session import Session
 from schemas.errors import InputError
 from schemas.orders import Void, ticket_for
@@ -52,7 +51,7 @@ class Reminders:
     async def run(self, session: Session) -> None:
         while True:
             await asyncio.sleep(_EVERY_SECONDS)
-            for order in list(self.due(session.mirror.view, time.time())):
+            for order in list(self.due(session.mirror.view, session.ledger.clock.now())):
                 await send(session, order)
 
 

@@ -1,6 +1,5 @@
 """The extender's HTTP routes."""
 
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from ipaddress import ip_address
@@ -95,8 +94,9 @@ class _Verbs:
         return app
 
     async def _filter(self, call: wire.NodesCall) -> wire.FilterReply:
-        names, now = call.names(), time.time()
+        names = call.names()
         try:
+            now = self.attachment.now()
             view, pod = self._read(call.pod)
             if pod.key in view.seats:
                 raise InputError("an earlier attempt to bind the pod has not ended yet")
@@ -115,7 +115,7 @@ class _Verbs:
         )
 
     async def _prioritize(self, call: wire.NodesCall) -> list[wire.HostScore]:
-        with judging(*self._read(call.pod), time.time()) as judge:
+        with judging(*self._read(call.pod), self.attachment.now()) as judge:
             return [wire.HostScore(host=name, score=n) for name, n in judge.scores(call.names()).items()]
 
     async def _bind(self, call: wire.BindCall) -> wire.BindReply:
@@ -126,7 +126,7 @@ class _Verbs:
         return wire.BindReply()
 
     async def _preempt(self, call: wire.PreemptCall) -> wire.PreemptReply:
-        with judging(*self._read(call.pod), time.time()) as judge:
+        with judging(*self._read(call.pod), self.attachment.now()) as judge:
             return wire.PreemptReply(node_name_to_meta_victims=refine(judge, call.proposals()))
 
     def _read(self, raw: Json) -> tuple[View, Pod]:

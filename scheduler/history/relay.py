@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 import zlib
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -80,7 +79,7 @@ class _Relay:
         except JournalGapError:
             await self._write_checkpoint(*self._copy_view())
         else:
-            at, listed_at = first[0].at if first else time.time(), await self._ledger.listed_at()
+            at, listed_at = first[0].at if first else self._ledger.clock.now(), await self._ledger.listed_at()
             await self._write_checkpoint(
                 replace(self._baseline(), at=at, position=0, listed_at=listed_at), []
             )
@@ -89,7 +88,7 @@ class _Relay:
         cursor, stream = self._appender.cursor, self._stream
         period = min(CHECKPOINT_SECONDS, stream.max_age / _CHECKPOINTS_KEPT)
         is_large = cursor.journal_bytes > stream.max_bytes / _CHECKPOINTS_KEPT
-        return is_large or time.time() - cursor.checkpoint_at > period
+        return is_large or self._ledger.clock.now() - cursor.checkpoint_at > period
 
     async def _relay(self, until: int) -> None:
         while (cursor := self._appender.cursor).position < until:
@@ -111,7 +110,9 @@ class _Relay:
 
     def _baseline(self) -> Baseline:
         view = self._mirror.view
-        return Baseline(at=time.time(), epoch=view.epoch, position=view.position, policy=view.policy)
+        return Baseline(
+            at=self._ledger.clock.now(), epoch=view.epoch, position=view.position, policy=view.policy
+        )
 
     def _copy_view(self) -> tuple[Baseline, Tables]:
         return self._baseline(), _copy_tables(self._mirror.view)

@@ -75,7 +75,7 @@ class MemoryLedger:
 
     async def apply(self, delivery: Delivery) -> bool:
         for update in delivery.updates:
-            self._apply(update)
+            self._apply(self._timed(update, delivery.now))
         for listed in delivery.lists:
             if listed.kind not in self._lists or listed.sequence > self._lists[listed.kind].sequence:
                 self._lists[listed.kind] = listed
@@ -135,6 +135,18 @@ class MemoryLedger:
 
     async def counters(self) -> dict[str, int]:
         return dict(self._counters)
+
+    def _timed(self, update: Update, now: int) -> Update:
+        if not update.timed:
+            return update
+        old = self._heads.get(update.key)
+        if old and old.timed == update.timed:
+            now = msgspec.json.decode(old.body).get("first_seen", now)
+        return (
+            msgspec.structs.replace(update, body=f'{update.body[:-1]},"first_seen":{now}}}')
+            if now
+            else update
+        )
 
     def _apply(self, update: Update) -> None:
         old = self._heads.get(update.key)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import secrets
+import time
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import msgspec
 from redis.asyncio import Redis
 from redis.exceptions import OutOfMemoryError, ResponseError
 
+from runtime.clock import LedgerClock
 from scheduler import ledger
 from scheduler.ledger import JournalGapError, LedgerLostError, LedgerTakenError
 from schemas.ledger import FORMAT, Change, Claim, Commit, Delivery, Entry, Status, Table
@@ -67,6 +69,7 @@ class RedisLedger:
 
     def __init__(self, redis: Redis, journal_length: int = ledger.JOURNAL_LENGTH, terms: str = "") -> None:
         self.life, self._terms = "", terms
+        self.clock = LedgerClock()
         self._redis: Any = redis  # Its annotations cover the blocking and the async client at once.
         self._keys = {table: f"{{allot}}:{table}" for table in _TABLES}
         self._limits = msgspec.json.encode(
@@ -87,6 +90,7 @@ class RedisLedger:
 
     async def open(self, ending: str = "") -> None:
         """Attach to the present life. A new one starts if there is none, or if `ending` names it."""
+        await self.read_clock()
         reply = await self._run(
             "open", {"fresh": secrets.token_hex(4), "ending": ending, "terms": self._terms}
         )
@@ -101,7 +105,13 @@ class RedisLedger:
 
     async def visit(self) -> None:
         """Attach to the present life without ever starting one, as tools that only read do."""
+        await self.read_clock()
         self.life = (await self._redis.hget(self._keys["meta"], "life") or b"").decode()
+
+    async def read_clock(self) -> None:
+        asked = time.monotonic()
+        seconds, microseconds = await self._redis.time()
+        self.clock.correct(seconds + microseconds / 1e6, at_most_seconds_old=time.monotonic() - asked)
 
     async def has_other_config(self) -> bool:
         return await self._redis.hget(self._keys["meta"], "terms") not in (None, b"", self._terms.encode())

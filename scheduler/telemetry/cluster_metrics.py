@@ -1,13 +1,13 @@
 """The metrics that describe the whole cluster. Only the leading worker gives them, so that sums are right."""
 
 import asyncio
-import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
 from runtime.bus import BUS_ERRORS, ORDERS
+from runtime.clock import LedgerClock
 from runtime.exposition import EXPORTERS, Page, labels
 from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.core.pending import waiting_pods
@@ -36,11 +36,11 @@ _STEPS_A_TURN = 10
 
 
 async def export_cluster_metrics(session: Session) -> None:
-    view = session.mirror.view
+    view, clock = session.mirror.view, session.ledger.clock
 
     async def export() -> bytes:
         page = Page()
-        steps = fill_page(page, view, time.time(), legacy=session.process.settings.legacy_metrics)
+        steps = fill_page(page, view, clock.now(), legacy=session.process.settings.legacy_metrics)
         while list(islice(steps, _STEPS_A_TURN)):  # noqa: ASYNC110  Pods are placed between the turns.
             await asyncio.sleep(0)
         with suppress(*REDIS_ERRORS, *BUS_ERRORS):
@@ -48,7 +48,7 @@ async def export_cluster_metrics(session: Session) -> None:
             page.add("allot_orders_pending", "", (await session.bus.ensure(ORDERS)).state.messages)
         return page.render()
 
-    timer = BindTimer(view)
+    timer = BindTimer(view, clock)
     EXPORTERS.append(export)
     session.mirror.listeners.append(timer.follow)
     try:
@@ -71,7 +71,7 @@ def fill_page(page: Page, view: View, now: float, *, legacy: bool) -> Iterator[N
         for card in (card for devices in state.devices.values() for card in devices.cards):
             sizes = zip(card.counters, (card.memory_mib, card.cores, card.slots), strict=True)
             overbooked += any(state.now.get(counter, 0) > size for counter, size in sizes)
-        locked_at = min(locked_at, (state.node and state.node.lock.since) or now)
+        locked_at = min(locked_at, (state.node and state.node.locked_since) or now)
         yield
     hami.add_quotas()
     page.add("allot_reserved_pods", "", reserved)
@@ -106,12 +106,12 @@ def _add_pending(page: Page, view: View, now: float) -> Iterator[None]:
 class BindTimer:
     """Times each reservation until its pod is seen bound."""
 
-    def __init__(self, view: View) -> None:
-        self._view = view
+    def __init__(self, view: View, clock: LedgerClock) -> None:
+        self._view, self._clock = view, clock
         self._reserved = {key: seat for key, seat in view.seats.items() if seat.stage is Stage.RESERVED}
 
     def follow(self, entry: Entry) -> None:
-        view, now = self._view, time.time()
+        view, now = self._view, self._clock.now()
         for change in entry.changes:
             if change.table is not Table.BOOKING:
                 continue

@@ -55,7 +55,9 @@ class Run:
     def publish(self, *updates, listed=False):
         self.sequence += 1
         end = Listed(kind="pod", version=sortable(str(self.version)), sequence=self.sequence)
-        message = Delivery(updates=updates, sequences=(self.sequence,), lists=(end,) if listed else ())
+        message = Delivery(
+            updates=updates, sequences=(self.sequence,), now=self.sequence, lists=(end,) if listed else ()
+        )
         self.messages.append(message)
         self.undelivered.append(message)
 
@@ -84,7 +86,7 @@ class Run:
             self.change(key, missed=fate == "missed")
         elif fate == "touched" and old.shape:
             token = self.random.choice(["", (booked or {}).get("token", "")])
-            self.change(key, body=body, shape=old.shape, rank=old.rank, token=token)
+            self.change(key, body=body, shape=old.shape, rank=old.rank, token=token, timed=token)
         elif fate != "touched" and booked and booked["stage"] != "held":
             self.change(key, body=body, booking=booking(booked["counter"], booked["amount"], fate))
 
@@ -195,6 +197,8 @@ async def test_the_ledger_follows_the_cluster_whatever_is_repeated_or_reordered(
     await run.settle()
 
     assert run.accepted > 3 and run.refused > 3
+    for fact in run.tables[Table.FACT].values():
+        fact.pop("first_seen", None)
     assert run.tables[Table.FACT] == {key: json.loads(update.body) for key, update in run.truth.items()}
     queued = {key for key, update in run.truth.items() if update.shape}
     queued -= {key for key, each in run.tables[Table.BOOKING].items() if each["stage"] != "held"}

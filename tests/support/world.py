@@ -140,7 +140,7 @@ class World:
         meta["resourceVersion"] = version = str(next(self._versions))
         self.objects[kind, meta["name"]] = manifest
         fact = _READERS[kind](manifest, self.view.vendors.annotation_keys)
-        self.offline.observe([fact or Gone(key=f"{kind}/{meta['uid']}", version=version)])
+        self.offline.observe([fact or Gone(key=f"{kind}/{meta['uid']}", version=version)], self.now)
 
     def settle(self):
         failures = _failures()

@@ -45,7 +45,7 @@ class StalledNodes(Constraint):
 
 
 def _locked_since(state: NodeState, node: Node) -> int:
-    return (node.lock.since or 0) if node.lock.value else UNLIMITED
+    return (node.locked_since or 0) if node.lock.value else UNLIMITED
 
 
 def _stuck(node: Node) -> Cause:

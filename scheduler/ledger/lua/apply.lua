@@ -57,8 +57,11 @@ local function apply(update)
     end
     return
   end
+  local first_seen = update.timed and (old and old.timed == update.timed and old.first_seen or input.now)
+  if first_seen then update.body = string.sub(update.body, 1, -2) .. string.format(',"first_seen":%d}', first_seen) end
   set_fact(key, old, update)
   set_head(key, old, { version = update.version, seen = old and old.seen > update.seen and old.seen or update.seen,
+    timed = update.timed, first_seen = first_seen,
     digest = update.digest, signals = update.signals, shape = update.shape, rank = update.rank })
 end
 
