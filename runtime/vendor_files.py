@@ -12,6 +12,7 @@ from schemas.errors import InputError
 from schemas.text import quoted
 from schemas.vendor_settings import Template, VendorSettings
 from schemas.vendors import BUILT_IN, sibling
+from schemas.vendors.plain import HCU
 from schemas.vendors.vendor import Vendor
 
 MOST_VENDORS = 100
@@ -93,12 +94,20 @@ def read_hami_config(path: Path) -> tuple[VendorSettings, ...]:
             families.setdefault(vendor.hami_section, []).append(vendor)
         else:
             place = f"{path}: {vendor.hami_section}"
-            entries.append(
-                _differences(vendor, _mapping(sections[_plain(vendor.hami_section)], place), place)
-            )
-    for section, chips in families.items():
-        entries += _family(chips, sections[_plain(section)], f"{path}: {section}")
+            section = _mapping(sections[_plain(vendor.hami_section)], place)
+            if _describes(section, vendor):
+                entries.append(_differences(vendor, section, place))
+    for name, chips in families.items():
+        entries += _family(chips, sections[_plain(name)], f"{path}: {name}")
     return tuple(entry for entry in entries if entry != VendorSettings(name=entry.name))
+
+
+def _describes(section: dict[str, Any], vendor: Vendor) -> bool:
+    """HAMi kept the section `hygon` when it renamed DCU to HCU. The resources' names tell which is meant."""
+    if vendor.hami_section != HCU.hami_section:
+        return True
+    says_hcu = "hcu" in str(section.get("resourcecountname", "")).lower()
+    return says_hcu == (vendor is HCU)
 
 
 def _family(chips: list[Vendor], section: Any, place: str) -> list[VendorSettings]:

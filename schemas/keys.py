@@ -6,6 +6,9 @@ CARD_POLICY = "hami.io/gpu-scheduler-policy"
 SCORING_WEIGHTS = "hami.io/device-scoring-weights"
 NUMA_FIRST = "hami.io/topology-aware-scoring"
 
+# On a node: the ids of cards that take no new pods.
+CARD_CORDON = "hami.io/device-cordon"
+
 # How KAI's pods ask for part of a card. The webhook rewrites these.
 KAI_FRACTION = "gpu-fraction"
 KAI_MEMORY = "gpu-memory"

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from allot.reports import hami_webhook
 from allot.reports.audit import overbookings
 from allot.reports.sources import Picture
 from allot.reports.top import occupancy
@@ -49,6 +50,7 @@ async def check_up(kube: Kube, picture: Picture, now: float) -> list[Finding]:
     remarks = {
         "permissions": [*_unlistable(picture), *await _unwritable(kube)],
         "nodes": _nodes(view),
+        "webhooks": [(hami_webhook.WARNING, n, False) for n in await hami_webhook.guarding_webhooks(kube)],
         "cards": _cards(view),
         "locks": _locks(view, now) if all(kind.fact is not Pod for kind in picture.denied) else (),
         "pods": _pods(view),

@@ -26,6 +26,7 @@ _REGISTER_KEYS = {
     "Biren": "hami.io/node-biren-register",
     "DCU": "hami.io/node-dcu-register",
     "Enflame": "enflame.com/gcu-drs-capacity",
+    "HCU": "hami.io/node-hcu-register",
     "NVIDIA": "hami.io/node-nvidia-register",
 }
 

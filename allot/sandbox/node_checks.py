@@ -21,6 +21,7 @@ from schemas.vendors.vendor import Vendor, whole_number
 _TO_ALLOCATE = {
     "AMD": "hami.io/amd-devices-to-allocate",
     "DCU": "hami.io/dcu-devices-to-allocate",
+    "HCU": "hami.io/hcu-devices-to-allocate",
     "NVIDIA": "hami.io/vgpu-devices-to-allocate",
 }
 

@@ -1,5 +1,6 @@
 """What becomes of one new pod. It is a pure function of the manifest and the settings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import starmap
 
@@ -15,6 +16,7 @@ from schemas.pod import Pod, read_container, read_pod
 from schemas.resources import containers_of
 from schemas.rules import Rules
 from schemas.vendors import Vendors, vendors_of
+from schemas.vendors.nvidia import NVIDIA
 
 OPT_OUT = "hami.io/webhook"  # A pod or namespace on which this label is "ignore" is left alone.
 
@@ -53,7 +55,7 @@ def _admit(manifest: Json, namespace: str, settings: Settings) -> Admission:
     if pod and asks:
         # Where it may run is not judged here: with the extender, that is for kube-scheduler.
         read_request(msgspec.structs.replace(pod, rules=Rules(), problem=""), settings.policy, vendors)
-        _check_isolation(changed["spec"])
+        _check_isolation(changed["spec"], asks, settings)
     # No node lists these resources, so the default scheduler would never place such a pod either.
     if (asks or (pod and pod.requests.keys() & vendors.unadvertised)) and _has_no_scheduler(changed):
         changed["spec"]["schedulerName"] = settings.webhook_scheduler_name
@@ -84,14 +86,19 @@ def _read(manifest: Json, namespace: str, vendors: Vendors) -> Pod | None:
     return read_pod(raw, vendors.annotation_keys)
 
 
-def _check_isolation(spec: Json) -> None:
+def _check_isolation(spec: Json, asks: Sequence[DeviceRequest], settings: Settings) -> None:
+    shares_cards = not all(ask.vendor.takes_whole_cards(ask.share) for ask in asks)
     for _, container in containers_of(spec):
-        if (container.get("securityContext") or {}).get("privileged"):
+        if shares_cards and (container.get("securityContext") or {}).get("privileged"):
             raise InputError(
                 f"container {container['name']} is privileged, so it would see every card of the node. "
-                "Remove securityContext.privileged, or the pod's request for devices"
+                "Remove securityContext.privileged, or ask for whole cards"
             )
-    if spec.get("nodeName"):
+    # On NVIDIA's own plugin the kubelet picks whole cards, and needs no scheduler.
+    needs_no_scheduler = settings.stock_plugin_nodes and all(
+        ask.vendor.name == NVIDIA.name and ask.card_filter.any_whole_card for ask in asks
+    )
+    if spec.get("nodeName") and not needs_no_scheduler:
         raise InputError(
             "the pod has a node assigned, so no scheduler would give it cards. "
             "Replace spec.nodeName with a nodeSelector on kubernetes.io/hostname"

@@ -23,7 +23,7 @@ from schemas.vendors.metax import METAX_GPU, METAX_SGPU
 from schemas.vendors.mthreads import MTHREADS
 from schemas.vendors.neuron import NEURON
 from schemas.vendors.nvidia import NVIDIA
-from schemas.vendors.plain import AMD, BIREN, DCU, ILUVATARS, VASTAI, common_keys
+from schemas.vendors.plain import AMD, BIREN, DCU, HCU, ILUVATARS, VASTAI, common_keys
 from schemas.vendors.vendor import Annotations, Vendor
 
 BUILT_IN: tuple[Vendor, ...] = (
@@ -34,6 +34,7 @@ BUILT_IN: tuple[Vendor, ...] = (
     DCU,
     ENFLAME,
     GCU,
+    HCU,
     *ILUVATARS,
     KUNLUN,
     METAX_GPU,
@@ -56,8 +57,7 @@ class Vendors:
         owners: dict[str, Vendor] = {}
         for vendor in self:
             self._by_resource |= dict.fromkeys(vendor.resources(), vendor)
-            notes = (vendor.register_key, vendor.allocated_key, vendor.to_allocate_key)
-            for name in filter(None, (*sorted(vendor.resources()), *notes)):
+            for name in vendor.names():
                 if (other := owners.setdefault(name, vendor)) is not vendor:
                     raise InputError(f"vendors {other.name} and {vendor.name} both use {name}. Rename one")
         self.unadvertised = frozenset(name for vendor in self for name in vendor.unadvertised_resources())
@@ -116,7 +116,12 @@ def vendors_of(policy: Policy) -> Vendors:
         vendors[vendor.name] = replace(vendor, **shared)
     for entry in policy.vendors:
         vendors[entry.name] = _configured(entry, vendors)
-    return Vendors(vendors.values())
+    # Settings that were written before a vendor was built in may describe its plugin under another name.
+    taken = {name for v in vendors.values() if v.enabled and not v.gives_way for name in v.names()}
+    return Vendors(
+        replace(vendor, enabled=False) if vendor.gives_way and taken.intersection(vendor.names()) else vendor
+        for vendor in vendors.values()
+    )
 
 
 def _configured(entry: VendorSettings, known: dict[str, Vendor]) -> Vendor:
@@ -127,7 +132,7 @@ def _configured(entry: VendorSettings, known: dict[str, Vendor]) -> Vendor:
         base = known[entry.name]
     elif entry.like in known:
         base = sibling(known[entry.like], entry.name)
-    elif entry.count_resource and not entry.like and entry.name.lower() not in by_case:
+    elif entry.count_resource and not entry.like and not _is_misspelt(entry.name, known):
         base = Vendor(name=entry.name, count_resource=entry.count_resource, **common_keys(entry.name))
     else:
         unknown = entry.like or entry.name
@@ -143,6 +148,10 @@ def _configured(entry: VendorSettings, known: dict[str, Vendor]) -> Vendor:
         if unused or not hasattr(base, name) or (name == "overwrite_env" and value and not base.hiding_env):
             raise InputError(f"vendors: {entry.name} has no use for {name}. Remove it")
     return _checked(replace(base, **stated))
+
+
+def _is_misspelt(name: str, known: dict[str, Vendor]) -> bool:
+    return any(name.lower() == vendor.name.lower() and not vendor.gives_way for vendor in known.values())
 
 
 def _checked(vendor: Vendor) -> Vendor:
@@ -163,4 +172,4 @@ def sibling(vendor: Vendor, name: str) -> Vendor:
     """Return another chip of the same family, with its name in every resource and annotation key."""
     values = ((field.name, getattr(vendor, field.name)) for field in fields(vendor))
     texts: dict[str, Any] = {key: v.replace(vendor.name, name) for key, v in values if isinstance(v, str)}
-    return replace(vendor, enabled=True, **texts)
+    return replace(vendor, enabled=True, gives_way=False, **texts)

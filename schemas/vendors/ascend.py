@@ -61,6 +61,9 @@ class Ascend(Vendor):
         # Only soft sharing books cores, and it counts them in percent.
         return replace(entry.card(), cores=100, group=str((entry.custominfo or {}).get("NetworkID", "")))
 
+    def takes_whole_cards(self, share: Share) -> bool:
+        return super().takes_whole_cards(share) or share.memory_mib >= self.allocatable_mib
+
     def _template(self, memory_mib: int) -> Template | None:
         fitting = (template for template in self.templates if template.memory_mib >= memory_mib)
         return min(fitting, key=lambda template: template.memory_mib, default=None)

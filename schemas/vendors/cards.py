@@ -90,7 +90,7 @@ class CardFilter(Record, frozen=True, kw_only=True):
     not_models: tuple[str, ...] = ()
     ids: tuple[str, ...] = ()
     not_ids: tuple[str, ...] = ()
-    modes: str | None = None
+    modes: tuple[str, ...] | None = None
     one_numa_node: bool = False
     any_whole_card: bool = False  # The container takes all of a card, and does not care which.
 

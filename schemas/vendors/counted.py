@@ -25,7 +25,7 @@ class Counted(Vendor):
     def counted_resource(self) -> str:
         return self.cores_resource if self.memory_resource else self.count_resource
 
-    def cards(self, node: Node) -> tuple[Card, ...]:
+    def find_cards(self, node: Node) -> tuple[Card, ...]:
         if not (total := node.capacity.get(self.counted_resource)):
             return ()
         count, memory_mib = total, self.card_memory_mib

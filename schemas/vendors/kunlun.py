@@ -66,8 +66,8 @@ def _is_pair(indices: set[int]) -> bool:
 
 
 class Kunlun(Winged, Counted):
-    def cards(self, node: Node) -> tuple[Card, ...]:
-        cards = super().cards(node)
+    def find_cards(self, node: Node) -> tuple[Card, ...]:
+        cards = super().find_cards(node)
         return tuple(replace(card, numa=int(card.index >= len(cards) // 2)) for card in cards)
 
     def ranks_nodes(self, share: Share, annotations: Annotations) -> bool:

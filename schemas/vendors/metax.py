@@ -57,7 +57,6 @@ METAX_GPU = MetaxGpu(
     default_cores=100,
     id_word="metax",
     card_memory_mib=65536,
-    one_card_per_pod=True,
     hami_section="metax",
     hami_keys={"resourceCountName": "count_resource"},
     **assignment_keys("metax-gpu"),

@@ -24,8 +24,8 @@ class Neuron(Counted):
     cut_rule = "device with enough free cores"
     set_rule = "run of idle devices (on Trainium: 4, 8 or 16, aligned)"
 
-    def cards(self, node: Node) -> tuple[Card, ...]:
-        if not (cards := super().cards(node)):
+    def find_cards(self, node: Node) -> tuple[Card, ...]:
+        if not (cards := super().find_cards(node)):
             return ()
         cores = node.capacity.get(self.cores_resource, 0) // len(cards)
         if not 0 < cores <= _MOST_CORES:

@@ -1,5 +1,6 @@
 """NVIDIA cards: shared by HAMi's device plugin, cut by dynamic MIG, or whole on NVIDIA's own plugin."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,14 +10,14 @@ from schemas.errors import InputError
 from schemas.node import Node
 from schemas.pod import Container, Pod
 from schemas.seat import Grant
-from schemas.text import comma_list, go_bool, go_int
+from schemas.text import go_bool, go_int
 from schemas.vendors import mig
 from schemas.vendors.cards import ANONYMOUS, Amendment, Card, CardFilter, Cut, Held, Share
 from schemas.vendors.encoding import LARGEST_NUMBER, MOST_CARDS, Registered, decode_json, encode_grants
 from schemas.vendors.plain import assignment_keys, id_list_keys
 from schemas.vendors.vendor import HAMI_NAMES, Annotations, Vendor, whole_number
 
-_CORDON = "hami.io/device-cordon"
+_EXCLUSIVE = "allot.io/exclusive-cards"  # It stands for 100 cores in each container that states only a count.
 _LINKS = "hami.io/node-nvidia-score"
 _MODES = "nvidia.com/vgpu-mode"
 _NUMA_BIND = "nvidia.com/numa-bind"
@@ -35,28 +36,28 @@ class Nvidia(Vendor):
     core_policy: str = "default"
     stock_plugin_nodes: tuple[str, ...] = ()
     stock_plugin_memory_mib: int = 0
+    modes = ("", "hami-core", "mps", mig.MIG, "stock")
     cut_rule = "free MIG placement that covers the request, or a card's pods predate its MIG mode"
 
     def resources(self) -> set[str]:
         return super().resources() | {self.priority_resource}
 
     def annotation_keys(self) -> set[str]:
-        own = {_CORDON, _LINKS, _MODES, _NUMA_BIND, _WHOLE_CARDS, mig.ALLOCATIONS}
+        own = {_EXCLUSIVE, _LINKS, _MODES, _NUMA_BIND, _WHOLE_CARDS, mig.ALLOCATIONS}
         return super().annotation_keys() | own
 
-    def cards(self, node: Node) -> tuple[Card, ...]:
+    def find_cards(self, node: Node) -> tuple[Card, ...]:
         if self.stock_plugin_nodes and all(map(node.passes, self.stock_plugin_nodes)):
             return self._stock_cards(node)
-        cordoned = comma_list(node.annotations.get(_CORDON, ""))
         try:
             scores = decode_json(node.annotations.get(_LINKS) or "[]", list[_Links])
         except InputError:
             scores = []  # Links only rank cards that fit, so the cards stay usable without them.
         links = {entry.uuid: entry.score or {} for entry in scores}
-        cards = super().cards(node)
-        if not (cordoned or links):
+        cards = super().find_cards(node)
+        if not links:
             return cards
-        return tuple(replace(c, cordoned=c.id in cordoned, links=links.get(c.id, {})) for c in cards)
+        return tuple(replace(c, links=links.get(c.id, {})) for c in cards)
 
     def _stock_cards(self, node: Node) -> tuple[Card, ...]:
         # On HAMi's plugin the same number counts slots, ten to a card.
@@ -83,25 +84,39 @@ class Nvidia(Vendor):
     def card(self, entry: Registered) -> Card:
         return mig.mig_card(entry) if entry.mode == mig.MIG else entry.card()
 
+    def share(self, container: Container, annotations: Annotations) -> Share | None:
+        if annotations.get(_EXCLUSIVE) == "true" and self._states_only_a_count(container):
+            cores = {self.cores_resource: "100"}
+            container = msgspec.structs.replace(container, resources=container.resources | cores)
+        return super().share(container, annotations)
+
+    def _states_only_a_count(self, container: Container) -> bool:
+        parts = {self.memory_resource, self.percent_resource, self.cores_resource}
+        return self.wants_cards(container) and parts.isdisjoint(container.resources)
+
     def card_filter(self, annotations: Annotations) -> CardFilter:
         return msgspec.structs.replace(
             super().card_filter(annotations),
-            modes=annotations.get(_MODES),
+            modes=read_modes(annotations.get(_MODES)),
             one_numa_node=bool(go_bool(annotations.get(_NUMA_BIND, ""))),
         )
 
     def amend(self, container: Container, annotations: Annotations) -> Amendment:
-        stated, limits = container.resources.keys(), {}
+        stated, limits, notes = container.resources.keys(), {}, {}
         sized = stated & {self.memory_resource, self.percent_resource}
         count = whole_number(container, self.count_resource)
         if count is None and self.default_count and (sized or self.cores_resource in stated):
             count = self.default_count
             limits[self.count_resource] = str(count)
         whole = not sized or whole_number(container, self.percent_resource) == 100
-        if count and whole and self.cores_resource not in stated:
+        if self.stock_plugin_nodes and self._states_only_a_count(container):
+            # No node lists cores, so with them an autoscaler would find no node worth adding.
+            notes[_EXCLUSIVE] = "true"
+        elif count and whole and self.cores_resource not in stated:
             limits[self.cores_resource] = "100"
         priority = whole_number(container, self.priority_resource)
-        return Amendment(limits=limits, env={} if priority is None else {"CUDA_TASK_PRIORITY": str(priority)})
+        env = {} if priority is None else {"CUDA_TASK_PRIORITY": str(priority)}
+        return Amendment(limits=limits, env=env, annotations=notes)
 
     def common_env(self) -> dict[str, str]:
         return {} if self.core_policy == "default" else {"GPU_CORE_UTILIZATION_POLICY": self.core_policy}
@@ -139,6 +154,11 @@ class Nvidia(Vendor):
             raise InputError("it was given a MIG instance in the encoding of older plugins")
         allocations = pod.annotations.get(mig.ALLOCATIONS)
         return mig.with_placements(grants, allocations) if allocations else grants
+
+
+def read_modes(text: str | None) -> tuple[str, ...] | None:
+    """Read the modes that a pod allows. As in HAMi, a card that states none suits every pod."""
+    return None if text is None else ("", *re.findall(r"[\w-]+", text))
 
 
 NVIDIA = Nvidia(

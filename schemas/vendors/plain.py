@@ -51,6 +51,20 @@ DCU = Vendor(
     **id_list_keys("hygon.com"),
 )
 
+# Hygon's later name for the same cards. Its plugin offers one or the other.
+HCU = replace(
+    DCU,
+    name="HCU",
+    gives_way=True,
+    count_resource="hygon.com/hcunum",
+    memory_resource="hygon.com/hcumem",
+    cores_resource="hygon.com/hcucores",
+    register_key="hami.io/node-hcu-register",
+    use_models_key="hygon.com/use-hcutype",
+    nouse_models_key="hygon.com/nouse-hcutype",
+    **assignment_keys("hcu"),
+)
+
 
 class Iluvatar(Vendor):
     def stated_cores(self, container: Container, count: int) -> int | None:

@@ -13,7 +13,7 @@ from schemas.pod import Container, Pod
 from schemas.quantity import parse_quantity
 from schemas.resources import Role
 from schemas.seat import Grant
-from schemas.text import comma_list
+from schemas.text import comma_list, quoted
 from schemas.vendors.cards import Amendment, Card, CardFilter, Cut, Held, Share
 from schemas.vendors.encoding import (
     LARGEST_NUMBER,
@@ -54,6 +54,7 @@ class Seating:
 class Vendor:
     name: str  # HAMi's registry key.
     enabled: bool = True
+    gives_way: bool = False  # It is off if the settings give one of its names to another vendor.
     count_resource: str
     memory_resource: str = ""
     percent_resource: str = ""
@@ -85,6 +86,7 @@ class Vendor:
     # What a node lacked, when `cuts` or `card_sets` offer nothing. The latter is asked only if it has one.
     cut_rule: ClassVar[str] = ""
     set_rule: ClassVar[str] = ""
+    modes: ClassVar[tuple[str, ...]] = ()  # If a card's mode matters: those that Allot can serve.
     cores_in_units: ClassVar[bool] = False  # Pods ask for a percentage of a card's compute units.
 
     def resources(self) -> set[str]:
@@ -97,11 +99,29 @@ class Vendor:
     def annotation_keys(self) -> set[str]:
         """Name the node and pod annotations that the other methods read."""
         lists = {self.use_ids_key, self.nouse_ids_key, self.use_models_key, self.nouse_models_key}
-        return {self.register_key, self.allocated_key, *lists} - {""}
+        return {keys.CARD_CORDON, self.register_key, self.allocated_key, *lists} - {""}
+
+    def names(self) -> list[str]:
+        """Name the resources and annotations that no other vendor may use."""
+        notes = (self.register_key, self.allocated_key, self.to_allocate_key)
+        return [*sorted(self.resources()), *filter(None, notes)]
 
     # Discovery.
 
     def cards(self, node: Node) -> tuple[Card, ...]:
+        """Raises InputError if the node's cards cannot be read, or not be served."""
+        cards = self.find_cards(node)
+        for card in cards:
+            if self.modes and card.mode not in self.modes:
+                raise InputError(
+                    f"card {card.id} is in the mode {quoted(card.mode)}, which Allot cannot serve"
+                )
+        if not (cards and keys.CARD_CORDON in node.annotations):
+            return cards
+        cordoned = comma_list(node.annotations[keys.CARD_CORDON])
+        return tuple(replace(card, cordoned=card.id in cordoned and not card.anonymous) for card in cards)
+
+    def find_cards(self, node: Node) -> tuple[Card, ...]:
         if not (text := node.annotations.get(self.register_key)):
             return ()
         try:
@@ -207,6 +227,10 @@ class Vendor:
     def amend(self, container: Container, annotations: Annotations) -> Amendment:
         """Return what HAMi's webhook changes in a container that names one of the vendor's resources."""
         return Amendment()
+
+    def takes_whole_cards(self, share: Share) -> bool:
+        """Say whether no other pod can join the container on its cards."""
+        return share.memory_percent == 100 or not (self.memory_resource or self.cores_resource)
 
     def common_env(self) -> dict[str, str]:
         """Return the variables that every container gets, with or without cards."""

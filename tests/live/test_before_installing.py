@@ -70,6 +70,24 @@ async def test_top_and_why_need_neither_nats_nor_redis(bare_cluster, reader):
     assert doctor[0] == 1 and "may not list" in doctor[1] and "persistentvolumeclaims" in doctor[1]
 
 
+WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
+
+
+def hamis_webhook(name, operations):
+    """It selects no pod, so it is never called."""
+    webhook = {
+        "name": "vgpu.hami.io",
+        "clientConfig": {"service": {"namespace": "default", "name": "hami"}},
+        "rules": [
+            {"operations": operations, "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}
+        ],
+        "objectSelector": {"matchLabels": {"reviewed-by": "hami"}},
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+    }
+    return {"metadata": {"name": name}, "webhooks": [webhook]}
+
+
 async def test_doctor_lists_what_would_get_in_the_way(bare_cluster, reader):
     allot = await reader("*")
     await bare_cluster.create(a_node(), a_running_pod("a", 12000))
@@ -84,6 +102,8 @@ async def test_doctor_lists_what_would_get_in_the_way(bare_cluster, reader):
         a_pod("dra", spec={"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}], **HAMI}),
         a_pod("kai", annotations={"gpu-fraction": "0.5"}, spec={"schedulerName": "kai-scheduler"}),
     )
+    for name, operations in (("older", ["CREATE"]), ("newer", ["CREATE", "UPDATE"])):
+        await bare_cluster.kube.post(WEBHOOKS, hamis_webhook(name, operations))
     code, output, _ = await allot("doctor", "--json")
 
     findings = [each for each in json.loads(output)["findings"] if each["topic"] != "permissions"]
@@ -98,6 +118,7 @@ async def test_doctor_lists_what_would_get_in_the_way(bare_cluster, reader):
         ("nodes", "stock", True),
         ("cards", "card GPU-n-0 of n", True),
         ("locks", "locked", True),
+        ("webhooks", "newer", False),
         ("pods", "default/dra", True),
         ("pods", "default/kai", False),
     }

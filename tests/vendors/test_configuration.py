@@ -9,8 +9,8 @@ from runtime.config import load_settings
 from schemas.errors import InputError
 from schemas.policy import Policy
 from schemas.vendors import vendors_of
-from tests.support.builders import a_node, a_pod
-from tests.support.vendors import vendor_node, vendor_pod
+from tests.support.builders import a_node, a_pod, assignment_of
+from tests.support.vendors import VENDORS, vendor_node, vendor_pod
 from tests.support.world import World
 
 ACME = """
@@ -133,6 +133,26 @@ def test_hamis_file_renames_scales_and_adds_chips(load):
     assert vendors["TG-V200"].register_key == "hami.io/node-TG-V200-register"
     assert vendors["Ascend310P3"].soft_sharing
     assert [name in vendors for name in ("MR-V100", "Ascend310P", "MLU")] == [False, False, True]
+
+
+def test_a_later_files_hygon_section_describes_hcus(load):
+    hami = (
+        "hygon: {resourceCountName: hygon.com/hcunum, resourceMemoryName: hygon.com/hcumem, memoryFactor: 2}"
+    )
+    registration = {"hami.io/node-hcu-register": "HCU-T6,4,65520,100,HCU-K100_AI,0,true,0,hami:"}
+    node = a_node(cards=0, annotations=registration, allocatable={"hygon.com/hcunum": "4"})
+
+    world = World(node, vendor_pod("a", "HCU", 1000), vendors=load(hami=hami).policy.vendors)
+
+    assert assignment_of(world.pod("a"), "hami.io/hcu-devices-to-allocate") == [("HCU-T6", 2000, 100)]
+    assert world.view.vendors["DCU"] == VENDORS["DCU"]
+
+
+@pytest.mark.parametrize("name", ["DCU", "hcu", "Hygon"])
+def test_settings_that_described_hcus_before_they_were_built_in_still_hold(load, name):
+    vendors = vendors_of(load(f"vendors: [{{name: {name}, count_resource: hygon.com/hcunum}}]").policy)
+
+    assert name in vendors and "HCU" not in vendors
 
 
 def test_a_chip_from_hamis_file_is_cut_by_its_templates(load):

@@ -152,6 +152,7 @@ def both(word, text):
 MUTEX, NONE = ("hami.io/mutex.lock",), ()
 HAND_OVERS = [
     ("DCU", (1500, 30), MUTEX, both("dcu", "DCU-n-0,DCU,1500,30:;")),
+    ("HCU", (1500, 30), MUTEX, both("hcu", "HCU-n-0,HCU,1500,30:;")),
     ("BI-V150", (12,), MUTEX, both("BI-V150", "BI-V150-n-0,BI-V150,3072,0:;")),
     ("Biren", (), MUTEX, both("Biren", "Biren-n-0,Biren,0,0:;")),
     ("Vastai", (), MUTEX, both("Vastai", "Vastai-n-0,Vastai,0,0:;")),

@@ -93,3 +93,17 @@ def test_a_pod_with_all_the_cores_and_one_with_none_never_share(used, asked, cau
     world = World(a_node(), a_running_pod("first", 1000, cores=used), a_pod("a", 1000, cores=asked))
 
     assert cause in world.message("a")
+
+
+@pytest.mark.parametrize("mode", ["remote", "mps-v3", "yet-to-come"])
+def test_cards_in_an_unknown_mode_are_not_taken_for_ordinary_ones(mode):
+    world = World(a_node(cards=[{"mode": mode}]), a_pod("a", 1000))
+
+    assert f"is in the mode '{mode}', which Allot cannot serve" in world.message("a")
+
+
+@pytest.mark.parametrize(("wanted", "fits"), [("mps", True), ("hami-core, mps", True), ("mps-v3", False)])
+def test_a_mode_is_matched_by_its_whole_name(wanted, fits):
+    pod = a_pod("a", 1000, annotations={"nvidia.com/vgpu-mode": wanted})
+
+    assert bool(World(a_node(cards=[{"mode": "mps"}]), pod).node_of("a")) == fits

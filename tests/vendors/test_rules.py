@@ -333,3 +333,24 @@ def test_soft_sharing_of_ascend_needs_a_node_that_offers_it(setting, says, fits)
         if fits
         else "another mode" in world.message("a")
     )
+
+
+def test_each_container_of_a_metax_pod_gets_a_whole_card_of_its_own():
+    world = World(
+        vendor_node("Metax-GPU", cards=4), a_pod("a", containers=[vendor_container("Metax-GPU")] * 2)
+    )
+
+    assert len({card for card, _, _ in shares(world, "a", "Metax-GPU")}) == 2
+
+
+@pytest.mark.parametrize("vendor", [vendor.name for vendor in VENDORS])
+def test_a_cordoned_card_of_any_vendor_takes_no_pod(vendor):
+    world = World(vendor_node(vendor, cards=2))
+    first, second = (card.id for card in world.view.nodes["n"].cards(vendor))
+
+    def cordon(cards):
+        return world.change("n", {"metadata": {"annotations": {"hami.io/device-cordon": cards}}}, kind="node")
+
+    assert "cordoned" in cordon(f"{first}, {second}").add(vendor_pod("a", vendor)).message("a")
+    (seat,) = cordon(first).view.seats.values()
+    assert [grant.card for grant in seat.grants] == [second]

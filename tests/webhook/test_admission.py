@@ -10,6 +10,7 @@ from schemas.errors import InputError
 from schemas.vendor_settings import VendorSettings
 from tests.support.builders import a_container, a_node
 from tests.support.reviews import a_new_pod, admitted, limits_of
+from tests.support.vendors import STOCK, a_stock_node, vendor_container, vendor_node
 from tests.support.world import World
 
 PRIVILEGED = {"securityContext": {"privileged": True}}
@@ -85,6 +86,46 @@ def test_a_completed_pod_still_fits_a_node_of_the_stock_plugin():
     assert World(node, admitted(a_new_pod(cards=1)), stock_plugin_nodes=("stock",)).node_of("a")
 
 
+@pytest.mark.parametrize("defaults", [{}, {"default_cores": 30}])
+def test_beside_the_stock_plugin_a_plain_pod_asks_for_nothing_that_an_autoscaler_cannot_find(defaults):
+    settings = {"stock_plugin_nodes": STOCK, **nvidia(**defaults)}
+
+    pod = admitted(a_new_pod(containers=[a_container(cards=1), a_container(1000, cores=5)]), **settings)
+    plain = admitted(a_new_pod(cards=1), **settings)
+
+    assert limits_of(plain) == limits_of(pod) == {"nvidia.com/gpu": "1"}
+    assert World(a_stock_node(), plain, **settings).node_of("a")
+    # On HAMi's plugin it still has its card to itself.
+    world = World(a_node(cards=2), pod, **settings)
+    assert sorted([world.used(card=0), world.used(card=1)]) == [(1000, 5, 1), (16384, 100, 1)]
+
+
+def test_privileged_pods_that_share_no_card_are_admitted_and_placed():
+    settings = {"stock_plugin_nodes": STOCK, "scheduler_name": ("volcano",)}
+    fields = {"containers": [a_container(cards=4) | PRIVILEGED], "spec": {"schedulerName": "volcano"}}
+    pods = (admitted(a_new_pod(name, **fields), **settings) for name in "ab")
+
+    assert World(a_stock_node("m", 4), a_stock_node("n", 4), *pods, **settings).bound() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "vendor", ["NVIDIA", "AMD", "Ascend910B3", "Biren", "DCU", "GCU", "Metax-GPU", "kunlun"]
+)
+def test_whole_cards_of_any_vendor_may_go_to_a_privileged_pod(vendor):
+    pod = admitted(a_new_pod(containers=[vendor_container(vendor, count=2) | PRIVILEGED]))
+
+    assert World(vendor_node(vendor), pod).node_of("a")
+
+
+def test_a_pod_may_name_its_node_where_the_kubelet_can_pick_its_cards():
+    whole, part = (a_new_pod(spec={"nodeName": "n"}, **asks) for asks in ({"cards": 1}, {"mib": 1000}))
+
+    assert admitted(whole, stock_plugin_nodes=STOCK)["spec"]["nodeName"] == "n"
+    for pod, settings in ((whole, {}), (part, {"stock_plugin_nodes": STOCK})):
+        with pytest.raises(InputError, match="has a node assigned"):
+            admitted(pod, **settings)
+
+
 def test_an_init_container_alone_makes_a_gpu_pod():
     pod = admitted(a_new_pod(init=[a_container(cards=1)]))
 
@@ -140,6 +181,8 @@ def test_a_malformed_request_is_denied_in_the_words_of_the_scheduler(words, mess
     [
         (a_new_pod(containers=[a_container(1), a_container() | PRIVILEGED]), "container app1 is privileged"),
         (a_new_pod(mib=1, init=[a_container() | PRIVILEGED]), "container init0 is privileged"),
+        (a_new_pod(containers=[a_container(cards=1) | PRIVILEGED, a_container(1)]), "app0 is privileged"),
+        (a_new_pod(containers=[vendor_container("Ascend910B3", 1) | PRIVILEGED]), "app0 is privileged"),
         (a_new_pod(mib=1, spec={"nodeName": "n"}), "has a node assigned.*nodeSelector"),
         (a_new_pod(spec={"containers": []}), "has no containers"),
         (a_new_pod(spec={"containers": [None]}), "cannot be read"),
