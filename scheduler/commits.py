@@ -82,7 +82,13 @@ def commit_for(view: View, claim: Claim, decision: Decision, worker: str, now: f
     sleep = None
     if wait := decision.wait:
         verdict = to_json(Verdict(condition=wait.condition, position=view.position, at=now))
-        sleep = Sleep(verdict=verdict, signals=wait.wakes, alarm=wait.alarm, rank=wait.rank, rest=wait.rest)
+        sleep = Sleep(
+            verdict=verdict,
+            signals=tuple(sorted(wait.wakes)),
+            alarm=wait.alarm,
+            rank=wait.rank,
+            rest=wait.rest,
+        )
     return Commit(
         position=view.position,
         transactions=tuple(transaction_for(view, plan) for plan in decision.plans),
@@ -102,7 +108,7 @@ def round_for(view: View, keys: tuple[str, ...], decision: Decision, worker: str
         policy=view.policy,
         release=release(),
         worker=worker,
-        lane=view.lane,
+        lane=decision.lane,
         plans=tuple(
             {key: seat.node if seat else "" for key, seat in plan.seats.items()} for plan in decision.plans
         ),

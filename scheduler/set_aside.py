@@ -10,6 +10,7 @@ from scheduler.core.plan import Decision
 from scheduler.core.reasons import Wait
 from scheduler.core.view.view import View
 from schemas.decisions import SCHEDULER_ERROR
+from schemas.ledger import WHOLE_ROAD, Lane
 from schemas.pod import Condition
 
 RETRY_SECONDS = 60
@@ -34,9 +35,9 @@ class SetAside:
         return isinstance(error, Exception)
 
 
-def decide_or_set_aside(view: View, keys: Sequence[str], now: float) -> Decision:
+def decide_or_set_aside(view: View, keys: Sequence[str], now: float, lane: Lane = WHOLE_ROAD) -> Decision:
     try:
-        return decide(view, keys, now)
+        return decide(view, keys, now, lane)
     except Exception as error:  # noqa: BLE001  It is logged, with its traceback.
         return set_aside(view, keys, now, f"with {type(error).__name__}", error)
 

@@ -74,9 +74,9 @@ class Worker:
 
     def _decide(self, claim: Claim, now: float) -> tuple[Decision, Commit]:
         view = self.mirror.view
-        with view.in_lane(lane_for(view, claim.lane) if self._collides else WHOLE_ROAD):
-            decision = decide_or_set_aside(view, claim.keys, now)
-            return decision, commit_for(view, claim, decision, self.name, now)
+        lane = lane_for(view, claim.lane) if self._collides else WHOLE_ROAD
+        decision = decide_or_set_aside(view, claim.keys, now, lane)
+        return decision, commit_for(view, claim, decision, self.name, now)
 
     def _park(self, claim: Claim, now: float) -> tuple[Decision, Commit]:
         """The shape would stay first in the queue for ever, and nothing behind it would be decided."""

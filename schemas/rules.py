@@ -66,7 +66,6 @@ class Rules(Record, frozen=True, kw_only=True):
     spread: tuple[Spread, ...] = ()
     # The pod's labels that its own rules look at, so that pods with equal rules select themselves alike.
     own_labels: tuple[tuple[str, str], ...] = ()
-    within: tuple[tuple[str, str], ...] = ()  # Never read from a pod: the domain that its gang is tried in.
     mounts: Mounts | None = None
     preferred_nodes: tuple[PreferredNodes, ...] = ()
     preferred_pods: tuple[Term, ...] = ()

@@ -48,6 +48,16 @@ class Stage(StrEnum):
     LINGERING = auto()  # Terminating so long past its grace period that nothing may count on its end.
 
 
+# A standing is "<priority>:<urgency>". An urgency opens with one of these, and the lowest goes first.
+PARTLY_BOUND, BY_DEADLINE, ORDINARY = "0", "1", "2"
+
+
+class HoldKind(StrEnum):
+    PREEMPTING = "preempting"
+    OVERDUE = "overdue"
+    PARTLY_BOUND = "partly bound"
+
+
 class Seat(Record, frozen=True, kw_only=True):
     stage: Stage
     node: str
@@ -74,6 +84,21 @@ class Seat(Record, frozen=True, kw_only=True):
     @property
     def in_next(self) -> bool:
         return self.stage is not Stage.TERMINATING
+
+    @property
+    def is_urgent(self) -> bool:
+        """Say whether the hold is that of a unit that is overdue or partly bound. It may preempt too."""
+        return self._urgency not in ("", ORDINARY)
+
+    @property
+    def hold_kind(self) -> HoldKind:
+        if self.nominates or not self.is_urgent:
+            return HoldKind.PREEMPTING
+        return HoldKind.PARTLY_BOUND if self._urgency == PARTLY_BOUND else HoldKind.OVERDUE
+
+    @property
+    def _urgency(self) -> str:
+        return self.standing.partition(":")[2][:1]
 
 
 class Mark(Record, frozen=True, kw_only=True):

@@ -6,11 +6,9 @@ from itertools import chain
 from allot.bench.figure import Figure, scaled
 from allot.bench.work import SHAPES, as_facts, gpu_nodes, gpu_pods, running_pods
 from scheduler.core.decide import decide
-from scheduler.core.placement.seats import seat_of
+from scheduler.core.placement.seats import view_of
 from scheduler.core.scoring.least_waste.mix import next_mix
-from scheduler.core.view.view import View
 from scheduler.worker import LARGEST_BATCH
-from schemas.pod import Pod
 from schemas.policy import Policy
 
 
@@ -29,11 +27,7 @@ async def run(scale: float) -> list[Figure]:
 
 
 def _seconds_each(nodes: int, pods: int) -> float:
-    view = View(Policy())
-    for fact in as_facts(chain(gpu_nodes(nodes), running_pods(nodes, 6)), view.policy):
-        view.set_fact(fact.key, fact)
-        if isinstance(fact, Pod):
-            view.set_seat(fact.key, seat_of(fact, view.vendors))
+    view = view_of(Policy(), as_facts(chain(gpu_nodes(nodes), running_pods(nodes, 6)), Policy()))
     keys = []
     for fact in as_facts(gpu_pods(SHAPES + pods), view.policy):
         view.set_fact(fact.key, fact)

@@ -9,10 +9,8 @@ from itertools import chain
 from allot.bench.figure import Figure, scaled
 from allot.bench.work import as_facts, gpu_nodes, gpu_pod
 from scheduler.core.decide import decide
-from scheduler.core.placement.seats import seat_of
-from scheduler.core.view.view import View
+from scheduler.core.placement.seats import view_of
 from schemas.fact import Json
-from schemas.pod import Pod
 from schemas.policy import Policy
 from schemas.text import write_time
 
@@ -40,11 +38,8 @@ async def run(scale: float) -> list[Figure]:
 
 def _milliseconds(nodes: int) -> tuple[float, list[float]]:
     """Every preemptor has a new shape, so no decision profits from the cache of another."""
-    view, dice = View(Policy()), random.Random(1)
-    for fact in as_facts(chain(gpu_nodes(nodes), _running_pods(nodes, dice)), view.policy):
-        view.set_fact(fact.key, fact)
-        if isinstance(fact, Pod):
-            view.set_seat(fact.key, seat_of(fact, view.vendors))
+    policy, dice = Policy(), random.Random(1)
+    view = view_of(policy, as_facts(chain(gpu_nodes(nodes), _running_pods(nodes, dice)), policy))
     spent, decisions = [], min(_DECISIONS, 2 * nodes)  # A small cluster has no room for more.
     for fact in as_facts((_preemptor(i, dice) for i in range(1 + decisions)), view.policy):
         view.set_fact(fact.key, fact)

@@ -122,9 +122,8 @@ class _Verifier:
 
 def _disagreement(view: View, step: ReadStep, recorded: Round) -> tuple[str, str] | None:
     """Return what was recorded and what the core says now, if they differ."""
-    with view.in_lane(recorded.lane):
-        decision = decide_or_set_aside(view, recorded.keys, recorded.now)
-        replayed = round_for(view, recorded.keys, decision, recorded.worker, recorded.now)
+    decision = decide_or_set_aside(view, recorded.keys, recorded.now, recorded.lane)
+    replayed = round_for(view, recorded.keys, decision, recorded.worker, recorded.now)
     if (replayed.plans, replayed.condition) != (recorded.plans, recorded.condition):
         return _summary(view, recorded), _summary(view, replayed)
     planned = {key: seat for plan in decision.plans[: step.accepted] for key, seat in plan.seats.items()}

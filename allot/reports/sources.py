@@ -15,7 +15,7 @@ from runtime.clock import LedgerClock
 from runtime.kube import ApiError, Kube
 from runtime.settings import Settings
 from scheduler.commits import config_hash
-from scheduler.core.placement.seats import seat_of
+from scheduler.core.placement.seats import view_of
 from scheduler.core.view.view import View
 from scheduler.ledger import JournalGapError, LedgerLostError
 from scheduler.ledger.connection import REDIS_ERRORS, connect_redis
@@ -111,11 +111,9 @@ async def survey(kube: Kube, policy: Policy) -> Picture:
     denied: list[Kind] = []
     facts = await list_facts(kube, policy, denied)
     schedulers = tuple(sorted({fact.scheduler for fact in facts if isinstance(fact, Pod)}))
-    view = View(msgspec.structs.replace(policy, scheduler_name=schedulers, extender_scheduler_name=()))
-    for fact in facts:
-        view.set_fact(fact.key, fact)
-        if isinstance(fact, Pod):
-            view.set_seat(fact.key, seat_of(fact, view.vendors))
+    view = view_of(
+        msgspec.structs.replace(policy, scheduler_name=schedulers, extender_scheduler_name=()), facts
+    )
     return Picture(view, surveyed=True, denied=tuple(denied))
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import msgspec
 
-from scheduler.core.actions.holds import cause_of, holder_of
+from scheduler.core.actions.messages import holder_of
 from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.core.pending import waiting_pods
 from scheduler.core.view.node import NodeState
@@ -28,7 +28,7 @@ def holdings(view: View) -> list[Holding]:
     by_holder: dict[tuple[str, str], dict[str, Seat]] = defaultdict(dict)
     for key, hold in sorted(view.holds.items(), key=lambda item: (item[1].standing, item[0])):
         if pod := view.pods.get(key):
-            by_holder[holder_of(pod), cause_of(hold)][pod.path] = hold
+            by_holder[holder_of(pod), hold.hold_kind.value][pod.path] = hold
     return [
         Holding(
             holder=holder,

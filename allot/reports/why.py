@@ -1,4 +1,4 @@
-"""Why one pod waits, or why it is where it is."""
+"""Why one pod waits, why it is where it is, or who evicts it."""
 
 import time
 from difflib import get_close_matches
@@ -8,17 +8,16 @@ import msgspec
 from allot.reports.sources import Picture
 from runtime.settings import Settings
 from runtime.tracing import trace_link
-from scheduler.core.actions.messages import condition_for
-from scheduler.core.actions.preempt import outranks_any
 from scheduler.core.constraints.unrecorded import discrepancy
-from scheduler.core.decide import decide
+from scheduler.core.decide import preview
+from scheduler.core.victims.policy import outranks_any
 from scheduler.core.view.view import View
 from scheduler.dispatch.evictions import preempted_by
 from scheduler.dispatch.volumes import awaits_volumes
 from schemas import keys
 from schemas.decisions import REFUSED
 from schemas.errors import InputError
-from schemas.evictions import read_eviction_note
+from schemas.evictions import read_eviction_note, show_names
 from schemas.pod import Pod
 from schemas.seat import Seat, Stage
 from schemas.storage import name_claim
@@ -89,19 +88,24 @@ def _placement(view: View, pod: Pod, now: float) -> Explanation:
         return _seated(pod, seat, why)
     if untouched := _left_alone(view, pod):
         return Explanation(pod=pod.path, uid=pod.uid, state=untouched[0], message=untouched[1])
-    decision = decide(view, [pod.key], now)
-    if decision.wait:
-        condition = condition_for(view, pod, decision.wait.condition, now)
-        reason, message = condition.reason, condition.message
-    else:
-        nodes = [planned.node for plan in decision.plans if (planned := plan.seats.get(pod.key))]
-        reason, message = (
-            "",
-            f"It is in the queue, and would go to {nodes[-1]} now." if nodes else "It is in the queue.",
-        )
+    reason, message = _prospect(view, pod, now)
     if seat:
         return _seated(pod, seat, message, reason)
     return Explanation(pod=pod.path, uid=pod.uid, state="pending", message=message, reason=reason)
+
+
+def _prospect(view: View, pod: Pod, now: float) -> tuple[str, str]:
+    """Return the reason and the message of a pod that has no reservation."""
+    foreseen = preview(view, pod, now)
+    seat = foreseen.seats.get(pod.key)
+    if seat and seat.stage is Stage.RESERVED:
+        return "", f"It is in the queue, and would go to {seat.node} now."
+    running = [view.pods[key].path for key in foreseen.victims if key not in view.preemptors]
+    if seat and running:
+        return "", f"It is in the queue, and would go to {seat.node} after evicting {show_names(running)}."
+    if foreseen.wait:
+        return foreseen.wait.condition.reason, foreseen.wait.condition.message
+    return "", "It is in the queue."
 
 
 def _left_alone(view: View, pod: Pod) -> tuple[str, str] | None:
@@ -141,7 +145,7 @@ def _seated(pod: Pod, seat: Seat, message: str, reason: str = "") -> Explanation
 def preemption_remark(view: View, pod: Pod, reason: str) -> str:
     """`reason` is why the pod waits, if it does. Its message has the obstacles that depend on the nodes."""
     if pod.key not in view.seats:
-        hopeless = reason not in ("", REFUSED) and not outranks_any(view, pod)
+        hopeless = reason not in ("", REFUSED) and not outranks_any(view, pod.priority)
         return f"Preemption cannot help: no pod has a priority below {pod.priority}." if hopeless else ""
     holds = sorted(key for key in view.preemptors.get(pod.key, ()) if key in view.pods)
     remarks = [preempted_by(view.pods[key], view.holds[key]) for key in holds]

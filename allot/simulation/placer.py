@@ -2,46 +2,47 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from scheduler.core.decide import decide
-from scheduler.core.fit.cards import cores_needed, memory_needed
+from scheduler.core.decide import preview
+from scheduler.core.fit.arithmetic import needs
 from scheduler.core.pending import shape_of
-from scheduler.core.placement.seats import seat_of
+from scheduler.core.placement.seats import view_of
 from scheduler.core.scoring.least_waste.cost import lasting_requests
 from scheduler.core.scoring.least_waste.free_room import CARD
 from scheduler.core.scoring.least_waste.mix import next_mix
 from scheduler.core.view import signals
-from scheduler.core.view.view import View
-from schemas.decisions import Verdict
 from schemas.errors import InputError
 from schemas.fact import Fact
 from schemas.pod import Pod
 from schemas.policy import Policy
 from schemas.seat import Seat, Stage
+from schemas.vendors.cards import Share
 
 _CURED_BY_LEAVING = {signals.ANY_NODE, signals.ROOM, signals.CARD_ROOM}
+
+
+class _Size(NamedTuple):
+    memory_mib: int
+    cores: int
 
 
 class Cluster:
     """Amounts of GPU are in thousandths of a card."""
 
     def __init__(self, policy: Policy, facts: Iterable[Fact], now: float) -> None:
-        self.view = view = View(policy, "simulated")
+        self.view = view = view_of(policy, facts, "simulated")
         self.allocated = 0
         self._now = now
         self._allocated_on: dict[str, int] = {}
         self._hopeless: dict[str, str] = {}  # Shapes that will not fit until a pod leaves, and why.
-        for fact in facts:
-            view.set_fact(fact.key, fact)
-            if isinstance(fact, Pod):
-                view.set_seat(fact.key, seat_of(fact, view.vendors))
-        self._fleet: dict[str, Counter[tuple[int, int]]] = {}
+        self._fleet: dict[str, Counter[_Size]] = {}
         for name, state in view.nodes.items():
             self._recount(name)
             for vendor, devices in state.devices.items():
-                sizes = [(card.memory_mib, card.cores) for card in devices.cards if card.healthy]
+                sizes = [_Size(card.memory_mib, card.cores) for card in devices.cards if card.healthy]
                 self._fleet.setdefault(vendor, Counter()).update(sizes)
         self.capacity = CARD * sum(cards.total() for cards in self._fleet.values())
 
@@ -54,12 +55,7 @@ class Cluster:
         total = 0.0
         for ask in asks:
             fleet = self._fleet.get(ask.vendor.name, Counter())
-            shares = {
-                (memory, cores): _share(
-                    memory_needed(ask.share, memory), memory, cores_needed(ask.share, cores), cores
-                )
-                for memory, cores in fleet
-            }
+            shares = {size: _share_of(size, ask.share) for size in fleet}
             fitting = [size for size, share in shares.items() if share <= CARD]
             cards = sum(fleet[size] for size in fitting)
             total += ask.share.count * (sum(shares[s] * fleet[s] for s in fitting) / cards if cards else CARD)
@@ -74,7 +70,7 @@ class Cluster:
         if mix := next_mix(view):
             view.set_fact(mix.key, mix)
         refusal = self._hopeless.get(shape_of(pods[0], view.policy), "") if self._hopeless else ""
-        refusal = refusal or self._decide(pods)
+        refusal = refusal or self._place(pods[0])
         for pod in pods:
             if pod.key not in view.seats:
                 view.set_fact(pod.key, None)
@@ -92,28 +88,19 @@ class Cluster:
         granted = {grant.card for grant in seat.grants}
         return [card.index for devices in devices for card in devices.cards if card.id in granted]
 
-    def _decide(self, pods: Sequence[Pod]) -> str:
-        view, waiting = self.view, [pod.key for pod in pods]
-        while waiting:  # A gang takes one round to be ranked, and a large one several to be placed.
-            decision = decide(view, waiting, self._now)
-            # A hold waits for others to end, and here no pod waits.
-            seats = [(key, seat) for plan in decision.plans for key, seat in plan.seats.items()]
-            placed = {key: seat for key, seat in seats if seat and seat.stage is Stage.RESERVED}
-            for key, seat in placed.items():
+    def _place(self, pod: Pod) -> str:
+        """Bind what the core would reserve for the pod and its gang. Return why the others would wait."""
+        view, foreseen = self.view, preview(self.view, pod, self._now)
+        for key, seat in foreseen.seats.items():
+            if seat.stage is Stage.RESERVED:  # A hold waits for others to end, and here no pod waits.
                 view.set_seat(key, replace(seat, stage=Stage.BOUND))
                 self._recount(seat.node)
-            waiting = [key for key in waiting if key not in placed]
-            if wait := decision.wait:
-                shape = shape_of(pods[0], view.policy)
-                if wait.alarm == self._now and shape not in view.verdicts:
-                    view.verdicts[shape] = Verdict(condition=wait.condition, position=view.position)
-                    continue
-                if _CURED_BY_LEAVING.issuperset(wait.wakes):
-                    self._hopeless[shape] = wait.condition.message
-                return wait.condition.message
-            if not placed:
-                break
-        return ""
+        if foreseen.wait is None:
+            return ""
+        message = foreseen.wait.condition.message
+        if foreseen.wait.wakes <= _CURED_BY_LEAVING:
+            self._hopeless[shape_of(pod, view.policy)] = message
+        return message
 
     def _recount(self, node: str) -> None:
         state, total = self.view.nodes[node], 0
@@ -124,6 +111,11 @@ class Cluster:
                     total += min(CARD, _share(memory, card.memory_mib, cores, card.cores))
         self.allocated += total - self._allocated_on.get(node, 0)
         self._allocated_on[node] = total
+
+
+def _share_of(card: _Size, share: Share) -> int:
+    needed = needs(card, share)
+    return _share(needed.memory_mib, card.memory_mib, needed.cores, card.cores)
 
 
 def _share(memory: int, of_memory: int, cores: int, of_cores: int) -> int:

@@ -1,16 +1,17 @@
-"""Which pods wait in the queue, in what order, and which of them are alike."""
+"""Which pods are pending, in what order, and which of them are alike."""
 
 from collections.abc import Sequence
 
 from scheduler.core.sla import lone_sla
+from scheduler.core.view.indexes import FactIndex, Grouped
 from scheduler.core.view.request import request_fields
-from scheduler.core.view.view import Index, View
+from scheduler.core.view.view import View
 from schemas import keys
 from schemas.fact import Fact
 from schemas.gangs.membership import membership
 from schemas.pod import Pod
 from schemas.policy import Policy
-from schemas.seat import Seat
+from schemas.seat import BY_DEADLINE, ORDINARY
 from schemas.text import digest
 
 # Controllers give each replica its own value of these, which would give each its own shape.
@@ -22,8 +23,6 @@ PER_REPLICA_LABELS = frozenset(
     }
 )
 
-# Within a priority: gangs that are partly bound, then units by their deadlines, then all others.
-PARTLY_BOUND, _BY_DEADLINE, ORDINARY = "0", "1", "2"
 # A member cannot know its gang's rank. So a new gang comes first, and that round only ranks it.
 _UNRANKED = f"{0:010}"
 
@@ -63,7 +62,7 @@ def rank_for(priority: int, urgency: str, created: int, path: str) -> str:
 
 
 def urgency_of(deadline: float | None) -> str:
-    return ORDINARY if deadline is None else f"{_BY_DEADLINE}{int(deadline * 1000):015}"
+    return ORDINARY if deadline is None else f"{BY_DEADLINE}{int(deadline * 1000):015}"
 
 
 def standing_of(pod: Pod, policy: Policy) -> str:
@@ -75,38 +74,30 @@ def standing_for(priority: int, urgency: str) -> str:
     return f"{2**31 - priority:010}:{urgency}"
 
 
-def is_collecting(hold: Seat) -> bool:
-    """Tell the hold of a unit that is overdue or partly bound from that of a mere preemptor."""
-    return hold.standing.partition(":")[2] not in ("", ORDINARY)
-
-
-class PendingIndex(Index):
+class PendingIndex(FactIndex):
     """The pending pods by shape. A pod's shape is worked out only once the index is asked."""
 
     def __init__(self, view: View) -> None:
         super().__init__(view)
-        self._keys: dict[str, set[str]] = {}
+        self._pods = Grouped[str, Pod]()
         self._shape_of: dict[str, str] = {}
-        self._unfiled: set[str] = set()
+        self._unfiled: dict[str, Pod] = {}
 
-    def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
-        if isinstance(old, Pod):
-            self._unfiled.discard(old.key)
-            if shape := self._shape_of.pop(old.key, None):
-                self._keys[shape].remove(old.key)
-                if not self._keys[shape]:
-                    del self._keys[shape]
-        if isinstance(new, Pod) and is_pending(new, self.view.policy):
-            self._unfiled.add(new.key)
+    def file(self, fact: Fact, *, present: bool) -> None:
+        if not isinstance(fact, Pod) or not is_pending(fact, self.view.policy):
+            return
+        if present:
+            self._unfiled[fact.key] = fact
+        elif not self._unfiled.pop(fact.key, None):
+            self._pods.put(self._shape_of.pop(fact.key), fact.key, None)
 
     def without_seat(self, shape: str) -> list[Pod]:
         """Return the shape's pods that have no reservation and no hold, in no order."""
-        view = self.view
         while self._unfiled:
-            key = self._unfiled.pop()
-            self._shape_of[key] = shape_of(view.pods[key], view.policy)
-            self._keys.setdefault(self._shape_of[key], set()).add(key)
-        return [view.pods[key] for key in self._keys.get(shape, ()) if key not in view.seats]
+            key, pod = self._unfiled.popitem()
+            self._shape_of[key] = shape_of(pod, self.view.policy)
+            self._pods.put(self._shape_of[key], key, pod)
+        return [pod for key, pod in self._pods.of(shape).items() if key not in self.view.seats]
 
 
 def waiting_pods(view: View, keys: Sequence[str]) -> list[Pod]:

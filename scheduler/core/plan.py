@@ -7,7 +7,7 @@ from typing import Self
 
 from scheduler.core.reasons import Wait
 from scheduler.core.view.view import View
-from schemas.ledger import Ceiling
+from schemas.ledger import WHOLE_ROAD, Ceiling, Lane
 from schemas.seat import Seat
 
 
@@ -18,6 +18,9 @@ class Plan:
     seats: dict[str, Seat | None] = field(default_factory=dict)  # None drops a hold.
     ceilings: tuple[Ceiling, ...] = ()
     guards: tuple[str, ...] = ()
+
+    def new_seats(self) -> list[Seat]:
+        return [seat for seat in self.seats.values() if seat]
 
     def __add__(self, other: "Plan") -> "Plan":
         return Plan(
@@ -31,13 +34,14 @@ class Plan:
 class Decision:
     plans: tuple[Plan, ...] = ()  # Each builds on those before it.
     wait: Wait | None = None
+    lane: Lane = WHOLE_ROAD  # The one that it was made in.
 
 
 class Draft:
     """Changes the view's seats for a while. Leaving the `with` block restores them."""
 
-    def __init__(self, view: View) -> None:
-        self.view = view
+    def __init__(self, view: View, lane: Lane = WHOLE_ROAD) -> None:
+        self.view, self.lane = view, lane
         self._undo: list[tuple[str, Seat | None]] = []
 
     def __enter__(self) -> Self:
@@ -53,6 +57,10 @@ class Draft:
     def adopt(self, plan: Plan) -> None:
         for key, seat in plan.seats.items():
             self.seat(key, seat)
+
+    def without(self) -> "Absence":
+        """Open a `with` block in which pods can be taken out."""
+        return Absence(self)
 
     def checkpoint(self) -> int:
         return len(self._undo)

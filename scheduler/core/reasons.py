@@ -1,14 +1,14 @@
-"""Why a node or a card cannot take a pod."""
+"""Why a card or a node cannot take a pod, and why a pod waits."""
 
 from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum, auto
+from typing import Self
 
 from scheduler.core.view import signals
 from schemas.decisions import UNSCHEDULABLE
 from schemas.pod import Condition
-
-_MOST_CAUSES = 4
 
 
 @dataclass(frozen=True)
@@ -50,51 +50,56 @@ class Misfit(IntEnum):
         return self >= Misfit.SLOTS_TAKEN
 
 
+@dataclass(frozen=True, kw_only=True)
+class Wait:
+    """Why a shape waits, and what should wake it."""
+
+    condition: Condition = field(default_factory=Condition)
+    wakes: frozenset[str] = frozenset()
+    alarm: float = 0  # When time alone could help, or 0.
+    rank: str = ""  # Replaces the rank of the shape's first pod.
+    rest: float = 0  # Until then it is not decided again, whatever wakes it.
+
+    @classmethod
+    def saying(cls, message: str, reason: str = "") -> Self:
+        return cls(condition=Condition(reason=reason, message=message))
+
+    @classmethod
+    def for_cures(cls, causes: Collection[Cause]) -> Self:
+        """Return a wait that says nothing, and is woken by whatever could cure one of the causes."""
+        wakes = frozenset(signal for cause in causes for signal in cause.wakes)
+        return cls(wakes=wakes, alarm=earliest(*(cause.alarm for cause in causes)))
+
+    def plus(self, *others: "Wait") -> "Wait":
+        """Join the messages, keep the first reason, and wake for any of them."""
+        waits = (self, *others)
+        reason = next((each.condition.reason for each in waits if each.condition.reason), "")
+        message = " ".join(each.condition.message for each in waits if each.condition.message)
+        return Wait(
+            condition=Condition(reason=reason, message=message),
+            wakes=self.wakes.union(*(each.wakes for each in others)),
+            alarm=earliest(*(each.alarm for each in waits)),
+            rank=next((each.rank for each in waits if each.rank), ""),
+            rest=max(each.rest for each in waits),
+        )
+
+    def without_words(self) -> "Wait":
+        return replace(self, condition=Condition())
+
+
+NO_WAIT = Wait()
+
+
 def earliest(*alarms: float) -> float:
     return min(filter(None, alarms), default=0)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Wait:
-    """Why the rest of a shape waits, and what should wake it."""
-
-    condition: Condition
-    wakes: tuple[str, ...] = ()
-    alarm: float = 0
-    rank: str = ""  # Replaces the rank of the shape's first pod.
-    rest: float = 0  # Until then it is not decided again, whatever wakes it.
-
-
-@dataclass
-class Obstacles:
-    reason: str = ""  # One that holds for all nodes.
-    nodes: Counter[str] = field(default_factory=Counter)
-    wakes: set[str] = field(default_factory=set)
-    alarm: float = 0
-
-    def count(self, cause: Cause, nodes: int = 1) -> None:
-        if nodes:
-            self.nodes[cause.text] += nodes
-            self.wakes.update(cause.wakes)
-            self.wake_at(cause.alarm)
-
-    def wake_at(self, alarm: float) -> None:
-        self.alarm = earliest(self.alarm, alarm)
-
-    @property
-    def text(self) -> str:
-        common = Counter(dict(sorted(self.nodes.items()))).most_common(_MOST_CAUSES)
-        parts = [f"{count} {text}" for text, count in common]
-        if len(self.nodes) > _MOST_CAUSES:
-            parts.append(f"and {len(self.nodes) - _MOST_CAUSES} rarer causes")
-        detail = self.reason or ", ".join(parts)
-        return f"Preemption cannot help: {detail}." if detail else ""
-
-    def added_to(self, wait: Wait) -> Wait:
-        message = f"{wait.condition.message} {self.text}".rstrip()
-        return replace(
-            wait,
-            condition=Condition(reason=wait.condition.reason, message=message),
-            wakes=tuple(sorted(self.wakes.union(wait.wakes))),
-            alarm=earliest(wait.alarm, self.alarm),
-        )
+def list_causes(nodes: Mapping[str, int], most: int, *, alphabetical: bool = False) -> str:
+    """Word the commonest causes, given the count of nodes for each."""
+    commonest = Counter(dict(sorted(nodes.items()))).most_common(most)
+    parts = [f"{count} {text}" for text, count in commonest]
+    if alphabetical:
+        parts.sort()
+    if len(nodes) > most:
+        parts.append(f"and {len(nodes) - most} rarer causes")
+    return ", ".join(parts)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from schemas import keys
 from schemas.gangs.duration import positive_seconds
+from schemas.gangs.membership import membership
 from schemas.pod import Pod
 from schemas.policy import Policy
 from schemas.text import quoted
@@ -27,7 +28,8 @@ def resolve_sla(created: int, group: Source | None, pods: Iterable[Source], poli
     setting = {keys.SLA_KEYS[-1]: policy.sla_waiting_time} if policy.sla_waiting_time else {}
     complaints: list[str] = []
     for sources in ([group] if group else [], pods, [("Allot's settings", setting)]):
-        if waits := [wait for source in sources if (wait := _waiting_time(source, complaints))]:
+        waits = list(filter(None, (_waiting_time(source, complaints) for source in sources)))
+        if waits:
             return Sla(created + min(waits), min(complaints, default=""))
     return Sla(None, min(complaints, default=""))
 
@@ -51,19 +53,32 @@ def _waiting_time(source: Source, complaints: list[str]) -> float | None:
     return None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Turn:
     """From its deadline on, a unit holds room and pauses by turns. No state is needed to know which."""
 
-    holds: bool
-    ends: float  # 0 for never.
+    deadline: float | None = None
+    is_overdue: bool = False
+    holds: bool = False
+    ends: float = 0  # 0 for never.
+
+
+NO_TURN = Turn()
 
 
 def turn_at(deadline: float | None, now: float, policy: Policy) -> Turn:
-    if deadline is None or now < deadline:
-        return Turn(holds=False, ends=deadline or 0)
+    if deadline is None:
+        return NO_TURN
+    if now < deadline:
+        return Turn(deadline=deadline, ends=deadline)
     length = policy.sla_hold_seconds
     number = int((now - deadline) // length)
     if deadline + (number + 1) * length <= now:  # Rounding must not set an alarm for a moment that has come.
         number += 1
-    return Turn(holds=number % 2 == 0, ends=deadline + (number + 1) * length)
+    ends = deadline + (number + 1) * length
+    return Turn(deadline=deadline, is_overdue=True, holds=number % 2 == 0, ends=ends)
+
+
+def own_turn(pod: Pod, now: float, policy: Policy) -> Turn:
+    """Return the turn of a pod that belongs to no gang. A member goes by its gang's."""
+    return NO_TURN if membership(pod) else turn_at(lone_sla(pod, policy).deadline, now, policy)

@@ -1,4 +1,4 @@
-"""Keeps each waiting pod's condition in step with the verdict on its shape."""
+"""Keeps what pods and quotas are told in step with the view."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from scheduler.core.actions.messages import condition_for
 from scheduler.core.constraints.quota.usage import warning_on
 from scheduler.core.pending import shape_of, waiting_pods
-from scheduler.core.sla import lone_sla, turn_at
+from scheduler.core.sla import own_turn
 from scheduler.core.view.view import View
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
 from schemas.decisions import Verdict
-from schemas.gangs.membership import membership
 from schemas.ledger import Table
 from schemas.orders import ClearNomination, Report, WarnQuota, ticket_for
 from schemas.pod import Condition
@@ -65,9 +64,9 @@ class Reports(Reconciler):
         view = self.view
         pod, hold = view.pods[key], view.holds.get(key)
         condition = condition_for(view, pod, verdict.condition, verdict.at)
-        if not membership(pod) and (deadline := lone_sla(pod, view.policy).deadline):
+        if turn_ends := own_turn(pod, verdict.at, view.policy).ends:
             # Its words change with its turn, also where the verdict's do not.
-            self.enqueue(key, max(turn_at(deadline, verdict.at, view.policy).ends, now + _PAUSE_SECONDS))
+            self.enqueue(key, max(turn_ends, now + _PAUSE_SECONDS))
         nominated = hold.node if hold and hold.nominates else ""
         if (pod.condition, pod.nominated) != (condition, nominated):
             order = Report(

@@ -1,4 +1,4 @@
-"""Gets the victims of every hold evicted, and tidies up after the preemptor is bound."""
+"""Gets the victims of every hold evicted."""
 
 from collections.abc import Iterable
 

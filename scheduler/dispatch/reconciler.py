@@ -1,4 +1,4 @@
-"""A reconciler is one kind of thing that Kubernetes must be brought to agree with the ledger on."""
+"""A reconciler brings Kubernetes to agree with the ledger on one kind of thing."""
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator

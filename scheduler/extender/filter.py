@@ -8,6 +8,7 @@ from functools import lru_cache
 import msgspec
 import numpy as np
 
+from scheduler.core.actions.allocate import reserve
 from scheduler.core.actions.holds import LiftedHolds
 from scheduler.core.constraints.base import Situation
 from scheduler.core.fit.screen import screen
@@ -16,7 +17,7 @@ from scheduler.core.placement.attempt import Attempt
 from scheduler.core.placement.explain import findings
 from scheduler.core.plan import Draft, Plan
 from scheduler.core.scoring.cache import UNFIT, Ranking
-from scheduler.core.victims.node_search import NodeSearch
+from scheduler.core.victims.policy import ByPriority
 from scheduler.core.victims.search import VictimSearch
 from scheduler.core.view.columns import Ints
 from scheduler.core.view.node import NodeState, Plane
@@ -105,7 +106,9 @@ class Judge:
         fitting = set(sorting.fitting)
         if failed := [name for name in names if name not in fitting]:
             sorting.hopeless = dict.fromkeys(failed, _UNKNOWN_NODE)
-            curable = VictimSearch(NodeSearch(self.draft, self.situation())).curable_rows()
+            curable = VictimSearch(
+                self.draft, self.situation(), ByPriority(self.view, self.pod.priority)
+            ).curable_rows()
             for state, text in self._refusals(self.states(failed)):
                 del sorting.hopeless[state.name]
                 (sorting.crowded if curable[state.row] else sorting.hopeless)[state.name] = text
@@ -128,13 +131,12 @@ class Judge:
         if not isinstance(seat := attempt.seat_on(states[0]), Seat):
             raise InputError(f"{node} cannot take the pod any more: {next(self._refusals(states))[1]}")
         why = f"{node}: chosen by {self.pod.scheduler}."
-        plan = attempt.plan(seat)
+        plan = reserve(self.draft, attempt, seat)
         planned = plan.seats[self.pod.key]
         assert planned
         if cards := ", ".join(dict.fromkeys(grant.card for grant in seat.grants)):
             why += f" {cards}: first by card policy {attempt.request.card_policy.name}."
         plan += Plan(seats={self.pod.key: msgspec.structs.replace(planned, why=why)})
-        self.draft.adopt(plan)
         return self._lifted.settle(plan)
 
     def _refusals(self, states: Sequence[NodeState]) -> Iterator[tuple[NodeState, str]]:

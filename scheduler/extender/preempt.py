@@ -6,7 +6,8 @@ from scheduler.core.constraints.base import Situation
 from scheduler.core.plan import Draft
 from scheduler.core.victims.allowed import AllowedVictims
 from scheduler.core.victims.candidates import candidate_of, is_protected, weight_of
-from scheduler.core.victims.node_search import NodeSearch
+from scheduler.core.victims.policy import ByPriority, Eligible
+from scheduler.core.victims.search import VictimSearch
 from scheduler.core.view.node import NodeState
 from scheduler.extender.filter import Judge
 from scheduler.extender.wire import MetaPod, MetaVictims
@@ -45,8 +46,8 @@ def _complete(situation: Situation, state: NodeState, proposed: Set[str]) -> tup
         view.pods[k].priority >= pod.priority or is_protected(view.pods[k], view.policy) for k in proposed
     ):
         return None
-    allowed = AllowedVictims(view, situation.now, pod.priority)
-    allowed.top_weight = weight_of(pod.priority) - 1
+    policy = ByPriority(view, pod.priority)
+    allowed = AllowedVictims(view, situation.now, policy, Eligible(weight_of(pod.priority) - 1))
     running = {each.key: each for key in proposed if (each := candidate_of(view, key))}
     allowed.meet(running.values())
     # kube-scheduler evicts on one node alone, so a gang can go whole only if it is all here.
@@ -59,5 +60,5 @@ def _complete(situation: Situation, state: NodeState, proposed: Set[str]) -> tup
         return None
     with Draft(view) as draft:
         draft.seat(_PROPOSAL, Seat(stage=Stage.HELD, node=state.name, amounts={}, victims=tuple(going)))
-        more = NodeSearch(draft, situation).within(state)
+        more = VictimSearch(draft, situation, policy).within(state)
     return None if more is None else (going | proposed | more, violations)

@@ -18,7 +18,7 @@ from scheduler.session import Session
 from scheduler.telemetry import metrics
 from scheduler.telemetry.hami_metrics import HamiMetrics
 from schemas.ledger import Entry, Table
-from schemas.seat import Stage
+from schemas.seat import HoldKind, Stage
 
 GAUGES = {
     "allot_ready_shapes": "Shapes that await a decision. Those that wait for room are not counted.",
@@ -85,7 +85,7 @@ def fill_page(page: Page, view: View, now: float, *, legacy: bool) -> Iterator[N
 def _add_holds(page: Page, view: View) -> None:
     for key, hold in view.holds.items():
         if pod := view.pods.get(key):
-            cause = "preemption" if hold.victims else "waiting"
+            cause = "preemption" if hold.hold_kind is HoldKind.PREEMPTING else "waiting"
             named = labels({"namespace": pod.namespace, "pod": pod.name, "node": hold.node, "cause": cause})
             page.add("allot_held_memory_bytes", named, sum(grant.memory_mib for grant in hold.grants) << 20)
 

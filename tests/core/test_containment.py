@@ -15,8 +15,8 @@ from tests.support.world import World
 def break_the_core(monkeypatch, fault):
     """Apply `fault` to each decision about the pod called cursed. The worker around it is the real one."""
 
-    def faulty(view, keys, now, decide=set_aside.decide):
-        decision = decide(view, keys, now)
+    def faulty(view, keys, now, lane, decide=set_aside.decide):
+        decision = decide(view, keys, now, lane)
         return fault(decision) if any(view.pods[key].name == "cursed" for key in keys) else decision
 
     monkeypatch.setattr(set_aside, "decide", faulty)

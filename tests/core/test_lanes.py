@@ -12,8 +12,7 @@ def nodes_chosen(world, lane, *pods):
     for pod in pods:
         pod["metadata"]["uid"] = pod["metadata"]["name"]
         world.publish("pod", pod)
-    with world.view.in_lane(lane):
-        plans = decide(world.view, [f"pod/{pod['metadata']['uid']}" for pod in pods], world.now).plans
+    plans = decide(world.view, [f"pod/{pod['metadata']['uid']}" for pod in pods], world.now, lane).plans
     return [seat.node for plan in plans for seat in plan.seats.values()]
 
 

@@ -281,10 +281,8 @@ def test_a_view_loaded_in_any_order_decides_as_the_worker_that_saw_it_all(seed):
             decisions = []
             for view in (world.view, fresh):
                 view.set_fact("pod/probe", read_pod(probe, wanted))
-                decisions.append([])
-                for lane in (WHOLE_ROAD, Lane(number=0, of=2), Lane(number=1, of=2)):
-                    with view.in_lane(lane):
-                        decisions[-1].append(decide(view, ["pod/probe"], world.now))
+                lanes = (WHOLE_ROAD, Lane(number=0, of=2), Lane(number=1, of=2))
+                decisions.append([decide(view, ["pod/probe"], world.now, lane) for lane in lanes])
                 view.set_fact("pod/probe", None)
             assert decisions[0] == decisions[1]
             placed += bool(decisions[0][0].plans)

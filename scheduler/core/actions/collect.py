@@ -5,19 +5,21 @@ all that the tenants give back is kept, down to parts of a card. A hold moves wh
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple, Self
 
 import msgspec
 
 from scheduler.core.actions.distance import NEVER, Nearest, distance_of
-from scheduler.core.actions.holds import as_hold
+from scheduler.core.actions.holds import as_hold, next_lingering
 from scheduler.core.actions.topology import is_company
+from scheduler.core.actions.trial import Action, Failure, Outcome, added_to_first
 from scheduler.core.actions.unit import Unit
-from scheduler.core.constraints.base import Situation
 from scheduler.core.constraints.pods.spread import TopologySpread
 from scheduler.core.placement.attempt import Attempt
 from scheduler.core.plan import Draft, Plan
-from scheduler.core.reasons import Cause
-from scheduler.core.view import counters
+from scheduler.core.reasons import NO_WAIT, Cause, Wait
+from scheduler.core.view import counters, signals
+from scheduler.core.view.columns import Mask
 from scheduler.core.view.node import NodeState, Plane
 from scheduler.core.view.request import PodRequest
 from schemas.errors import InputError
@@ -25,47 +27,68 @@ from schemas.ledger import Ceiling
 from schemas.pod import Pod
 from schemas.seat import Seat, Stage
 
+# Each unit that collects room is decided again whenever any is freed, and may displace all behind it.
+MOST_COLLECTORS = 32
 # A member is given up after this many nodes that would not take it even when empty.
 _MOST_FRUITLESS_NODES = 64
 
 
-class Collect:
-    def __init__(
-        self, draft: Draft, unit: Unit, old: Mapping[str, Seat], now: float, met: set[Cause]
-    ) -> None:
-        """`old` are the unit's holds, which are lifted. `met` receives the causes that rule out nodes."""
-        self._draft, self._view, self._unit, self._old, self._now = draft, draft.view, unit, old, now
+class _Tenant(NamedTuple):
+    key: str
+    seat: Seat
+
+
+class Collect(Action):
+    def __init__(self, draft: Draft, unit: Unit, old_holds: Mapping[str, Seat], now: float) -> None:
+        super().__init__(draft, unit, old_holds, now)
         self._kin = {member.key for member in unit.present}
         self._nearest: dict[PodRequest, Nearest] = {}
-        self._met = met
+        self._met: set[Cause] = set()  # The causes that ruled out nodes.
 
-    def distance(self, key: str) -> int:
+    @classmethod
+    def of(cls, draft: Draft, unit: Unit, old_holds: Mapping[str, Seat], now: float) -> Self | None:
+        if not unit.collects:
+            return None
+        ahead = {hold.standing for hold in draft.view.holds.values() if hold.is_urgent}
+        return cls(draft, unit, old_holds, now) if len(ahead) < MOST_COLLECTORS else None
+
+    def begin_try(self) -> None:
+        self._nearest = {}
+
+    def conclude(self, outcome: Outcome, unfit: list[Failure]) -> list[Failure]:
+        # Any room that frees up may be nearer, and a pod that does not end makes its place worse.
+        alarm = next_lingering(self.view) if outcome.plan else 0
+        return added_to_first(
+            unfit, Wait.for_cures(self._met), Wait(wakes=frozenset({signals.ROOM}), alarm=alarm)
+        )
+
+    def precedence(self, key: str) -> int:
         """Return how far a member's old hold is from being free."""
-        hold = self._old.get(key)
+        hold = self.old_holds.get(key)
         if hold is None or hold.nominates:
             return NEVER
         try:
-            return distance_of(self._view, self._view.request(self._view.pods[key]), hold)
+            return distance_of(self.view, self.view.request(self.view.pods[key]), hold)
         except InputError:
             return NEVER
 
-    def hold(self, pod: Pod) -> Plan | None:
+    def place(self, pod: Pod, within: Mask | None) -> Plan | Wait:
         try:
-            attempt = Attempt(Situation(self._view, pod, self._view.request(pod), self._now, Plane.NEXT))
+            attempt = Attempt(self.situation(pod, within))
         except InputError:
-            return None
+            return NO_WAIT
         if attempt.veto():
-            return None
+            return NO_WAIT
         self._met.update(cause for cause, _ in attempt.blocks())
-        distance = self.distance(pod.key)
+        distance = self.precedence(pod.key)
         kept = self._kept(attempt) if distance < NEVER else None
         plan = kept if distance == 0 else None
         plan = plan or self._better(attempt, distance if kept else NEVER) or kept
         if plan is None:
-            return None
-        plan = as_hold(plan, pod.key, standing=self._unit.standing, shape=self._unit.shape)
-        self._draft.adopt(plan)
-        node = self._view.holds[pod.key].node
+            return NO_WAIT
+        plan = as_hold(plan, pod.key, self.unit)
+        self.draft.adopt(plan)
+        node = self.view.holds[pod.key].node
         return Plan(
             seats=plan.seats,
             ceilings=tuple(self._raised(ceiling, node) for ceiling in plan.ceilings),
@@ -74,8 +97,8 @@ class Collect:
 
     def _kept(self, attempt: Attempt) -> Plan | None:
         """Return the plan for the old hold, unless it would not fit even once the tenants are gone."""
-        key, old = attempt.pod.key, self._old[attempt.pod.key]
-        state = self._view.nodes[old.node]
+        key, old = attempt.pod.key, self.old_holds[attempt.pod.key]
+        state = self.view.nodes[old.node]
         # A gang's holds are put back in another order than they were taken in, which alone can skew them.
         doubted = any(
             rows[state.row] and not (cause.evictable and isinstance(rule, TopologySpread))
@@ -98,61 +121,62 @@ class Collect:
         if seat := attempt.best_seat():
             return attempt.plan(seat)
         if attempt.request not in self._nearest:
-            self._nearest[attempt.request] = Nearest(self._view, attempt.request)
+            self._nearest[attempt.request] = Nearest(self.view, attempt.request)
         nearest = self._nearest[attempt.request]
         barred = [rows for cause, rows in attempt.blocks() if not cause.evictable]
         for _ in range(_MOST_FRUITLESS_NODES):
-            if (state := nearest.node(nearer_than, barred)) is None:
+            state = nearest.node(nearer_than, barred)
+            if state is None:
                 break
-            if (plan := self._once_drained(attempt, state)) is None:
+            plan = self._once_drained(attempt, state)
+            if plan is None:
                 nearest.rule_out(state)
                 continue
             seat = plan.seats[attempt.pod.key]
             assert seat
-            return plan if distance_of(self._view, attempt.request, seat) < nearer_than else None
+            return plan if distance_of(self.view, attempt.request, seat) < nearer_than else None
         return None
 
     def _once_drained(self, attempt: Attempt, state: NodeState) -> Plan | None:
-        before = self._draft.checkpoint()
+        before = self.draft.checkpoint()
         plan = self._drain(attempt, state)
-        self._draft.rollback(before)
+        self.draft.rollback(before)
         return plan
 
     def _drain(self, attempt: Attempt, state: NodeState) -> Plan | None:
         """Empty the node, and put back every tenant beside which the pod still fits."""
         tenants = [
-            (key, seat)
+            _Tenant(key, seat)
             for key, seat in state.seats.items()
-            if seat.in_next and key not in self._view.preemptors and not self._lasts(key, seat)
+            if self.view.planes_of(key).next and not self._lasts(key, seat)
         ]
         # Those of the fullest cards return first, which leaves the pod the emptiest.
-        tenants.sort(key=lambda tenant: (-_fullness(state, tenant[1]), tenant[0]))
+        tenants.sort(key=lambda tenant: (-_fullness(state, tenant.seat), tenant.key))
         for key, _ in tenants:
-            self._draft.seat(key, None)
+            self.draft.seat(key, None)
         seat, terms = attempt.seat_on(state), attempt.pod.rules.affinity
         if terms and not isinstance(seat, Seat):
             # The pod may need one of them beside it. The one that takes the least stays.
+            pods = self.view.pods
             company = [
-                each
-                for each in tenants
-                if (pod := self._view.pods.get(each[0])) and is_company(self._view, terms, pod)
+                each for each in tenants if each.key in pods and is_company(self.view, terms, pods[each.key])
             ]
             if company:
-                anchor = min(company, key=lambda each: (len(each[1].grants), each[0]))
+                anchor = min(company, key=lambda each: (len(each.seat.grants), each.key))
                 tenants.remove(anchor)
-                self._draft.seat(*anchor)
+                self.draft.seat(anchor.key, anchor.seat)
                 seat = attempt.seat_on(state)
         if not isinstance(seat, Seat):
             return None
         return attempt.plan(self._put_back(attempt, state, tenants) or seat)
 
-    def _put_back(self, attempt: Attempt, state: NodeState, tenants: list[tuple[str, Seat]]) -> Seat | None:
+    def _put_back(self, attempt: Attempt, state: NodeState, tenants: list[_Tenant]) -> Seat | None:
         """Return the pod's seat after the last tenant that could return, if any could."""
-        before = self._draft.checkpoint()
-        self._draft.adopt(Plan(seats=dict(tenants)))
+        before = self.draft.checkpoint()
+        self.draft.adopt(Plan(seats=dict(tenants)))
         if isinstance(seat := attempt.seat_on(state), Seat):
             return seat
-        self._draft.rollback(before)
+        self.draft.rollback(before)
         if len(tenants) < 2:
             return None
         earlier = self._put_back(attempt, state, tenants[: len(tenants) // 2])
@@ -161,14 +185,14 @@ class Collect:
     def _lasts(self, key: str, seat: Seat) -> bool:
         if seat.stage in (Stage.HELD, Stage.LINGERING) or key in self._kin:
             return True
-        pod = self._view.pods.get(key)
+        pod = self.view.pods.get(key)
         belongs_to_node = pod and (pod.mirror or (pod.owner and pod.owner.kind == "DaemonSet"))
         return bool(belongs_to_node) and seat.in_next
 
     def _raised(self, ceiling: Ceiling, node: str) -> Ceiling:
         """Where the hold exceeds what there is, demand only that nobody else adds to it."""
         name = ceiling.counter.removeprefix(counters.in_ledger(node, ""))
-        view = self._view
+        view = self.view
         used = (
             view.shared(name, Plane.NEXT)
             if name == ceiling.counter

@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from scheduler.core.fit.cards import cores_needed, memory_needed, shortages
+from scheduler.core.fit.arithmetic import needs, shortages
 from scheduler.core.fit.filters import admitted
 from scheduler.core.fit.screen import card_loads, card_misfits, free_amounts
 from scheduler.core.view import columns
@@ -20,7 +20,7 @@ _WHOLE = 1000
 
 
 class Nearest:
-    """Finds the node that is nearest to fitting one demand, while the draft changes."""
+    """Finds the node that is nearest to fitting one request, while the draft changes."""
 
     def __init__(self, view: View, request: PodRequest) -> None:
         self._view, self._request = view, request
@@ -86,8 +86,9 @@ def _distances(view: View, request: PodRequest, rows: Ints, only: Collection[tup
 def _card_gaps(view: View, request: PodRequest, ask: DeviceRequest, rows: Ints) -> Ints:
     load, share = card_loads(view, ask, Plane.NEXT, rows), ask.share
     too_small, *taken = shortages(load, share, unused_only=request.card_policy.unused_only)
-    memory = load.used_memory_mib + memory_needed(share, load.memory_mib) - load.memory_mib
-    cores = load.used_cores + cores_needed(share, load.cores) - load.cores
+    needed = needs(load, share)
+    memory = load.used_memory_mib + needed.memory_mib - load.memory_mib
+    cores = load.used_cores + needed.cores - load.cores
     gaps = np.maximum(
         memory * _WHOLE // np.maximum(load.memory_mib, 1), cores * _WHOLE // np.maximum(load.cores, 1)
     )

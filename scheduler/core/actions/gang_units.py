@@ -1,24 +1,24 @@
 """The decision for a gang: all of its minimum in one plan, then its elastic members one by one."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 
-from scheduler.core.actions.holds import held_from
-from scheduler.core.actions.messages import failures_in_words, holding_in_words, noted, remarked
-from scheduler.core.actions.pipeline import Result, schedule, seniority
-from scheduler.core.actions.unit import Unit, alone, fate_of
+from scheduler.core.actions.messages import failures_in_words, held_from, noted, turn_in_words
+from scheduler.core.actions.pipeline import Result, schedule
+from scheduler.core.actions.trial import seniority
+from scheduler.core.actions.unit import Unit, fate_of, unit_of_pod
 from scheduler.core.gangs.gang import Gang, Member
 from scheduler.core.gangs.minimum import Minimum
 from scheduler.core.gangs.partial import partly_bound_since
-from scheduler.core.pending import ORDINARY, PARTLY_BOUND, rank_for, urgency_of
+from scheduler.core.pending import rank_for, urgency_of
 from scheduler.core.plan import Decision, Draft, Plan
 from scheduler.core.reasons import Wait, earliest
-from scheduler.core.sla import turn_at
+from scheduler.core.sla import lone_sla, turn_at
 from schemas.decisions import WAITING
 from schemas.gangs.group import Rule
 from schemas.gangs.priority import PriorityClass
 from schemas.gangs.quorum import Quorum
-from schemas.pod import Condition
+from schemas.policy import Policy
+from schemas.seat import PARTLY_BOUND
 from schemas.text import write_time
 
 _ELASTIC_AT_ONCE = 64
@@ -26,67 +26,80 @@ _ELASTIC_AT_ONCE = 64
 _RESTS_FROM, _REST_SECONDS_EACH, _LONGEST_REST_SECONDS = 64, 0.004, 10
 # A pod without KAI's label is in a gang if its workload has the label, and may be seen before it.
 _OWNER_GRACE_SECONDS = 3
-_QUEUED = Condition(message="It is in the queue.")  # Without a reason, so no pod is told.
+_QUEUED = Wait.saying("It is in the queue.")  # Without a reason, so no pod is told.
 
 
 def decide_gang(draft: Draft, gang: Gang, now: float) -> Decision:
+    """A new gang is claimed first, since only a view knows its rank. That round only ranks it."""
     if not gang.waiting:
         return Decision()
-    name, since = gang.name, partly_bound_since(gang)
-    wakes = [name.signal, name.seats_signal]
-    if name.shape not in gang.view.verdicts and since is None:
-        decision = Decision(wait=Wait(condition=_QUEUED, alarm=now))
-    elif gang.is_nominal and gang.group is None and now < gang.created + _OWNER_GRACE_SECONDS:
-        decision = Decision(wait=Wait(condition=_QUEUED, alarm=gang.created + _OWNER_GRACE_SECONDS))
-    elif gang.obstacle:
-        decision = _stand_by(gang, gang.obstacle)
+    if gang.name.shape not in gang.view.verdicts and partly_bound_since(gang) is None:
+        return Decision(wait=_ranked(gang, _QUEUED.plus(Wait(alarm=now))))
+    if gang.is_nominal and gang.group is None and now < gang.created + _OWNER_GRACE_SECONDS:
+        return Decision(wait=_ranked(gang, _QUEUED.plus(Wait(alarm=gang.created + _OWNER_GRACE_SECONDS))))
+    return place_gang(draft, gang, now)
+
+
+def place_gang(draft: Draft, gang: Gang, now: float) -> Decision:
+    """Decide a gang that has waiting members, and whose turn has come."""
+    since = partly_bound_since(gang)
+    if gang.obstacle:
+        decision = _stand_by(gang, Wait(condition=gang.obstacle))
     elif not gang.is_nominal and Minimum(gang.rule, gang.present).shortfall():
         decision = _start(draft, gang, now, since)
-        # Their annotations count too, and only those of waiting members touch the shape.
-        wakes += sorted({pod.key for pod in gang.pods} - {member.key for member in gang.waiting})
     else:
         decision = _grow(draft, gang, now)
-    if (wait := decision.wait) is None:
-        return decision
+    return Decision(decision.plans, _ranked(gang, decision.wait, since)) if decision.wait else decision
+
+
+def _ranked(gang: Gang, wait: Wait, partly_since: float | None = None) -> Wait:
+    """Add the gang's rank, and all that could change the gang itself."""
+    name = gang.name
+    wakes = {name.signal, name.seats_signal}
     if gang.group and gang.group.priority_class:
-        wakes.append(PriorityClass.kind())
-    urgency = urgency_of(gang.sla.deadline) if since is None else PARTLY_BOUND
+        wakes.add(PriorityClass.kind())
+    urgency = urgency_of(gang.sla.deadline) if partly_since is None else PARTLY_BOUND
     rank = rank_for(gang.priority, urgency, gang.created, name.path)
-    wait = remarked(wait, after=gang.sla.complaint, wakes=wakes)
-    return Decision(decision.plans, replace(wait, rank=rank))
+    return wait.plus(Wait.saying(gang.sla.complaint), Wait(wakes=frozenset(wakes), rank=rank))
 
 
-def _stand_by(gang: Gang, condition: Condition) -> Decision:
+def _stand_by(gang: Gang, wait: Wait) -> Decision:
     held = dict.fromkeys(member.key for member in gang.waiting if member.key in gang.view.holds)
-    return Decision((Plan(seats=held),) if held else (), Wait(condition=condition))
+    return Decision((Plan(seats=held),) if held else (), wait)
 
 
 def _start(draft: Draft, gang: Gang, now: float, partly_since: float | None) -> Decision:
     name, policy = gang.name, gang.view.policy
-    if not (minimum := Minimum(gang.rule, gang.present, gang.waiting)).reach_minimum():
-        return _stand_by(gang, Condition(reason=WAITING, message=f"{name.title} has {minimum.shortfall()}."))
-    due = gang.sla.deadline if partly_since is None else min(partly_since, now)
-    turn, urgency = turn_at(due, now, policy), urgency_of(due) if partly_since is None else PARTLY_BOUND
-    unit = replace(
-        _unit(gang, gang.waiting, gang.rule),
-        present=gang.present,
-        urgency=urgency if turn.holds else ORDINARY,
+    # The other members' annotations count too, and only those of waiting ones touch the shape.
+    others = Wait(wakes=frozenset({pod.key for pod in gang.pods} - {member.key for member in gang.waiting}))
+    members = Minimum(gang.rule, gang.present, gang.waiting)
+    if not members.reach():
+        return _stand_by(gang, Wait.saying(f"{name.title} has {members.shortfall()}.", WAITING).plus(others))
+    turn = turn_at(gang.sla.deadline if partly_since is None else min(partly_since, now), now, policy)
+    unit = _unit(gang, gang.waiting, gang.rule)
+    unit.present = gang.present
+    if turn.holds:
+        unit.urgency = urgency_of(turn.deadline) if partly_since is None else PARTLY_BOUND
+    result = schedule(draft, unit, now)
+    if result.reserved:
+        return Decision((_vouched(gang, result.plans[0], len(gang.present)),))
+    opening = f"{name.title} has room for {result.shortfall}." if gang.minimum > 1 else ""
+    if partly_since is None:
+        closing = turn_in_words(turn, holds_room=bool(result.holds))
+    else:
+        closing = _partly_bound_in_words(partly_since, now, policy)
+    rests = result.effort >= _RESTS_FROM
+    rest = now + min(result.effort * _REST_SECONDS_EACH, _LONGEST_REST_SECONDS) if rests else 0
+    wait = Wait.saying(opening).plus(
+        _failures(gang, [result], unit), Wait.saying(closing), others, Wait(alarm=turn.ends, rest=rest)
     )
-    bid = schedule(draft, unit, now)
-    if bid.reserved:
-        return Decision((_vouched(gang, bid.plans[0], len(gang.present)),))
-    story = holding_in_words(due, turn, now, holds_room=bool(bid.holds))
-    if partly_since is not None:
-        end = partly_since + policy.partial_gang_seconds
-        when = (
-            f"by {write_time(end)}" if now < end else f"{policy.partial_gang_seconds:g} s after it fell short"
-        )
-        story = f"It is partly bound. Unless it is whole {when}, its members are evicted."
-    opening = f"{name.title} has room for {bid.shortfall}." if gang.minimum > 1 else ""
-    wait = remarked(_failures(gang, [bid], unit), before=opening, after=story, alarm=turn.ends)
-    if bid.effort >= _RESTS_FROM:
-        wait = replace(wait, rest=now + min(bid.effort * _REST_SECONDS_EACH, _LONGEST_REST_SECONDS))
-    return Decision(tuple(plan + _guards(gang) for plan in bid.plans), wait)
+    return Decision(tuple(plan + _guards(gang) for plan in result.plans), wait)
+
+
+def _partly_bound_in_words(since: float, now: float, policy: Policy) -> str:
+    end = since + policy.partial_gang_seconds
+    when = f"by {write_time(end)}" if now < end else f"{policy.partial_gang_seconds:g} s after it fell short"
+    return f"It is partly bound. Unless it is whole {when}, its members are evicted."
 
 
 def _grow(draft: Draft, gang: Gang, now: float) -> Decision:
@@ -102,21 +115,24 @@ def _grow(draft: Draft, gang: Gang, now: float) -> Decision:
             continue
         unit = _unit(gang, candidates, Rule(minimum=needed))
         if gang.is_nominal:
-            unit, turn = alone(view.pods[candidates[0].key], unit.shape, view.policy, now)
-            alarm = earliest(alarm, turn.ends)
-        if (bid := schedule(draft, unit, now)).reserved:
-            plans.append(_vouched(gang, bid.plans[0], count))
+            pod = view.pods[candidates[0].key]
+            turn = turn_at(lone_sla(pod, view.policy).deadline, now, view.policy)
+            unit, alarm = unit_of_pod(pod, unit.shape, turn), earliest(alarm, turn.ends)
+        result = schedule(draft, unit, now)
+        if result.reserved:
+            plans.append(_vouched(gang, result.plans[0], count))
             count += needed
         else:
-            failed.append(bid)
-            plans += [plan + _guards(gang) for plan in bid.plans]
-            hopeless |= set() if bid.holds else {kind}
+            failed.append(result)
+            plans += [plan + _guards(gang) for plan in result.plans]
+            if not result.holds:
+                hopeless.add(kind)
         if len(plans) >= _ELASTIC_AT_ONCE:
             break
     if plans:
         return Decision(tuple(plans))  # The next round sees what is left.
     opening = f"{gang.name.title} has its minimum, and its other members wait." if gang.minimum > 1 else ""
-    return Decision(wait=remarked(_failures(gang, failed, unit), before=opening, alarm=alarm))
+    return Decision(wait=Wait.saying(opening).plus(_failures(gang, failed, unit), Wait(alarm=alarm)))
 
 
 def _unit(gang: Gang, waiting: Sequence[Member], rule: Rule) -> Unit:
@@ -129,9 +145,10 @@ def _unit(gang: Gang, waiting: Sequence[Member], rule: Rule) -> Unit:
     )
 
 
-def _failures(gang: Gang, bids: Sequence[Result], unit: Unit) -> Wait:
-    wait = failures_in_words(bids, named=len(gang.waiting) > 1)
-    return remarked(wait, after=held_from(gang.view, gang.view.pods[unit.waiting[0].key], unit.standing))
+def _failures(gang: Gang, results: Sequence[Result], unit: Unit) -> Wait:
+    view = gang.view
+    wait = failures_in_words(view, results, named=len(gang.waiting) > 1)
+    return wait.plus(held_from(view, view.pods[unit.waiting[0].key], unit.standing))
 
 
 def _guards(gang: Gang) -> Plan:
@@ -146,7 +163,7 @@ def _vouched(gang: Gang, plan: Plan, present: int) -> Plan:
         return noted(plan, gang.sla.complaint)
     quorum = Quorum(
         minimum=gang.minimum,
-        members=present + sum(seat is not None for seat in plan.seats.values()),
+        members=present + len(plan.new_seats()),
         structure=group.rule.structure if group else "",
         kind=group.kind() if group else "",
         name=group.name if group else "",

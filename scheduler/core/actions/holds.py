@@ -1,11 +1,11 @@
-"""How a unit treats the room that others hold: it respects higher holds, and displaces lower ones."""
+"""Holds: how a unit treats those of others, and the pods on their way out that its own wait for."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
+from dataclasses import replace
 
 import msgspec
 
-from scheduler.core.fit.filters import fixed_causes
-from scheduler.core.pending import PARTLY_BOUND, is_collecting
+from scheduler.core.actions.unit import Unit
 from scheduler.core.plan import Draft, Plan
 from scheduler.core.reasons import Wait, earliest
 from scheduler.core.victims.index import VictimIndex
@@ -13,10 +13,8 @@ from scheduler.core.view import counters, signals
 from scheduler.core.view.node import Plane
 from scheduler.core.view.view import View
 from schemas.decisions import WAITING
-from schemas.errors import InputError
 from schemas.evictions import show_names
-from schemas.gangs.membership import membership
-from schemas.pod import Condition, Pod
+from schemas.pod import Condition
 from schemas.seat import Seat, Stage
 
 
@@ -26,6 +24,10 @@ class LiftedHolds:
     def __init__(self, draft: Draft, own: Collection[str], standing: str) -> None:
         self._draft = draft
         holds = draft.view.holds
+        self.own: dict[str, Seat] = {}
+        self._lower: dict[str, Seat] = {}
+        if not holds:
+            return
         self.own = {key: holds[key] for key in own if key in holds}
         lower = ((seat.standing, key) for key, seat in holds.items() if seat.standing > standing)
         self._lower = {key: holds[key] for _, key in sorted(lower) if key not in self.own}
@@ -33,19 +35,21 @@ class LiftedHolds:
             draft.seat(key, None)
 
     def settle(self, plan: Plan) -> Plan:
-        """Put back the holds that the plan, already in the draft, leaves room for. Return it with the rest.
+        """Complete the unit's plan, which is in the draft, and put back the holds that it leaves room for.
 
-        The unit's own holds stay unless the plan replaces or drops them.
+        An old hold that the plan does not renew is dropped, and so is a lower one that no longer fits.
         """
-        for key, seat in self.own.items():
-            if key not in plan.seats:
-                self._draft.seat(key, seat)
+        if self.own:
+            seats = dict.fromkeys(self.own) | plan.seats
+            changed = {key: seat for key, seat in seats.items() if seat != self.own.get(key)}
+            # Holds that stay as they are displace no others: those would be taken again, round after round.
+            plan = replace(plan, seats=changed) if changed else Plan()
         if not self._lower:
             return plan
         limits: dict[str, int] = {}
         for ceiling in plan.ceilings:
             limits[ceiling.counter] = min(ceiling.limit, limits.get(ceiling.counter, ceiling.limit))
-        taken = {victim for seat in plan.seats.values() if seat for victim in seat.victims}
+        taken = {victim for seat in plan.new_seats() for victim in seat.victims}
         displaced: dict[str, Seat | None] = {}
         for key, seat in self._lower.items():
             before = self._draft.checkpoint()
@@ -64,11 +68,13 @@ class LiftedHolds:
         return any(amount > limits.get(counter, amount) for counter, amount in used.items())
 
 
-def as_hold(plan: Plan, key: str, *, standing: str, shape: str, victims: Collection[str] = ()) -> Plan:
+def as_hold(plan: Plan, key: str, unit: Unit, victims: Collection[str] = ()) -> Plan:
     """Complete a plan that an attempt in the `next` plane made for the pod with this key."""
     seat = plan.seats[key]
     assert seat
-    hold = msgspec.structs.replace(seat, standing=standing, shape=shape, victims=tuple(sorted(victims)))
+    hold = msgspec.structs.replace(
+        seat, standing=unit.standing, shape=unit.shape, victims=tuple(sorted(victims))
+    )
     # A victim's key is touched when it is flagged, so rival preemptors cannot share one.
     return plan + Plan(seats={key: hold}, guards=hold.victims)
 
@@ -84,54 +90,28 @@ def mark_lingering(draft: Draft, now: float) -> Plan:
     return plan
 
 
-def wait_for_room(view: View, holds: Iterable[Seat], unfit: Wait) -> Wait:
-    """`unfit` says why the pods cannot be bound yet. They are also woken if their holds may be void."""
-    holds = list(holds)
+def wait_for_room(view: View, holds: Collection[Seat]) -> Wait:
+    """Name the pods that a preemptor waits for. It is also woken if its holds may be void."""
     nodes = sorted({hold.node for hold in holds})
     victims = {key for hold in holds for key in hold.victims if key in view.seats}
     others = (key for node in nodes for key in view.nodes[node].seats if key in view.preemptors)
     ending = (key for key in view.index(VictimIndex).terminating if view.seats[key].node in nodes)
     awaited = [view.pods[key].path for key in victims or {*others, *ending} if key in view.pods]
     who, verb = show_names(awaited) or "pods on other nodes", "has" if len(awaited) == 1 else "have"
-    message = f"Room is held on {show_names(nodes)}, until {who} {verb} left."
     return Wait(
-        condition=Condition(reason=WAITING, message=message),
-        wakes=tuple(sorted({*unfit.wakes, signals.ROOM, *map(signals.seats_signal, nodes), *victims})),
-        # Through a quota or a zone, a hold can rest on a pod of any node.
-        alarm=earliest(unfit.alarm, *_deadlines(view).values()),
+        condition=Condition(
+            reason=WAITING, message=f"Room is held on {show_names(nodes)}, until {who} {verb} left."
+        ),
+        wakes=frozenset({signals.ROOM, *map(signals.seats_signal, nodes), *victims}),
+        alarm=next_lingering(view),
     )
+
+
+def next_lingering(view: View) -> float:
+    """Return when a terminating pod next runs out of time. Through a quota or a zone, any can matter."""
+    return earliest(*_deadlines(view).values())
 
 
 def _deadlines(view: View) -> dict[str, float]:
     pods = filter(None, map(view.pods.get, view.index(VictimIndex).terminating))
     return {pod.key: (pod.deleted or 0) + view.policy.linger_seconds for pod in pods}
-
-
-def holder_of(pod: Pod) -> str:
-    return member.gang.title if (member := membership(pod)) else f"pod {pod.path}"
-
-
-def cause_of(hold: Seat) -> str:
-    if hold.nominates or not is_collecting(hold):
-        return "preempting"
-    return "partly bound" if hold.standing.partition(":")[2].startswith(PARTLY_BOUND) else "overdue"
-
-
-def held_from(view: View, pod: Pod, standing: str) -> str:
-    """Explain why cards that look free are not, if the pod's nodes have room that others collect."""
-    ahead = [
-        (hold.standing, key)
-        for key, hold in view.holds.items()
-        if hold.standing < standing and is_collecting(hold)
-    ]
-    if not ahead:
-        return ""
-    try:
-        refusals = fixed_causes(view, view.request(pod))[0]
-    except InputError:
-        return ""
-    for _, key in sorted(ahead):
-        hold = view.holds[key]
-        if refusals[view.nodes[hold.node].row] == 0 and key in view.pods:
-            return f"Room is held for {holder_of(view.pods[key])}, which is {cause_of(hold)}."
-    return ""

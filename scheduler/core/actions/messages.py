@@ -1,17 +1,20 @@
-"""What the members of a gang, and pods with an SLA, are told."""
+"""What a unit that waits is told, besides each member's own cause."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from math import ceil
 
 import msgspec
 
+from scheduler.core.actions.allocate import kind_of_request
 from scheduler.core.actions.pipeline import Result
+from scheduler.core.actions.trial import Failure
+from scheduler.core.fit.filters import fixed_causes
 from scheduler.core.plan import Plan
-from scheduler.core.reasons import Wait, earliest
-from scheduler.core.sla import Turn, lone_sla, turn_at
+from scheduler.core.reasons import NO_WAIT, Wait
+from scheduler.core.sla import Turn, own_turn
 from scheduler.core.view.view import View
 from schemas.decisions import UNSCHEDULABLE, WAITING
+from schemas.errors import InputError
 from schemas.gangs.membership import membership
 from schemas.pod import Condition, Pod
 from schemas.text import write_time
@@ -19,30 +22,31 @@ from schemas.text import write_time
 _MOST_FAILURES = 2
 
 
-def failures_in_words(bids: Sequence[Result], *, named: bool) -> Wait:
-    """Sum up the members that found no room. They all get one condition, so each cause names its pod."""
-    failures = list({kind: each for bid in reversed(bids) for kind, each in bid.failures.items()}.values())
-    if not failures:
-        message = f"A further sub-group has {bids[0].shortfall}."
-        return Wait(condition=Condition(reason=WAITING, message=message))
-    # Another node does not help a unit that is also kept back by something else. But it helps another unit.
-    failures.sort(
-        key=lambda each: ((each[1].condition.reason == UNSCHEDULABLE) == (len(bids) == 1), each[0].name)
+def failures_in_words(view: View, results: Sequence[Result], *, named: bool) -> Wait:
+    """Sum up the members that found no room. They all get one condition, so `named` has each cause's pod."""
+    by_kind = {
+        kind_of_request(view, each.pod): each for result in reversed(results) for each in result.failures
+    }
+    if not by_kind:
+        return Wait.saying(f"A further sub-group has {results[0].shortfall}.", WAITING)
+
+    def goes_last(failure: Failure) -> bool:
+        # The first gives the reason, and only Unschedulable buys a node. That is no use to a unit that is
+        # also kept back by something else, but of several units it helps the one that lacks only room.
+        lacks_a_node = failure.wait.condition.reason == UNSCHEDULABLE
+        return lacks_a_node if len(results) == 1 else not lacks_a_node
+
+    failures = sorted(by_kind.values(), key=lambda each: (goes_last(each), each.pod.name))
+    told = (
+        Wait.saying(f"Pod {pod.name}:" if named else "").plus(wait) for pod, wait in failures[:_MOST_FAILURES]
     )
-    messages = [
-        f"Pod {pod.name}: " * named + wait.condition.message for pod, wait in failures[:_MOST_FAILURES]
-    ]
-    return Wait(
-        condition=Condition(reason=failures[0][1].condition.reason, message=" ".join(messages)),
-        wakes=tuple(sorted({signal for _, wait in failures for signal in wait.wakes})),
-        alarm=earliest(*(wait.alarm for _, wait in failures)),
-    )
+    return NO_WAIT.plus(*told, *(each.wait.without_words() for each in failures[_MOST_FAILURES:]))
 
 
-def holding_in_words(deadline: float | None, turn: Turn, now: float, *, holds_room: bool) -> str:
-    if deadline is None or now < deadline:
+def turn_in_words(turn: Turn, *, holds_room: bool) -> str:
+    if turn.deadline is None or not turn.is_overdue:
         return ""
-    overdue, end = f"It is overdue since {write_time(ceil(deadline))}", write_time(ceil(turn.ends))
+    overdue, end = f"It is overdue since {write_time(ceil(turn.deadline))}", write_time(ceil(turn.ends))
     if not turn.holds:
         return f"{overdue}, has held room for as long as it may, and tries again at {end}."
     if not holds_room:
@@ -52,22 +56,32 @@ def holding_in_words(deadline: float | None, turn: Turn, now: float, *, holds_ro
 
 def condition_for(view: View, pod: Pod, shared: Condition, now: float) -> Condition:
     """Add a lone pod's own deadline to what its whole shape is told. Replicas differ in their age."""
-    deadline = None if membership(pod) else lone_sla(pod, view.policy).deadline
-    turn = turn_at(deadline, now, view.policy)
-    remark = holding_in_words(deadline, turn, now, holds_room=pod.key in view.holds)
-    return Condition(reason=shared.reason, message=f"{shared.message} {remark}") if remark else shared
+    remark = turn_in_words(own_turn(pod, now, view.policy), holds_room=pod.key in view.holds)
+    return Wait(condition=shared).plus(Wait.saying(remark)).condition if remark else shared
 
 
-def remarked(
-    wait: Wait, *, before: str = "", after: str = "", wakes: Iterable[str] = (), alarm: float = 0
-) -> Wait:
-    message = " ".join(filter(None, (before, wait.condition.message, after)))
-    return replace(
-        wait,
-        condition=Condition(reason=wait.condition.reason, message=message),
-        wakes=tuple(dict.fromkeys((*wait.wakes, *wakes))),
-        alarm=earliest(wait.alarm, alarm),
-    )
+def holder_of(pod: Pod) -> str:
+    return member.gang.title if (member := membership(pod)) else f"pod {pod.path}"
+
+
+def held_from(view: View, pod: Pod, standing: str) -> Wait:
+    """Explain why cards that look free are not, if the pod's nodes have room that others collect."""
+    ahead = [
+        (hold.standing, key)
+        for key, hold in view.holds.items()
+        if hold.standing < standing and hold.is_urgent
+    ]
+    if not ahead:
+        return NO_WAIT
+    try:
+        refusals = fixed_causes(view, view.request(pod)).codes
+    except InputError:
+        return NO_WAIT
+    for _, key in sorted(ahead):
+        hold = view.holds[key]
+        if refusals[view.nodes[hold.node].row] == 0 and key in view.pods:
+            return Wait.saying(f"Room is held for {holder_of(view.pods[key])}, which is {hold.hold_kind}.")
+    return NO_WAIT
 
 
 def noted(plan: Plan, remark: str, **fields: object) -> Plan:

@@ -1,28 +1,35 @@
-"""A unit is what is seated whole or not at all: a gang's minimum, a further sub-group, or one pod."""
+"""A unit is what is placed whole or not at all: one pod, a gang's minimum, or a further sub-group."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from scheduler.core.constraints.pods.index import TermIndex, selects
 from scheduler.core.gangs.gang import Member
-from scheduler.core.pending import ORDINARY, PER_REPLICA_LABELS, signature, standing_for, urgency_of
-from scheduler.core.sla import Turn, lone_sla, turn_at
+from scheduler.core.pending import PER_REPLICA_LABELS, signature, standing_for, urgency_of
+from scheduler.core.sla import Turn
 from scheduler.core.view.view import View
 from schemas.gangs.group import Rule
 from schemas.pod import Pod
-from schemas.policy import Policy
 from schemas.rules import Term
+from schemas.seat import ORDINARY
+
+_ONE_POD = Rule()
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, slots=True)
 class Unit:
     waiting: Sequence[Member]
-    rule: Rule = field(default_factory=Rule)
+    rule: Rule = _ONE_POD
     present: Sequence[Member] = ()
     shape: str  # Where members wait while they hold room.
     priority: int
     may_preempt: bool = True
     urgency: str = ORDINARY  # With any other, it collects room.
+    moves_when_held: bool = False  # It waits in another shape now, so nobody reads why it got a hold.
+
+    @property
+    def is_single(self) -> bool:
+        return len(self.waiting) == 1 and not self.present and self.rule == _ONE_POD
 
     @property
     def collects(self) -> bool:
@@ -34,20 +41,20 @@ class Unit:
         return standing_for(self.priority, f"{self.urgency}/{self.shape}" if self.collects else ORDINARY)
 
 
-def alone(pod: Pod, shape: str, policy: Policy, now: float) -> tuple[Unit, Turn]:
+def unit_of_pod(pod: Pod, shape: str, turn: Turn) -> Unit:
     """Return the unit of a pod that goes by its own priority and its own SLA."""
-    deadline = lone_sla(pod, policy).deadline
-    turn = turn_at(deadline, now, policy)
-    urgency = urgency_of(deadline) if turn.holds else ORDINARY
+    urgency = urgency_of(turn.deadline) if turn.holds else ORDINARY
     return Unit(
         waiting=[Member(pod.key, "", pod.labels)], shape=shape, priority=pod.priority, urgency=urgency
-    ), turn
+    )
 
 
 def singling_terms(view: View, pod: Pod) -> frozenset[Term]:
-    """Return the seated pods' terms that shun this pod, and may not shun all that are like it."""
-    terms = (term for term in view.index(TermIndex).selecting(pod) if not term.weight)
-    return frozenset(t for t in terms if any(each.key in PER_REPLICA_LABELS for each in t.pods.labels))
+    """Return the seated pods' anti-affinity terms that select this pod by a label that its replicas lack."""
+    required = (term for term in view.index(TermIndex).selecting(pod) if not term.weight)
+    return frozenset(
+        term for term in required if any(label.key in PER_REPLICA_LABELS for label in term.pods.labels)
+    )
 
 
 def is_shunned_by_all(view: View, terms: frozenset[Term], pod: Pod) -> bool:
@@ -55,5 +62,5 @@ def is_shunned_by_all(view: View, terms: frozenset[Term], pod: Pod) -> bool:
 
 
 def fate_of(view: View, pod: Pod) -> Hashable:
-    """Return what is equal for pods of which none fits if one does not."""
+    """Return a value that is equal for pods of which none fits if one does not."""
     return signature(pod), singling_terms(view, pod)

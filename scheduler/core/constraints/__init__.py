@@ -1,7 +1,7 @@
 """The rules that span nodes or depend on time, in the order in which they are asked."""
 
 from scheduler.core.constraints.base import Constraint
-from scheduler.core.constraints.gangs import GangSeats
+from scheduler.core.constraints.domains import Within
 from scheduler.core.constraints.interconnect import Interconnect
 from scheduler.core.constraints.node_lock import StalledNodes
 from scheduler.core.constraints.pods.affinity import Affinity, AntiAffinity
@@ -17,6 +17,7 @@ CONSTRAINTS: tuple[type[Constraint], ...] = (
     Untranslated,
     Quotas,
     VolumeClaims,
+    Within,
     Affinity,
     TopologySpread,
     AntiAffinity,
@@ -26,5 +27,4 @@ CONSTRAINTS: tuple[type[Constraint], ...] = (
     DoubtedAssignments,
     Interconnect,
     Preferences,
-    GangSeats,
 )

@@ -9,7 +9,7 @@ from scheduler.core.view.columns import Ints, Mask
 from scheduler.core.view.node import NodeState, Plane
 from scheduler.core.view.request import PodRequest
 from scheduler.core.view.view import View
-from schemas.ledger import Ceiling
+from schemas.ledger import WHOLE_ROAD, Ceiling, Lane
 from schemas.pod import Pod
 from schemas.seat import Grant, Seat
 from schemas.vendors import Vendors
@@ -17,13 +17,17 @@ from schemas.vendors import Vendors
 Blocks = Iterable[tuple[Cause, Mask]]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, eq=False)
 class Situation:
+    """One pod, and all that an attempt to place it depends on."""
+
     view: View
     pod: Pod
     request: PodRequest
     now: float
     plane: Plane = Plane.BOTH
+    within: Mask | None = None  # The allowed nodes, if not all are.
+    lane: Lane = WHOLE_ROAD
 
 
 class Constraint:

@@ -1,14 +1,32 @@
-"""Nodes by their labels."""
+"""Nodes by their labels, and the rule that keeps a pod within some of them."""
 
 from collections.abc import Callable, Collection, Hashable, Set
+from typing import Self
 
 import numpy as np
 
+from scheduler.core.constraints.base import Blocks, RowRule, Situation
+from scheduler.core.reasons import Cause
 from scheduler.core.view.columns import Ints, Mask, column
 from scheduler.core.view.node import NodeState
 from scheduler.core.view.view import View
 from schemas.node import Node
 from schemas.selectors import NodeSelector, NodeTerm
+
+_OUTSIDE = Cause("node(s) were outside the domain that the gang was tried in")
+
+
+class Within(RowRule):
+    def __init__(self, situation: Situation, allowed: Mask) -> None:
+        super().__init__(situation)
+        self._outside = ~allowed
+
+    @classmethod
+    def of(cls, situation: Situation) -> Self | None:
+        return None if situation.within is None else cls(situation, situation.within)
+
+    def judge(self) -> Blocks:
+        return [(_OUTSIDE, self._outside)]
 
 
 class Domains:

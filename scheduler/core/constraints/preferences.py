@@ -67,7 +67,7 @@ class Preferences(Constraint):
             view,
             ("soft taints", rules.tolerations),
             view.node_changes,
-            lambda _, node: sum(not tolerates(rules, taint) for taint in _soft_taints(node)),
+            lambda _, node: len([taint for taint in _soft_taints(node) if not tolerates(rules, taint)]),
         )
         # Scaled over all nodes: an autoscaler's taints meet every pod, and the candidates cost a screen.
         return _share(counts, counts.max())
@@ -108,7 +108,10 @@ class Preferences(Constraint):
 
     def _spread(self, candidates: Mask) -> Ints | int:
         view, spreads = self._view, self._rules.preferred_spread
-        if not spreads or not ((labelled := labelled_rows(view, spreads)) & candidates).any():
+        if not spreads:
+            return 0
+        labelled = labelled_rows(view, spreads)
+        if not (labelled & candidates).any():
             return 0
         scored, crowding = (labelled & candidates).nonzero()[0], np.zeros(len(candidates), np.int64)
         for spread in spreads:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+from scheduler.core.fit.arithmetic import CardSize, is_exclusive, needs, shortages
 from scheduler.core.fit.card_order import CardCost, Offer, card_sets, cheapest_first, in_order
 from scheduler.core.reasons import Cause, Misfit, crowded_cards
 from scheduler.core.view import counters
@@ -21,7 +22,11 @@ from schemas.vendors.cards import Card, CardFilter, Cut, Share, tag_counter
 # The search over a pod's containers gives a node up after trying this many sets of cards.
 MOST_STEPS = 2000
 
-SHORTAGES = (Misfit.TOO_SMALL, Misfit.SLOTS_TAKEN, Misfit.SHARED, Misfit.MEMORY_TAKEN, Misfit.CORES_TAKEN)
+
+def accepts_model(allowed: CardFilter, model: str) -> bool:
+    model = model.upper()
+    wanted = not allowed.models or any(part in model for part in allowed.models)
+    return wanted and not any(part in model for part in allowed.not_models)
 
 
 def card_misfit(card: Card, allowed: CardFilter) -> Misfit | None:
@@ -30,11 +35,8 @@ def card_misfit(card: Card, allowed: CardFilter) -> Misfit | None:
         return Misfit.UNHEALTHY
     if card.cordoned:
         return Misfit.CORDONED
-    if allowed.models or allowed.not_models:
-        model = card.model.upper()
-        wanted = not allowed.models or any(part in model for part in allowed.models)
-        if not wanted or any(part in model for part in allowed.not_models):
-            return Misfit.WRONG_MODEL
+    if (allowed.models or allowed.not_models) and not accepts_model(allowed, card.model):
+        return Misfit.WRONG_MODEL
     if allowed.modes is not None and card.mode not in allowed.modes:
         return Misfit.WRONG_MODE
     if card.anonymous and not allowed.any_whole_card:
@@ -42,38 +44,6 @@ def card_misfit(card: Card, allowed: CardFilter) -> Misfit | None:
     if (allowed.ids and card.id not in allowed.ids) or card.id in allowed.not_ids:
         return Misfit.WRONG_ID
     return None
-
-
-def memory_needed(share: Share, card_memory_mib: Any) -> Any:
-    return share.memory_mib or card_memory_mib * share.memory_percent // 100
-
-
-def cores_needed(share: Share, card_cores: Any) -> Any:
-    if not share.cores_percent:
-        return share.cores
-    cores = card_cores * share.cores_percent // 100
-    return cores + (cores == 0)
-
-
-def shortages(load: Load, share: Share, *, unused_only: bool) -> tuple[Any, ...]:
-    """Say, in the order of `SHORTAGES`, which of them keep the share off the card.
-
-    Only operators are used, so the load's fields may be numbers for one card or arrays for all.
-    """
-    memory, cores = memory_needed(share, load.memory_mib), cores_needed(share, load.cores)
-    alone = (unused_only or share.exclusive) | ((cores == 100) & (load.cores == 100))
-    too_small = (memory > load.memory_mib) | (cores > load.cores) | (load.slots == 0)
-    if share.memory_percent:
-        too_small |= memory == 0
-    if not (share.cores or share.cores_percent or share.overrides_cores):
-        cores = load.cores > 0  # It reserves none, but needs some to be left.
-    return (
-        too_small,
-        load.used_slots >= load.slots,
-        alone & (load.used_slots > 0),
-        load.used_memory_mib + memory > load.memory_mib,
-        load.used_cores + cores > load.cores,
-    )
 
 
 class Usage:
@@ -154,18 +124,18 @@ def _offers(
     for card in _candidates(ask, usage, unused_only=unused_only):
         load = usage.load(card)
         if load not in judged:
-            judged[load] = (
-                None if any(shortages(load, share, unused_only=unused_only)) else _asked(share, load)
-            )
-        if not ((asked := judged[load]) and (cut := _cut(ask, card, asked, load, usage))):
+            is_short = any(shortages(load, share, unused_only=unused_only))
+            judged[load] = None if is_short else asked_of(load, share)
+        asked = judged[load]
+        cut = _cut(ask, card, asked, load, usage) if asked else None
+        if not (asked and cut):
             continue
         offers.append(Offer(card, load, cut.memory_mib, cut.cores))
         cuts[card.id] = found = [cut]
         while len(found) < share.count and len(found) < card.most_per_container:
             fuller = usage.plus(_grant(ask, card, each) for each in found)
-            if fuller(card) >= card.slots or not (
-                further := _cut(ask, card, asked, fuller.load(card), fuller)
-            ):
+            further = _cut(ask, card, asked, fuller.load(card), fuller) if fuller(card) < card.slots else None
+            if further is None:
                 break
             found.append(further)
             # Equal offers stay together in any order, so a container fills one card before the next.
@@ -186,8 +156,10 @@ def _candidates(ask: DeviceRequest, usage: Usage, *, unused_only: bool) -> list[
     return cards
 
 
-def _asked(share: Share, load: Load) -> Cut:
-    return Cut(memory_needed(share, load.memory_mib), cores_needed(share, load.cores), share.tags)
+def asked_of(card: CardSize, share: Share) -> Cut:
+    """Return what the share takes of a card, before the vendor's own rules round it."""
+    memory_mib, cores, _, _ = needs(card, share)
+    return Cut(memory_mib, cores, share.tags)
 
 
 def _cut(ask: DeviceRequest, card: Card, asked: Cut, load: Load, usage: Usage) -> Cut | None:
@@ -267,7 +239,7 @@ def _limits(
     card = next(card for card in all_cards if card.id == grant.card)
     memory, cores, slots = card.counters
     unused_only = request.card_policy.unused_only
-    alone = unused_only or ask.share.exclusive or grant.cores == card.cores == 100
+    alone = is_exclusive(ask.share, grant.cores, card.cores, unused_only=unused_only)
     # Some cores must be left, unless it is the pod's own other containers that take the last.
     needs_spare = card.cores and not (own.get(cores) or ask.share.overrides_cores)
     yield memory, card.memory_mib
@@ -282,23 +254,3 @@ def _limits(
     if card.anonymous:
         # The count resource guards a pool, so pods without an assignment do not close it.
         yield counters.blind(grant.vendor), LARGEST_AMOUNT
-
-
-def card_deficits(load: Load, ask: DeviceRequest, request: PodRequest) -> tuple[Any, Any, Any]:
-    """Say by how much `fit.shortages` finds each counter too high. The load may hold numbers or arrays."""
-    share = ask.share
-    cores = cores_needed(share, load.cores)
-    alone = (request.card_policy.unused_only or share.exclusive) | ((cores == 100) & (load.cores == 100))
-    if not (share.cores or share.cores_percent or share.overrides_cores):
-        cores = load.cores > 0
-    return (
-        load.used_memory_mib + memory_needed(share, load.memory_mib) - load.memory_mib,
-        load.used_cores + cores - load.cores,
-        load.used_slots - (load.slots - 1) * (1 - alone),
-    )
-
-
-def node_wants(request: PodRequest) -> Iterator[tuple[str, int | None]]:
-    """Yield each of the node's own counters with the amount asked of it, or None if it must be zero."""
-    yield from request.resources.items()
-    yield from ((counter, None) for counter in request.vacancies)

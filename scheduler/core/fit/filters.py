@@ -1,6 +1,7 @@
 """The filters that look at one node. Each returns why it refuses, or None."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from scheduler.core.reasons import Cause, crowded, crowded_cards
 from scheduler.core.view import counters
@@ -75,7 +76,7 @@ def fixed_cause(state: NodeState, node: Node, request: PodRequest, policy: Polic
     )
 
 
-class _FixedCauses:
+class _CauseCodes:
     """Numbers the causes, so that a column can hold them."""
 
     def __init__(self, request: PodRequest, policy: Policy) -> None:
@@ -87,18 +88,20 @@ class _FixedCauses:
         return self.codes.setdefault(cause, len(self.codes) + 1) if cause else 0
 
 
-def fixed_causes(view: View, request: PodRequest) -> tuple[Ints, list[Cause]]:
-    """Return a code for each row, and the causes that the codes from 1 on stand for.
+class FixedCauses(NamedTuple):
+    codes: Ints  # By row. 0 admits the node, and -1 is a row without one.
+    causes: list[Cause]  # What the codes from 1 on stand for.
 
-    0 admits the node, and -1 is a row without one. Demands that differ only in size share the column.
-    """
+
+def fixed_causes(view: View, request: PodRequest) -> FixedCauses:
+    """Requests that differ only in size share the answer."""
     key = ("fixed causes", request.node_rules, *(vendor.name for vendor in request.vendors))
-    known = view.cached(key, lambda: _FixedCauses(request, view.policy))
-    return column(view, known, view.node_changes, known.code, blank=-1), list(known.codes)
+    known = view.cached(key, lambda: _CauseCodes(request, view.policy))
+    return FixedCauses(column(view, known, view.node_changes, known.code, blank=-1), list(known.codes))
 
 
 def admitted(view: View, request: PodRequest, rows: Ints) -> Mask:
-    passing: Mask = fixed_causes(view, request)[0][rows] == 0
+    passing: Mask = fixed_causes(view, request).codes[rows] == 0
     return passing
 
 

@@ -1,4 +1,4 @@
-"""The fit of one demand on many nodes at once.
+"""The fit of one request on many nodes at once.
 
 It passes every node on which the pod fits, and for most pods with one container no other. What it cannot see
 (containers that compete, NUMA binding, a vendor's own rules) is settled on the node that gets chosen.
@@ -8,7 +8,8 @@ from functools import reduce
 
 import numpy as np
 
-from scheduler.core.fit.cards import card_misfit, shortages
+from scheduler.core.fit.arithmetic import shortages
+from scheduler.core.fit.cards import card_misfit
 from scheduler.core.fit.filters import admitted
 from scheduler.core.reasons import Misfit
 from scheduler.core.view import columns

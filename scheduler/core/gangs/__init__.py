@@ -1,1 +1,1 @@
-"""Gangs, and the waiting-time SLA that lets a gang or a lone pod collect room."""
+"""What a gang is: its members, its minimum and its status. `actions` decides it."""

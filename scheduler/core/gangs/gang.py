@@ -1,15 +1,16 @@
-"""The members and the group of every gang."""
+"""A gang as it stands in the view. All is resolved on reading, so the order of events never matters."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 
 from scheduler.core.pending import is_pending
 from scheduler.core.sla import Sla, resolve_sla
-from scheduler.core.view.view import Index, View
+from scheduler.core.view.indexes import FactIndex, Grouped
+from scheduler.core.view.view import View
 from schemas import keys
 from schemas.decisions import REFUSED, WAITING
 from schemas.fact import Fact, sortable
@@ -21,41 +22,30 @@ from schemas.pod import Condition, Pod
 from schemas.seat import Stage
 from schemas.text import go_int, quoted
 
-_K = TypeVar("_K")
-_V = TypeVar("_V")
-
 _DEFAULT_QUEUES = ("", "default", "default-queue")
 
 
-class GangIndex(Index):
+class GangIndex(FactIndex):
+    """The members and the group of every gang."""
+
     def __init__(self, view: View) -> None:
         super().__init__(view)
-        self.roles: dict[GangName, dict[str, str]] = {}  # gang -> pod's key -> its role
-        self.finished: dict[GangName, dict[str, FinishedMember]] = {}
-        self._groups: dict[str, dict[str, Group]] = {}  # A recreated one can precede its namesake's deletion.
+        self.roles = Grouped[GangName, str]()
+        self.finished = Grouped[GangName, FinishedMember]()
+        self._groups = Grouped[str, Group]()  # A recreated one can precede its namesake's deletion.
 
     def group_of(self, name: GangName) -> Group | None:
-        namesakes = self._groups.get(name.signal, {}).values()
+        namesakes = self._groups.of(name.signal).values()
         return max(namesakes, key=lambda group: (group.created, sortable(group.version)), default=None)
 
-    def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
-        for fact, present in ((old, False), (new, True)):
-            if isinstance(fact, Pod):
-                if member := membership(fact):
-                    _enter(self.roles, member.gang, fact.key, member.role if present else None)
-            elif isinstance(fact, Group):
-                _enter(self._groups, fact.signals()[0], fact.key, fact if present else None)
-            elif isinstance(fact, FinishedMember) and fact.membership:
-                _enter(self.finished, fact.membership.gang, fact.key, fact if present else None)
-
-
-def _enter(table: dict[_K, dict[str, _V]], gang: _K, key: str, value: _V | None) -> None:
-    if value is not None:
-        table.setdefault(gang, {})[key] = value
-    else:
-        del table[gang][key]
-        if not table[gang]:
-            del table[gang]
+    def file(self, fact: Fact, *, present: bool) -> None:
+        if isinstance(fact, Pod):
+            if member := membership(fact):
+                self.roles.put(member.gang, fact.key, member.role if present else None)
+        elif isinstance(fact, Group):
+            self._groups.put(fact.signals()[0], fact.key, fact if present else None)
+        elif isinstance(fact, FinishedMember) and fact.membership:
+            self.finished.put(fact.membership.gang, fact.key, fact if present else None)
 
 
 class Member(NamedTuple):
@@ -141,7 +131,8 @@ class Gang:
         """Without a class it is the lowest of the pods', so that none acts above its own."""
         if self.priority_class:
             return self.priority_class.value
-        return (max if self.is_nominal else min)((pod.priority for pod in self.pods), default=0)
+        priorities = [pod.priority for pod in self.pods] or [0]
+        return max(priorities) if self.is_nominal else min(priorities)
 
     @property
     def may_preempt(self) -> bool:
@@ -213,7 +204,7 @@ class Gang:
 def read_gang(view: View, name: GangName) -> Gang:
     index = view.index(GangIndex)
     gang = Gang(view, name, index.group_of(name))
-    for key, role in sorted(index.roles.get(name, {}).items()):
+    for key, role in sorted(index.roles.of(name).items()):
         pod, seat = view.pods[key], view.seats.get(key)
         member = Member(key, role, pod.labels)
         if pod.deleted is not None or key in view.preemptors:
@@ -225,7 +216,7 @@ def read_gang(view: View, name: GangName) -> Gang:
                 gang.waiting.append(member)
         elif seat.stage is not Stage.MARKED:  # That one is being voided, and will wait again.
             gang.seated.append(member)
-    if finished := index.finished.get(name):
+    if finished := index.finished.of(name):
         gang.finished = _of_this_run(gang, [each for _, each in sorted(finished.items())])
     return gang
 

@@ -2,18 +2,20 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from scheduler.core.gangs.gang import Member
 from schemas.gangs.group import Rule
 from schemas.text import quoted
 
-# A split's position in the rule, and the values of its labels.
-_SubGroup = tuple[int, tuple[str, ...]]
+
+class _SubGroup(NamedTuple):
+    split: int  # Its position in the rule.
+    values: tuple[str, ...]  # Of the split's labels.
 
 
 class Placer(Protocol):
-    def seat(self, key: str) -> bool: ...
+    def place(self, key: str) -> bool: ...
 
     def checkpoint(self) -> int: ...
 
@@ -21,7 +23,7 @@ class Placer(Protocol):
 
 
 class _EndlessRoom:
-    def seat(self, key: str) -> bool:
+    def place(self, key: str) -> bool:
         return True
 
     def checkpoint(self) -> int:
@@ -61,13 +63,13 @@ class Minimum:
             return f"{self.count} of the {max(1, rule.minimum)} member(s) that it needs"
         return ""
 
-    def reach_minimum(self, placer: Placer | None = None) -> bool:
-        """Seat no more members than the rule needs. Without `placer`, only see whether there are enough."""
+    def reach(self, placer: Placer | None = None) -> bool:
+        """Place no more members than the rule needs. Without `placer`, only see whether there are enough."""
         rule, placer = self._rule, placer or _EndlessRoom()
         # Those nearest to complete come first.
         for sub_group in sorted(self._mates, key=lambda each: -self._sizes[each]):
-            split = rule.splits[position := sub_group[0]]
-            if self._complete[position] < split.minimum and self._sizes[sub_group] < split.size:
+            split = rule.splits[sub_group.split]
+            if self._complete[sub_group.split] < split.minimum and self._sizes[sub_group] < split.size:
                 self._take(self._mates[sub_group][0], placer)
         needs = {part.role: part.minimum for part in rule.parts}
         for member in self._untried() if needs else ():
@@ -90,7 +92,7 @@ class Minimum:
 
     def _increment(self, member: Member) -> tuple[list[Member], int]:
         if sub_group := self._sub_group(member):
-            missing = self._rule.splits[sub_group[0]].size - self._sizes[sub_group]
+            missing = self._rule.splits[sub_group.split].size - self._sizes[sub_group]
             if missing > 0:
                 return self._mates[sub_group], missing
         return [member], 1
@@ -100,7 +102,7 @@ class Minimum:
         before, seated = placer.checkpoint(), []
         for candidate in candidates if len(candidates) >= needed else ():
             self._tried.add(candidate.key)
-            if placer.seat(candidate.key):
+            if placer.place(candidate.key):
                 seated.append(candidate)
             if len(seated) == needed:
                 for each in seated:
@@ -114,11 +116,12 @@ class Minimum:
         self._roles[member.role] += 1
         if sub_group := self._sub_group(member):
             self._sizes[sub_group] += 1
-            self._complete[sub_group[0]] += self._sizes[sub_group] == self._rule.splits[sub_group[0]].size
+            if self._sizes[sub_group] == self._rule.splits[sub_group.split].size:
+                self._complete[sub_group.split] += 1
 
     def _sub_group(self, member: Member) -> _SubGroup | None:
         for position, split in enumerate(self._rule.splits):
             values = tuple(member.labels.get(label, "") for label in split.labels)
             if values and all(values) and split.selector.matches(member.labels):
-                return position, values
+                return _SubGroup(position, values)
         return None

@@ -29,7 +29,7 @@ def partly_bound_since(gang: Gang) -> float | None:
 def eviction_time(gang: Gang) -> float | None:
     """A gang that lacks pods, and not room, is never evicted: its job may be winding down."""
     since = partly_bound_since(gang)
-    if since is None or not Minimum(gang.rule, gang.present + gang.leaving, gang.waiting).reach_minimum():
+    if since is None or not Minimum(gang.rule, gang.present + gang.leaving, gang.waiting).reach():
         return None
     # It must have been tried, and must not be waiting for victims of its own.
     holds = filter(None, (gang.view.holds.get(member.key) for member in gang.waiting))

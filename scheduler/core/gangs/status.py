@@ -58,7 +58,7 @@ def _complaint(gang: Gang) -> Condition | None:
 def _volcano(gang: Gang, counts: Progress, seen: Progress) -> Progress:
     bound = sum(bool(pod.node) for pod in gang.pods)
     if complaint := _complaint(gang):
-        enough = Minimum(gang.rule, gang.present, gang.waiting).reach_minimum()
+        enough = Minimum(gang.rule, gang.present, gang.waiting).reach()
         reason = "NotEnoughResources" if enough or gang.obstacle else "NotEnoughTasks"
         phase, condition = (
             "Unknown" if counts.running else "Inqueue",

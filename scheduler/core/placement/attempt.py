@@ -43,7 +43,9 @@ class Attempt:
         if self.veto():
             return None
         ranking = self.view.cached((self.request, self.plane), Ranking)
-        keys = ranking.keys(self.view, self.request, self.plane) | tie_keys(self.view, self.request)
+        keys = ranking.keys(self.view, self.request, self.plane) | tie_keys(
+            self.view, self.request, self.situation.lane
+        )
         for _, blocked in self.blocks():
             keys[blocked] = UNFIT
         penalties = self._penalties(keys)
@@ -67,6 +69,11 @@ class Attempt:
             return outcome
         causes = room_causes(self.view, state, state.node, self.request, self.plane)
         return next(causes, None) or fit_cause(state, self.request, self.plane)
+
+    def seat_on_node(self, name: str) -> Seat | None:
+        state = self.view.nodes.get(name)
+        seat = self.seat_on(state) if state and state.node else None
+        return seat if isinstance(seat, Seat) else None
 
     def seat_on_cards(self, state: NodeState, grants: tuple[Grant, ...]) -> Seat | None:
         """Return a hold on these very cards, if they still fit. The node must have passed `seat_on`."""
@@ -138,8 +145,8 @@ class Attempt:
         why = f"{state.name}: {reason}."
         if any(rule.has_preferences for rule in self.constraints):
             why += " It chose among the nodes that best meet affinity, spread and taint preferences."
-        if self.view.lane.of > 1:
-            why += f" {self.view.lane.of} workers had dealt out the nodes in a burst."
+        if self.situation.lane.of > 1:
+            why += f" {self.situation.lane.of} workers had dealt out the nodes in a burst."
         if seat.grants:
             cards = ", ".join(dict.fromkeys(grant.card for grant in seat.grants))
             policy = self.request.card_policy.name

@@ -1,21 +1,19 @@
 """Why no node can take a pod: every cause, with its count of nodes and its numbers."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
-from scheduler.core.fit.cards import SHORTAGES, cores_needed, memory_needed, shortages
+from scheduler.core.fit.arithmetic import SHORTAGES, needs, shortages
 from scheduler.core.fit.filters import fixed_causes, resource_cause, vacancy_cause
 from scheduler.core.fit.screen import card_loads, card_misfits, free_amounts, most_shares
 from scheduler.core.placement.attempt import Attempt
-from scheduler.core.reasons import Cause, Misfit, Wait, crowded_cards
+from scheduler.core.reasons import Cause, Misfit, Wait, crowded_cards, list_causes
 from scheduler.core.view import columns, signals
 from scheduler.core.view.columns import Ints, Mask
 from scheduler.core.view.node import Load
 from scheduler.core.view.request import DeviceRequest
 from schemas.decisions import UNSCHEDULABLE
-from schemas.pod import Condition
 from schemas.quantity import show_amount
 
 MOST_CAUSES = 12  # An Event's note ends at 1024 bytes.
@@ -38,34 +36,28 @@ _PLAIN_WORDS = {
 def explain(attempt: Attempt) -> Wait:
     """Call it after `best_seat` found none."""
     if cause := attempt.veto():
-        return wait_for([cause], cause.text, cause.reason)
+        return _wait([cause], cause.text, cause.reason)
     found = list(findings(attempt))
     rows_by_text: dict[str, list[Ints]] = {}
     for cause, rows in found:
         rows_by_text.setdefault(cause.text, []).append(rows)
-    counts = Counter({text: _distinct(rows) for text, rows in sorted(rows_by_text.items())})
-    parts = sorted(f"{count} {text}" for text, count in counts.most_common(MOST_CAUSES))
-    if len(counts) > MOST_CAUSES:
-        parts.append(f"and {len(counts) - MOST_CAUSES} rarer causes")
-    nodes = np.count_nonzero(fixed_causes(attempt.view, attempt.request)[0] >= 0)
-    message = f"0/{nodes} nodes are available: {', '.join(parts) or 'the cluster has no nodes'}."
+    counts = {text: _distinct(rows) for text, rows in rows_by_text.items()}
+    listed = list_causes(counts, MOST_CAUSES, alphabetical=True)
+    nodes = np.count_nonzero(fixed_causes(attempt.view, attempt.request).codes >= 0)
+    message = f"0/{nodes} nodes are available: {listed or 'the cluster has no nodes'}."
     # One node that is kept from the pod by something else than room means that buying another is no cure.
     others = sorted({cause.reason for cause, _ in found} - {UNSCHEDULABLE})
     watched = Cause("", wakes=tuple(signal for rule in attempt.constraints for signal in rule.watches()))
-    return wait_for(
-        [watched, *(cause for cause, _ in found)], message, others[0] if others else UNSCHEDULABLE
-    )
+    return _wait([watched, *(cause for cause, _ in found)], message, others[0] if others else UNSCHEDULABLE)
 
 
 def _distinct(rows: list[Ints]) -> int:
     return len(rows[0]) if len(rows) == 1 else int(np.count_nonzero(np.bincount(np.concatenate(rows))))
 
 
-def wait_for(causes: list[Cause], message: str, reason: str) -> Wait:
-    return Wait(
-        condition=Condition(reason=reason, message=message),
-        wakes=tuple(sorted({signals.ANY_NODE, *(signal for cause in causes for signal in cause.wakes)})),
-        alarm=min((cause.alarm for cause in causes if cause.alarm), default=0),
+def _wait(causes: list[Cause], message: str, reason: str) -> Wait:
+    return Wait.saying(message, reason).plus(
+        Wait.for_cures(causes), Wait(wakes=frozenset({signals.ANY_NODE}))
     )
 
 
@@ -146,13 +138,13 @@ def _in_numbers(misfit: Misfit, ask: DeviceRequest, load: Load) -> str:
     if misfit is Misfit.MEMORY_TAKEN:
         free = np.asarray(load.memory_mib - load.used_memory_mib)
         # Among cards with equal room the smallest, so that the order of the rows does not show.
-        needed = memory_needed(share, int(np.asarray(load.memory_mib)[free == free.max()].min()))
+        needed = np.broadcast_to(needs(load, share).memory_mib, free.shape)[free == free.max()].min()
         return f"node(s) lacked free GPU memory (needs {needed} MiB, best card has {max(0, free.max())})"
     if misfit is Misfit.CORES_TAKEN:
         best = max(0, np.max(load.cores - load.used_cores))
-        needed = cores_needed(share, int(np.min(load.cores))) or "some"
+        needed = np.min(needs(load, share).cores) or "some"
         return f"node(s) lacked free GPU cores (needs {needed}, best card has {best})"
     if share.memory_mib > (largest := np.max(load.memory_mib)):
         return f"node(s) had too little GPU memory (needs {share.memory_mib} MiB, best card has {largest})"
-    needs = f"{share.memory_mib} MiB" if share.memory_mib else f"{share.memory_percent}% of the memory"
-    return f"node(s) had too small a card (needs {needs}, {share.cores} cores and a slot)"
+    memory = f"{share.memory_mib} MiB" if share.memory_mib else f"{share.memory_percent}% of the memory"
+    return f"node(s) had too small a card (needs {memory}, {share.cores} cores and a slot)"

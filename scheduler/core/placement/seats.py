@@ -1,6 +1,6 @@
 """The seat that follows from a pod's fact alone, whoever placed the pod."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -9,8 +9,12 @@ from scheduler.core.constraints import CONSTRAINTS
 from scheduler.core.constraints.unrecorded import UNDERSTATED
 from scheduler.core.fit.floor import at_least_the_spec
 from scheduler.core.view import counters, signals
+from scheduler.core.view.view import View
 from schemas.errors import InputError
+from schemas.fact import Fact
+from schemas.gangs.membership import membership
 from schemas.pod import Pod
+from schemas.policy import Policy
 from schemas.seat import Grant, Seat, Stage, read_mark
 from schemas.vendors import Vendors
 from schemas.vendors.cards import ANONYMOUS
@@ -38,10 +42,21 @@ def seat_of(pod: Pod, vendors: Vendors) -> Seat | None:
     return msgspec.structs.replace(seat, order=mark.order, version=pod.version)
 
 
+def view_of(policy: Policy, facts: Iterable[Fact], epoch: str = "") -> View:
+    """Return the view that follows from facts alone. It has no reservations and no holds."""
+    view = View(policy, epoch)
+    for fact in facts:
+        view.set_fact(fact.key, fact)
+        if isinstance(fact, Pod):
+            view.set_seat(fact.key, seat_of(fact, view.vendors))
+    return view
+
+
 def seat_signals(pod: Pod, seat: Seat) -> tuple[str, ...]:
     """Name the signals that are touched when the seat comes, goes or changes in size."""
     named = (signal for constraint in CONSTRAINTS for signal in constraint.seat_signals(pod, seat))
-    return (signals.seats_signal(seat.node), *named)
+    of_gang = (member.gang.seats_signal,) if (member := membership(pod)) else ()
+    return (signals.seats_signal(seat.node), *named, *of_gang)
 
 
 def freed_signals(seat: Seat) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""The shape cache: how good each node is for one demand, recomputed only for the nodes that changed."""
+"""The shape cache: how good each node is for one request, recomputed only for the nodes that changed."""
 
 from collections.abc import Hashable
 
@@ -64,7 +64,7 @@ class Ranking:
 
 def _key(view: View, request: PodRequest, policy: NodePolicy, row: int) -> int:
     state = view.rows[row]
-    if not (state and state.node) or fixed_causes(view, request)[0][row]:
+    if not (state and state.node) or fixed_causes(view, request).codes[row]:
         return UNFIT
     return policy.score(view, request, state) << _SCORE_SHIFT | (
         _lock_queue(state, state.node) if request.devices else 0
@@ -76,22 +76,23 @@ def _lock_queue(state: NodeState, node: Node) -> int:
 
 
 def lane_for(view: View, offered: Lane) -> Lane:
+    """Workers that collide in a burst deal the nodes out among themselves, and each tries its own first.
+
+    Under a packing policy they would otherwise all fill one node, and all but one would lose their batch.
+    """
     return offered if len(view.nodes) >= FEWEST_NODES * offered.of else WHOLE_ROAD
 
 
-def tie_keys(view: View, request: PodRequest) -> Ints:
+def tie_keys(view: View, request: PodRequest, lane: Lane) -> Ints:
     """Return the bits of a ranking key that come from a node's name and lane."""
     order = name_order(view)
-    if view.lane == WHOLE_ROAD:
+    if lane == WHOLE_ROAD:
         return order
-    kept = view.cached(("lane", view.lane), dict[str, Ints])
+    kept = view.cached(("lane", lane), dict[str, Ints])
     if kept.get("order") is not order:
-        kept.update(
-            order=order, keys=order | np.where(order % view.lane.of == view.lane.number, 0, _ELSEWHERE)
-        )
+        kept.update(order=order, keys=order | np.where(order % lane.of == lane.number, 0, _ELSEWHERE))
     if request.devices:
         return kept["keys"]
     # No lane is a reason to put a pod without GPUs on a node that has some.
-    return kept["keys"] | column(
-        view, "lane of cards", view.node_changes, lambda s, _: _ELSEWHERE * bool(s.devices)
-    )
+    with_cards = column(view, "lane of cards", view.node_changes, lambda s, _: _ELSEWHERE if s.devices else 0)
+    return kept["keys"] | with_cards

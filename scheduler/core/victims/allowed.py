@@ -1,28 +1,41 @@
 """Which sets of pods one preemptor may evict together."""
 
 from collections.abc import Iterable, Set
+from copy import copy
+from typing import NamedTuple, Self
 
+from scheduler.core.plan import Plan
 from scheduler.core.reasons import Cause
 from scheduler.core.victims.candidates import LATEST, Candidate, Harm, candidate_of, harm_of
 from scheduler.core.victims.pdb import Budgets
+from scheduler.core.victims.policy import Eligible, VictimPolicy
 from scheduler.core.victims.whole_gangs import VictimGroup, victim_group
 from scheduler.core.view.view import View
 from schemas.budget import budgets_signal
 
+_NOBODY = Eligible(top_weight=-1)
 RECHECK_SECONDS = 1  # No signal tells when a reserved pod is bound, or a bound one starts.
+
+
+class Preconditions(NamedTuple):
+    charges: dict[str, int]  # What the hold adds to counters that span nodes.
+    plan: Plan  # Only ceilings and guards.
 
 
 class AllowedVictims:
     """Make it, and `meet` the candidates, while no victim is out of the draft."""
 
-    def __init__(self, view: View, now: float, priority: int) -> None:
-        self.view, self.now, self._priority = view, now, priority
+    def __init__(self, view: View, now: float, policy: VictimPolicy, tier: Eligible = _NOBODY) -> None:
+        self.view, self.now, self._policy, self.tier = view, now, policy, tier
         self.budgets = Budgets(view)
-        self.top_weight = 0  # The highest that a victim may have.
-        self.node = ""  # The only one on which there may be victims, if any.
-        self.spared: Set[str] = frozenset()  # Pods that the preemptor's gang needs.
         self.known: dict[str, Candidate] = {}
         self._groups: dict[str, VictimGroup | None] = {}
+
+    def in_tier(self, tier: Eligible) -> Self:
+        """Return the same for another tier. What the two learn of pods and gangs is shared."""
+        other = copy(self)
+        other.tier = tier
+        return other
 
     def meet(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         """Return those that may be evicted now."""
@@ -34,14 +47,14 @@ class AllowedVictims:
                 for key in group.members if group else ():
                     self._groups[key] = group
                     member = candidate_of(self.view, key)
-                    if member and self.node in ("", self.view.seats[key].node):
+                    if member and self.tier.node in ("", self.view.seats[key].node):
                         self.known[key] = member
-        return [each for each in ready if not self.is_outranked(each.key)]
+        return [each for each in ready if not self.is_in_protected_gang(each.key)]
 
-    def is_outranked(self, key: str) -> bool:
-        """Say whether the pod's group stands as high as the preemptor."""
+    def is_in_protected_gang(self, key: str) -> bool:
+        """Say whether the pod's group is one that the policy protects."""
         group = self._groups.get(key)
-        return group is not None and group.priority >= self._priority
+        return group is not None and self._policy.protects(group)
 
     def group_signals(self, keys: Iterable[str]) -> list[str]:
         """Name the signals on which it rests what the groups of these pods can spare."""
@@ -51,7 +64,8 @@ class AllowedVictims:
         return self._groups[key] is not None
 
     def is_limited(self, key: str) -> bool:
-        return self.is_grouped(key) or bool(self.known[key].budgets)
+        """Say whether the pod's eviction could keep another's from being allowed."""
+        return self._policy.limits_sets or self.is_grouped(key) or bool(self.known[key].budgets)
 
     def broken_groups(self, chosen: Set[str]) -> list[VictimGroup]:
         groups = dict.fromkeys(filter(None, map(self._groups.get, sorted(chosen))))
@@ -75,18 +89,23 @@ class AllowedVictims:
                 wakes=tuple(sorted(staying)),
                 alarm=self.alarm_for(since),
             )
-        return self.budgets.objection(victims)
+        return self.budgets.objection(victims) or self._policy.objection(victims)
 
-    def guards(self, victims: Iterable[str]) -> tuple[str, ...]:
-        """Name the signals on which it rests that these pods may go."""
+    def preconditions(self, victims: Set[str]) -> Preconditions:
+        """Return all on which it rests that these pods may go."""
         signals = {budgets_signal(self.view.pods[key].namespace) for key in victims}
         for group in set(filter(None, map(self._groups.get, victims))):
             signals.update(group.members, group.guards)
-        return tuple(sorted(signals))
+        charges, ceilings = self.budgets.booking(victims)
+        own = Plan(ceilings=ceilings, guards=tuple(sorted(signals)))
+        return Preconditions(charges, own + self._policy.preconditions(victims))
 
     def alarm_for(self, since: int) -> float:
-        return self.now + RECHECK_SECONDS if since == LATEST else since if since > self.now else 0
+        """Return when to look again at a pod that may be evicted from `since` on, or 0."""
+        if since == LATEST:
+            return self.now + RECHECK_SECONDS
+        return since if since > self.now else 0
 
     def _is_ready(self, candidate: Candidate) -> bool:
-        due = candidate.weight <= self.top_weight and candidate.since <= self.now
-        return due and candidate.key not in self.spared and not self.is_outranked(candidate.key)
+        is_due = self.tier.admits(candidate) and candidate.since <= self.now
+        return is_due and not self.is_in_protected_gang(candidate.key)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.core.fit.cards import card_deficits, node_wants
+from scheduler.core.fit.arithmetic import deficits as card_deficits
 from scheduler.core.fit.screen import card_misfits, most_shares
 from scheduler.core.victims.candidates import LATEST, Harm
 from scheduler.core.victims.index import Array, Layout, Stacks, stacks
@@ -33,15 +33,15 @@ class Need:
     usable: Mask
     count: Ints  # By row.
 
-    def is_met(self) -> Mask:
-        met: Mask = (self.usable & ~_any_lack(self.deficits)).sum(axis=0) >= self.count
-        return met
+
+class Lacks(NamedTuple):
+    needs: list[Need]  # What the pod lacks on any of the rows.
+    large_enough: Mask  # The rows that would take it if they were empty.
 
 
-def needs_of(view: View, request: PodRequest, rows: Mask) -> tuple[list[Need], Mask]:
-    """Return what the pod lacks on any of the rows, and the rows that would be large enough if empty."""
+def needs_of(view: View, request: PodRequest, rows: Mask) -> Lacks:
     needs, large = [], rows.copy()
-    for counter, amount in node_wants(request):
+    for counter, amount in request.of_node():
         deficit = columns.usage(view, counter, Plane.NEXT).copy()
         if amount is not None:
             spare = columns.allocatables(view, counter) - amount
@@ -54,9 +54,10 @@ def needs_of(view: View, request: PodRequest, rows: Mask) -> tuple[list[Need], M
                 )
             )
     for ask in request.devices:
-        needs.append(need := _card_need(view, request, ask))
+        need = _card_need(view, request, ask)
+        needs.append(need)
         large &= need.usable.sum(axis=0) >= need.count
-    return needs, large
+    return Lacks(needs, large)
 
 
 def counter_stacks(view: View, counter: str) -> Stacks:
@@ -66,7 +67,7 @@ def counter_stacks(view: View, counter: str) -> Stacks:
 def _card_need(view: View, request: PodRequest, ask: DeviceRequest) -> Need:
     vendor = ask.vendor.name
     load = Load(*np.ascontiguousarray(columns.loads(view, vendor, Plane.NEXT).T))
-    deficits: Sequence[Ints] = card_deficits(load, ask, request)
+    deficits: Sequence[Ints] = card_deficits(load, ask.share, unused_only=request.card_policy.unused_only)
     usable: Mask = card_misfits(view, ask).T == 0
     for deficit, used in zip(deficits, (load.used_memory_mib, load.used_cores, load.used_slots), strict=True):
         usable &= deficit <= used
@@ -83,7 +84,7 @@ def _card_need(view: View, request: PodRequest, ask: DeviceRequest) -> Need:
     return Need(stacks(view, ("cards", vendor), layout), deficits, usable, -(-ask.share.count // each))
 
 
-class Admission(NamedTuple):
+class Counted(NamedTuple):
     """Which candidates a bound may count on."""
 
     top_weight: int
@@ -101,8 +102,8 @@ class Admission(NamedTuple):
 class _Supply:
     """What the pods that may be evicted could free of one need."""
 
-    def __init__(self, need: Need, admission: Admission) -> None:
-        self._need, self._top_weight, self._eligible = need, admission.top_weight, admission.mask(need.stacks)
+    def __init__(self, need: Need, counted: Counted) -> None:
+        self._need, self._top_weight, self._eligible = need, counted.top_weight, counted.mask(need.stacks)
         self._counters = [
             (amounts * self._eligible, deficit)
             for amounts, deficit in zip(need.stacks.amounts, need.deficits, strict=True)
@@ -180,11 +181,11 @@ def _any_lack(lacking: Sequence[Array]) -> Mask:
 
 
 class Bounds:
-    """For sets of admitted victims, one of which has the top weight."""
+    """For sets of counted victims, one of which has the top weight."""
 
-    def __init__(self, needs: Sequence[Need], rows: Mask, admission: Admission) -> None:
-        self._top_weight = admission.top_weight
-        self._supplies = [_Supply(need, admission) for need in needs]
+    def __init__(self, needs: Sequence[Need], rows: Mask, counted: Counted) -> None:
+        self._top_weight = counted.top_weight
+        self._supplies = [_Supply(need, counted) for need in needs]
         self.possible = rows.copy()
         for supply in self._supplies:
             self.possible &= supply.possible()

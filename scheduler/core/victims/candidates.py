@@ -38,6 +38,9 @@ class Harm(NamedTuple):
     youth: int  # Of the oldest victim of the top priority.
 
 
+NO_HARM = Harm(0, 0, 0, 0)
+
+
 def weight_of(priority: int) -> int:
     """Shift a priority so that none is negative, and one more victim always adds to a sum."""
     return priority + 2**31

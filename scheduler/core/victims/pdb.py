@@ -73,9 +73,9 @@ class Coverage(Index):
         return namespace.covering(pod) if namespace else ()
 
     def number_of(self, budgets: tuple[str, ...]) -> int:
-        return (
-            NO_BUDGET if not budgets else self.numbers[budgets[0]] if len(budgets) == 1 else SEVERAL_BUDGETS
-        )
+        if len(budgets) > 1:
+            return SEVERAL_BUDGETS
+        return self.numbers[budgets[0]] if budgets else NO_BUDGET
 
 
 class Budgets:
@@ -93,9 +93,8 @@ class Budgets:
         if not self._known:
             return None
         spent = np.zeros(self._coverage.size, bool)
-        spent[[SEVERAL_BUDGETS, *(n for key, n in self._coverage.numbers.items() if not self._left(key))]] = (
-            True
-        )
+        spent[SEVERAL_BUDGETS] = True
+        spent[[number for key, number in self._coverage.numbers.items() if not self._left(key)]] = True
         return spent
 
     def covering(self, pod: Pod) -> list[Budget]:

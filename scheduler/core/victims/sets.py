@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from itertools import accumulate, combinations, islice
 
 from scheduler.core.constraints.base import Situation
-from scheduler.core.fit.cards import card_deficits, card_misfit, node_wants
+from scheduler.core.fit.arithmetic import deficits
+from scheduler.core.fit.cards import card_misfit
 from scheduler.core.placement.attempt import Attempt
 from scheduler.core.plan import Absence
 from scheduler.core.reasons import Cause
 from scheduler.core.victims.allowed import AllowedVictims
-from scheduler.core.victims.candidates import Candidate, Harm, harm_of
+from scheduler.core.victims.candidates import NO_HARM, Candidate, harm_of
 from scheduler.core.view.columns import allocatable
 from scheduler.core.view.node import NodeState, Plane
 from schemas.seat import Seat
@@ -21,7 +22,6 @@ MOST_TRIALS = 2000
 _UNFINISHED = Cause("node(s) had no set of pods that may be evicted together", evictable=True)
 
 _MOST_SETS = 256  # Tried of each size.
-_HARMLESS = Harm(0, 0, 0, 0)
 
 Deficits = dict[str, int]
 Permits = Callable[[Set[str]], bool]
@@ -118,16 +118,22 @@ def guess_victims(
     view, request, guess = situation.view, situation.request, _Guess(pool, permits)
     assert state.node
     for ask in request.devices:
-        cards = [
-            dict(zip(card.counters, card_deficits(state.load(card, Plane.NEXT), ask, request), strict=True))
+        usable = (
+            card
             for card in state.cards(ask.vendor.name)
             if not (card.anonymous or card_misfit(card, ask.card_filter))
-        ]
+        )
+        cards = []
+        for card in usable:
+            lacking = deficits(
+                state.load(card, Plane.NEXT), ask.share, unused_only=request.card_policy.unused_only
+            )
+            cards.append(dict(zip(card.counters, lacking, strict=True)))
         guess.cure(cards, ask.share.count)
     own = {
         counter: state.used(counter, Plane.NEXT)
         + (0 if amount is None else amount - allocatable(view, state.node, counter))
-        for counter, amount in node_wants(request)
+        for counter, amount in request.of_node()
     }
     guess.cure([own], 1)
     return frozenset(guess.chosen)
@@ -177,10 +183,10 @@ class _Guess:
     @staticmethod
     def _cost(victims: Sequence[Candidate]) -> tuple[int, ...]:
         """The search has settled the top weight already, so the sum counts first."""
-        top, total, count, youth = harm_of(victims) if victims else _HARMLESS
+        top, total, count, youth = harm_of(victims) if victims else NO_HARM
         return total, count, top, youth
 
 
 def _fewest(pods: Sequence[Candidate], counter: str, lack: int) -> int:
     sums = accumulate(sorted((pod.amounts.get(counter, 0) for pod in pods), reverse=True))
-    return 1 + sum(freed < lack for freed in sums)
+    return 1 + len([freed for freed in sums if freed < lack])

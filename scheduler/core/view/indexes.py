@@ -1,7 +1,7 @@
-"""Finds the facts that others refer to by name."""
+"""What indexes are made of: values grouped by a key, facts by name, and the places of seated pods."""
 
-from collections.abc import Hashable
-from typing import NamedTuple, TypeVar, cast
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -14,29 +14,60 @@ from schemas.pod import Pod
 from schemas.seat import Seat
 
 _F = TypeVar("_F", bound=Fact)
+_G = TypeVar("_G", bound=Hashable)
+_V = TypeVar("_V")
 
 
-class _Names(Index):
-    def __init__(self, view: View) -> None:
-        super().__init__(view)
-        # A recreated object can be seen before its namesake's deletion, so the newest comes first.
-        self.namesakes: dict[tuple[type[Fact], str], list[Fact]] = {}
+class Grouped(Generic[_G, _V]):
+    """Values by a group, and within it by the key of the fact that they come from."""
+
+    def __init__(self) -> None:
+        self._groups: dict[_G, dict[str, _V]] = {}
+
+    def __iter__(self) -> Iterator[_G]:
+        return iter(self._groups)
+
+    def of(self, group: _G) -> Mapping[str, _V]:
+        return self._groups.get(group, {})
+
+    def put(self, group: _G, key: str, value: _V | None) -> None:
+        """None removes the entry, and its group with the last."""
+        if value is not None:
+            self._groups.setdefault(group, {})[key] = value
+        elif group in self._groups:
+            self._groups[group].pop(key, None)
+            if not self._groups[group]:
+                del self._groups[group]
+
+
+class FactIndex(Index):
+    """Follows facts as if each change were a removal and an addition."""
 
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
-        if (fact := new or old) is None or isinstance(fact, (Pod, Node)):
-            return
-        name = (type(fact), fact.path)
-        facts = [each for each in self.namesakes.pop(name, ()) if each.uid != fact.uid] + (
-            [new] if new else []
-        )
-        if facts:
-            self.namesakes[name] = sorted(facts, key=lambda each: sortable(each.version), reverse=True)
+        if old:
+            self.file(old, present=False)
+        if new:
+            self.file(new, present=True)
+
+    def file(self, fact: Fact, *, present: bool) -> None:
+        raise NotImplementedError
+
+
+class _Names(FactIndex):
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self.namesakes = Grouped[tuple[type[Fact], str], Fact]()
+
+    def file(self, fact: Fact, *, present: bool) -> None:
+        if not isinstance(fact, (Pod, Node)):
+            self.namesakes.put((type(fact), fact.path), fact.key, fact if present else None)
 
 
 def find(view: View, kind: type[_F], path: str) -> _F | None:
     """Return the fact at NAME or NAMESPACE/NAME, of any kind but pods and nodes."""
-    facts = view.index(_Names).namesakes.get((kind, path))
-    return cast(_F, facts[0]) if facts else None
+    namesakes = view.index(_Names).namesakes.of((kind, path)).values()
+    # A recreated object can be seen before its namesake's deletion.
+    return cast("_F | None", max(namesakes, key=lambda fact: sortable(fact.version), default=None))
 
 
 class Place(NamedTuple):
@@ -46,8 +77,7 @@ class Place(NamedTuple):
 
 
 def place_of(view: View, key: str) -> Place:
-    seat = view.seats[key]
-    return Place(view.nodes[seat.node].row, seat.in_now, seat.in_next and key not in view.preemptors)
+    return Place(view.nodes[view.seats[key].node].row, *view.planes_of(key))
 
 
 class _Rows:
@@ -149,7 +179,8 @@ class SeatIndex(Index):
 
     def catch_up(self) -> None:
         while self._stale:
-            self._drop(key := self._stale.pop())
+            key = self._stale.pop()
+            self._drop(key)
             if seat := self.view.seats.get(key):
                 self.seated[key] = entry = self.view.pods[key], seat
                 self.enter(key, *entry)

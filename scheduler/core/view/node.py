@@ -23,6 +23,13 @@ class Plane(Enum):
     NEXT = auto()  # To hold room: what will be there once terminating pods and victims are gone.
 
 
+class Planes(NamedTuple):
+    """Where a seat counts."""
+
+    now: bool
+    next: bool
+
+
 class Load(NamedTuple):
     """A card's size and usage. The columns hold the same six fields."""
 
@@ -71,10 +78,10 @@ class NodeState:
         self._count_pools()
         return True
 
-    def count(self, seat: Seat, sign: int, *, flagged: bool) -> None:
-        if seat.in_now:
+    def count(self, seat: Seat, sign: int, planes: Planes) -> None:
+        if planes.now:
             add_amounts(self.now, seat.amounts, sign)
-        if seat.in_next and not flagged:
+        if planes.next:
             add_amounts(self.next, seat.amounts, sign)
         if seat.stage is Stage.RESERVED and seat.grants:
             self.awaiting_lock += sign
@@ -100,10 +107,10 @@ class NodeState:
         memory, cores, slots = card.counters
         upcoming, present = self.next.get, self.now.get
         used = upcoming(memory, 0), upcoming(cores, 0), upcoming(slots, 0)
-        if plane is Plane.BOTH and used != (
-            now := (present(memory, 0), present(cores, 0), present(slots, 0))
-        ):
-            used = max(used[0], now[0]), max(used[1], now[1]), max(used[2], now[2])
+        if plane is Plane.BOTH:
+            now = present(memory, 0), present(cores, 0), present(slots, 0)
+            if now != used:
+                used = max(used[0], now[0]), max(used[1], now[1]), max(used[2], now[2])
         return Load._make((card.memory_mib, card.cores, card.slots, *used))
 
     def cards(self, vendor: str) -> tuple[Card, ...]:
@@ -138,7 +145,10 @@ def _read_devices(node: Node, vendors: Vendors) -> dict[str, Devices]:
 
 
 def unassigned_use(vendor: Vendor, cards: Sequence[Card], used: Mapping[str, int]) -> Amounts:
-    """Return what to add to a node's counters, so that pods without an assignment show on idle cards."""
+    """Return what to add to a node's counters, so that pods without an assignment show on idle cards.
+
+    It is for nodes whose cards are a pool, from which the kubelet picks.
+    """
     idle = [card for card in cards if card.counters[2] not in used]
     unassigned = used.get(vendor.count_resource, 0) - (len(cards) - len(idle))
     amounts = {counters.blind(vendor.name): -used.get(counters.blind(vendor.name), 0)}

@@ -1,6 +1,6 @@
 """A pod's request, parsed once for all the pods that make the same one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import msgspec
@@ -95,6 +95,11 @@ class PodRequest:
     vendors: tuple[Vendor, ...]
     node_policy: str
     card_policy: CardPolicy
+
+    def of_node(self) -> Iterator[tuple[str, int | None]]:
+        """Yield each of the node's own counters with the amount asked of it, or None if it must be zero."""
+        yield from self.resources.items()
+        yield from ((counter, None) for counter in self.vacancies)
 
 
 def read_device_requests(pod: Pod, vendors: Vendors) -> tuple[DeviceRequest, ...]:

@@ -1,4 +1,4 @@
-"""The ledger signals of seats. Those of facts are named by the facts."""
+"""The signals that seats give. Those of facts are named by the facts."""
 
 from schemas.node import Node
 

@@ -1,19 +1,18 @@
 """A worker's disposable picture of the cluster, kept by following the ledger's journal."""
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, TypeVar, cast
 
 import msgspec
 
 from scheduler.core.view.interning import Interner
-from scheduler.core.view.node import NodeState, Plane, add_amounts
+from scheduler.core.view.node import NodeState, Plane, Planes, add_amounts
 from scheduler.core.view.request import PodRequest, read_request, request_fields
 from schemas.decisions import Verdict
 from schemas.fact import Fact
 from schemas.kinds import decode_fact
-from schemas.ledger import WHOLE_ROAD, Change, Entry, Lane, Table
+from schemas.ledger import Change, Entry, Table
 from schemas.node import Node
 from schemas.pod import Pod
 from schemas.policy import Policy
@@ -66,7 +65,6 @@ class View:
         self.policy, self.epoch = policy, epoch
         self.vendors = vendors_of(policy)
         self.position = 0
-        self.lane = WHOLE_ROAD
         self.seats: dict[str, Seat] = {}
         self.holds: dict[str, Seat] = {}
         self.preemptors: dict[str, set[str]] = {}  # victim's key -> keys of the holds that name it
@@ -90,14 +88,6 @@ class View:
         """Return the facts of a kind by key. Their order is arbitrary, and must not sway a decision."""
         return self._facts[kind.kind()]
 
-    @contextmanager
-    def in_lane(self, lane: Lane) -> Iterator[None]:
-        self.lane = lane
-        try:
-            yield
-        finally:
-            self.lane = WHOLE_ROAD
-
     def fact_tables(self) -> list[Mapping[str, Fact]]:
         """Return the facts of every kind."""
         return list(self._facts.values())
@@ -106,6 +96,11 @@ class View:
         """Return the value of a counter that spans nodes."""
         upcoming = self._shared_next.get(counter, 0)
         return upcoming if plane is Plane.NEXT else max(upcoming, self._shared_now.get(counter, 0))
+
+    def planes_of(self, key: str) -> Planes:
+        """Say where a pod's seat counts. A victim leaves *next* as soon as a hold names it."""
+        seat = self.seats[key]
+        return Planes(seat.in_now, seat.in_next and key not in self.preemptors)
 
     def index(self, kind: type[_I]) -> _I:
         """Return an index, building it on first use so that clusters without a feature pay nothing for it."""
@@ -183,7 +178,6 @@ class View:
             index.seat_changed(key, old, seat)
 
     def _set_preemptors(self, victim: str, holds: set[str]) -> None:
-        """A flagged victim leaves the plane *next*."""
         if seat := self.seats.get(victim):
             self._count(victim, seat, -1)
         _put(self.preemptors, victim, holds or None)
@@ -192,11 +186,11 @@ class View:
             self._changed(self.nodes[seat.node])
 
     def _count(self, key: str, seat: Seat, sign: int) -> None:
-        flagged = key in self.preemptors
-        self.nodes[seat.node].count(seat, sign, flagged=flagged)
-        if seat.shared and seat.in_now:
+        planes = self.planes_of(key)
+        self.nodes[seat.node].count(seat, sign, planes)
+        if seat.shared and planes.now:
             add_amounts(self._shared_now, seat.shared, sign)
-        if seat.shared and seat.in_next and not flagged:
+        if seat.shared and planes.next:
             add_amounts(self._shared_next, seat.shared, sign)
 
     def _node_state(self, name: str) -> NodeState:

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from scheduler.core.constraints.base import Blocks, RowRule, Situation
-from scheduler.core.constraints.domains import Domains, mask_of
+from scheduler.core.constraints.domains import Domains
 from scheduler.core.constraints.pods.index import (
     SelectorIndex,
     TermIndex,
@@ -29,7 +29,6 @@ from schemas.seat import Seat
 from schemas.selectors import show_requirements
 
 _ANY_SHUNNING = "shunning"
-_OUTSIDE = Cause("node(s) were outside the domain that the gang was tried in")
 
 
 class Affinity(RowRule):
@@ -37,14 +36,9 @@ class Affinity(RowRule):
 
     @classmethod
     def of(cls, situation: Situation) -> Self | None:
-        rules = situation.pod.rules
-        return cls(situation) if rules.affinity or rules.within else None
+        return cls(situation) if situation.pod.rules.affinity else None
 
     def judge(self) -> Blocks:
-        for key, value in self.pod.rules.within:
-            yield _OUTSIDE, ~mask_of(self.view, Domains.of(self.view, key).rows_with(self.view, [value]))
-        if not self.pod.rules.affinity:
-            return
         terms, company = self.pod.rules.affinity, self._company()
         allowed = (
             domains.of_row if company is None else domains.around(company) for domains in self._domains()
@@ -54,7 +48,7 @@ class Affinity(RowRule):
     def guards(self, seat: Seat) -> Iterable[str]:
         # Only the first of a group can be made wrong by a pod that comes, as that one would be the first.
         terms = self.pod.rules.affinity
-        return anchors(terms[0].pods) if terms and self._company() is None else ()
+        return anchors(terms[0].pods) if self._company() is None else ()
 
     def _domains(self) -> list[Domains]:
         return [Domains.of(self.view, term.topology_key) for term in self.pod.rules.affinity]

@@ -44,7 +44,7 @@ class TopologySpread(RowRule):
         view, domains = self.view, Domains.of(self.view, spread.topology_key)
         existing = domains.count(counted.nonzero()[0]) > 0
         enough = np.count_nonzero(existing) >= spread.min_domains
-        allowance = spread.max_skew - selects(view, spread.pods, self.pod)
+        allowance = spread.max_skew - (1 if selects(view, spread.pods, self.pod) else 0)
         full = np.zeros_like(existing)
         for rows in view.index(SelectorIndex).tally(spread.pods, terminating=False).planes(view, self.plane):
             counts = domains.count(rows[counted[rows]])
@@ -71,6 +71,8 @@ def counted_rows(view: View, rules: NodeRules, spread: Spread, labelled: Mask) -
 
 @lru_cache(maxsize=1024)
 def _skew_cause(spread: Spread) -> Cause:
-    limits = f"maxSkew {spread.max_skew}" + (f", minDomains {spread.min_domains}" * (spread.min_domains > 1))
+    limits = f"maxSkew {spread.max_skew}" + (
+        f", minDomains {spread.min_domains}" if spread.min_domains > 1 else ""
+    )
     text = f"{_TEXT} ({show_requirements(spread.pods.labels)} by {spread.topology_key}, {limits})"
     return Cause(text, evictable=True, wakes=anchors(spread.pods))

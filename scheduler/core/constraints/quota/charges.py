@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import structs
 
 from scheduler.core.constraints.quota import charges
-from scheduler.core.fit.cards import card_misfit, cores_needed, memory_needed
+from scheduler.core.fit.cards import asked_of, card_misfit
 from scheduler.core.fit.filters import admitted
 from scheduler.core.view.columns import Mask, column
 from scheduler.core.view.counters import pod_peak
@@ -22,7 +22,7 @@ from schemas.pod import Container, Pod
 from schemas.resources import Amounts, Role, peak, total
 from schemas.seat import Grant
 from schemas.vendors import Vendors
-from schemas.vendors.cards import Card, Cut
+from schemas.vendors.cards import Card
 from schemas.vendors.vendor import Vendor
 
 PREFIX = "quota/"
@@ -145,7 +145,7 @@ def _uses(pod: Pod, ask: DeviceRequest, cards: list[Card]) -> list[Amounts]:
     share, vendor, uses = ask.share, ask.vendor, []
     allowed = structs.replace(ask.card_filter, ids=(), not_ids=())
     for card in cards:
-        asked = Cut(memory_needed(share, card.memory_mib), cores_needed(share, card.cores), share.tags)
+        asked = asked_of(card, share)
         if asked.memory_mib <= card.memory_mib and not card_misfit(card, allowed):
             for cut in vendor.cuts(card, share, asked, lambda card, tag="": 0):
                 grant = Grant(container=ask.container, vendor=vendor.name, card=card.id, **cut._asdict())

@@ -1,7 +1,7 @@
 """Keeps a namespace's pods within its quotas of device memory and cores."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 from scheduler.core.constraints.base import Constraint, Situation
 from scheduler.core.constraints.quota import charges
@@ -20,6 +20,12 @@ from schemas.seat import Grant, Seat
 from schemas.vendors import Vendors
 
 _ON_NODES = "node(s) had cards on which the pod {}"
+
+
+class _Excess(NamedTuple):
+    counter: str
+    text: str
+    curable: bool  # The pod would be within the limit if the other pods were gone.
 
 
 def charges_signal(namespace: str) -> str:
@@ -97,7 +103,7 @@ class Quotas(Constraint):
         return self._wakes if self._limits else self._wakes[:1]
 
     def _cause(self, cost: Mapping[str, int], sentence: str) -> Cause | None:
-        found = [(each.counter, *excess) for each in self._limits if (excess := self._excess(each, cost))]
+        found = [excess for limit in self._limits if (excess := self._excess(limit, cost))]
         if not found:
             return None
         counters, texts, curable = zip(*found, strict=True)
@@ -107,16 +113,19 @@ class Quotas(Constraint):
             sentence.format(" and ".join(texts)), evictable=all(curable), wakes=wakes, reason=WAITING
         )
 
-    def _excess(self, limit: QuotaLimit, cost: Mapping[str, int]) -> tuple[str, bool] | None:
-        """Say how the cost breaks the limit, and whether it would not with the other pods gone."""
+    def _excess(self, limit: QuotaLimit, cost: Mapping[str, int]) -> _Excess | None:
         view, asked, name = self._view, cost.get(limit.resource, 0), limit.quota.path
         if not asked:
             return None
         used = limit.used(view, self._plane)
         if used + asked > limit.limit:
-            return f"exceeds {limit.describe(used, asked)}", asked <= limit.limit
+            return _Excess(
+                limit.counter, f"exceeds {limit.describe(used, asked)}", curable=asked <= limit.limit
+            )
         if limit.unknown(view, self._plane):
-            return f"waits for quota {name}, as {_unknown_user(view, limit)}", True
+            return _Excess(
+                limit.counter, f"waits for quota {name}, as {_unknown_user(view, limit)}", curable=True
+            )
         return None
 
 

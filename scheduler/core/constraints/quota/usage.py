@@ -7,7 +7,8 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from scheduler.core.constraints.quota import charges
-from scheduler.core.view.node import Plane, add_amounts
+from scheduler.core.view.indexes import FactIndex, Grouped
+from scheduler.core.view.node import Plane, Planes, add_amounts
 from scheduler.core.view.view import Index, View
 from schemas.fact import Fact
 from schemas.pod import Pod
@@ -66,6 +67,11 @@ class QuotaLimit:
         return upcoming if plane is Plane.NEXT else max(upcoming, now)
 
 
+class ReadQuota(NamedTuple):
+    quota: Quota
+    limits: tuple[QuotaLimit, ...]
+
+
 def traits_of(pod: Pod) -> Traits:
     return Traits(pod.scopes, pod.priority_class)
 
@@ -104,27 +110,23 @@ def covering(view: View, pod: Pod) -> list[QuotaLimit]:
     return [each for each in found if each.covers(traits_of(pod))]
 
 
-def quotas_in(view: View, namespace: str) -> list[tuple[Quota, tuple[QuotaLimit, ...]]]:
+def quotas_in(view: View, namespace: str) -> list[ReadQuota]:
     """Return a namespace's quotas by name, each with its limits."""
     if not view.facts(Quota):
         return []
-    found = view.index(_Quotas).of_namespace.get(namespace, {})
-    return [found[identity] for identity in sorted(found)]
+    found = view.index(_Quotas).by_namespace.of(namespace).values()
+    return sorted(found, key=lambda each: (each.quota.name, each.quota.uid))
 
 
-class _Quotas(Index):
+class _Quotas(FactIndex):
     def __init__(self, view: View) -> None:
         super().__init__(view)
-        self.of_namespace: dict[str, dict[tuple[str, str], tuple[Quota, tuple[QuotaLimit, ...]]]] = {}
+        self.by_namespace = Grouped[str, ReadQuota]()
 
-    def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
-        if isinstance(new, Quota):
-            entry = (new, tuple(read_limits(new, self.view.vendors)))
-            self.of_namespace.setdefault(new.namespace, {})[new.name, new.uid] = entry
-        elif isinstance(old, Quota):
-            del self.of_namespace[old.namespace][old.name, old.uid]
-            if not self.of_namespace[old.namespace]:
-                del self.of_namespace[old.namespace]
+    def file(self, fact: Fact, *, present: bool) -> None:
+        if isinstance(fact, Quota):
+            read = ReadQuota(fact, tuple(read_limits(fact, self.view.vendors))) if present else None
+            self.by_namespace.put(fact.namespace, fact.key, read)
 
 
 class _Group(NamedTuple):
@@ -138,7 +140,7 @@ class _Groups(Index):
     def __init__(self, view: View) -> None:
         super().__init__(view)
         self.of_namespace: defaultdict[str, dict[Traits, _Group]] = defaultdict(dict)
-        self._counted: dict[str, tuple[Pod, Seat, bool]] = {}
+        self._counted: dict[str, tuple[Pod, Seat, Planes]] = {}
 
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
         if isinstance(pod := new or old, Pod):
@@ -153,15 +155,15 @@ class _Groups(Index):
             self._count(*entry, sign=-1)
         pod, seat = self.view.pods.get(key), self.view.seats.get(key)
         if pod and seat and seat.shared:
-            self._counted[key] = entry = (pod, seat, key in self.view.preemptors)
+            self._counted[key] = entry = (pod, seat, self.view.planes_of(key))
             self._count(*entry, sign=1)
 
-    def _count(self, pod: Pod, seat: Seat, flagged: bool, *, sign: int) -> None:
+    def _count(self, pod: Pod, seat: Seat, planes: Planes, *, sign: int) -> None:
         groups, traits = self.of_namespace[pod.namespace], traits_of(pod)
         group = groups.setdefault(traits, _Group({}, {}))
-        if seat.in_now:
+        if planes.now:
             add_amounts(group.now, seat.shared, sign)
-        if seat.in_next and not flagged:
+        if planes.next:
             add_amounts(group.next, seat.shared, sign)
         if not (group.now or group.next):
             del groups[traits]

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from scheduler.core.constraints.base import Blocks, Constraint, RowRule, Situation
 from scheduler.core.constraints.domains import mask_of
-from scheduler.core.constraints.volumes.index import Shelf, VolumeUsers, shelve
+from scheduler.core.constraints.volumes.index import VolumeUsers
 from scheduler.core.reasons import Cause, crowded
 from scheduler.core.view import signals
 from scheduler.core.view.columns import UNLIMITED, Ints, column
-from scheduler.core.view.indexes import find, place_of
+from scheduler.core.view.indexes import FactIndex, Grouped, find, place_of
 from scheduler.core.view.node import NodeState, Plane
-from scheduler.core.view.view import Index, RowLog, View
+from scheduler.core.view.view import RowLog, View
 from schemas.fact import Fact
 from schemas.node import Node
 from schemas.pod import Pod
@@ -93,7 +93,7 @@ class _Volumes(NamedTuple):
     attached: set[Handle]
 
 
-class _Attached(Index):
+class _Attached(FactIndex):
     """The volumes of each node, worked out on demand and again when a fact they came from changes."""
 
     def __init__(self, view: View) -> None:
@@ -101,7 +101,7 @@ class _Attached(Index):
         self._changes = RowLog()
         self._volumes: dict[str, _Volumes] = {}
         self._readers: dict[tuple[type[Fact], str], set[str]] = {}  # fact -> names of nodes
-        self._attachments: Shelf[Attachment] = {}
+        self._attachments = Grouped[str, Attachment]()  # By node.
 
     def volumes(self, state: NodeState) -> _Volumes:
         if state.name not in self._volumes:
@@ -118,23 +118,22 @@ class _Attached(Index):
             volumes = self.volumes(state)
             # An attachment that no pod uses is on its way out. In `next` it would call for more victims.
             counted = volumes.next if upcoming else volumes.now | volumes.attached
-            return limit - sum(name == driver for name, _ in counted)
+            return limit - _count(counted, driver)
 
         return column(self.view, (self, driver, upcoming), self._changes, fill, blank=UNLIMITED)
 
-    def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
-        for fact, present in ((old, False), (new, True)):
-            if isinstance(fact, Pod):
-                if fact.rules.mounts and (seat := self.view.seats.get(fact.key)):
-                    self._outdate(seat.node)
-            elif isinstance(fact, (Node, NodeDrivers)):
-                self._outdate(fact.name)
-            elif isinstance(fact, Attachment):
-                shelve(self._attachments, fact.node, fact, present=present)
-                self._outdate(fact.node)
-            elif fact:
-                for name in self._readers.pop((type(fact), fact.path), ()):
-                    self._outdate(name)
+    def file(self, fact: Fact, *, present: bool) -> None:
+        if isinstance(fact, Pod):
+            if fact.rules.mounts and (seat := self.view.seats.get(fact.key)):
+                self._outdate(seat.node)
+        elif isinstance(fact, (Node, NodeDrivers)):
+            self._outdate(fact.name)
+        elif isinstance(fact, Attachment):
+            self._attachments.put(fact.node, fact.key, fact if present else None)
+            self._outdate(fact.node)
+        else:
+            for name in self._readers.pop((type(fact), fact.path), ()):
+                self._outdate(name)
 
     def seat_changed(self, key: str, old: Seat | None, new: Seat | None) -> None:
         pod = self.view.pods.get(key)
@@ -162,10 +161,14 @@ class _Attached(Index):
                 handles, place = list(_handles(pod.rules.mounts, look_up)), place_of(view, key)
                 volumes.now.update(handles if place.now else ())
                 volumes.next.update(handles if place.next else ())
-        for attachment in self._attachments.get(state.name, {}).values():
+        for attachment in self._attachments.of(state.name).values():
             if (volume := look_up(Volume, attachment.volume)) and volume.handle:
                 volumes.attached.add((attachment.driver, volume.handle[1]))
         return volumes
+
+
+def _count(handles: Iterable[Handle], driver: str) -> int:
+    return len([name for name, _ in handles if name == driver])
 
 
 def _limits_of(view: View, node: str) -> dict[str, int]:
@@ -219,7 +222,7 @@ class AttachLimits(Constraint):
         for upcoming in self._planes:
             # As with kube-scheduler, a leftover attachment of the pod's own volume does not stand for it.
             missing = self._handles - (volumes.next if upcoming else volumes.now)
-            new = sum(name == driver for name, _ in missing)
+            new = _count(missing, driver)
             if new and new > self._attached.free(driver, upcoming=upcoming)[state.row]:
                 return True
         return False

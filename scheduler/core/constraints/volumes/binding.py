@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Set
 from functools import cached_property
-from typing import Self, cast
+from typing import NamedTuple, Self, cast
 
 import msgspec
 import numpy as np
@@ -36,6 +36,19 @@ _CHOICES = "volume-choices"
 Rows = Set[int] | None  # None is every row.
 
 
+class _Offer(NamedTuple):
+    volume: Volume
+    rows: Rows  # That can mount it.
+
+
+class _EarlierChoice(NamedTuple):
+    """What another pod with the same claim has chosen for it. A reservation's sorts before a hold's."""
+
+    is_held: bool = False
+    node: str = ""  # For which a volume is to be made.
+    volume: str = ""
+
+
 class VolumeClaims(Constraint):
     def __init__(self, view: View, pod: Pod, paths: Iterable[str]) -> None:
         self._view, self._pod = view, pod
@@ -66,7 +79,8 @@ class VolumeClaims(Constraint):
     def refuses(self, state: NodeState, seat: Seat) -> Cause | None:
         if cause := self._veto or next((cause for cause, rows in self._fixed if rows[state.row]), None):
             return cause
-        return outcome if isinstance(outcome := self._choose(state), Cause) else None
+        outcome = self._choose(state)
+        return outcome if isinstance(outcome, Cause) else None
 
     def complete(self, seat: Seat) -> Seat:
         choices = self._choose(self._view.nodes[seat.node])
@@ -171,40 +185,39 @@ class _Unbound:
             VolumeChoice(claim=claim.path, version=claim.version) if spacious[state.row] else self._no_space
         )
 
-    def _sources(self, row: int | None = None) -> tuple[str, Iterable[tuple[Volume, Rows]]]:
+    def _sources(self, row: int | None = None) -> tuple[str, Iterable[_Offer]]:
         """Return the node that a volume is already being made for, or else the volumes to choose from."""
-        node, chosen = self._earlier_choice()
+        _, node, chosen = self._earlier_choice()
         if node := self._claim.selected_node or node:
             return node, ()
-        reached = (each for each in self._offers if row is None or each[1] is None or row in each[1])
+        reached = (each for each in self._offers if row is None or each.rows is None or row in each.rows)
         if self._promised:
             return "", reached
         if chosen:
-            return "", (each for each in reached if each[0].name == chosen)
-        return "", (each for each in reached if not self._users.of(volume_signal(each[0].name)))
+            return "", (each for each in reached if each.volume.name == chosen)
+        return "", (each for each in reached if not self._users.of(volume_signal(each.volume.name)))
 
     def _is_settled(self) -> bool:
-        return bool(self._promised or self._earlier_choice()[1])
+        return bool(self._promised or self._earlier_choice().volume)
 
-    def _earlier_choice(self) -> tuple[str, str]:
-        """Return the node or the volume that another pod with this claim has chosen for it."""
+    def _earlier_choice(self) -> _EarlierChoice:
         users = self._users.of(self._claim.path)
         seats = (self._view.seats[cast(str, key)] for key in (users.members if users else ()))
         choices = [
-            (seat.stage is Stage.HELD, "" if choice.volume else seat.node, choice.volume)
+            _EarlierChoice(seat.stage is Stage.HELD, "" if choice.volume else seat.node, choice.volume)
             for seat in seats
             for choice in seat.volumes
             if choice.claim == self._claim.path
         ]
-        return min(choices)[1:] if choices else ("", "")
+        return min(choices, default=_EarlierChoice())
 
     @cached_property
-    def _offers(self) -> list[tuple[Volume, Rows]]:
+    def _offers(self) -> list[_Offer]:
         """The existing volumes that suit the claim, smallest first."""
         view, claim = self._view, self._claim
-        unclaimed = view.index(VolumeIndex).unclaimed.get(claim.storage_class, {}).values()
+        unclaimed = view.index(VolumeIndex).unclaimed.of(claim.storage_class).values()
         volumes = [self._promised] if self._promised else [v for v in unclaimed if _is_offered(v, claim)]
-        return [(v, _reach(view, v.nodes)) for v in sorted(volumes, key=lambda v: (v.size, v.name))]
+        return [_Offer(v, _reach(view, v.nodes)) for v in sorted(volumes, key=lambda v: (v.size, v.name))]
 
     @cached_property
     def _provisioning(self) -> tuple[Mask, Mask]:
@@ -214,7 +227,7 @@ class _Unbound:
         driver = find(view, Driver, kind.provisioner)
         if not (driver and driver.reports_capacity):
             return allowed, _mask(view, [None])
-        capacities = view.index(VolumeIndex).capacities.get(kind.name, {}).values()
+        capacities = view.index(VolumeIndex).capacities.of(kind.name).values()
         return allowed, _mask(view, [_reach(view, each.nodes) for each in capacities if each.largest >= size])
 
 
@@ -237,7 +250,7 @@ def _is_offered(volume: Volume, claim: VolumeClaim) -> bool:
 
 
 def _promised_volume(view: View, claim: VolumeClaim) -> Volume | None:
-    volumes = view.index(VolumeIndex).claimed.get(claim.path, {}).values()
+    volumes = view.index(VolumeIndex).claimed.of(claim.path).values()
     promised = (volume for volume in volumes if volume.is_for(claim) and _suits(volume, claim))
     return min(promised, key=lambda volume: volume.name, default=None)
 

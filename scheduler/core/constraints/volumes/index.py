@@ -1,43 +1,28 @@
 """The volumes that claims can get, and who uses which."""
 
 from collections.abc import Hashable, Iterable
-from typing import TypeVar
 
-from scheduler.core.view.indexes import SeatIndex, Tally, place_of
-from scheduler.core.view.view import Index, View
+from scheduler.core.view.indexes import FactIndex, Grouped, SeatIndex, Tally, place_of
+from scheduler.core.view.view import View
 from schemas.fact import Fact
 from schemas.pod import Pod
 from schemas.seat import Seat
 from schemas.storage import StorageCapacity, Volume, volume_signal
 
-_F = TypeVar("_F", bound=Fact)
 
-Shelf = dict[str, dict[str, _F]]  # Facts by some name, then by UID.
-
-
-def shelve(shelf: Shelf[_F], name: str, fact: _F, *, present: bool) -> None:
-    if present:
-        shelf.setdefault(name, {})[fact.uid] = fact
-    else:
-        del shelf[name][fact.uid]
-        if not shelf[name]:
-            del shelf[name]
-
-
-class VolumeIndex(Index):
+class VolumeIndex(FactIndex):
     def __init__(self, view: View) -> None:
         super().__init__(view)
-        self.unclaimed: Shelf[Volume] = {}  # By class.
-        self.claimed: Shelf[Volume] = {}  # By claim.
-        self.capacities: Shelf[StorageCapacity] = {}  # By class.
+        self.unclaimed = Grouped[str, Volume]()  # By class.
+        self.claimed = Grouped[str, Volume]()  # By claim.
+        self.capacities = Grouped[str, StorageCapacity]()  # By class.
 
-    def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
-        for fact, present in ((old, False), (new, True)):
-            if isinstance(fact, Volume):
-                shelf = self.claimed if fact.claim else self.unclaimed
-                shelve(shelf, fact.claim or fact.storage_class, fact, present=present)
-            elif isinstance(fact, StorageCapacity):
-                shelve(self.capacities, fact.storage_class, fact, present=present)
+    def file(self, fact: Fact, *, present: bool) -> None:
+        if isinstance(fact, Volume):
+            volumes = self.claimed if fact.claim else self.unclaimed
+            volumes.put(fact.claim or fact.storage_class, fact.key, fact if present else None)
+        elif isinstance(fact, StorageCapacity):
+            self.capacities.put(fact.storage_class, fact.key, fact if present else None)
 
 
 class VolumeUsers(SeatIndex):

@@ -42,7 +42,7 @@ _NO_MIX = Mix(uid=MIX_UID, name=MIX_UID, version="", newest=-1)
 
 
 class _Claim(NamedTuple):
-    """An ask, in the terms of one table."""
+    """A device request, in the terms of one table."""
 
     cards: int
     needs: Ints  # Rows by kind: the memory, cores and slots that must be free, and the surcharge.
@@ -121,7 +121,7 @@ class WasteCost:
         return np.minimum(fill, slots * table.most_per_slot[kind])
 
     def _take(self, cards: Cards, usable: Ints, count: int, needs: Ints) -> tuple[Cards, Ints, Ints]:
-        """Give an ask the cheapest cards. Return what is left, what of it is usable, and the surcharges."""
+        """Take the cheapest cards. Return what is left, what of it is usable, and the surcharges."""
         memory, cores, slots, surcharge = needs.take(cards.kind, axis=1)
         left = cards.memory - memory, cards.cores - cores, cards.slots - 1
         after = self._usable(cards.kind, *left)
@@ -204,7 +204,7 @@ class WasteIndex(Index):
         return self.scores(request, np.array([state.row]))[0] if known is None else known
 
     def waste_cost(self) -> WasteCost:
-        """It covers the kinds of the nodes that the stock has been asked about."""
+        """It covers the kinds of the nodes that `free_room` has been asked about."""
         if self._waste_cost is None or len(self._waste_cost.kinds) < len(self.free_room.kinds):
             self._waste_cost = WasteCost(self.mix, self.free_room.kinds[:])
         return self._waste_cost

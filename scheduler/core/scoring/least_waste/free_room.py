@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.core.fit.cards import cores_needed, memory_needed
+from scheduler.core.fit.arithmetic import needs
+from scheduler.core.fit.cards import accepts_model
 from scheduler.core.view.columns import Ints, column
 from scheduler.core.view.node import Devices, NodeState
 from scheduler.core.view.view import View
@@ -62,7 +63,7 @@ class FreeRoom:
         view = self._view
         self._width = self._widest = max(self._widest, view.most_cards)
         rows = column(view, self, view.any_changes, self._fitted_row, tail=(_HEAD + 4 * self._width,))
-        # A node with several vendors' cards can be wider than any rack, and was then cut short.
+        # A node with several vendors' cards can be wider than `most_cards`, and was then cut short.
         return rows if self._width == self._widest else self.rows()
 
     def row(self, state: NodeState, node: Node) -> list[int]:
@@ -128,16 +129,10 @@ class Size(NamedTuple):
 @lru_cache(maxsize=16384)
 def size_on(kind: CardKind, vendor: str, share: Share, allowed: CardFilter) -> Size | None:
     """Return None if even an empty card of the kind is too small, or is another vendor's."""
-    memory, cores = memory_needed(share, kind.memory_mib), cores_needed(share, kind.cores)
+    memory, cores, _, alone = needs(kind, share)
     if vendor != kind.vendor or memory > kind.memory_mib or cores > kind.cores:
         return None
-    model = kind.model.upper()
-    wanted = not allowed.models or any(part in model for part in allowed.models)
-    return Size(
-        *taken_of(kind, memory, cores),
-        alone=share.exclusive or cores == kind.cores == 100,
-        welcome=wanted and not any(part in model for part in allowed.not_models),
-    )
+    return Size(*taken_of(kind, memory, cores), alone=alone, welcome=accepts_model(allowed, kind.model))
 
 
 def taken_of(kind: CardKind, memory_mib: int, cores: int) -> tuple[int, int, int]:

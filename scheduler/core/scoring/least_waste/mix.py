@@ -54,7 +54,7 @@ class Arrivals(Index):
             if (old and new) or not any(container.resources for container in pod.containers):
                 return
             if old:
-                self.departures += pod.key in self.view.seats
+                self.departures += 1 if pod.key in self.view.seats else 0
             elif self.following or pod.created > self._counted_until:
                 self.pods.append(pod)
         elif self.following and isinstance(new, Mix):
