@@ -35,3 +35,14 @@ def test_every_link_leads_to_a_file(page):
 
 def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+
+
+@pytest.mark.parametrize("name", ["architecture.md", "contributing.md"])
+def test_every_source_file_that_a_page_names_exists(name):
+    paths = re.findall(
+        r"`((?:allot|binders|runtime|scheduler|schemas|tests|watchers)/[\w/.]+)`",
+        (ROOT / "docs" / name).read_text(),
+    )
+
+    assert paths
+    assert [path for path in paths if not (ROOT / path).exists()] == []

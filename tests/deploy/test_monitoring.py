@@ -19,6 +19,8 @@ from scheduler.telemetry.cluster_metrics import fill_page
 from schemas.errors import InputError
 from tests.support.builders import a_node, a_pod, a_running_pod
 from tests.support.chart import CHART, run_tool
+from tests.support.gangs import a_gang
+from tests.support.preemption import a_low_pod
 from tests.support.vendors import vendor_node, vendor_pod, with_entries
 from tests.support.world import World
 
@@ -215,3 +217,15 @@ def test_every_metric_is_documented():
     declared = set(re.findall(r'"((?:allot|hami)_\w+_(?:total|seconds|bytes|pods|ratio|info))"', SOURCE))
 
     assert declared <= set(re.findall(r"\w+", (ROOT / "docs/monitoring.md").read_text()))
+
+
+def test_every_member_of_a_preempting_gang_holds_its_room_for_preemption():
+    lows = (a_low_pod(f"low-{card}", 16384, card=card) for card in range(2))
+    world = World(a_node(cards=2), *lows, *a_gang("g", 2, spec={"priority": 100}))
+
+    samples = scrape(world)["allot_held_memory_bytes"]
+
+    assert {named["pod"]: named["cause"] for named, _ in samples} == {
+        "g-0": "preemption",
+        "g-1": "preemption",
+    }

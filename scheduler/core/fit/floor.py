@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from scheduler.core.fit.cards import cores_needed, memory_needed
+from scheduler.core.fit.arithmetic import needs
 from schemas.errors import InputError
 from schemas.pod import Container, Pod
 from schemas.resources import Role
@@ -63,8 +63,8 @@ def at_least_the_spec(vendor: Vendor, pod: Pod, stated: Sequence[Grant]) -> Iter
 def at_least_on_card(vendor: Vendor, share: Share, grant: Grant, card: Card) -> Grant:
     """Raise a grant to what the share comes to on its card: a percentage of it, or a profile that fits."""
     # HAMi books an exclusive device's cores as it pleases, and the grant's tags keep others off it.
-    cores = 0 if share.exclusive else cores_needed(share, card.cores)
-    asked = Cut(memory_needed(share, card.memory_mib), cores)
+    needed = needs(card, share)
+    asked = Cut(needed.memory_mib, 0 if share.exclusive else needed.cores)
     cuts = (
         list(vendor.cuts(card, share, asked, lambda card, tag="": 0))
         if card.profiles or card.anonymous
