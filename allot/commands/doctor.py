@@ -21,13 +21,13 @@ _MOST_SHOWN = 5
 def doctor(settings: Settings, json: JsonFlag = False) -> None:
     """List what would get in Allot's way, and exit 1 if anything would. It only reads."""
     view, findings = asyncio.run(_examine(settings))
-    blocking = sum(finding.blocking for finding in findings)
+    blocking = sum(1 for finding in findings if finding.blocking)
     if json:
         print_json({"ready": not blocking, "findings": findings})
     else:
         for finding in findings:
             _show(finding)
-        cards = sum(len(rack.cards) for state in view.nodes.values() for rack in state.devices.values())
+        cards = sum(len(each.cards) for state in view.nodes.values() for each in state.devices.values())
         verdict = (
             f"{blocking} problem(s) would get in Allot's way" if blocking else "Nothing is in Allot's way"
         )

@@ -1,4 +1,4 @@
-"""What the commands share: the settings as flags, and the ways to print."""
+"""What the commands share, the roles among them: the settings as flags, and JSON output."""
 
 import inspect
 import os
@@ -57,8 +57,9 @@ def _flag(setting: Setting) -> inspect.Parameter:
     described = setting.description + choices + (f" Default: {default}" if default else "")
     option = typer.Option(names, help=described, show_default=False, metavar="" if is_switch else "VALUE")
     # Values stay text here, so that flags, variables and the file are all checked by the same code.
-    kind = bool | None if is_switch else list[str] | None if setting.is_list else str | None
-    return _parameter(setting.name, Annotated[kind, option])
+    text = list[str] if setting.is_list else str
+    kind = bool if is_switch else text
+    return _parameter(setting.name, Annotated[kind | None, option])
 
 
 def _parameter(name: str, annotation: Any) -> inspect.Parameter:

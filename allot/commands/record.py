@@ -16,7 +16,7 @@ import typer
 
 from allot.commands.options import JsonFlag, print_json, with_settings
 from allot.recording.download import collect, reached_bus
-from allot.recording.times import read_moment, show_moment
+from allot.recording.times import Direction, read_moment, show_moment
 from allot.recording.writer import Summary, Writer
 from allot.reports.terminal import console, plain
 from runtime.settings import Settings
@@ -38,8 +38,8 @@ def record(
 ) -> None:
     """Save a stretch of the history, for `allot replay`. It needs NATS alone."""
     now = time.time()
-    start = read_moment(since, "--since", now, -1)
-    end = read_moment(until, "--until", now, -1) if until else math.inf
+    start = read_moment(since, "--since", now, Direction.BACKWARDS)
+    end = read_moment(until, "--until", now, Direction.BACKWARDS) if until else math.inf
     if start > min(end, now):
         raise InputError(f"--since is later than {'--until' if start > end else 'now'}. Give an earlier time")
     summary = asyncio.run(save_history(settings, output, start, end))
@@ -77,7 +77,7 @@ async def save_history(settings: Settings, path: Path, since: float, until: floa
 
 @contextmanager
 def _replaced_when_whole(path: Path) -> Iterator[BufferedIOBase]:
-    """A recording that fails leaves an earlier file of that name as it was."""
+    """Write to a draft and rename it at the end, so that a failure leaves an earlier file as it was."""
     if str(path) == "-" or (path.exists() and not path.is_file()):
         raise InputError(f"{path} is not a file. Give -o a name like incident.jsonl.gz")
     draft = path.with_name(f".{path.name[:100]}.{os.getpid()}")

@@ -15,7 +15,7 @@ from rich.text import Text
 from allot.commands.options import JsonFlag, print_json
 from allot.recording.reader import Recording
 from allot.recording.timeline import view_at
-from allot.recording.times import DAY, is_time_of_day, read_moment, show_moment
+from allot.recording.times import DAY, Direction, is_time_of_day, read_moment, show_moment
 from allot.replay.compare import compare
 from allot.replay.display import show_comparison, show_story, show_verification
 from allot.replay.story import pod_path, tell
@@ -71,7 +71,7 @@ def _read_until(text: str, recording: Recording) -> float:
     if not text:
         return math.inf
     # Times are printed to the millisecond, and one that is typed back must include its own step.
-    until = read_moment(text, "--until", recording.start, 1) + 0.001
+    until = read_moment(text, "--until", recording.start, Direction.FORWARDS) + 0.001
     if until < recording.start:
         raise _too_early(recording)
     return until

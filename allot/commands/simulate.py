@@ -98,7 +98,10 @@ def simulate(
         _write(placements, report.placements_csv(first))
     if plot:
         _write(plot, as_svg(summary))
-    print_json(summary) if json else console.print(*report.draw(summary), sep="\n")
+    if json:
+        print_json(summary)
+    else:
+        console.print(*report.draw(summary), sep="\n")
 
 
 def _warn(unusable: list[str]) -> None:

@@ -41,16 +41,20 @@ def top(
 ) -> None:
     """Show nodes, cards and the pods that use them."""
     page = _Page(quota_uses, draw_quotas) if quotas else _Page(occupancy, draw)
-    asyncio.run(until_signalled((_watch if watch else _show)(settings, source, page, json)))
+    show = _watch if watch else _show
+    asyncio.run(until_signalled(show(settings, source, page, json)))
 
 
 async def _show(settings: Settings, source: Source, page: _Page, json: bool) -> None:
     content = page.read((await one_picture(settings, source)).view)
-    print_json(content) if json else console.print(page.draw(content))
+    if json:
+        print_json(content)
+    else:
+        console.print(page.draw(content))
 
 
 async def _watch(settings: Settings, source: Source, page: _Page, json: bool) -> None:
-    told = ""
+    told = ""  # The problem that was printed last, so that an outage is told once.
     with Live(console=console, auto_refresh=False, redirect_stdout=False) as live:
         while True:
             try:
@@ -67,5 +71,6 @@ async def _watch(settings: Settings, source: Source, page: _Page, json: bool) ->
                 if console.is_terminal and not json:
                     live.update(plain(problem, "red"), refresh=True)
                 elif problem != told:
-                    print(f"allot: {printable(told := problem)}", file=sys.stderr)
+                    print(f"allot: {printable(problem)}", file=sys.stderr)
+                    told = problem
                 await asyncio.sleep(1)

@@ -22,7 +22,10 @@ def why(
     """Say why a pod waits, or why it got its node and cards."""
     picture = asyncio.run(one_picture(settings, source))
     explanation = explain_in(picture, pod, settings, picture.clock.now())
-    print_json(explanation) if json else show_explanation(explanation)
+    if json:
+        print_json(explanation)
+    else:
+        show_explanation(explanation)
 
 
 def show_explanation(explanation: Explanation) -> None:

@@ -33,6 +33,6 @@ def _gangs(view: View) -> Iterator[Json]:
                 "minimum": gang.minimum,
                 "placed": len(gang.present),
                 "waiting": len(gang.waiting),
-                "holding": sum(member.key in view.holds for member in gang.waiting),
+                "holding": sum(1 for member in gang.waiting if member.key in view.holds),
                 "pods": [pod.path for pod in gang.pods],
             }

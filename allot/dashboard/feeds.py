@@ -4,7 +4,7 @@ import asyncio
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from allot.recording.reader import Recording
 from allot.recording.timeline import view_at
@@ -14,13 +14,18 @@ from runtime.settings import Settings
 from schemas.errors import InputError
 
 
+class Span(NamedTuple):
+    start: float
+    end: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Frame:
     picture: Picture
     at: float
     version: str  # Equal versions have equal content.
     notice: str = ""
-    span: tuple[float, float] | None = None  # Of a recording.
+    span: Span | None = None  # Of a recording.
 
 
 class Feed(Protocol):
@@ -38,7 +43,8 @@ class LiveFeed:
     async def run(self) -> None:
         while True:
             try:
-                async for self._picture in pictures(self._settings, self._source):  # noqa: B020
+                async for picture in pictures(self._settings, self._source):
+                    self._picture = picture
                     self._version, self._problem = str(time.time_ns()), ""
             except InputError as error:
                 self._problem = redact(str(error))
@@ -61,7 +67,7 @@ class RecordedFeed:
     def __init__(self, path: Path) -> None:
         self._path, recording = path, Recording(path)
         picture = Picture(view_at(recording))
-        self._span = (recording.start, recording.end)
+        self._span = Span(recording.start, recording.end)
         self._notice = f"{recording.flaw.message}." if recording.flaw else ""
         self._last = self._frame(picture, recording.end)
         self._reading = asyncio.Lock()
@@ -70,7 +76,7 @@ class RecordedFeed:
         await asyncio.Event().wait()
 
     async def frame(self, at: float | None) -> Frame:
-        at = self._span[1] if at is None else min(max(at, self._span[0]), self._span[1])
+        at = self._span.end if at is None else min(max(at, self._span.start), self._span.end)
         async with self._reading:
             if self._last.at != at:
                 self._last = self._frame(Picture(await asyncio.to_thread(view_at, self._path, at)), at)

@@ -14,7 +14,7 @@ from schemas.vendors.cards import card_counters
 class Figures(msgspec.Struct, frozen=True, kw_only=True):
     placed: int
     never_placed: int  # They left while waiting, or wait at the end.
-    placed_otherwise: int  # Than in the recording: on another node or other cards, or in only one of the two.
+    placed_otherwise: int  # On another node or other cards than in the recording, or in only one of the runs.
     evictions: int
     mean_wait_seconds: float  # From arrival to reservation, over the placed pods.
     p95_wait_seconds: float
@@ -29,6 +29,9 @@ class Fate(msgspec.Struct, kw_only=True):
     cards: tuple[str, ...] = ()
     wait_seconds: float | None = None
     evicted: bool = False
+
+    def has_place_of(self, other: "Fate") -> bool:
+        return self.node == other.node and self.cards == other.cards
 
 
 class _Gauge:
@@ -53,9 +56,8 @@ class Meter:
         self._waits: Counter[float] = Counter()  # Rounded, so that it does not grow with the recording.
         self._never_placed = self._evictions = 0
         self._peak = 0.0
-        self._memory, self._cores, self._all_memory, self._all_cores = self._gauges = [
-            _Gauge() for _ in range(4)
-        ]
+        self._memory, self._cores = _Gauge(), _Gauge()
+        self._all_memory, self._all_cores = _Gauge(), _Gauge()
 
     def note(self, view: View, keys: Iterable[str], now: float) -> None:
         """Take in the records that have changed in the view."""
@@ -67,14 +69,13 @@ class Meter:
                 self._note_node(view, key)
 
     def forget(self, key: str) -> Fate | None:
-        self._never_placed += self._since.pop(key, None) is not None
+        if self._since.pop(key, None) is not None:
+            self._never_placed += 1
         return self.fates.pop(key, None)
 
     def figures(self, now: float) -> Figures:
         self._pass_time(now)
-        placed, passed, p95 = self._waits.total(), 0, 0.0
-        for wait, pods in sorted(self._waits.items()):
-            p95, passed = wait if passed < 0.95 * placed else p95, passed + pods
+        placed = self._waits.total()
         return Figures(
             placed=placed,
             never_placed=self._never_placed + len(self._since),
@@ -83,17 +84,25 @@ class Meter:
             mean_wait_seconds=round(
                 sum(wait * pods for wait, pods in self._waits.items()) / (placed or 1), 3
             ),
-            p95_wait_seconds=p95,
+            p95_wait_seconds=self._p95_wait(),
             longest_wait_seconds=max(self._waits, default=0),
             mean_gpu_memory_allocated=round(self._memory.area / (self._all_memory.area or 1), 4),
             peak_gpu_memory_allocated=round(self._peak, 4),
             mean_gpu_cores_allocated=round(self._cores.area / (self._all_cores.area or 1), 4),
         )
 
+    def _p95_wait(self) -> float:
+        needed, counted = 0.95 * self._waits.total(), 0
+        for wait, pods in sorted(self._waits.items()):
+            counted += pods
+            if counted >= needed:
+                return wait
+        return 0.0
+
     def _pass_time(self, now: float) -> None:
         if now > self._now:
             self._peak = max(self._peak, self._memory.total / (self._all_memory.total or float("inf")))
-            for gauge in self._gauges:
+            for gauge in (self._memory, self._cores, self._all_memory, self._all_cores):
                 gauge.area += gauge.total * (now - self._now)
             self._now = now
 
@@ -113,13 +122,13 @@ class Meter:
                 self._waits[fate.wait_seconds] += 1
         if key in view.preemptors and (pod is None or pod.deleted is not None):
             fate = self.fates.setdefault(key, Fate())
-            self._evictions += not fate.evicted
+            if not fate.evicted:
+                self._evictions += 1
             fate.evicted = True
 
     def _note_node(self, view: View, key: str) -> None:
         node = view.facts(Node).get(key)
-        cards = (
-            [card for rack in view.nodes[node.name].devices.values() for card in rack.cards] if node else []
-        )
+        by_vendor = view.nodes[node.name].devices if node else {}
+        cards = [card for devices in by_vendor.values() for card in devices.cards]
         self._all_memory.set(key, sum(card.memory_mib for card in cards))
         self._all_cores.set(key, sum(card.cores for card in cards))

@@ -1,1 +1,1 @@
-"""Recordings: making them from the history, reading them, and all that `allot replay` does with them."""
+"""The recording format: making a recording from the history, and reading it back."""

@@ -64,8 +64,11 @@ async def _checkpoint_before(bus: Bus, moment: float, first: int, last: int) -> 
     while low <= high:
         middle = (low + high) // 2
         chunk = await read_chunk(bus, middle)
-        if chunk is None or chunk.label.cursor.at <= moment:
-            found, low = max(found, chunk.label.cursor.checkpoint if chunk else 0), middle + 1
+        if chunk is None:
+            low = middle + 1
+        elif chunk.label.cursor.at <= moment:
+            found = max(found, chunk.label.cursor.checkpoint)
+            low = middle + 1
         else:
             high = middle - 1
     return found

@@ -79,7 +79,7 @@ class Recording:
                     raise InputError(self.flaw.message) from None
 
     def lacks(self, pod: str, nearest: str = "") -> InputError:
-        """Call it after a pass that did not meet the pod."""
+        """Return the error for a pod that a whole pass over the recording did not find."""
         cure = f"Did you mean {nearest}?" if nearest else "Name it as NAMESPACE/POD"
         flaw = f"\n{self.flaw.message}" if self.flaw else ""
         return InputError(f"{self.path} has no pod {quoted(pod)} in that time. {cure}{flaw}")
@@ -87,8 +87,11 @@ class Recording:
     def _flaw(self, cause: str, number: int) -> Flaw:
         reach = f"It was read up to {show_moment(self.end)}"
         if not cause:
-            return Flaw(True, f"{self.path} is truncated at line {number}. {reach}, where it is cut")
-        return Flaw(False, f"{self.path}, line {number}: {cause}. {reach}; record it again for the rest")
+            return Flaw(
+                truncated=True, message=f"{self.path} is truncated at line {number}. {reach}, where it is cut"
+            )
+        message = f"{self.path}, line {number}: {cause}. {reach}; record it again for the rest"
+        return Flaw(truncated=False, message=message)
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[io.BufferedReader, io.BufferedIOBase]]:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from allot.recording.reader import Opening, Recording
 from scheduler.core.view.view import View
@@ -37,7 +37,7 @@ class Records:
         self._latest: dict[tuple[Any, str], AnyChange] = {(type(r), r.key): r for r in opening.records}
 
     def follow(self, step: ReadStep) -> list[AnyChange]:
-        """Return the changes that undo the step."""
+        """Apply the step, and return the changes that would undo it."""
         undo = []
         for change in step.changes:
             table = type(change)
@@ -71,6 +71,11 @@ def view_at(recording: Recording | Path, at: float = math.inf) -> View:
     return records.view()
 
 
+class _Followed(NamedTuple):
+    step: ReadStep
+    undo: list[AnyChange]
+
+
 class Timeline:
     """Follows the steps after one checkpoint, and gives the view of any position that they have passed.
 
@@ -81,13 +86,13 @@ class Timeline:
     def __init__(self, path: Path, opening: Opening) -> None:
         self._path, self._checkpoint = path, opening.checkpoint
         self._records = Records(opening)
-        self._recent: deque[tuple[ReadStep, list[AnyChange]]] = deque()
-        self._views: list[View] = []  # The last one was used last.
+        self._recent: deque[_Followed] = deque()
+        self._views: list[View] = []  # One for each policy, the most recently used at the end.
 
     def follow(self, step: ReadStep) -> None:
-        self._recent.append((step, self._records.follow(step)))
-        while step.position - self._recent[0][0].position > _REMEMBERED_CHANGES:
-            oldest, _ = self._recent.popleft()
+        self._recent.append(_Followed(step, self._records.follow(step)))
+        while step.position - self._recent[0].step.position > _REMEMBERED_CHANGES:
+            oldest = self._recent.popleft().step
             for view in self._views:
                 if view.position == oldest.after:
                     apply_changes(view, oldest.changes)
@@ -97,13 +102,13 @@ class Timeline:
         """Return None for a position before the checkpoint."""
         if position < self._checkpoint.position:
             return None
-        if self._recent and position < self._recent[0][0].after:
+        if self._recent and position < self._recent[0].step.after:
             return self._read_again(position).view(policy)
         view = next((view for view in self._views if view.policy == policy), None)
         view = view or self._records.view(policy)
         self._views = [*(other for other in self._views if other is not view), view][-_POLICIES_AT_ONCE:]
         earliest = min(position, view.position)
-        passed = list(takewhile(lambda pair: pair[0].position > earliest, reversed(self._recent)))
+        passed = list(takewhile(lambda each: each.step.position > earliest, reversed(self._recent)))
         for step, undo in passed:
             if position < step.position <= view.position:
                 apply_changes(view, undo)
@@ -114,7 +119,7 @@ class Timeline:
         return view
 
     def _read_again(self, position: int) -> Records:
-        """For the rare round of a worker that stalled: it costs time, so that it costs no memory."""
+        """Read the file again, for the rare round of a stalled worker whose view is older than `_recent`."""
         records = None
         for item in Recording(self._path):
             if records and (isinstance(item, Opening) or item.position > position):

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, time, timedelta
+from enum import IntEnum
 
 from schemas.errors import InputError
 from schemas.text import quoted
@@ -12,6 +13,11 @@ _UNITS = {"d": DAY, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?(ms|[dhms]) ?")
 _UNIX = re.compile(r"[0-9]{10}(\.[0-9]{1,9})?")
 _CLOCK = re.compile(r"[0-9]{1,2}:.*")
+
+
+class Direction(IntEnum):
+    FORWARDS = 1
+    BACKWARDS = -1
 
 
 def read_duration(text: str) -> float | None:
@@ -25,18 +31,18 @@ def is_time_of_day(text: str) -> bool:
     return bool(_CLOCK.fullmatch(text.strip()))
 
 
-def read_moment(text: str, flag: str, origin: float, direction: int) -> float:
-    """Read a time. A duration, or a time of day, counts from `origin`: forwards for 1, backwards for -1."""
+def read_moment(text: str, flag: str, origin: float, direction: Direction) -> float:
+    """Read a time. A duration, or a time of day, counts from `origin` in that direction."""
     text = text.strip()
-    if (seconds := read_duration(text.removeprefix("+" if direction > 0 else "-"))) is not None:
+    sign = "+" if direction == Direction.FORWARDS else "-"
+    if (seconds := read_duration(text.removeprefix(sign))) is not None:
         return origin + direction * seconds
     if _UNIX.fullmatch(text):
         return float(text)
     try:
         if is_time_of_day(text):
-            return _next_on_the_clock(
-                text.upper() if text[2] == ":" else f"0{text.upper()}", origin, direction
-            )
+            with_two_digit_hour = text if text[2] == ":" else f"0{text}"
+            return _next_on_the_clock(with_two_digit_hour.upper(), origin, direction)
         moment = datetime.fromisoformat(text.upper())
     except (ValueError, IndexError):
         raise InputError(
@@ -46,11 +52,11 @@ def read_moment(text: str, flag: str, origin: float, direction: int) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _next_on_the_clock(text: str, origin: float, direction: int) -> float:
+def _next_on_the_clock(text: str, origin: float, direction: Direction) -> float:
     clock = time.fromisoformat(text)
     start = datetime.fromtimestamp(origin, clock.tzinfo or UTC)
     moment = datetime.combine(start, clock, start.tzinfo)
-    # The origin as it is printed, without its fraction, is not a day away.
+    # A second of slack, so that the origin's own time, typed without its fraction, means the same day.
     if direction * (moment - start) < timedelta(seconds=-1):
         moment += timedelta(days=direction)
     return moment.timestamp()

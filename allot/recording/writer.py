@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 
@@ -18,6 +19,11 @@ class _RawChange(msgspec.Struct, gc=False):
     table: str
     key: str
     value: msgspec.Raw
+
+
+class _Place(NamedTuple):
+    epoch: str
+    position: int
 
 
 @dataclass
@@ -38,7 +44,7 @@ class Writer:
         self.summary = Summary()
         self.finished = False  # Something later than `until` has come.
         self._write, self._since, self._until = write, since, until
-        self._place: tuple[str, int] | None = None  # The epoch and position reached.
+        self._place: _Place | None = None  # How far the history has been followed.
         self._epoch_written = ""
         self._baseline: Baseline | None = None  # Until it is written.
         self._records: dict[tuple[Table, str], bytes] = {}
@@ -46,25 +52,26 @@ class Writer:
 
     def checkpoint(self, baseline: Baseline, records: Iterable[Change]) -> None:
         self._reach(baseline.at)
-        if self.finished or self._place == (baseline.epoch, baseline.position):
+        place = _Place(baseline.epoch, baseline.position)
+        if self.finished or self._place == place:
             return
         if baseline.at > self._since:
-            self._open()
-        self._baseline, self._place, self._records = baseline, (baseline.epoch, baseline.position), {}
+            self._write_checkpoint()
+        self._baseline, self._place, self._records = baseline, place, {}
         self._fold(records)
 
     def entry(self, entry: TimedEntry) -> None:
-        """One that does not follow on what came before is left out, as all are until the next checkpoint."""
+        """Write an entry as a step. After a gap, entries are left out until the next checkpoint."""
         self._reach(entry.at)
         after = entry.position - len(entry.changes)
-        if self.finished or self._place is None or self._place[1] != after:
+        if self.finished or self._place is None or self._place.position != after:
             return
-        self._place = (self._place[0], entry.position)
+        self._place = _Place(self._place.epoch, entry.position)
         if self._baseline and (entry.at < self._since or entry.position <= self._baseline.listed_at):
             self._baseline = msgspec.structs.replace(self._baseline, at=entry.at, position=entry.position)
             self._fold(entry.changes)
             return
-        self._open()
+        self._write_checkpoint()
         note = next((change for change in entry.changes if change.table is Table.NOTE), None)
         changes = (_RawChange(_TABLE_NAMES[c.table], c.key, c.body) for c in entry.changes if c is not note)
         step = Step(
@@ -77,17 +84,19 @@ class Writer:
         )
         self._line(step)
         self.summary.steps += 1
-        self.summary.decisions += note is not None
+        if note is not None:
+            self.summary.decisions += 1
         self.summary.end = entry.at
 
     def close(self, now: float) -> Summary:
-        self._open()
+        self._write_checkpoint()
         self.summary.end = max(self.summary.end, min(now, self._until))
         self._line(End(at=self.summary.end))
         return self.summary
 
     def _reach(self, at: float) -> None:
-        self.finished |= at > self._until
+        if at > self._until:
+            self.finished = True
         self.summary.latest = at
 
     def _fold(self, changes: Iterable[Change]) -> None:
@@ -97,15 +106,20 @@ class Writer:
             else:
                 self._records[change.table, change.key] = bytes(change.body)
 
-    def _open(self) -> None:
-        baseline, summary, self._baseline = self._baseline, self.summary, None
-        if baseline is None or (self._place and self._place[1] < baseline.listed_at):
-            return  # A ledger whose filling was cut short never was the cluster.
+    def _write_checkpoint(self) -> None:
+        """Write the checkpoint that has been held back, if there is one."""
+        baseline, summary = self._baseline, self.summary
+        self._baseline = None
+        if baseline is None or (self._place and self._place.position < baseline.listed_at):
+            return  # A ledger that was lost while it was being filled shows only a part of the cluster.
         at = max(baseline.at, self._since)
         summary.start = summary.start or at
-        summary.gaps += baseline.epoch == self._epoch_written
-        summary.epochs += baseline.epoch != self._epoch_written
-        self._epoch_written, records, self._records = baseline.epoch, self._records, {}
+        if baseline.epoch == self._epoch_written:
+            summary.gaps += 1
+        else:
+            summary.epochs += 1
+        self._epoch_written = baseline.epoch
+        records, self._records = self._records, {}
         self._line(
             Checkpoint(
                 at=at,

@@ -36,7 +36,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
 def compare(
     recording: Recording, settings: Mapping[str, Any], pod: str = "", until: float = math.inf
 ) -> Comparison:
-    """`settings` replace those of the recording. `pod` is a path."""
+    """Run the recording with its own settings, and with `settings` over them. `pod` is NAMESPACE/NAME."""
     policy = recording.policy
     changed = {
         name: (getattr(policy, name), value)
@@ -48,7 +48,10 @@ def compare(
     for item in recording:
         if item.at > until:
             break
-        runs.open(item) if isinstance(item, Opening) else runs.follow(item)
+        if isinstance(item, Opening):
+            runs.open(item)
+        else:
+            runs.follow(item)
     recorded, rerun, figures = runs.finish(min(until, recording.end))
     if pod and not runs.pods:
         raise recording.lacks(pod)
@@ -56,11 +59,14 @@ def compare(
 
 
 class _Runs:
+    """The recorded run and the two reruns, fed side by side."""
+
     def __init__(self, policy: Policy, other: Policy, start: float, asked: str) -> None:
         self.pods: list[Fates] = []
         self._asked = asked
         self._reruns = [Rerun(policy, start), Rerun(other, start)]
-        self._meters = [Meter(start), *(rerun.meter for rerun in self._reruns)]
+        self._recorded = Meter(start)
+        self._meters = [self._recorded, *(rerun.meter for rerun in self._reruns)]
         self._paths: dict[str, str] = {}  # Of every fact that there is, by key; empty unless it is a pod.
 
     def open(self, opening: Opening) -> None:
@@ -70,12 +76,12 @@ class _Runs:
             FactChange(key=key, value=None) for key in sorted(self._paths.keys() - {f.key for f in facts})
         ]
         changes = [*gone, *facts]
-        self._meters[0].note(self._view, [change.key for change in changes], opening.checkpoint.at)
+        self._recorded.note(self._view, [change.key for change in changes], opening.checkpoint.at)
         self._give(changes, opening.checkpoint.at)
 
     def follow(self, step: ReadStep) -> None:
         apply_changes(self._view, step.changes)
-        self._meters[0].note(self._view, {change.key for change in step.changes}, step.at)
+        self._recorded.note(self._view, {change.key for change in step.changes}, step.at)
         self._give([change for change in step.changes if isinstance(change, FactChange)], step.at)
 
     def finish(self, end: float) -> list[Figures]:
@@ -86,7 +92,7 @@ class _Runs:
         return [meter.figures(end) for meter in self._meters]
 
     def _give(self, changes: list[FactChange], now: float) -> None:
-        fates = self._meters[0].fates
+        fates = self._recorded.fates
         victims = {change.key for change in changes if change.key in fates and fates[change.key].evicted}
         for rerun in self._reruns:
             rerun.give(changes, now, victims)
@@ -98,13 +104,12 @@ class _Runs:
 
     def _close(self, key: str) -> None:
         path = self._paths.pop(key, "")
-        recorded, rerun, other = fates = [meter.forget(key) or Fate() for meter in self._meters]
+        fates = [meter.forget(key) or Fate() for meter in self._meters]
+        recorded, rerun, other = fates
         for meter, fate in zip(self._meters, fates, strict=True):
-            meter.placed_otherwise += (fate.node, fate.cards) != (recorded.node, recorded.cards)
-        differs = (other.node, other.cards, other.evicted) != (
-            recorded.node,
-            recorded.cards,
-            recorded.evicted,
-        )
-        if (path == self._asked if self._asked else differs) and len(self.pods) < MOST_SHOWN:
+            if not fate.has_place_of(recorded):
+                meter.placed_otherwise += 1
+        differs = not other.has_place_of(recorded) or other.evicted != recorded.evicted
+        is_wanted = path == self._asked if self._asked else differs
+        if is_wanted and len(self.pods) < MOST_SHOWN:
             self.pods.append(Fates(pod=path, recorded=recorded, rerun=rerun, other=other))

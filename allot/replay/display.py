@@ -1,6 +1,7 @@
 """What `allot replay` finds, as text for a terminal."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from rich.console import RenderableType
 from rich.table import Table
@@ -13,17 +14,24 @@ from allot.replay.verify import Verification
 from allot.reports.terminal import plain
 from schemas.text import quoted, to_json
 
+
+class _Row(NamedTuple):
+    title: str
+    field: str  # Of `Figures`.
+    pattern: str
+
+
 _ROWS = (
-    ("Pods placed", "placed", "{}"),
-    ("  otherwise than recorded", "placed_otherwise", "{}"),
-    ("Pods never placed", "never_placed", "{}"),
-    ("Evictions", "evictions", "{}"),
-    ("Mean wait", "mean_wait_seconds", "{:.2f} s"),
-    ("95th percentile wait", "p95_wait_seconds", "{:.2f} s"),
-    ("Longest wait", "longest_wait_seconds", "{:.2f} s"),
-    ("Mean GPU memory allocated", "mean_gpu_memory_allocated", "{:.1%}"),
-    ("Peak GPU memory allocated", "peak_gpu_memory_allocated", "{:.1%}"),
-    ("Mean GPU cores allocated", "mean_gpu_cores_allocated", "{:.1%}"),
+    _Row("Pods placed", "placed", "{}"),
+    _Row("  otherwise than recorded", "placed_otherwise", "{}"),
+    _Row("Pods never placed", "never_placed", "{}"),
+    _Row("Evictions", "evictions", "{}"),
+    _Row("Mean wait", "mean_wait_seconds", "{:.2f} s"),
+    _Row("95th percentile wait", "p95_wait_seconds", "{:.2f} s"),
+    _Row("Longest wait", "longest_wait_seconds", "{:.2f} s"),
+    _Row("Mean GPU memory allocated", "mean_gpu_memory_allocated", "{:.1%}"),
+    _Row("Peak GPU memory allocated", "peak_gpu_memory_allocated", "{:.1%}"),
+    _Row("Mean GPU cores allocated", "mean_gpu_cores_allocated", "{:.1%}"),
 )
 
 
@@ -50,10 +58,12 @@ def show_verification(result: Verification) -> Iterator[Text]:
 
 
 def show_story(story: Story) -> Iterator[Text]:
-    heading = None
+    last_heading = ""
     for each in story.events:
         day, clock = each.at.removesuffix("Z").split("T")
-        if heading != (heading := f"{story.pod} (uid {each.uid}), on {day} in UTC"):
+        heading = f"{story.pod} (uid {each.uid}), on {day} in UTC"
+        if heading != last_heading:
+            last_heading = heading
             yield plain(heading, "bold")
         yield Text(f"{clock}  ", "dim") + Text(f"{each.event:<12}", "cyan") + plain(each.message)
 
@@ -77,5 +87,9 @@ def show_comparison(comparison: Comparison) -> Iterator[RenderableType]:
 
 def _fate(fate: Fate) -> str:
     cards = f" ({', '.join(fate.cards)})" if fate.cards else ""
-    placed = [f"{fate.node}{cards} after {fate.wait_seconds:.1f} s"] if fate.wait_seconds is not None else []
-    return ", ".join([*placed, *["evicted"] * fate.evicted]) or "not placed"
+    parts = []
+    if fate.wait_seconds is not None:
+        parts.append(f"{fate.node}{cards} after {fate.wait_seconds:.1f} s")
+    if fate.evicted:
+        parts.append("evicted")
+    return ", ".join(parts) or "not placed"

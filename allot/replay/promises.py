@@ -19,7 +19,9 @@ class Promises:
 
     def __init__(self, view: View, now: float) -> None:
         self._view = view
-        self._untold: dict[str, float] = {}  # Waiting pods that no round has had, oldest first.
+        self._untold: dict[
+            str, float
+        ] = {}  # Since when each pod has waited for its first round, oldest first.
         for key in sorted(view.pods):
             self._track(key, now)
 
@@ -38,11 +40,15 @@ class Promises:
             yield from self._gangs(key for key, seat in given.items() if seat.in_now)
             for key in step.round.keys:
                 self._untold.pop(key, None)
-        while (
-            self._untold and step.at - self._untold[key := next(iter(self._untold))] > FORGOTTEN_AFTER_SECONDS
-        ):
+        yield from self._forgotten(step.at)
+
+    def _forgotten(self, now: float) -> Iterator[str]:
+        while self._untold:
+            key, since = next(iter(self._untold.items()))
+            if now - since <= FORGOTTEN_AFTER_SECONDS:
+                return
             del self._untold[key]
-            yield f"{view.pods[key].path} has waited {FORGOTTEN_AFTER_SECONDS} s without any decision"
+            yield f"{self._view.pods[key].path} has waited {FORGOTTEN_AFTER_SECONDS} s without any decision"
 
     def _track(self, key: str, now: float) -> None:
         if any(not pod.condition.reason for pod in waiting_pods(self._view, [key])):
@@ -54,8 +60,8 @@ class Promises:
         # A hold must fit once its victims are gone, which is what makes their eviction a gain.
         pod, plane = self._view.pods[key], Plane.NEXT if seat.stage is Stage.HELD else Plane.BOTH
         yield from self._room(seat, plane)
-        for _, allowances in quotas_in(self._view, pod.namespace):
-            for each in allowances:
+        for _, limits in quotas_in(self._view, pod.namespace):
+            for each in limits:
                 is_charged = seat.shared.get(each.counter) and each.covers(traits_of(pod))
                 if is_charged and (used := each.used(self._view, plane)) > each.limit:
                     yield f"exceeds quota {each.quota.path}: {used} of {each.limit} {each.resource}"
@@ -64,7 +70,8 @@ class Promises:
         view = self._view
         members = (membership(view.pods[key]) for key in keys)
         for name in dict.fromkeys(member.gang for member in members if member):
-            if len((gang := read_gang(view, name)).present) < gang.minimum:
+            gang = read_gang(view, name)
+            if len(gang.present) < gang.minimum:
                 yield f"{name.title} was committed with {len(gang.present)} of its {gang.minimum} members"
 
     def _room(self, seat: Seat, plane: Plane) -> Iterator[str]:

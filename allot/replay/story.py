@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from difflib import get_close_matches
+from typing import NamedTuple
 
 import msgspec
 
@@ -31,6 +32,11 @@ class Story(msgspec.Struct, frozen=True, kw_only=True):
     events: list[Happening]
 
 
+class _News(NamedTuple):
+    event: str
+    message: str
+
+
 def pod_path(name: str) -> str:
     return name if "/" in name else f"default/{name}"
 
@@ -40,13 +46,18 @@ def tell(recording: Recording, name: str, until: float = math.inf) -> Story:
     for item in recording:
         if item.at > until:
             break
-        teller.open(item) if isinstance(item, Opening) else teller.follow(item)
+        if isinstance(item, Opening):
+            teller.open(item)
+        else:
+            teller.follow(item)
     if not teller.events:
         raise recording.lacks(teller.path, *teller.nearest)
     return Story(pod=teller.path, events=teller.events)
 
 
 class _Teller:
+    """Follows every pod that has had one name."""
+
     def __init__(self, path: str) -> None:
         self.path = path
         self.events: list[Happening] = []
@@ -88,7 +99,7 @@ class _Teller:
 
 
 class _Thread:
-    """Remembers what has been told of one pod, so that only changes are."""
+    """Follows one pod, and tells only what has changed since the last step."""
 
     def __init__(self, pod: Pod, introduction: str) -> None:
         self.pod, self._introduction = pod, introduction
@@ -96,59 +107,60 @@ class _Thread:
         self._preemptors: set[str] = set()
         self._reason = self._condition = self._setback = ""
 
-    def news(self, view: View, step: ReadStep | None) -> Iterator[tuple[str, str]]:
+    def news(self, view: View, step: ReadStep | None) -> Iterator[_News]:
         if self.pod.key not in view.pods:
-            yield "gone", "It has finished, or was deleted."
+            yield _News("gone", "It has finished, or was deleted.")
             return
         old, self.pod = self.pod, view.pods[self.pod.key]
         if self._introduction:
-            yield self._introduction, _describe(self.pod)
+            yield _News(self._introduction, _describe(self.pod))
             self._introduction = ""
         if old.gated and not self.pod.gated:
-            yield "ungated", "Its scheduling gates were removed."
+            yield _News("ungated", "Its scheduling gates were removed.")
         if (setback := read_setback(old.uid, self.pod.annotations)) and setback.order != self._setback:
             self._setback = setback.order
-            yield "voided", f"The order to bind it was withdrawn: {setback.message}."
+            yield _News("voided", f"The order to bind it was withdrawn: {setback.message}.")
         yield from self._seat_news(view, step)
         if step and step.round:
             yield from self._round_news(step, step.round)
         # Pods behind the first of their kind get its reason without a round of their own.
-        if self._condition != (told := self.pod.condition.message):
-            self._condition = told
-            yield from self._waits("" if self._seat else told)
+        if self._condition != self.pod.condition.message:
+            self._condition = self.pod.condition.message
+            if not self._seat:
+                yield from self._waits(self._condition)
         preemptors = view.preemptors.get(old.key, set())
         for key in sorted(preemptors - self._preemptors):
-            yield "preempted", f"It is to make room for {_names(view, [key])}."
+            yield _News("preempted", f"It is to make room for {_names(view, [key])}.")
         if self._preemptors and not preemptors and self.pod.deleted is None:
-            yield "spared", "It is no longer to be evicted."
+            yield _News("spared", "It is no longer to be evicted.")
         self._preemptors = preemptors
         if old.deleted is None and self.pod.deleted is not None:
-            yield "terminating", f"Its grace period ends at {show_moment(self.pod.deleted)}."
+            yield _News("terminating", f"Its grace period ends at {show_moment(self.pod.deleted)}.")
 
-    def _seat_news(self, view: View, step: ReadStep | None) -> Iterator[tuple[str, str]]:
+    def _seat_news(self, view: View, step: ReadStep | None) -> Iterator[_News]:
         old, seat = self._seat, view.seats.get(self.pod.key)
         self._seat = seat
         if seat is None:
             if old:
-                yield "released", f"It no longer has room on {old.node}."
+                yield _News("released", f"It no longer has room on {old.node}.")
         elif old and _gist(old) == _gist(seat):
             return
         elif seat.stage is Stage.HELD:
             victims = f" It evicts {_names(view, list(seat.victims))}." if seat.victims else ""
-            yield "held", f"Room is kept for it: {_place(seat)}.{victims}"
+            yield _News("held", f"Room is kept for it: {_place(seat)}.{victims}")
         elif seat.stage is Stage.RESERVED:
             self._reason = ""
-            yield "reserved", f"{_place(seat)}{_company(view, step, self.pod.key)}. {seat.why}"
+            yield _News("reserved", f"{_place(seat)}{_company(view, step, self.pod.key)}. {seat.why}")
         elif seat.stage is Stage.MARKED:
-            yield "marked", f"An order of an earlier epoch may still bind it to {_place(seat)}."
+            yield _News("marked", f"An order of an earlier epoch may still bind it to {_place(seat)}.")
         elif not old or old.stage in (Stage.HELD, Stage.RESERVED, Stage.MARKED):
             why = "" if old and old.why else self.pod.annotations.get(keys.WHY, "")
-            yield "bound", f"{_place(seat)}. {why}".rstrip()
+            yield _News("bound", f"{_place(seat)}. {why}".rstrip())
 
-    def _round_news(self, step: ReadStep, answer: Round) -> Iterator[tuple[str, str]]:
+    def _round_news(self, step: ReadStep, answer: Round) -> Iterator[_News]:
         key = self.pod.key
         if lost := next((plan[key] for plan in answer.plans[step.accepted :] if plan.get(key)), None):
-            yield (
+            yield _News(
                 "conflict",
                 f"{answer.worker} chose {lost}, but the ledger had changed. It is decided again.",
             )
@@ -158,10 +170,10 @@ class _Thread:
             if answer.condition.reason and not is_placed:
                 yield from self._waits(answer.condition.message)
 
-    def _waits(self, reason: str) -> Iterator[tuple[str, str]]:
+    def _waits(self, reason: str) -> Iterator[_News]:
         if reason and reason != self._reason:
             self._reason = reason
-            yield "waiting", reason
+            yield _News("waiting", reason)
 
 
 def _gist(seat: Seat) -> object:
@@ -169,9 +181,9 @@ def _gist(seat: Seat) -> object:
 
 
 def _describe(pod: Pod) -> str:
-    asks = [f"{name}={amount}" for each in pod.containers for name, amount in each.resources.items()]
+    requests = [f"{name}={amount}" for each in pod.containers for name, amount in each.resources.items()]
     gated = " It has scheduling gates." if pod.gated else ""
-    asked = f" It asks for {', '.join(asks)}." if asks else ""
+    asked = f" It asks for {', '.join(requests)}." if requests else ""
     return f"Scheduler {pod.scheduler}, priority {pod.priority}.{asked}{gated}"
 
 

@@ -1,5 +1,7 @@
 """Runs the core again on each recorded round, and compares its answer with the recorded one."""
 
+from typing import NamedTuple
+
 import msgspec
 
 from allot.recording.reader import Opening, Recording
@@ -11,6 +13,7 @@ from scheduler.core.view.view import View
 from scheduler.set_aside import decide_or_set_aside
 from schemas.decisions import Round
 from schemas.recording import Checkpoint, ReadStep, SeatChange
+from schemas.seat import Seat
 
 MOST_SHOWN = 20
 
@@ -46,10 +49,18 @@ class Verification(msgspec.Struct, kw_only=True):
     notes: list[str] = []
 
 
+class _Sides(NamedTuple):
+    recorded: str
+    replayed: str
+
+
 def verify(recording: Recording) -> Verification:
     verifier = _Verifier(recording)
     for item in recording:
-        verifier.open(item) if isinstance(item, Opening) else verifier.follow(item)
+        if isinstance(item, Opening):
+            verifier.open(item)
+        else:
+            verifier.follow(item)
     return verifier.finish()
 
 
@@ -97,7 +108,8 @@ class _Verifier:
             self._result.notes.append(f"The history has a gap {span}. The replay goes on after it.")
         elif self._epoch:
             self._result.notes.append(f"The ledger was rebuilt {span}, as epoch {checkpoint.epoch}.")
-        self._result.epochs += checkpoint.epoch != self._epoch
+        if checkpoint.epoch != self._epoch:
+            self._result.epochs += 1
         self._epoch, self._reached = checkpoint.epoch, checkpoint.at
 
     def _replay(self, step: ReadStep, recorded: Round) -> None:
@@ -108,37 +120,39 @@ class _Verifier:
         self._workers.add(recorded.worker)
         self._releases.add(recorded.release)
         result.decisions += 1
-        result.conflicts += step.accepted < len(recorded.plans)
+        if step.accepted < len(recorded.plans):
+            result.conflicts += 1
         if not (sides := _disagreement(view, step, recorded)):
             result.same += 1
             return
         result.different += 1
         if len(result.differences) < MOST_SHOWN:
-            where = {"at": show_moment(step.at), "worker": recorded.worker}
-            result.differences.append(
-                Difference(**where, position=step.position, recorded=sides[0], replayed=sides[1])
+            difference = Difference(
+                at=show_moment(step.at),
+                position=step.position,
+                worker=recorded.worker,
+                recorded=sides.recorded,
+                replayed=sides.replayed,
             )
+            result.differences.append(difference)
 
 
-def _disagreement(view: View, step: ReadStep, recorded: Round) -> tuple[str, str] | None:
+def _disagreement(view: View, step: ReadStep, recorded: Round) -> _Sides | None:
     """Return what was recorded and what the core says now, if they differ."""
     decision = decide_or_set_aside(view, recorded.keys, recorded.now, recorded.lane)
     replayed = round_for(view, recorded.keys, decision, recorded.worker, recorded.now)
     if (replayed.plans, replayed.condition) != (recorded.plans, recorded.condition):
-        return _summary(view, recorded), _summary(view, replayed)
+        return _Sides(_summary(view, recorded), _summary(view, replayed))
     planned = {key: seat for plan in decision.plans[: step.accepted] for key, seat in plan.seats.items()}
     booked = {change.key: change.value for change in step.changes if isinstance(change, SeatChange)}
     for key, seat in booked.items():
-        if seat != (ours := planned.get(key)):
-            fields = (
-                [f for f in seat.__struct_fields__ if getattr(seat, f) != getattr(ours, f, None)]
-                if seat
-                else []
-            )
-            theirs, mine = ({name: getattr(each, name, None) for name in fields} for each in (seat, ours))
-            return _fields(view, key, theirs), _fields(view, key, mine)
+        ours = planned.get(key)
+        if seat != ours:
+            fields = seat.__struct_fields__ if seat else ()
+            differing = [name for name in fields if getattr(seat, name) != getattr(ours, name, None)]
+            return _Sides(_fields(view, key, seat, differing), _fields(view, key, ours, differing))
     if replayed.outcome != recorded.outcome:
-        return (
+        return _Sides(
             f"{_summary(view, recorded)} (digest {recorded.outcome})",
             f"the same (digest {replayed.outcome})",
         )
@@ -156,7 +170,8 @@ def _summary(view: View, answer: Round) -> str:
     return "; ".join(seats) or "nothing to decide"
 
 
-def _fields(view: View, key: str, fields: dict[str, object]) -> str:
+def _fields(view: View, key: str, seat: Seat | None, names: list[str]) -> str:
+    fields = {name: getattr(seat, name, None) for name in names}
     return f"{_name(view, key)} with {msgspec.json.encode(fields).decode()}"
 
 

@@ -28,7 +28,7 @@ class Rerun:
         self._ours: set[str] = set()  # Pods that are placed here, whatever the recording did with them.
 
     def give(self, changes: Iterable[FactChange], now: float, victims: Container[str]) -> None:
-        """The recording's `victims` left by a decision, so they leave here only if they are evicted here."""
+        """Take in recorded changes. Those of its `victims` count only for pods that are evicted here too."""
         self.wait_until(now)
         given = (each for each in changes if each.key in self._binder.evicted or each.key not in victims)
         if news := list(filter(None, map(self._translate, given))):
@@ -66,6 +66,7 @@ class Rerun:
         return None if known and known.essence() == fact.essence() else fact
 
     def _own_version(self, pod: Pod) -> Pod:
+        """Return the recorded pod with the node, status and annotations that it has in this run."""
         known = self._view.pods.get(pod.key)
         if known is None and not pod.node and self._view.policy.serves(pod.scheduler):
             self._ours.add(pod.key)

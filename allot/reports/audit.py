@@ -73,7 +73,8 @@ def _facts(view: View, facts: Sequence[Fact]) -> Iterator[Drift]:
 def _seats(view: View, facts: Sequence[Fact]) -> Iterator[Drift]:
     for pod in facts:
         if isinstance(pod, Pod) and pod.key in view.pods and not view.pods[pod.key].problem:
-            booked, due = view.seats.get(pod.key), seat_of(pod, view.vendors) if pod.node else None
+            booked = view.seats.get(pod.key)
+            due = seat_of(pod, view.vendors) if pod.node else None
             if due and (booked is None or ledger_amounts(booked) != ledger_amounts(due)):
                 yield Drift(_name(pod), f"runs on {pod.node}, but the ledger books something else for it")
             elif booked and not due and booked.stage not in (Stage.HELD, Stage.RESERVED, Stage.MARKED):

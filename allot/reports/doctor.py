@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import msgspec
 
@@ -21,16 +22,25 @@ from schemas.pod import Pod
 from schemas.text import quoted
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-# The least that placing a pod takes besides lists: verb, group, resource and subresource.
+
+
+class _Right(NamedTuple):
+    verb: str
+    resource: str
+    subresource: str = ""
+    group: str = ""
+
+
+# The least that placing a pod takes, besides lists.
 _RIGHTS = (
-    ("watch", "", "nodes", ""),
-    ("watch", "", "pods", ""),
-    ("create", "", "pods", "binding"),
-    ("create", "", "pods", "eviction"),
-    ("patch", "", "pods", ""),
-    ("patch", "", "pods", "status"),
-    ("patch", "", "nodes", ""),
-    ("create", "events.k8s.io", "events", ""),
+    _Right("watch", "nodes"),
+    _Right("watch", "pods"),
+    _Right("create", "pods", "binding"),
+    _Right("create", "pods", "eviction"),
+    _Right("patch", "pods"),
+    _Right("patch", "pods", "status"),
+    _Right("patch", "nodes"),
+    _Right("create", "events", group="events.k8s.io"),
 )
 
 
@@ -41,8 +51,12 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     blocking: bool  # Otherwise it is worth knowing, and needs no change to the cluster.
 
 
-# The message, the subject that it is about, and whether it blocks.
-_Remarks = Iterator[tuple[str, str, bool]]
+class _Remark(NamedTuple):
+    """What is wrong with one subject. Those with the same message make one finding."""
+
+    message: str
+    subject: str
+    blocking: bool
 
 
 async def check_up(kube: Kube, picture: Picture, now: float) -> list[Finding]:
@@ -60,7 +74,7 @@ async def check_up(kube: Kube, picture: Picture, now: float) -> list[Finding]:
     return [finding for topic, each in remarks.items() for finding in _grouped(topic, each)]
 
 
-def _grouped(topic: str, remarks: Iterable[tuple[str, str, bool]]) -> Iterator[Finding]:
+def _grouped(topic: str, remarks: Iterable[_Remark]) -> Iterator[Finding]:
     subjects = defaultdict(set)
     for message, subject, blocking in remarks:
         subjects[message, blocking].add(subject)
@@ -68,41 +82,43 @@ def _grouped(topic: str, remarks: Iterable[tuple[str, str, bool]]) -> Iterator[F
         yield Finding(topic=topic, message=message, subjects=sorted(names), blocking=blocking)
 
 
-def _unlistable(picture: Picture) -> _Remarks:
+def _unlistable(picture: Picture) -> Iterator[_Remark]:
     message = "This kubeconfig may not list these, so they were not checked. Grant list on them."
     for kind in picture.denied:
         # The API server checks the right before it looks for the CRD, which may well be absent.
-        yield message, kind.path.partition("?")[0].rpartition("/")[2], not kind.optional
+        yield _Remark(message, kind.path.partition("?")[0].rpartition("/")[2], blocking=not kind.optional)
 
 
-async def _unwritable(kube: Kube) -> list[tuple[str, str, bool]]:
+async def _unwritable(kube: Kube) -> list[_Remark]:
     message = "To run Allot with this kubeconfig it would need these too. The chart's accounts have them."
     lacking = []
-    for verb, group, resource, part in _RIGHTS:
-        asked = {"verb": verb, "group": group, "resource": resource, "subresource": part}
+    for right in _RIGHTS:
         try:
             # A review is a question. It stores nothing, and every account may ask it.
-            review = await kube.post(_REVIEWS, {"spec": {"resourceAttributes": asked}})
+            review = await kube.post(_REVIEWS, {"spec": {"resourceAttributes": right._asdict()}})
         except ApiError as error:
-            return [(f"Its rights could not be reviewed ({error}).", "this kubeconfig", False)]
+            return [
+                _Remark(f"Its rights could not be reviewed ({error}).", "this kubeconfig", blocking=False)
+            ]
         if not review["status"]["allowed"]:
-            lacking.append((message, f"{verb} {resource}/{part}".rstrip("/"), False))
+            subject = f"{right.verb} {right.resource}/{right.subresource}".rstrip("/")
+            lacking.append(_Remark(message, subject, blocking=False))
     return lacking
 
 
-def _nodes(view: View) -> _Remarks:
+def _nodes(view: View) -> Iterator[_Remark]:
     for node in occupancy(view).nodes:
         for problem in node.problems:
-            yield f"Allot would not use these cards: {problem}.", node.name, True
+            yield _Remark(f"Allot would not use these cards: {problem}.", node.name, blocking=True)
 
 
-def _cards(view: View) -> _Remarks:
+def _cards(view: View) -> Iterator[_Remark]:
     for drift in overbookings(view):
         message = "These are overbooked. Allot adds nothing to them until enough pods have left."
-        yield message, f"{drift.subject} ({drift.problem.partition(': ')[2]})", True
+        yield _Remark(message, f"{drift.subject} ({drift.problem.partition(': ')[2]})", blocking=True)
 
 
-def _locks(view: View, now: float) -> _Remarks:
+def _locks(view: View, now: float) -> Iterator[_Remark]:
     present = {pod.path for pod in view.pods.values()}
     for node in view.facts(Node).values():
         lock = node.lock
@@ -110,34 +126,35 @@ def _locks(view: View, now: float) -> _Remarks:
             continue
         subject, cure = f"{node.name} ({quoted(lock.value)})", f"Remove the annotation {lock.key}."
         if lock.since is None:
-            yield f"These have a malformed lock. {cure}", subject, True
+            yield _Remark(f"These have a malformed lock. {cure}", subject, blocking=True)
         elif lock.pod and f"{lock.namespace}/{lock.pod}" not in present:
-            yield f"These are locked for a pod that is gone. {cure}", subject, True
+            yield _Remark(f"These are locked for a pod that is gone. {cure}", subject, blocking=True)
         elif now - lock.since > view.policy.bind_timeout_seconds:
-            yield f"These have been locked for too long. Check their device plugin. {cure}", subject, True
+            message = f"These have been locked for too long. Check their device plugin. {cure}"
+            yield _Remark(message, subject, blocking=True)
 
 
-def _pods(view: View) -> _Remarks:
+def _pods(view: View) -> Iterator[_Remark]:
     for pod in view.pods.values():
         try:
             view.request(pod)
         except InputError as error:
-            yield f"Allot would refuse these: {error}.", pod.path, True
+            yield _Remark(f"Allot would refuse these: {error}.", pod.path, blocking=True)
         if field := foreign_request(pod, view.vendors):
-            yield f"These use {field}, which needs Allot's webhook.", pod.path, False
+            yield _Remark(f"These use {field}, which needs Allot's webhook.", pod.path, blocking=False)
 
 
-def _assignments(view: View) -> _Remarks:
+def _assignments(view: View) -> Iterator[_Remark]:
     for key, pod in view.pods.items():
         if remark := discrepancy(view, key):
             cure = "It may use more than it is charged for. Find out who wrote them, and delete it."
-            yield f"For each of these, {remark}. {cure}", pod.path, True
+            yield _Remark(f"For each of these, {remark}. {cure}", pod.path, blocking=True)
 
 
-def _gangs(view: View) -> _Remarks:
+def _gangs(view: View) -> Iterator[_Remark]:
     for name in view.index(GangIndex).roles:
         gang = read_gang(view, name)
         if gang.obstacle and gang.obstacle.reason == REFUSED:
-            yield gang.obstacle.message, name.path, True
+            yield _Remark(gang.obstacle.message, name.path, blocking=True)
         if gang.queue_notice:
-            yield gang.queue_notice, name.path, False
+            yield _Remark(gang.queue_notice, name.path, blocking=False)

@@ -16,7 +16,7 @@ class LimitUse(msgspec.Struct, frozen=True, kw_only=True):
     used: float
     limit: float
     unit: str
-    unknown_pods: int  # They take some of it, nobody knows how much.
+    unknown_pods: int  # Pods that use the resource, in an amount that cannot be read.
 
 
 class QuotaUse(msgspec.Struct, frozen=True, kw_only=True):
@@ -66,11 +66,18 @@ def draw_quotas(uses: QuotaUses) -> RenderableType:
     notes = []
     for quota in uses.quotas:
         path = f"{quota.namespace}/{quota.name}"
-        notes += [f"{path}: {quota.warning}"] if quota.warning else []
+        if quota.warning:
+            notes.append(f"{path}: {quota.warning}")
         for use in quota.limits:
             cells = (quota.namespace, quota.name, use.resource, use.used, use.limit, use.unit)
-            style = "red" if use.used > use.limit else "yellow" if use.used == use.limit else ""
+            style = _style_of(use)
             table.add_row(*(plain(str(cell), style) for cell in cells), plain(", ".join(quota.scopes)))
             if use.unknown_pods:
                 notes.append(f"{path}: {use.unknown_pods} pod(s) take an unknown amount of {use.resource}.")
     return Group(table, *(plain(f"! {note}", "red") for note in notes))
+
+
+def _style_of(use: LimitUse) -> str:
+    if use.used > use.limit:
+        return "red"
+    return "yellow" if use.used == use.limit else ""

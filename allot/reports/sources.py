@@ -119,7 +119,7 @@ async def survey(kube: Kube, policy: Policy) -> Picture:
 
 async def pictures(settings: Settings, source: Source) -> AsyncGenerator[Picture]:
     """Yield the cluster as it is now, and again when it may have changed."""
-    # A ledger that was named must answer: a quiet change of source would hide an outage.
+    # A ledger that was named, or once found, must answer: a quiet change of source would hide an outage.
     optional = source is Source.AUTO and settings.redis_url == DEFAULT_REDIS_URL
     if source is not Source.KUBERNETES:
         clock = LedgerClock()

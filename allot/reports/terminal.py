@@ -1,7 +1,8 @@
-"""Draws the cards' occupancy in a terminal."""
+"""The console on which the tools print, and the cluster's occupancy as it is drawn there."""
 
 from collections import defaultdict
 from itertools import cycle
+from typing import NamedTuple
 
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
@@ -13,20 +14,24 @@ from schemas.quantity import show_amount
 from schemas.seat import Stage
 from schemas.text import printable
 
+
+class _Paint(NamedTuple):
+    block: str
+    colour: str
+
+
 _BAR_WIDTH = 16
 # Neighbours differ in their block too, so that the bar can be read without colour.
-_PAINTS = (("█", "cyan"), ("▓", "magenta"), ("█", "green"), ("▓", "yellow"))
+_PAINTS = (_Paint("█", "cyan"), _Paint("▓", "magenta"), _Paint("█", "green"), _Paint("▓", "yellow"))
 _MOST_MESSAGES = 10
 
 # Without markup, brackets in users' text stay text.
 console = Console(markup=False, emoji=False, highlight=False)
 
 
-def draw_holding(holding: Holding) -> Text:
-    cards = f"{holding.memory_mib} MiB of {holding.cards} card(s)" if holding.cards else "room"
-    return plain(f"  Held for {holding.holder} ({holding.cause}): ", "blue") + plain(
-        f"{cards} on {show_names(holding.nodes)}"
-    )
+def plain(text: str, style: str = "") -> Text:
+    """Wrap text that came from a cluster or a file."""
+    return Text(printable(text), style=style)
 
 
 def draw(occupancy: Occupancy) -> RenderableType:
@@ -53,13 +58,15 @@ def _cards(node: NodeUse) -> Table:
         table.add_column(justify="right", min_width=width, no_wrap=True)
     table.add_column(overflow="fold")
     for card in node.cards:
-        names = [plain(_label(tenant), colour) for tenant, (_, colour) in zip(card.pods, cycle(_PAINTS))]
+        names = [plain(_label(tenant), paint.colour) for tenant, paint in zip(card.pods, cycle(_PAINTS))]
+        if card.state != "ok":
+            names.insert(0, Text(card.state, "red"))
         table.add_row(
             str(card.index),
             _bar(card),
             f"{card.used_memory_mib}/{card.memory_mib} MiB",
             f"{card.used_cores} cores",
-            Text(" ").join([*([] if card.state == "ok" else [Text(card.state, "red")]), *names]),
+            Text(" ").join(names),
         )
     return table
 
@@ -88,17 +95,21 @@ def _totals(occupancy: Occupancy) -> Text:
     )
 
 
+def draw_holding(holding: Holding) -> Text:
+    cards = f"{holding.memory_mib} MiB of {holding.cards} card(s)" if holding.cards else "room"
+    return plain(f"  Held for {holding.holder} ({holding.cause}): ", "blue") + plain(
+        f"{cards} on {show_names(holding.nodes)}"
+    )
+
+
 def _pending(occupancy: Occupancy) -> list[Text]:
     pods_by_message = defaultdict(list)
     for pending in occupancy.pending:
         pods_by_message[pending.message or "being decided"].append(pending.pod)
-    commonest = sorted(pods_by_message.items(), key=lambda item: -len(item[1]))[:_MOST_MESSAGES]
-    return [
-        plain(f"  {pods[0]}{f' and {len(pods) - 1} more' if pods[1:] else ''}: ", "yellow") + plain(message)
-        for message, pods in commonest
-    ]
-
-
-def plain(text: str, style: str = "") -> Text:
-    """Wrap text that came from a cluster or a file."""
-    return Text(printable(text), style=style)
+    commonest = sorted(pods_by_message, key=lambda message: -len(pods_by_message[message]))
+    lines = []
+    for message in commonest[:_MOST_MESSAGES]:
+        first, *others = pods_by_message[message]
+        more = f" and {len(others)} more" if others else ""
+        lines.append(plain(f"  {first}{more}: ", "yellow") + plain(message))
+    return lines

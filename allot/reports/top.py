@@ -1,4 +1,4 @@
-"""What is held, and for whom."""
+"""How the cluster is occupied: each node's cards and their pods, the pending pods, and held room."""
 
 import re
 from collections import defaultdict
@@ -12,34 +12,6 @@ from scheduler.core.view.node import NodeState
 from scheduler.core.view.view import View
 from schemas.seat import Seat, Stage
 from schemas.vendors.cards import Card
-
-
-class Holding(msgspec.Struct, frozen=True, kw_only=True):
-    holder: str
-    cause: str  # "overdue", "partly bound" or "preempting".
-    pods: list[str]
-    nodes: list[str]
-    cards: int
-    memory_mib: int  # All that is held, whether or not it is free yet.
-
-
-def holdings(view: View) -> list[Holding]:
-    """List them in the order in which they may displace each other."""
-    by_holder: dict[tuple[str, str], dict[str, Seat]] = defaultdict(dict)
-    for key, hold in sorted(view.holds.items(), key=lambda item: (item[1].standing, item[0])):
-        if pod := view.pods.get(key):
-            by_holder[holder_of(pod), hold.hold_kind.value][pod.path] = hold
-    return [
-        Holding(
-            holder=holder,
-            cause=cause,
-            pods=sorted(holds),
-            nodes=sorted({hold.node for hold in holds.values()}),
-            cards=len({(hold.node, grant.card) for hold in holds.values() for grant in hold.grants}),
-            memory_mib=sum(grant.memory_mib for hold in holds.values() for grant in hold.grants),
-        )
-        for (holder, cause), holds in by_holder.items()
-    ]
 
 
 class Tenant(msgspec.Struct, frozen=True, kw_only=True):
@@ -84,6 +56,15 @@ class Pending(msgspec.Struct, frozen=True, kw_only=True):
     message: str
 
 
+class Holding(msgspec.Struct, frozen=True, kw_only=True):
+    holder: str
+    cause: str  # "overdue", "partly bound" or "preempting".
+    pods: list[str]
+    nodes: list[str]
+    cards: int
+    memory_mib: int  # All that is held, whether or not it is free yet.
+
+
 class Occupancy(msgspec.Struct, frozen=True, kw_only=True):
     nodes: list[NodeUse]
     pending: list[Pending]
@@ -103,6 +84,25 @@ def occupancy(view: View) -> Occupancy:
         ],
         held=holdings(view),
     )
+
+
+def holdings(view: View) -> list[Holding]:
+    """List the held room by holder. An earlier holder may displace a later one."""
+    by_holder: dict[tuple[str, str], dict[str, Seat]] = defaultdict(dict)
+    for key, hold in sorted(view.holds.items(), key=lambda item: (item[1].standing, item[0])):
+        if pod := view.pods.get(key):
+            by_holder[holder_of(pod), hold.hold_kind.value][pod.path] = hold
+    return [
+        Holding(
+            holder=holder,
+            cause=cause,
+            pods=sorted(holds),
+            nodes=sorted({hold.node for hold in holds.values()}),
+            cards=len({(hold.node, grant.card) for hold in holds.values() for grant in hold.grants}),
+            memory_mib=sum(grant.memory_mib for hold in holds.values() for grant in hold.grants),
+        )
+        for (holder, cause), holds in by_holder.items()
+    ]
 
 
 def _in_counting_order(state: NodeState) -> tuple[str, str]:
@@ -170,7 +170,7 @@ def _card_use(view: View, state: NodeState, vendor: str, card: Card) -> CardUse:
         vendor=vendor,
         model=card.model,
         numa=card.numa,
-        state="unhealthy" if not card.healthy else "cordoned" if card.cordoned else "ok",
+        state=_state_of(card),
         memory_mib=card.memory_mib,
         used_memory_mib=state.now.get(memory, 0),
         cores=card.cores,
@@ -179,3 +179,9 @@ def _card_use(view: View, state: NodeState, vendor: str, card: Card) -> CardUse:
         used_slots=state.now.get(slots, 0),
         pods=sorted(tenants, key=lambda tenant: tenant.pod),
     )
+
+
+def _state_of(card: Card) -> str:
+    if not card.healthy:
+        return "unhealthy"
+    return "cordoned" if card.cordoned else "ok"

@@ -1,35 +1,57 @@
 """A made-up cluster and workload, for a first run without any file."""
 
 from random import Random
+from typing import NamedTuple
 
 from allot.simulation.scenario import Scenario
 from allot.simulation.trace import trace_node, trace_pod
 
-# How many, CPU, GiB, cards, model.
-_NODES = ((30, 96, 768, 8, "A100"), (30, 64, 384, 4, "A10"), (20, 32, 192, 2, "T4"))
-# What for, how many, CPU, GiB, cards, thousandths of each, models.
+
+class _Nodes(NamedTuple):
+    model: str
+    number: int
+    cpus: int
+    gib: int
+    cards: int
+
+
+class _Pods(NamedTuple):
+    name: str
+    number: int
+    cpus: int
+    gib: int
+    cards: int
+    milli: int  # Thousandths of each card.
+    models: str = ""
+
+
+_NODES = (
+    _Nodes("A100", number=30, cpus=96, gib=768, cards=8),
+    _Nodes("A10", number=30, cpus=64, gib=384, cards=4),
+    _Nodes("T4", number=20, cpus=32, gib=192, cards=2),
+)
 _PODS = (
-    ("train", 4, 64, 512, 8, 1000, "A100"),
-    ("tune", 12, 24, 96, 2, 1000, ""),
-    ("llm", 70, 8, 64, 1, 1000, "A100|A10"),
-    ("speech", 110, 6, 32, 1, 700, ""),
-    ("vision", 100, 4, 24, 1, 450, ""),
-    ("embed", 90, 2, 12, 1, 300, ""),
-    ("notebook", 80, 1, 8, 1, 200, "T4|A10"),
-    ("etl", 40, 8, 32, 0, 0, ""),
+    _Pods("train", number=4, cpus=64, gib=512, cards=8, milli=1000, models="A100"),
+    _Pods("tune", number=12, cpus=24, gib=96, cards=2, milli=1000),
+    _Pods("llm", number=70, cpus=8, gib=64, cards=1, milli=1000, models="A100|A10"),
+    _Pods("speech", number=110, cpus=6, gib=32, cards=1, milli=700),
+    _Pods("vision", number=100, cpus=4, gib=24, cards=1, milli=450),
+    _Pods("embed", number=90, cpus=2, gib=12, cards=1, milli=300),
+    _Pods("notebook", number=80, cpus=1, gib=8, cards=1, milli=200, models="T4|A10"),
+    _Pods("etl", number=40, cpus=8, gib=32, cards=0, milli=0),
 )
 
 
 def example() -> Scenario:
     nodes = [
-        trace_node(f"{model.lower()}-{i}", cpu * 1000, gib * 1024, cards, model)
-        for count, cpu, gib, cards, model in _NODES
-        for i in range(count)
+        trace_node(f"{model.lower()}-{i}", cpus * 1000, gib * 1024, cards, model)
+        for model, number, cpus, gib, cards in _NODES
+        for i in range(number)
     ]
     pods = [
-        trace_pod(f"{name}-{i}", cpu * 1000, gib * 1024, cards, milli, models)
-        for name, count, cpu, gib, cards, milli, models in _PODS
-        for i in range(count)
+        trace_pod(f"{name}-{i}", cpus * 1000, gib * 1024, cards, milli, models)
+        for name, number, cpus, gib, cards, milli, models in _PODS
+        for i in range(number)
     ]
     Random(0).shuffle(pods)
     return Scenario(nodes, pods)

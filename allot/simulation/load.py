@@ -50,8 +50,10 @@ def read_manifests(path: Path, text: str, wanted: Container[str]) -> Scenario:
                 scenario.ignored[raw["kind"]] += 1
             elif isinstance(fact := _read(kind, raw, wanted), Node):
                 scenario.nodes.append(fact)
+            elif isinstance(fact, Pod):
+                scenario.pods.append(fact)
             elif fact:
-                scenario.pods.append(fact) if isinstance(fact, Pod) else scenario.others.append(fact)
+                scenario.others.append(fact)
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:300]
             name = quoted(raw["metadata"]["name"])
@@ -71,15 +73,16 @@ class _Expansion:
     """Makes JSON of YAML, whose aliases can multiply without bound."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._allowance = path, 200_000
+        self._path, self._copies_left = path, 200_000
         self._seen: set[int] = set()
 
     def plain(self, value: Any, depth: int = 0) -> Any:
         if not isinstance(value, dict | list):
             return value
-        self._allowance -= len(value) + 1 if id(value) in self._seen else 0
+        if id(value) in self._seen:
+            self._copies_left -= len(value) + 1
         self._seen.add(id(value))
-        if self._allowance < 0 or depth > 100:
+        if self._copies_left < 0 or depth > 100:
             raise InputError(f"{self._path}: its aliases expand to over 200,000 values. Write them out")
         if isinstance(value, list):
             return [self.plain(item, depth + 1) for item in value]
@@ -118,7 +121,7 @@ def _kind_of(raw: Json) -> Kind | None:
 
 
 def _read(kind: Kind, raw: Json, wanted: Container[str]) -> Fact | None:
-    """Fill in what the API server would have, and check the types that it would have."""
+    """Read an object, filling in defaults and checking types as the API server would have."""
     meta = raw["metadata"]
     namespace = (meta.get("namespace") or "default") if raw["kind"] not in _CLUSTER_WIDE else ""
     filled = {"uid": f"{namespace}.{meta['name']}"} | meta | {"resourceVersion": "1", "namespace": namespace}
@@ -130,7 +133,8 @@ def _read(kind: Kind, raw: Json, wanted: Container[str]) -> Fact | None:
 
 def _replicas(raw: Json, wanted: Container[str], most: int) -> Iterator[Pod]:
     field, spec = _WORKLOADS[raw["apiVersion"], raw["kind"]], raw["spec"]
-    count, template = 1 if spec.get(field) is None else spec[field], spec["template"]
+    count = 1 if spec.get(field) is None else spec[field]
+    template = spec["template"]
     if type(count) is not int or not 0 <= count <= most:
         raise InputError(f"{field} is {quoted(count)}, but must be a whole number from 0 to {most}")
     identity = {"name": raw["metadata"]["name"], "namespace": raw["metadata"].get("namespace")}

@@ -4,18 +4,26 @@ import math
 from collections.abc import Iterator
 from html import escape
 from itertools import cycle
+from typing import NamedTuple
 
 from allot.simulation.report import Report, caption
+from allot.simulation.run import Point
+
+
+class _Pen(NamedTuple):
+    colour: str
+    dashes: str
+
 
 _WIDTH, _HEIGHT = 780, 400
 _LEFT, _RIGHT, _TOP, _BOTTOM = 60, 560, 44, 344
 # Lines differ in their dashes too, so that the plot can be read without colour.
 _PENS = (
-    ("#0072b2", "none"),
-    ("#d55e00", "8 3"),
-    ("#009e73", "2 3"),
-    ("#cc79a7", "10 3 2 3"),
-    ("#555", "5 5"),
+    _Pen("#0072b2", "none"),
+    _Pen("#d55e00", "8 3"),
+    _Pen("#009e73", "2 3"),
+    _Pen("#cc79a7", "10 3 2 3"),
+    _Pen("#555", "5 5"),
 )
 _SAME = 0.5  # In points. While every policy places every pod there is nothing to see.
 
@@ -42,8 +50,8 @@ def plot(report: Report) -> str:
 
 def _elements(report: Report) -> Iterator[str]:
     curves = _telling_parts(report)
-    x = _Axis([point[0] for curve in curves for point in curve], _LEFT, _RIGHT)
-    y = _Axis([point[1] for curve in curves for point in curve], _BOTTOM, _TOP)
+    x = _Axis([point.x for curve in curves for point in curve], _LEFT, _RIGHT)
+    y = _Axis([point.allocated for curve in curves for point in curve], _BOTTOM, _TOP)
     yield (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {_HEIGHT}" width="{_WIDTH}" '
         'font-family="sans-serif" font-size="13" role="img">'
@@ -71,10 +79,10 @@ def _elements(report: Report) -> Iterator[str]:
     yield "</svg>"
 
 
-def _telling_parts(report: Report) -> list[list[tuple[float, float]]]:
-    """Start shortly before the policies part ways."""
+def _telling_parts(report: Report) -> list[list[Point]]:
+    """Return the curves from shortly before the point at which the policies begin to differ."""
     curves = [result.curve for result in report.results]
-    heights = ([y for _, y in step] for step in zip(*curves, strict=False))
+    heights = ([point.allocated for point in step] for step in zip(*curves, strict=False))
     parting = next((i for i, step in enumerate(heights) if max(step) - min(step) > _SAME), 0)
     return [curve[max(0, parting - 8) :] for curve in curves]
 

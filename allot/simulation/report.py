@@ -12,7 +12,7 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from allot.reports.terminal import plain
-from allot.simulation.run import LIFETIMES, Run
+from allot.simulation.run import LIFETIMES, Point, Run
 
 FORMAT = 1
 
@@ -28,7 +28,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     pods_placed: float
     cpu_microseconds_per_pod: int
     commonest_refusal: str
-    curve: list[tuple[float, float]]  # Percent of load, or with churn lifetimes, and percent allocated.
+    curve: list[Point]  # Percent of load, or with churn lifetimes, and percent allocated.
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):
@@ -46,7 +46,10 @@ def summed_up(policy: str, runs: Sequence[Run], *, churn: bool) -> Result:
     scale = 1 if churn else 100
     # A last large pod carries one run further than the others.
     steps = zip(*(run.curve for run in runs), strict=False)
-    curve = [(round(scale * step[0][0], 2), _percent(fmean(y for _, y in step))) for step in steps]
+    curve = [
+        Point(round(scale * step[0].x, 2), _percent(fmean(point.allocated for point in step)))
+        for step in steps
+    ]
     refusals: Counter[str] = sum((run.refusals for run in runs), Counter())
     offered = sum(run.offered for run in runs)
     return Result(
@@ -57,7 +60,7 @@ def summed_up(policy: str, runs: Sequence[Run], *, churn: bool) -> Result:
         pods_offered=offered / len(runs),
         pods_placed=fmean(len(run.placements) for run in runs),
         cpu_microseconds_per_pod=round(1e6 * sum(run.cpu_seconds for run in runs) / (offered or 1)),
-        commonest_refusal=refusals.most_common(1)[0][0] if refusals else "",
+        commonest_refusal=max(refusals, key=refusals.__getitem__, default=""),
         curve=curve,
     )
 
@@ -68,7 +71,10 @@ def _percent(share: float) -> float:
 
 def caption(report: Report) -> str:
     seeds = report.seeds
-    order = f"seeds {seeds[0]} to {seeds[-1]}" if seeds[1:] else f"seed {seeds[0]}" if seeds else "file order"
+    if len(seeds) > 1:
+        order = f"seeds {seeds[0]} to {seeds[-1]}"
+    else:
+        order = f"seed {seeds[0]}" if seeds else "file order"
     load = f", {report.load:.0%} load" if report.load else ""
     return f"{report.nodes} nodes, {report.cards} cards{load}{' with churn' if report.churn else ''}, {order}"
 
@@ -82,7 +88,7 @@ def draw(report: Report) -> Iterator[RenderableType]:
             f"{r.allocated_percent_at_full_load:.2f}%" for r in report.results
         ]
     columns[f"Allocated\n{last}"] = [f"{result.allocated_percent:.2f}%" for result in report.results]
-    if report.seeds[1:]:
+    if len(report.seeds) > 1:
         columns["Standard\ndeviation"] = [f"{stdev(r.allocated_percent_by_seed):.2f}" for r in report.results]
     columns["Pods\nplaced"] = [f"{result.pods_placed:.0f}" for result in report.results]
     columns["Pods\ndropped"] = [f"{r.pods_offered - r.pods_placed:.0f}" for r in report.results]
@@ -93,7 +99,8 @@ def draw(report: Report) -> Iterator[RenderableType]:
         table.add_row(*row)
     yield plain(caption(report), "bold")
     yield table
-    if (first := report.results[0]).commonest_refusal:
+    first = report.results[0]
+    if first.commonest_refusal:
         yield plain(f"The commonest refusal under {first.policy}: {first.commonest_refusal}", "dim")
     if report.ignored:
         yield plain("Ignored: " + ", ".join(f"{n} {kind}" for kind, n in report.ignored.items()), "dim")

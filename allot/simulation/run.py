@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
 from random import Random
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -22,8 +23,28 @@ from schemas.policy import Policy
 LIFETIMES = 6  # How long a run with churn lasts. Its second half is measured.
 _STEPS_PER_LIFETIME = 20
 
-# A pod or a gang, and the GPU that it asks for.
-_Unit = tuple[list[Pod], float]
+
+class _Unit(NamedTuple):
+    """A pod or a gang."""
+
+    pods: list[Pod]
+    size: float  # The GPU that it asks for, in thousandths of a card.
+
+
+class _Departure(NamedTuple):
+    at: float
+    key: str
+
+
+class Point(NamedTuple):
+    x: float  # The load, or with churn the time.
+    allocated: float
+
+
+class Placement(NamedTuple):
+    pod: str
+    node: str
+    cards: list[int]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,10 +58,10 @@ class Protocol:
 class Run:
     cards: int
     # The share allocated at each percent of load, or with churn at even steps of time, and at the end.
-    curve: list[tuple[float, float]] = field(default_factory=list)
+    curve: list[Point] = field(default_factory=list)
     allocated: float = 0  # At the end, or with churn on average.
     offered: int = 0
-    placements: list[tuple[str, str, list[int]]] = field(default_factory=list)
+    placements: list[Placement] = field(default_factory=list)
     refusals: Counter[str] = field(default_factory=Counter)
     cpu_seconds: float = 0
 
@@ -61,8 +82,8 @@ class Simulation:
                 "or to be selected by stock_plugin_nodes"
             )
         self._units = self._group([pod for pod in scenario.pods if not pod.node and pod.deleted is None])
-        self._lone = [unit for unit in self._units if not membership(unit[0][0])]
-        self._mean_size = sum(size for _, size in self._lone) / (len(self._lone) or 1)
+        self._lone = [unit for unit in self._units if not membership(unit.pods[0])]
+        self._mean_size = sum(unit.size for unit in self._lone) / (len(self._lone) or 1)
         self._run = Run(cards=self._cluster.capacity // 1000)
         self._check_length()
 
@@ -77,7 +98,10 @@ class Simulation:
     def run(self, progress: Callable[[float], None]) -> Run:
         """`progress` is told which share of the run is done."""
         started = time.process_time()
-        self._churn(progress) if self._protocol.churn else self._fill(progress)
+        if self._protocol.churn:
+            self._churn(progress)
+        else:
+            self._fill(progress)
         self._run.cpu_seconds = time.process_time() - started
         return self._run
 
@@ -85,7 +109,7 @@ class Simulation:
         cluster, run, load = self._cluster, self._run, self._protocol.load
         asked: float = cluster.allocated
         percent = int(100 * asked / cluster.capacity)
-        run.curve.append((asked / cluster.capacity, self._share()))
+        run.curve.append(Point(asked / cluster.capacity, self._share()))
         for number, (pods, size) in enumerate(self._arrivals()):
             if load and asked >= load * cluster.capacity:
                 break
@@ -93,31 +117,31 @@ class Simulation:
             asked += size
             while 100 * asked >= (percent + 1) * cluster.capacity:
                 percent += 1
-                run.curve.append((percent / 100, self._share()))
+                run.curve.append(Point(percent / 100, self._share()))
             progress(asked / (load * cluster.capacity) if load else number / len(self._units))
         run.allocated = self._share()
-        if not load and asked / cluster.capacity > run.curve[-1][0]:
-            run.curve.append((asked / cluster.capacity, run.allocated))
+        if not load and asked / cluster.capacity > run.curve[-1].x:
+            run.curve.append(Point(asked / cluster.capacity, run.allocated))
 
     def _churn(self, progress: Callable[[float], None]) -> None:
         """Time is in mean lifetimes. Poisson arrivals see the time average, so it is sampled at them."""
         run, now = self._run, 0.0
-        leaving: list[tuple[float, str]] = []
+        leaving: list[_Departure] = []
         samples = []
         rate = self._pods_per_load()
         for pods, _ in self._arrivals():
             # Drawn for dropped pods too, so that every policy meets the same pods.
             now, lifetime = now + self._random.expovariate(rate), self._random.expovariate(1)
-            while leaving and leaving[0][0] <= now:
-                self._cluster.remove(heapq.heappop(leaving)[1])
+            while leaving and leaving[0].at <= now:
+                self._cluster.remove(heapq.heappop(leaving).key)
             while len(run.curve) <= min(now, LIFETIMES) * _STEPS_PER_LIFETIME:
-                run.curve.append((len(run.curve) / _STEPS_PER_LIFETIME, self._share()))
+                run.curve.append(Point(len(run.curve) / _STEPS_PER_LIFETIME, self._share()))
             if now >= LIFETIMES / 2:
                 samples.append(self._share())
             if now >= LIFETIMES:
                 break
             for pod in self._offer(pods):
-                heapq.heappush(leaving, (now + lifetime, pod.key))
+                heapq.heappush(leaving, _Departure(now + lifetime, pod.key))
             progress(now / LIFETIMES)
         run.allocated = sum(samples) / len(samples)
 
@@ -130,7 +154,7 @@ class Simulation:
         for pod, seat in placed:
             name = pod.name if pod.namespace == "default" else pod.path
             run.placements.append(
-                (name, self._names.get(seat.node, seat.node), self._cluster.card_indices(seat))
+                Placement(name, self._names.get(seat.node, seat.node), self._cluster.card_indices(seat))
             )
         return [pod for pod, _ in placed]
 
@@ -139,20 +163,23 @@ class Simulation:
         if self._protocol.seed is not None:
             self._random.shuffle(self._units)
         yield from self._units
-        for number in count(1) if self._protocol.load else ():
+        if not self._protocol.load:
+            return
+        for number in count(1):
             (pod,), size = self._random.choice(self._lone)
-            yield [replace(pod, uid=f"{pod.uid}~{number}", name=f"{pod.name}~{number}")], size
+            yield _Unit([replace(pod, uid=f"{pod.uid}~{number}", name=f"{pod.name}~{number}")], size)
 
     def _group(self, pods: list[Pod]) -> list[_Unit]:
-        """A gang arrives with its first member. No scheduler is foreign, and no gate stays closed."""
+        """Gather each gang at its first member. Every pod counts as Allot's, and as ungated."""
         units: dict[str, list[Pod]] = {}
         for pod in pods:
             ours = replace(pod, scheduler="allot", gated=False)
-            units.setdefault(member.gang.shape if (member := membership(pod)) else pod.key, []).append(ours)
-        return [(unit, sum(map(self._cluster.size_of, unit))) for unit in units.values()]
+            member = membership(pod)
+            units.setdefault(member.gang.shape if member else pod.key, []).append(ours)
+        return [_Unit(unit, sum(map(self._cluster.size_of, unit))) for unit in units.values()]
 
     def _shuffled(self, nodes: list[Node]) -> list[Node]:
-        """Names break ties, so a random order takes new names."""
+        """Rename the nodes in a random order, since ties between them go by name."""
         renamed = {f"{i:07}": node for i, node in enumerate(self._random.sample(nodes, len(nodes)))}
         self._names = {name: node.name for name, node in renamed.items()}
         return [replace(node, name=name) for name, node in renamed.items()]

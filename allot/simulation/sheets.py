@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from schemas.errors import InputError
 from schemas.text import quoted
@@ -44,12 +45,19 @@ class Row:
         if grouped := _GROUPED.fullmatch(text):
             # Spreadsheets separate cells by semicolons where the comma is the decimal mark.
             decimal_marks = {",": ".", ";": ","}.get(self.separator, ".,")
-            if grouped[1] in decimal_marks and text.count(grouped[1]) == 1 and not grouped[2]:
+            mark, zero_decimals = grouped.groups("")
+            if mark in decimal_marks and text.count(mark) == 1 and not zero_decimals:
                 raise self.error(column, f"{quoted(text)} may be thousands or a fraction. Write digits only")
-            return int(text.removesuffix(grouped[2] or "").replace(grouped[1], ""))
+            return int(text.removesuffix(zero_decimals).replace(mark, ""))
         if _PLAIN.fullmatch(text) and (value := Decimal(text.replace(",", "."))) == int(value):
             return int(value)
         return None
+
+
+class _Header(NamedTuple):
+    line_index: int
+    separator: str
+    columns: list[str]
 
 
 def read_rows(path: Path, text: str, required: Sequence[str], optional: Sequence[str] = ()) -> Iterator[Row]:
@@ -78,8 +86,8 @@ def read_rows(path: Path, text: str, required: Sequence[str], optional: Sequence
             yield Row(path, line, {name: cells[place] for name, place in places.items()}, separator)
 
 
-def _find_header(path: Path, lines: list[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
-    best: tuple[int, list[str]] = (0, list(required))
+def _find_header(path: Path, lines: list[str], required: Sequence[str]) -> _Header:
+    nearest_line, fewest_missing = 1, list(required)
     for number, line in enumerate(islice(lines, _LATEST_HEADER)):
         for separator in _SEPARATORS:
             cells = next(
@@ -88,9 +96,10 @@ def _find_header(path: Path, lines: list[str], required: Sequence[str]) -> tuple
             header = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
             missing = [name for name in required if name not in header]
             if not missing:
-                return number, separator, header
-            best = min(best, (number, missing), key=lambda found: len(found[1]))
+                return _Header(number, separator, header)
+            if len(missing) < len(fewest_missing):
+                nearest_line, fewest_missing = number + 1, missing
     raise InputError(
-        f"{path}, line {best[0] + 1}: the header lacks {', '.join(best[1])}. "
+        f"{path}, line {nearest_line}: the header lacks {', '.join(fewest_missing)}. "
         f"Give a CSV file with the columns {','.join(required)}, or Kubernetes manifests"
     )

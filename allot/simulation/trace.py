@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -21,6 +22,11 @@ _CARD_MIB = 1000
 _MOST_HOST = 10**9
 _NODE_COLUMNS = ("sn", "cpu_milli", "memory_mib", "gpu", "model")
 _POD_COLUMNS = ("name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli")
+
+
+class _Host(NamedTuple):
+    cpu_milli: int
+    memory_mib: int
 
 
 def read_nodes(path: Path, text: str) -> Iterator[Node]:
@@ -65,7 +71,7 @@ def _shape(cpu_milli: int, memory_mib: int, cards: int, milli: int, spec: str) -
 
 
 def _exactly(model: str) -> str:
-    """Pods choose models by a list of substrings, under which A10 would also allow A100."""
+    """Bracket a model's name: pods choose models by substrings, so a bare A10 would also match A100."""
     return f"<{model.strip().upper().replace(',', ';')}>"
 
 
@@ -74,8 +80,8 @@ def _identified(manifest: Json) -> Json:
     return manifest
 
 
-def _host(row: Row) -> tuple[int, int]:
-    return row.number("cpu_milli", _MOST_HOST), row.number("memory_mib", _MOST_HOST)
+def _host(row: Row) -> _Host:
+    return _Host(row.number("cpu_milli", _MOST_HOST), row.number("memory_mib", _MOST_HOST))
 
 
 def _named(rows: Iterable[Row], column: str) -> Iterator[tuple[str, Row]]:

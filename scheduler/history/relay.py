@@ -1,10 +1,11 @@
-"""The leader's duty to copy the journal to HISTORY. Entries are passed on as Redis holds them, undecoded."""
+"""The leader's task of copying the journal to HISTORY. Entries are passed on undecoded, as Redis has them."""
 
 import asyncio
 import logging
 import zlib
 from collections.abc import Iterator, Mapping
 from itertools import islice
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -22,16 +23,21 @@ from schemas.history import Baseline, Cursor
 from schemas.ledger import Table
 
 _PAUSE_SECONDS = 0.25
-_CHECKPOINTS_KEPT = 8  # What precedes the oldest checkpoint is of no use, so that is at most an eighth.
+_CHECKPOINTS_KEPT = 8  # Entries before the oldest checkpoint cannot be replayed: at most an eighth of all.
 _RECORDS_AT_ONCE = 500  # Between two chances for the worker's other tasks.
 _CHANGES_AT_ONCE = 2000
-_FASTEST = 1
+_FASTEST = 1  # Of zlib's levels.
 
 Tables = list[tuple[Table, Mapping[str, object]]]
 
 STORED = Counter("allot_history_bytes_total", "Compressed bytes of journal and checkpoints put on HISTORY.")
 GAPS = Counter("allot_history_gaps_total", "Times that the journal was trimmed before it was relayed.")
 log = logging.getLogger(__name__)
+
+
+class _Checkpoint(NamedTuple):
+    baseline: Baseline
+    tables: Tables
 
 
 async def relay_history(session: Session) -> None:
@@ -46,7 +52,9 @@ async def relay_history(session: Session) -> None:
                 complaint = ""
                 await asyncio.sleep(_PAUSE_SECONDS)
         except (*BUS_ERRORS, InputError) as error:
-            if complaint != (complaint := str(error) or type(error).__name__):
+            problem = str(error) or type(error).__name__
+            if problem != complaint:
+                complaint = problem
                 log.warning("the history is not being kept: %s", complaint)
             await backoff.wait()
 
@@ -62,15 +70,15 @@ class _Relay:
             await self._begin_life()
         await self._mirror.catch_up(appender.cursor.position)  # The last leader may have seen further.
         # The view goes on changing, so a checkpoint is copied before the journal up to it is relayed.
-        baseline, tables = self._copy_view() if self._checkpoint_is_due() else (None, [])
+        checkpoint = self._copy_view() if self._checkpoint_is_due() else None
         try:
             await self._relay(view.position)
         except JournalGapError:
             GAPS.inc()
             log.warning("the history has a gap: the journal was trimmed before it was relayed")
-            baseline, tables = self._copy_view()
-        if baseline:
-            await self._write_checkpoint(baseline, tables)
+            checkpoint = self._copy_view()
+        if checkpoint:
+            await self._write_checkpoint(*checkpoint)
 
     async def _begin_life(self) -> None:
         """Start from the empty ledger if the journal still allows it, so that its first rounds replay too."""
@@ -79,7 +87,8 @@ class _Relay:
         except JournalGapError:
             await self._write_checkpoint(*self._copy_view())
         else:
-            at, listed_at = first[0].at if first else self._ledger.clock.now(), await self._ledger.listed_at()
+            at = first[0].at if first else self._ledger.clock.now()
+            listed_at = await self._ledger.listed_at()
             await self._write_checkpoint(
                 replace(self._baseline(), at=at, position=0, listed_at=listed_at), []
             )
@@ -103,10 +112,12 @@ class _Relay:
 
     async def _read(self, after: int, until: int) -> list[RawEntry]:
         """Bound the changes in one read, but take an entry that is larger than the bound."""
-        for last, most in ((min(until, after + _CHANGES_AT_ONCE), _CHANGES_AT_ONCE), (until, 1)):
-            if entries := await self._ledger.read_raw(after, last, most):
-                return entries
-        raise JournalGapError
+        bound = min(until, after + _CHANGES_AT_ONCE)
+        entries = await self._ledger.read_raw(after, bound, most=_CHANGES_AT_ONCE)
+        entries = entries or await self._ledger.read_raw(after, until, most=1)
+        if not entries:
+            raise JournalGapError
+        return entries
 
     def _baseline(self) -> Baseline:
         view = self._mirror.view
@@ -114,8 +125,8 @@ class _Relay:
             at=self._ledger.clock.now(), epoch=view.epoch, position=view.position, policy=view.policy
         )
 
-    def _copy_view(self) -> tuple[Baseline, Tables]:
-        return self._baseline(), _copy_tables(self._mirror.view)
+    def _copy_view(self) -> _Checkpoint:
+        return _Checkpoint(self._baseline(), _copy_tables(self._mirror.view))
 
     async def _write_checkpoint(self, baseline: Baseline, tables: Tables) -> None:
         packer, encoder, records = zlib.compressobj(_FASTEST), msgspec.json.Encoder(), _records(tables)

@@ -62,16 +62,19 @@ def fill_page(page: Page, view: View, now: float, *, legacy: bool) -> Iterator[N
     """Yield after each short step. The view may change between two."""
     for name, description in GAUGES.items():
         page.declare(name, description)
-    hami, reserved, overbooked, locked_at = HamiMetrics(page, view, legacy=legacy), 0, 0, now
-    edited = 0
+    hami = HamiMetrics(page, view, legacy=legacy)
+    reserved = overbooked = edited = 0
+    locked_at = now
     for state in list(view.nodes.values()):
         edited += sum(1 for key in state.seats if discrepancy(view, key))
         hami.add_node(state)
-        reserved += sum(seat.stage is Stage.RESERVED for seat in state.seats.values())
+        reserved += sum(1 for seat in state.seats.values() if seat.stage is Stage.RESERVED)
         for card in (card for devices in state.devices.values() for card in devices.cards):
             sizes = zip(card.counters, (card.memory_mib, card.cores, card.slots), strict=True)
-            overbooked += any(state.now.get(counter, 0) > size for counter, size in sizes)
-        locked_at = min(locked_at, (state.node and state.node.locked_since) or now)
+            if any(state.now.get(counter, 0) > size for counter, size in sizes):
+                overbooked += 1
+        if state.node and state.node.locked_since:
+            locked_at = min(locked_at, state.node.locked_since)
         yield
     hami.add_quotas()
     page.add("allot_reserved_pods", "", reserved)
@@ -91,7 +94,9 @@ def _add_holds(page: Page, view: View) -> None:
 
 
 def _add_pending(page: Page, view: View, now: float) -> Iterator[None]:
-    keys, counts, oldest = list(view.pods), Counter({"Undecided": 0}), dict[str, float]()
+    keys = list(view.pods)
+    counts = Counter({"Undecided": 0})
+    oldest: dict[str, float] = {}
     for start in range(0, len(keys), _PODS_A_STEP):
         for pod in waiting_pods(view, keys[start : start + _PODS_A_STEP]):
             reason = pod.condition.reason or "Undecided"

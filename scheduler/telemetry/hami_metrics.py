@@ -1,8 +1,10 @@
 """The gauges of HAMi's scheduler, under its names and labels, so that dashboards made for it work."""
 
+import math
 import platform
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 
@@ -20,20 +22,29 @@ from schemas.vendors.cards import Card, card_counters
 _MIG_ALLOCATIONS = "hami.io/vgpu-mig-allocations"
 _MIB = 2**20
 
-# Name -> its description, and the name that HAMi gave it earlier.
+
+class _Family(NamedTuple):
+    description: str
+    legacy_name: str  # What HAMi called it earlier, if it had it.
+
+
 FAMILIES = {
-    "hami_gpu_memory_limit_bytes": ("A card's memory.", "GPUDeviceMemoryLimit"),
-    "hami_gpu_memory_allocated_bytes": ("A card's booked memory.", "GPUDeviceMemoryAllocated"),
-    "hami_gpu_core_limit_ratio": ("A card's cores, in percent.", "GPUDeviceCoreLimit"),
-    "hami_gpu_core_allocated_ratio": ("A card's booked cores, in percent.", "GPUDeviceCoreAllocated"),
-    "hami_gpu_shared_count": ("A card's used slots.", "GPUDeviceSharedNum"),
-    "hami_node_gpu_overview": ("A card's booked memory, labelled with its size.", "nodeGPUOverview"),
-    "hami_node_gpu_memory_allocated_ratio": ("A card's booked memory, 0 to 1.", "nodeGPUMemoryPercentage"),
-    "hami_node_gpu_mig_instance_info": ("1 for each MIG instance.", "nodeGPUMigInstance"),
-    "hami_vgpu_memory_allocated_bytes": ("The memory that a pod has of a card.", "vGPUMemoryAllocated"),
-    "hami_vgpu_core_allocated_ratio": ("The cores that a pod has of a card.", "vGPUCoreAllocated"),
-    "hami_resource_quota_used": ("What a namespace uses of a GPU quota.", "QuotaUsed"),
-    "hami_resource_quota_limit": ("A namespace's GPU quota.", ""),
+    "hami_gpu_memory_limit_bytes": _Family("A card's memory.", "GPUDeviceMemoryLimit"),
+    "hami_gpu_memory_allocated_bytes": _Family("A card's booked memory.", "GPUDeviceMemoryAllocated"),
+    "hami_gpu_core_limit_ratio": _Family("A card's cores, in percent.", "GPUDeviceCoreLimit"),
+    "hami_gpu_core_allocated_ratio": _Family("A card's booked cores, in percent.", "GPUDeviceCoreAllocated"),
+    "hami_gpu_shared_count": _Family("A card's used slots.", "GPUDeviceSharedNum"),
+    "hami_node_gpu_overview": _Family("A card's booked memory, labelled with its size.", "nodeGPUOverview"),
+    "hami_node_gpu_memory_allocated_ratio": _Family(
+        "A card's booked memory, 0 to 1.", "nodeGPUMemoryPercentage"
+    ),
+    "hami_node_gpu_mig_instance_info": _Family("1 for each MIG instance.", "nodeGPUMigInstance"),
+    "hami_vgpu_memory_allocated_bytes": _Family(
+        "The memory that a pod has of a card.", "vGPUMemoryAllocated"
+    ),
+    "hami_vgpu_core_allocated_ratio": _Family("The cores that a pod has of a card.", "vGPUCoreAllocated"),
+    "hami_resource_quota_used": _Family("What a namespace uses of a GPU quota.", "QuotaUsed"),
+    "hami_resource_quota_limit": _Family("A namespace's GPU quota.", ""),
 }
 _LEGACY_LABELS = {
     "node": "nodeid",
@@ -59,8 +70,15 @@ _RELABELLED = {
     "QuotaUsed": {"namespace": "quotanamespace", "quota_name": "quotaName", "limit": "limit"},
 }
 
-# Labels, and the value of each family that carries them.
-_Samples = tuple[Json, dict[str, float]]
+
+class _Samples(NamedTuple):
+    named: Json  # Labels.
+    values: dict[str, float]  # By family.
+
+
+class _QuotaFigures(NamedTuple):
+    limit: float
+    used: float
 
 
 class HamiMetrics:
@@ -89,23 +107,24 @@ class HamiMetrics:
 
     def add_quotas(self) -> None:
         """HAMi knows one limit for each resource of a namespace. Of several, the tightest is shown."""
-        found: dict[tuple[str, str], list[tuple[float, float]]] = {}
+        found: dict[tuple[str, str], list[_QuotaFigures]] = {}
         for quota in self._view.facts(Quota).values():
             for each in read_limits(quota, self._view.vendors):
-                figures = each.in_units(each.limit), each.in_units(each.used(self._view, Plane.BOTH))
+                used = each.in_units(each.used(self._view, Plane.BOTH))
+                figures = _QuotaFigures(each.in_units(each.limit), used)
                 found.setdefault((quota.namespace, each.resource), []).append(figures)
         for (namespace, resource), limits in found.items():
-            limit, used = min(limits, key=lambda pair: (pair[0] - pair[1], pair))
+            limit, used = min(limits, key=lambda figures: (figures.limit - figures.used, figures))
             named = {"namespace": namespace, "quota_name": resource}
-            self._add([(named, {"hami_resource_quota_limit": limit})])
-            self._add([(named | {"limit": limit}, {"hami_resource_quota_used": used})])
+            self._add([_Samples(named, {"hami_resource_quota_limit": limit})])
+            self._add([_Samples(named | {"limit": limit}, {"hami_resource_quota_used": used})])
 
     def _add(self, samples: Iterable[_Samples]) -> None:
         for named, values in samples:
             text = labels(named | {"zone": "vGPU"})
             for name, value in values.items():
                 self._page.add(name, text, value)
-                if self._legacy and (old_name := FAMILIES[name][1]):
+                if self._legacy and (old_name := FAMILIES[name].legacy_name):
                     renamed = _RELABELLED.get(old_name, _LEGACY_LABELS)
                     old = {renamed[label]: named[label] for label in named if label in renamed}
                     if "migname" in old:  # Two instances of one profile must stay two series.
@@ -117,14 +136,14 @@ def _card(state: NodeState, card: Card, *, in_units: bool) -> Iterator[_Samples]
     memory_mib, used_cores, slots = (state.now.get(counter, 0) for counter in card.counters)
     cores = card.cores
     if in_units and cores:
-        cores, used_cores = 100, -(-100 * used_cores // cores)
+        cores, used_cores = 100, math.ceil(100 * used_cores / cores)
     named = {
         "node": state.name,
         "device_uuid": card.id,
         "device_index": card.index,
         "device_type": card.model,
     }
-    yield (
+    yield _Samples(
         named,
         {
             "hami_gpu_memory_limit_bytes": card.memory_mib * _MIB,
@@ -135,8 +154,10 @@ def _card(state: NodeState, card: Card, *, in_units: bool) -> Iterator[_Samples]
         },
     )
     named = named | {"device_cores": card.cores}
-    yield named, {"hami_gpu_memory_allocated_bytes": memory_mib * _MIB}
-    yield named | {"device_memory_limit": card.memory_mib}, {"hami_node_gpu_overview": memory_mib * _MIB}
+    yield _Samples(named, {"hami_gpu_memory_allocated_bytes": memory_mib * _MIB})
+    yield _Samples(
+        named | {"device_memory_limit": card.memory_mib}, {"hami_node_gpu_overview": memory_mib * _MIB}
+    )
 
 
 def _tenant(pod: Pod, seat: Seat) -> Iterator[_Samples]:
@@ -147,7 +168,7 @@ def _tenant(pod: Pod, seat: Seat) -> Iterator[_Samples]:
             "hami_vgpu_memory_allocated_bytes": memory_mib * _MIB,
             "hami_vgpu_core_allocated_ratio": cores,
         }
-        yield named | {"device_uuid": card}, dict(values)
+        yield _Samples(named | {"device_uuid": card}, dict(values))
 
 
 def _mig_instances(pod: Pod, seat: Seat, cards: dict[str, Card]) -> Iterator[_Samples]:
@@ -167,4 +188,4 @@ def _mig_instances(pod: Pod, seat: Seat, cards: dict[str, Card]) -> Iterator[_Sa
                         "placement_start": each["placement"]["start"],
                         "placement_size": each["placement"]["size"],
                     }
-                    yield named, {"hami_node_gpu_mig_instance_info": 1}
+                    yield _Samples(named, {"hami_node_gpu_mig_instance_info": 1})

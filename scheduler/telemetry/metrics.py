@@ -1,4 +1,4 @@
-"""The scheduler's Prometheus metrics."""
+"""The Prometheus metrics that each worker gives of its own work."""
 
 from prometheus_client import Counter, Gauge, Histogram
 
@@ -30,6 +30,6 @@ ORDERS_SENT = Counter("allot_orders_sent_total", "Orders sent to the binders, re
 def count_round(outcome: Outcome, seconds: float) -> None:
     ROUNDS.observe(seconds)
     COMMITS.labels("accepted").inc(outcome.accepted)
-    COMMITS.labels("conflict").inc(outcome.conflicted)
+    COMMITS.labels("conflict").inc(1 if outcome.conflicted else 0)  # Also by 0, so that the series exists.
     if outcome.decision.wait and not outcome.conflicted:
         WAITS.labels(outcome.decision.wait.condition.reason).inc()

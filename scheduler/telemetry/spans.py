@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from nats.aio.msg import Msg
 
@@ -22,6 +22,17 @@ if TYPE_CHECKING:
     from opentelemetry.trace import SpanContext
 
     from runtime.tracer import Tracer
+
+
+class _RoundTimes(NamedTuple):
+    claimed: float
+    committing: float
+    ended: float
+
+
+class _Sending(NamedTuple):
+    order: str
+    at: float
 
 
 @contextmanager
@@ -56,7 +67,7 @@ class RoundSpans:
         if not self._tracer.is_on():
             return
         view, ended, wait = self._view, time.time(), outcome.decision.wait
-        times = (ended - seconds, ended - outcome.commit_seconds, ended)
+        times = _RoundTimes(ended - seconds, ended - outcome.commit_seconds, ended)
         seats = {
             key: (seat, number < outcome.accepted)
             for number, plan in enumerate(outcome.decision.plans)
@@ -98,22 +109,24 @@ class RoundSpans:
         accepted: bool,
         attributes: Attributes,
         links: dict[str, list["SpanContext"]],
-        times: tuple[float, float, float],
+        times: _RoundTimes,
     ) -> None:
         tracer, root = self._tracer, self._tracer.root(pod.uid)
         if seat and accepted and seat.in_now:
-            tracer.span("queue", root, {}, (self._queued_at.get(pod.key, pod.created), times[0]))
+            tracer.span("queue", root, {}, (self._queued_at.get(pod.key, pod.created), times.claimed))
         victims = [self._view.pods[key] for key in seat.victims if key in self._view.pods] if seat else []
         if victims:
             links = links | {"victim": [tracer.root(victim.uid) for victim in victims]}
-        decision = tracer.span("decide", root, attributes, (times[0], times[2]), links=links)
+        decision = tracer.span("decide", root, attributes, (times.claimed, times.ended), links=links)
         result: Attributes = {"allot.result": "accepted" if accepted else "conflict"}
-        tracer.span("commit", decision, result, times[1:], kind="CLIENT")
-        for victim in victims if accepted else ():
+        tracer.span("commit", decision, result, (times.committing, times.ended), kind="CLIENT")
+        if not accepted:
+            return
+        for victim in victims:
             attributes = _named(victim) | {"allot.preemptor": pod.path}
             tracer.span("preempted", tracer.root(victim.uid), attributes, links={"preemptor": [decision]})
 
-    def _gang(self, pods: list[Pod], times: tuple[float, float, float]) -> dict[str, list["SpanContext"]]:
+    def _gang(self, pods: list[Pod], times: _RoundTimes) -> dict[str, list["SpanContext"]]:
         """A gang has a trace of its own, with a span for each round that had news for its members."""
         if not pods or not (member := membership(pods[0])):
             return {}
@@ -123,7 +136,7 @@ class RoundSpans:
             "gang",
             tracer.root(gang.shape),
             {"allot.gang": gang.title, "k8s.namespace.name": gang.namespace},
-            (times[0], times[2]),
+            (times.claimed, times.ended),
             links={"member": members},
             top=True,
         )
@@ -145,7 +158,7 @@ class RoundSpans:
 class OrderSpans:
     def __init__(self, tracer: "Tracer", view: View) -> None:
         self._tracer, self._view = tracer, view
-        self._sent = Recent[tuple[str, float]]()  # uid -> its last bind order, and when that was sent
+        self._sent = Recent[_Sending]()  # Each pod's last bind order, by its uid.
 
     def sending(self, order: Order) -> Headers | None:
         tracer, tickets = self._tracer, tickets_of(order)
@@ -157,11 +170,12 @@ class OrderSpans:
         return tracer.headers([tracer.span(f"send {order_name(order)}", root, {}, kind="PRODUCER")])
 
     def _lock_wait(self, order: Bind, root: "SpanContext") -> None:
-        """An order is sent when its turn has come and the lock is free, and again if it found it taken."""
-        uid, now, seat = order.ticket.uid, time.time(), self._view.seats.get(f"pod/{order.ticket.uid}")
-        earlier, since = self._sent.pop(uid, ("", now))
-        since = seat.at if seat and earlier != order.ticket.order else since
-        self._sent[uid] = (order.ticket.order, now)
+        """Add a span for the wait for the node's lock: since the reservation, or the order's last sending."""
+        uid, now = order.ticket.uid, time.time()
+        seat = self._view.seats.get(f"pod/{uid}")
+        last = self._sent.pop(uid, _Sending(order="", at=now))
+        since = seat.at if seat and last.order != order.ticket.order else last.at
+        self._sent[uid] = _Sending(order.ticket.order, now)
         self._tracer.span("node lock", root, {"k8s.node.name": order.node}, (since, now))
 
 

@@ -28,7 +28,7 @@ class Admission:
     patch: list[Json] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     pod: Pod | None = None  # As the scheduler will see it, if it names a vendor's resources.
-    asks: tuple[DeviceRequest, ...] = ()
+    requests: tuple[DeviceRequest, ...] = ()
 
 
 def admit(manifest: Json, namespace: str, settings: Settings) -> Admission:
@@ -51,16 +51,17 @@ def _admit(manifest: Json, namespace: str, settings: Settings) -> Admission:
     translation.run()
     amend_pod(changed, vendors)
     pod = _read(changed, namespace, vendors)
-    asks = read_device_requests(pod, vendors) if pod else ()
-    if pod and asks:
+    requests = read_device_requests(pod, vendors) if pod else ()
+    if pod and requests:
         # Where it may run is not judged here: with the extender, that is for kube-scheduler.
         read_request(msgspec.structs.replace(pod, rules=Rules(), problem=""), settings.policy, vendors)
         _check_isolation(changed["spec"], asks, settings)
     # No node lists these resources, so the default scheduler would never place such a pod either.
-    if (asks or (pod and pod.requests.keys() & vendors.unadvertised)) and _has_no_scheduler(changed):
+    asks_for_unadvertised = pod and pod.requests.keys() & vendors.unadvertised
+    if (requests or asks_for_unadvertised) and _has_no_scheduler(changed):
         changed["spec"]["schedulerName"] = settings.webhook_scheduler_name
     patch = list(differences(manifest, changed))
-    return Admission(patch=patch, warnings=translation.warnings, pod=pod, asks=asks)
+    return Admission(patch=patch, warnings=translation.warnings, pod=pod, requests=requests)
 
 
 def _has_no_scheduler(manifest: Json) -> bool:

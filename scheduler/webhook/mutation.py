@@ -1,4 +1,4 @@
-"""Writes into a manifest what the vendors' device plugins expect admission to have added."""
+"""Adds to a pod's manifest what the vendors' device plugins expect, and states changes as a JSON patch."""
 
 from collections.abc import Iterator
 
@@ -27,7 +27,7 @@ def amend_pod(pod: Json, vendors: Vendors) -> None:
 
 
 def set_resources(container: Json, amounts: dict[str, str]) -> None:
-    """Set limits and requests alike, as Kubernetes demands of extended resources."""
+    """Set limits and requests alike, as Kubernetes requires of extended resources."""
     if not amounts:
         return
     resources = container["resources"] = container.get("resources") or {}
@@ -49,7 +49,7 @@ def _set_variable(container: Json, name: str, value: str) -> None:
 
 
 def differences(old: object, new: object, path: str = "") -> Iterator[Json]:
-    """Yield the operations that turn `old` into `new`."""
+    """Yield the JSON patch operations that turn `old` into `new`."""
     if old == new:
         return
     if isinstance(old, dict) and isinstance(new, dict):

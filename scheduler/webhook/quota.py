@@ -33,21 +33,24 @@ class QuotaView(View):
     """Keeps only what quotas depend on, which in most clusters is a small part."""
 
     def set_fact(self, key: str, fact: Fact | None) -> None:
-        asks = isinstance(fact, Pod) and any(container.resources for container in fact.containers)
-        super().set_fact(key, fact if asks or isinstance(fact, Quota) else None)
+        is_gpu_pod = isinstance(fact, Pod) and any(container.resources for container in fact.containers)
+        super().set_fact(key, fact if is_gpu_pod or isinstance(fact, Quota) else None)
 
     def set_seat(self, key: str, seat: Seat | None) -> None:
         super().set_seat(key, seat if seat and (seat.shared or seat.victims) else None)
 
 
-def excess(view: View, pod: Pod, asks: Sequence[DeviceRequest]) -> str:
+def excess(view: View, pod: Pod, requests: Sequence[DeviceRequest]) -> str:
     """Name the limits that the pod breaks on any card, even once the pods that are leaving have left."""
-    cost, broken = least_charge(asks), []
+    cost, broken = least_charge(requests), []
     for limit in covering(view, pod):
         asked, used = cost.get(limit.resource, 0), limit.used(view, Plane.NEXT)
         if asked and used + asked > limit.limit:
             # A percentage, or a whole card, comes to a figure only once the card is known.
-            vague = any(a.share.memory_percent and a.vendor.memory_resource == limit.resource for a in asks)
+            vague = any(
+                each.share.memory_percent and each.vendor.memory_resource == limit.resource
+                for each in requests
+            )
             broken.append(limit.describe(used, asked, exact=not vague))
     return " and ".join(broken)
 
@@ -56,9 +59,9 @@ class Usage:
     def __init__(self) -> None:
         self._mirror: Mirror | None = None  # None while the ledger is away.
 
-    async def excess(self, pod: Pod, asks: Sequence[DeviceRequest]) -> str:
+    async def excess(self, pod: Pod, requests: Sequence[DeviceRequest]) -> str:
         mirror = self._mirror
-        if mirror is None or not excess(mirror.view, pod, asks):
+        if mirror is None or not excess(mirror.view, pod, requests):
             return ""
         # A denial is final, so it never rests on a view that lags.
         try:
@@ -66,7 +69,7 @@ class Usage:
                 await mirror.catch_up((await mirror.ledger.status()).position)
         except _LEDGER_ERRORS:
             return ""
-        return excess(mirror.view, pod, asks)
+        return excess(mirror.view, pod, requests)
 
     async def follow(self, redis: Redis, policy: Policy) -> None:
         backoff, away = Backoff(longest=1), False

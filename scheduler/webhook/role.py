@@ -54,11 +54,10 @@ async def run_webhook(process: Process) -> None:
     ):
         log.info("serving", extra={"webhook_address": address})
         process.health.up("the webhook")
-        await (
-            usage.follow(redis, settings.policy)
-            if settings.webhook_over_quota == "deny"
-            else asyncio.Event().wait()
-        )
+        if settings.webhook_over_quota == "deny":
+            await usage.follow(redis, settings.policy)
+        else:
+            await asyncio.Event().wait()
 
 
 def webhook_app(settings: Settings, usage: Usage) -> web.Application:
@@ -85,7 +84,7 @@ async def _answer(request: _Request, settings: Settings, usage: Usage) -> Json:
         admission = admit(request.object or {}, request.namespace, settings)
     except InputError as error:
         return _denial("denied", 400, f"{error}.")
-    if admission.pod and (excess := await usage.excess(admission.pod, admission.asks)):
+    if admission.pod and (excess := await usage.excess(admission.pod, admission.requests)):
         cure = "Ask for less, wait for other pods to end, or have the quota raised"
         return _denial("over_quota", 403, f"the pod exceeds {excess}. {cure}.")
     ADMISSIONS.labels("mutated" if admission.patch else "unchanged").inc()

@@ -90,10 +90,10 @@ class Translation:
 
     def _from_volcano_annotations(self) -> None:
         for theirs, ours in _VOLCANO_ANNOTATIONS.items():
-            if (
-                theirs in self._notes
-                and self._notes.setdefault(ours, self._notes[theirs]) != self._notes[theirs]
-            ):
+            if theirs not in self._notes:
+                continue
+            self._notes.setdefault(ours, self._notes[theirs])
+            if self._notes[ours] != self._notes[theirs]:
                 raise InputError(f"annotations {theirs} and {ours} disagree. Remove one")
         if self._notes.get(_VOLCANO_GROUP_POLICY) == "spread":
             self._notes.setdefault(keys.CARD_POLICY, "spread")
@@ -120,7 +120,7 @@ class Translation:
             if container is not chosen or self._stated(chosen) != self._amounts(share):
                 self._refuse_second_request(container, f"annotation {min(given.keys() - {_KAI_CONTAINER})}")
         self._write(chosen, share)
-        # They go, so that the scheduler can tell a pod that was not rewritten.
+        # KAI's annotations are removed, so that a pod which still has them has missed the webhook.
         self._original |= {key: self._notes.pop(key) for key in given}
 
     def _kai_share(self, given: Mapping[str, str]) -> Share:

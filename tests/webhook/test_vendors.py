@@ -33,7 +33,7 @@ def as_the_webhook_sees(world):
 
 def over_quota(view, pod):
     admission = admit(pod, "default", Settings())
-    return excess(view, admission.pod, admission.asks)
+    return excess(view, admission.pod, admission.requests)
 
 
 @pytest.mark.parametrize("vendor", [vendor.name for vendor in VENDORS])
