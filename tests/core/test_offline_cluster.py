@@ -3,6 +3,7 @@
 from typing import get_args
 
 import pytest
+from msgspec.structs import replace
 
 from allot.offline.cluster import GRACE_SECONDS, InstantBinder
 from schemas import keys, orders
@@ -48,7 +49,8 @@ def orders_within(seconds, world, kind, carry_out):
 
     def take(order):
         if isinstance(order, kind):
-            given.append(order)
+            # An Unlock states the lock's age, which differs between two sendings of the same order.
+            given.append(replace(order, age_seconds=0) if kind is orders.Unlock else order)
             carry_out(order)
 
     for _ in range(seconds):
