@@ -64,7 +64,10 @@ async def check_up(kube: Kube, picture: Picture, now: float) -> list[Finding]:
     remarks = {
         "permissions": [*_unlistable(picture), *await _unwritable(kube)],
         "nodes": _nodes(view),
-        "webhooks": [(hami_webhook.WARNING, n, False) for n in await hami_webhook.guarding_webhooks(kube)],
+        "webhooks": [
+            _Remark(hami_webhook.WARNING, name, blocking=False)
+            for name in await hami_webhook.guarding_webhooks(kube)
+        ],
         "cards": _cards(view),
         "locks": _locks(view, now) if all(kind.fact is not Pod for kind in picture.denied) else (),
         "pods": _pods(view),

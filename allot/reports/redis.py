@@ -1,6 +1,7 @@
 """What in the ledger's Redis would get in Allot's way."""
 
 from allot.reports.doctor import Finding
+from allot.reports.sources import DEFAULT_REDIS_URL
 from runtime.logs import redact
 from runtime.settings import Settings
 from scheduler.ledger.connection import REDIS_ERRORS, connect_redis
@@ -9,7 +10,7 @@ from scheduler.ledger.server import RedisServer
 
 async def check_redis(settings: Settings) -> list[Finding]:
     """Check nothing unless a Redis is named: before Allot is installed there is none."""
-    if settings.redis_url == Settings().redis_url:
+    if settings.redis_url == DEFAULT_REDIS_URL:
         return []
 
     def finding(complaint: str, *, blocking: bool) -> Finding:

@@ -55,7 +55,7 @@ def _admit(manifest: Json, namespace: str, settings: Settings) -> Admission:
     if pod and requests:
         # Where it may run is not judged here: with the extender, that is for kube-scheduler.
         read_request(msgspec.structs.replace(pod, rules=Rules(), problem=""), settings.policy, vendors)
-        _check_isolation(changed["spec"], asks, settings)
+        _check_isolation(changed["spec"], requests, settings)
     # No node lists these resources, so the default scheduler would never place such a pod either.
     asks_for_unadvertised = pod and pod.requests.keys() & vendors.unadvertised
     if (requests or asks_for_unadvertised) and _has_no_scheduler(changed):
@@ -87,8 +87,8 @@ def _read(manifest: Json, namespace: str, vendors: Vendors) -> Pod | None:
     return read_pod(raw, vendors.annotation_keys)
 
 
-def _check_isolation(spec: Json, asks: Sequence[DeviceRequest], settings: Settings) -> None:
-    shares_cards = not all(ask.vendor.takes_whole_cards(ask.share) for ask in asks)
+def _check_isolation(spec: Json, requests: Sequence[DeviceRequest], settings: Settings) -> None:
+    shares_cards = not all(each.vendor.takes_whole_cards(each.share) for each in requests)
     for _, container in containers_of(spec):
         if shares_cards and (container.get("securityContext") or {}).get("privileged"):
             raise InputError(
@@ -97,7 +97,7 @@ def _check_isolation(spec: Json, asks: Sequence[DeviceRequest], settings: Settin
             )
     # On NVIDIA's own plugin the kubelet picks whole cards, and needs no scheduler.
     needs_no_scheduler = settings.stock_plugin_nodes and all(
-        ask.vendor.name == NVIDIA.name and ask.card_filter.any_whole_card for ask in asks
+        each.vendor.name == NVIDIA.name and each.card_filter.any_whole_card for each in requests
     )
     if spec.get("nodeName") and not needs_no_scheduler:
         raise InputError(
