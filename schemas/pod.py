@@ -136,7 +136,12 @@ def _remaining_instances(raw: Json) -> Pod | None:
     """Enflame's plugin destroys a pod's instances only when the pod is deleted. Return just those."""
     notes, spec = annotations_of(raw), raw["spec"]
     has_instance = '"instanceID"' in notes.get(keys.ENFLAME_INSTANCES, "")
-    if not (has_instance and keys.ENFLAME_ASSIGNMENT in notes and spec.get("nodeName")):
+    # Its owner can remove those annotations, but neither the record nor the sign that its containers ran.
+    assigned = read_assigned(raw["metadata"]["uid"], raw["status"])
+    is_recorded = assigned is not None and any(grant.vendor == "Enflame" for grant in assigned.grants)
+    has_run = bool(raw["status"].get("containerStatuses"))
+    is_stated = has_instance and keys.ENFLAME_ASSIGNMENT in notes
+    if not ((is_stated or (is_recorded and has_run)) and spec.get("nodeName")):
         return None
     containers = []
     for role, each in containers_of(spec):
@@ -144,8 +149,14 @@ def _remaining_instances(raw: Json) -> Pod | None:
         own = {name: amount for name, amount in stated.items() if name == "enflame.com/drs-gcu"}
         containers.append(Container(name=each["name"], role=role, resources=own))
     # It is no victim: when a finished pod and its logs go is for its owner to say.
-    kept = {keys.ENFLAME_ASSIGNMENT: notes[keys.ENFLAME_ASSIGNMENT], keys.PREEMPTABLE: "false"}
-    return Pod(**identity(raw), annotations=kept, node=spec["nodeName"], containers=tuple(containers))
+    kept = {keys.ENFLAME_ASSIGNMENT: notes.get(keys.ENFLAME_ASSIGNMENT, ""), keys.PREEMPTABLE: "false"}
+    return Pod(
+        **identity(raw),
+        annotations=kept,
+        node=spec["nodeName"],
+        containers=tuple(containers),
+        assigned=assigned,
+    )
 
 
 def read_container(role: Role, raw: Json) -> Container:

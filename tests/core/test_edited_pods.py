@@ -15,9 +15,11 @@ from scheduler.core.placement.seats import seat_of
 from scheduler.telemetry.cluster_metrics import fill_page
 from schemas import keys
 from schemas.orders import Bind, RecordAssignment, Void
+from schemas.pod import read_pod
 from schemas.seat import assigned_condition
 from tests.support.binder import annotated
-from tests.support.builders import a_container, a_node, a_pod, a_running_pod
+from tests.support.builders import a_container, a_node, a_pod, a_running_pod, merged
+from tests.support.quotas import a_quota
 from tests.support.vendors import STOCK, a_mig_node, a_stock_node, vendor_node, vendor_pod
 from tests.support.world import World
 
@@ -31,15 +33,6 @@ EDITS = {
     "other node": {keys.ASSIGNED_NODE: "m"},
     "other plugin": {"allot.io/whole-cards": "n-whole-0,NVIDIA,1,0:;"},
 }
-
-
-def a_gpu_quota(mib):
-    hard = {"limits.nvidia.com/gpumem": str(mib)}
-    return {
-        "kind": "ResourceQuota",
-        "metadata": {"name": "gpu", "namespace": "default"},
-        "spec": {"hard": hard},
-    }
 
 
 def forged(assignment, node="n", notes=None, **asks):
@@ -146,7 +139,7 @@ def test_forged_annotations_outside_the_pool_free_no_quota(asks, stalled):
     nodes = a_node(labels={"pool": "allot"}), a_node("m")
     pod = forged("GPU-m-0,NVIDIA,1,0:;", "m", **asks)
     world = World(
-        *nodes, a_gpu_quota(16000), pod, a_pod("b", 8000), stalled=stalled, node_selector=("pool=allot",)
+        *nodes, a_quota(16000), pod, a_pod("b", 8000), stalled=stalled, node_selector=("pool=allot",)
     )
 
     assert "quota" in world.message("b")
@@ -216,9 +209,19 @@ def test_a_pod_that_its_owner_makes_too_large_to_send_keeps_its_charge():
 
 def test_a_bound_pod_of_which_nothing_is_known_closes_its_namespaces_quota():
     world = World(
-        a_node(), a_node("m"), a_gpu_quota(16000), a_running_pod("a", 12000), stalled=[RecordAssignment]
+        a_node(), a_node("m"), a_quota(16000), a_running_pod("a", 12000), stalled=[RecordAssignment]
     )
     stub = find_pod(world.view, "a").stub("too large")
     world.offline.observe([msgspec.structs.replace(stub, version="1000")])
 
     assert "default/a takes an unknown amount" in world.add(a_pod("b", 8000)).message("b")
+
+
+def test_a_finished_pods_enflame_instance_stays_charged_without_its_annotations():
+    world = World(vendor_node("Enflame"), vendor_pod("a", "Enflame", count=3))
+    pod, running = world.pod("a"), world.view.seats[find_pod(world.view, "a").key]
+    ended = {"phase": "Succeeded", "containerStatuses": [{"name": "app0"}]}
+
+    remains = read_pod(merged(pod, annotated(None) | {"status": ended}), world.view.vendors.annotation_keys)
+
+    assert seat_of(remains, world.view.vendors).grants == running.grants
