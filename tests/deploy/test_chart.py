@@ -208,3 +208,14 @@ def test_the_image_has_every_package_and_the_chart_its_version():
     assert copied == project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
     assert "\nUSER 65532:65532\n" in dockerfile
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == project["project"]["version"]
+
+
+@pytest.mark.parametrize(("values", "present"), [({}, True), (None, True), ({"enabled": False}, False)])
+async def test_the_admission_policy_is_there_unless_it_is_switched_off(values, present):
+    """None is what an upgrade from 0.1.0 with --reuse-values has."""
+    kinds = {kind for kind, _ in await render(admissionPolicy=values)}
+
+    assert ("ValidatingAdmissionPolicy" in kinds, "ValidatingAdmissionPolicyBinding" in kinds) == (
+        present,
+        present,
+    )

@@ -88,6 +88,14 @@ redis:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 2Gi}
 
+# Keeps tenants from writing the annotations that assign cards. Whoever may write nodes, as device plugins may, or bind
+# pods, as other schedulers may, needs no entry here.
+admissionPolicy:
+  enabled: true
+  users: [] # Who else may write them, such as system:serviceaccount:velero:velero.
+  groups: []
+  annotations: [] # More annotations to guard.
+
 networkPolicy:
   enabled: true # Only Allot's pods may reach the bundled NATS and Redis.
 flowSchema:
