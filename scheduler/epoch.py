@@ -24,10 +24,14 @@ _ADVANCE_SECONDS = 8  # It takes three calls to the API server, and asking again
 log = logging.getLogger(__name__)
 
 
+def consumer_of(ledger: RedisLedger) -> str:
+    return f"ledger-{ledger.life}"
+
+
 class EpochGuard:
     def __init__(self, ledger: RedisLedger, bus: Bus, health: Health) -> None:
         self._ledger, self._bus, self._health = ledger, bus, health
-        self.consumer = f"ledger-{ledger.life}"
+        self.consumer = consumer_of(ledger)
 
     async def establish(self) -> str:
         """Return this life's epoch, asking for one if it has none."""

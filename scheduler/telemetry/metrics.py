@@ -24,6 +24,7 @@ WAITS = Counter("allot_waits_total", "Times that a shape did not fit, by the con
 LIVES = Counter("allot_ledger_attachments_total", "Times that this worker loaded a view of the ledger.")
 QUEUED = Gauge("allot_queued_pods", "Pods that wait for a decision or for room.")
 DISPATCHING = Gauge("allot_dispatching", "1 on the worker that sends the orders.")
+DEPUTIES = Counter("allot_deputy_starts_total", "Times that a long round made a second thread stand in.")
 ORDERS_SENT = Counter("allot_orders_sent_total", "Orders sent to the binders, repeats included.")
 
 
