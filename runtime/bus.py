@@ -53,12 +53,18 @@ class Bus:
         self.client, self._replicas = client, replicas
         self.jetstream = client.jetstream(timeout=3)
         self._silences: dict[str, int] = {}  # Consumer -> questions in a row that it left unanswered.
+        self._stream_limits: dict[str, int] = {}  # Stream -> the max_msg_size that an operator gave it.
+
+    def largest_message(self, stream: Stream) -> int:
+        """It can change, with the server or the stream. An eighth is left for headers."""
+        limit = min(self.client.max_payload, self._stream_limits.get(stream.name, self.client.max_payload))
+        return min(LARGEST_MESSAGE, limit - limit // 8)
 
     async def ensure(self, stream: Stream) -> api.StreamInfo:
         try:
-            return await self.jetstream.stream_info(stream.name)
+            info: api.StreamInfo = await self.jetstream.stream_info(stream.name)
         except NotFoundError:
-            return await self.jetstream.add_stream(
+            info = await self.jetstream.add_stream(
                 name=stream.name,
                 subjects=[stream.subject],
                 retention=stream.retention,
@@ -66,6 +72,10 @@ class Bus:
                 max_bytes=stream.max_bytes,
                 num_replicas=self._replicas,
             )
+        self._stream_limits.pop(stream.name, None)
+        if info.config.max_msg_size and info.config.max_msg_size > 0:
+            self._stream_limits[stream.name] = info.config.max_msg_size
+        return info
 
     async def ensure_consumer(self, stream: Stream, name: str, **config: Any) -> api.ConsumerInfo:
         await self.ensure(stream)

@@ -1,9 +1,11 @@
 """A fact is one Kubernetes object, reduced to the fields that scheduling reads."""
 
 from collections.abc import Container
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import msgspec
+
+from schemas.text import LONGEST_TEXT, shortened
 
 Json = dict[str, Any]
 
@@ -13,6 +15,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=F
 
 
 class Fact(Record, frozen=True, kw_only=True, tag_field="kind"):
+    vital: ClassVar[tuple[str, ...]] = ()  # The fields that go last, if it is too large to send.
+
     uid: str
     name: str
     version: str  # The object's resourceVersion.
@@ -40,9 +44,17 @@ class Fact(Record, frozen=True, kw_only=True, tag_field="kind"):
         return (self.kind(),)
 
     def stub(self, problem: str) -> Self:
-        """Return the fact without its collections, for one that is too large to send."""
+        """Return the fact without its collections, for one that Allot fails on."""
         fields = msgspec.structs.asdict(self) | {"problem": problem}
         return type(self)(**{k: v for k, v in fields.items() if not isinstance(v, tuple | dict | Record)})
+
+
+def shorten_texts(record: Record) -> None:
+    """For the `__post_init__` of what Allot writes and reads back, so that both are bounded alike."""
+    for name in record.__struct_fields__:
+        value = getattr(record, name)
+        if isinstance(value, str) and len(value) > LONGEST_TEXT:
+            msgspec.structs.force_setattr(record, name, shortened(value))
 
 
 def identity(raw: Json) -> Json:

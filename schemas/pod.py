@@ -7,7 +7,7 @@ import msgspec
 
 from schemas import keys
 from schemas.errors import InputError
-from schemas.fact import Fact, Json, Record, annotations_of, identity
+from schemas.fact import Fact, Json, Record, annotations_of, identity, shorten_texts
 from schemas.resources import Role, containers_of, pod_requests
 from schemas.rules import Rules, read_rules
 from schemas.scopes import scopes_of
@@ -15,7 +15,6 @@ from schemas.seat import Grant, Mark, read_assigned
 from schemas.text import read_time
 
 _MOST_ANNOTATION_KIB = 240  # Of the 256 that Kubernetes allows.
-_MOST_KEPT_BYTES = 64 << 10
 
 
 class Container(Record, frozen=True, kw_only=True):
@@ -44,8 +43,13 @@ class Condition(Record, frozen=True, kw_only=True):
     reason: str = ""
     message: str = ""
 
+    def __post_init__(self) -> None:
+        shorten_texts(self)
+
 
 class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
+    vital = ("assigned", "containers", "requests", "scopes")  # What it is charged by.
+
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     scheduler: str = ""
@@ -74,14 +78,6 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     def recorded_grants(self) -> tuple[Grant, ...]:
         """Return what a bound pod was given, by the record that its owner cannot edit."""
         return self.assigned.grants if self.assigned and self.assigned.node == self.node else ()
-
-    def stub(self, problem: str) -> Self:
-        """Keep what an assigned pod is charged by: its owner can make it too large at any time."""
-        stub = super().stub(problem)
-        kept = {name: getattr(self, name) for name in ("assigned", "containers", "requests", "scopes")}
-        if self.assigned and len(msgspec.json.encode(kept)) <= _MOST_KEPT_BYTES:
-            return msgspec.structs.replace(stub, **kept)
-        return stub
 
     def essence(self) -> Self:
         return msgspec.structs.replace(self, version="", condition=Condition(), nominated="")

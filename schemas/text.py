@@ -6,6 +6,8 @@ from hashlib import blake2b
 
 import msgspec
 
+LONGEST_TEXT = 8192
+
 _BOOLEANS = dict.fromkeys(("1", "t", "T", "TRUE", "true", "True"), True) | dict.fromkeys(
     ("0", "f", "F", "FALSE", "false", "False"), False
 )
@@ -55,6 +57,11 @@ def quoted(text: object, limit: int = 80) -> str:
     """Show a user's text inside a message: bounded, and with control characters escaped."""
     shown = str(text)
     return repr(shown if len(shown) <= limit else shown[:limit] + "...")
+
+
+def shortened(text: str) -> str:
+    """Bound a text that is stored or sent. Doing so twice changes nothing more."""
+    return text if len(text) <= LONGEST_TEXT else text[: LONGEST_TEXT - 3] + "..."
 
 
 def printable(text: str) -> str:

@@ -1,21 +1,26 @@
 """Puts facts on the EVENTS stream, in batches."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Sequence
 from contextlib import suppress
 
 import msgspec
 from prometheus_client import Counter
 
-from runtime.bus import BUS_ERRORS, EVENTS, LARGEST_MESSAGE, Bus
+from runtime.bus import BUS_ERRORS, EVENTS, Bus
 from runtime.health import Backoff, Health
 from schemas.events import FORMAT, Batch, Gone, ListEnd
 from schemas.fact import Fact
+from schemas.oversize import shrunk
 from watchers.spans import WatcherSpans
 
 LARGEST_FACT = 512 * 1024
 _BATCH_FACTS = 128
+_ENVELOPE_BYTES = 1024  # Of a batch, without its facts.
 
 PUBLISHED = Counter("allot_facts_published_total", "Facts and deletions put on the bus.")
+OVERSIZE = Counter("allot_facts_oversize_total", "Facts that were cut down to fit the bus.")
+log = logging.getLogger(__name__)
 
 
 class Publisher:
@@ -25,17 +30,23 @@ class Publisher:
         self._bus, self._health, self._spans = bus, health, spans
 
     async def publish(self, changes: Sequence[Fact | Gone], listed_at: str = "") -> None:
-        for batch in _batches(changes, listed_at):
-            await self._send(batch)
+        done = 0
+        while done < len(changes):
+            room = self._bus.largest_message(EVENTS) - _ENVELOPE_BYTES
+            batch = _next_batch(changes[done : done + _BATCH_FACTS], room, listed_at)
+            if await self._send(batch):
+                done += len(batch.facts) + len(batch.gone)
         PUBLISHED.inc(len(changes))
 
     async def end_list(self, end: ListEnd) -> None:
-        await self._send(Batch(format=FORMAT, end=end))
+        while not await self._send(Batch(format=FORMAT, end=end)):
+            pass
 
-    async def _send(self, batch: Batch) -> None:
-        data, backoff = msgspec.json.encode(batch), Backoff()
+    async def _send(self, batch: Batch) -> bool:
+        """Return False, with the batch unsent, if NATS turns out to take less than it was made for."""
+        data, backoff, limit = msgspec.json.encode(batch), Backoff(), self._bus.largest_message(EVENTS)
         headers = self._spans.publishing(batch) if self._spans else None
-        while True:
+        while self._bus.largest_message(EVENTS) >= limit:
             try:
                 await self._bus.jetstream.publish(EVENTS.subject, data, headers=headers)
             except BUS_ERRORS as error:
@@ -45,29 +56,29 @@ class Publisher:
                     await self._bus.ensure(EVENTS)
             else:
                 self._health.up("the EVENTS stream")
-                return
+                return True
+        return False
 
 
-def _batches(changes: Sequence[Fact | Gone], listed_at: str) -> Iterator[Batch]:
+def _next_batch(changes: Sequence[Fact | Gone], room: int, listed_at: str) -> Batch:
+    """Take the first change, and as many of the next as there is room for."""
     facts: list[msgspec.Raw] = []
     gone: list[Gone] = []
-    size = 0
+    largest_fact = min(LARGEST_FACT, room)
     for change in changes:
-        data = _encode(change)
-        if size + len(data) > LARGEST_MESSAGE or len(facts) + len(gone) == _BATCH_FACTS:
-            yield Batch(format=FORMAT, facts=tuple(facts), gone=tuple(gone), listed_at=listed_at)
-            facts, gone, size = [], [], 0
-        size += len(data)
+        data = msgspec.json.encode(change)
+        if len(data) > room and (facts or gone):
+            break
         if isinstance(change, Gone):
             gone.append(change)
         else:
+            data = data if len(data) <= largest_fact else _cut_down(change, largest_fact)
             facts.append(msgspec.Raw(data))
-    if size:
-        yield Batch(format=FORMAT, facts=tuple(facts), gone=tuple(gone), listed_at=listed_at)
+        room -= len(data)
+    return Batch(format=FORMAT, facts=tuple(facts), gone=tuple(gone), listed_at=listed_at)
 
 
-def _encode(change: Fact | Gone) -> bytes:
-    data = msgspec.json.encode(change)
-    if len(data) > LARGEST_FACT and isinstance(change, Fact):
-        return msgspec.json.encode(change.stub(f"its scheduling fields exceed {LARGEST_FACT >> 10} KiB"))
-    return data
+def _cut_down(fact: Fact, most_bytes: int) -> bytes:
+    OVERSIZE.inc()
+    log.warning("cut down an object that is too large", extra={"kind": fact.kind(), "object": fact.path})
+    return msgspec.json.encode(shrunk(fact, most_bytes))

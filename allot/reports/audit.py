@@ -16,6 +16,7 @@ from scheduler.core.placement.seats import seat_of
 from scheduler.core.view.view import View
 from schemas.fact import Fact
 from schemas.kinds import KINDS
+from schemas.oversize import with_short_texts
 from schemas.pod import Pod
 from schemas.seat import Stage
 
@@ -61,13 +62,18 @@ def _facts(view: View, facts: Sequence[Fact]) -> Iterator[Drift]:
         held = known.pop(fact.key, None)
         if held is None:
             yield Drift(_name(fact), "is in Kubernetes but not in the ledger")
-        elif not held.problem and held.essence() != fact.essence():
+        elif not held.problem and not _agree(held, fact):
             ours, theirs = msgspec.structs.asdict(held.essence()), msgspec.structs.asdict(fact.essence())
             yield Drift(
                 _name(fact), f"differs in {', '.join(name for name in ours if ours[name] != theirs[name])}"
             )
     for fact in known.values():
         yield Drift(_name(fact), "is in the ledger but not in Kubernetes")
+
+
+def _agree(held: Fact, fact: Fact) -> bool:
+    """The ledger has shorter texts of an object that was too large to send."""
+    return held.essence() == fact.essence() or held.essence() == with_short_texts(fact).essence()
 
 
 def _seats(view: View, facts: Sequence[Fact]) -> Iterator[Drift]:

@@ -9,6 +9,7 @@ from scheduler.dispatch.reconciler import DesiredOrder
 
 FIRST_RETRY_SECONDS = 2
 LONGEST_RETRY_SECONDS = 8
+_RAREST_REPORT_SECONDS = 600
 _LOOK_AGAIN_SECONDS = 0.5
 
 
@@ -19,6 +20,13 @@ class _Item:
     first_sent: float = 0
     last_sent: float = 0
     wanted: bool = True
+
+    def pause(self) -> float:
+        pause = min(FIRST_RETRY_SECONDS << min(self.sendings, 8), LONGEST_RETRY_SECONDS)
+        if self.desired.urgent:
+            return float(pause)
+        # Kubernetes may refuse a report for good, as on a pod that is as large as etcd allows.
+        return float(max(pause, min((self.last_sent - self.first_sent) / 4, _RAREST_REPORT_SECONDS)))
 
 
 class _Lane:
@@ -51,8 +59,8 @@ class _Lane:
                 self.add(item, now + _LOOK_AGAIN_SECONDS)
             elif item.wanted:
                 self._flying[item] = None
-                self.add(item, now + min(FIRST_RETRY_SECONDS << min(item.sendings, 8), LONGEST_RETRY_SECONDS))
                 item.first_sent, item.last_sent = item.first_sent if item.sendings else now, now
+                self.add(item, now + item.pause())
                 item.sendings += 1
                 yield item.desired
 

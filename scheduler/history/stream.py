@@ -8,7 +8,7 @@ import msgspec
 from nats.js import api
 from nats.js.errors import NotFoundError
 
-from runtime.bus import LARGEST_MESSAGE, Bus, Stream
+from runtime.bus import Bus, Stream
 from runtime.settings import Settings
 from schemas.errors import InputError
 from schemas.history import FORMAT, Cursor, Label
@@ -80,7 +80,8 @@ class Appender:
         return cls(bus, stream, info.state.last_seq, last.label.cursor if last else Cursor())
 
     async def append(self, parcel: bytes, cursor: Cursor, *, checkpoint: bool = False) -> None:
-        starts = range(0, len(parcel), LARGEST_MESSAGE)
+        size = self._bus.largest_message(self._stream)
+        starts = range(0, len(parcel), size)
         for number, start in enumerate(starts):
             label = Label(
                 format=FORMAT,
@@ -93,7 +94,7 @@ class Appender:
                 _LABEL: msgspec.json.encode(label).decode(),
                 api.Header.EXPECTED_LAST_SEQUENCE.value: str(self.sequence),
             }
-            data = parcel[start : start + LARGEST_MESSAGE]
+            data = parcel[start : start + size]
             self.sequence = (
                 await self._bus.jetstream.publish(self._stream.subject, data, headers=headers)
             ).seq

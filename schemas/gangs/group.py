@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Self
 import msgspec
 
 from schemas import keys
-from schemas.fact import Fact, Json, Record, annotations_of, identity
+from schemas.fact import Fact, Json, Record, annotations_of, identity, shorten_texts
 from schemas.selectors import LabelSelector
 from schemas.text import digest, read_time
 
@@ -54,6 +54,9 @@ class Progress(Record, frozen=True, kw_only=True):
     reason: str = ""
     message: str = ""
     notice: str = ""  # What Allot does not honour in the group. It is kept in an annotation.
+
+    def __post_init__(self) -> None:
+        shorten_texts(self)
 
 
 class Group(Fact, frozen=True, kw_only=True):

@@ -15,6 +15,7 @@ from scheduler.core.placement.seats import seat_of
 from scheduler.telemetry.cluster_metrics import fill_page
 from schemas import keys
 from schemas.orders import Bind, RecordAssignment, Void
+from schemas.oversize import shrunk
 from schemas.pod import read_pod
 from schemas.seat import assigned_condition
 from tests.support.binder import annotated
@@ -201,7 +202,7 @@ def test_a_pod_that_its_owner_makes_too_large_to_send_keeps_its_charge():
     view = World(a_node(), a_pod("a", 12000, cpu=2)).view
     pod = find_pod(view, "a")
 
-    seat = seat_of(pod.stub("too large"), view.vendors)
+    seat = seat_of(shrunk(msgspec.structs.replace(pod, labels={"a": "x" * 9000}), 8000), view.vendors)
 
     assert seat.shared == view.seats[pod.key].shared
     assert seat.amounts.items() >= view.seats[pod.key].amounts.items()

@@ -5,6 +5,7 @@ import json
 import msgspec
 import pytest
 
+from runtime.bus import LARGEST_MESSAGE
 from runtime.kube import decode_reply
 from scheduler import intake
 from schemas import keys
@@ -14,7 +15,7 @@ from schemas.pod import read_pod
 from schemas.text import to_json
 from tests.support.builders import a_node, a_pod, a_running_pod
 from tests.support.world import World
-from watchers.publisher import LARGEST_FACT, Publisher
+from watchers.publisher import LARGEST_FACT, _next_batch
 
 DEEP = '{"x":' + "[" * 5000 + "]" * 5000 + "}"
 
@@ -52,24 +53,18 @@ def test_a_pod_whose_annotations_leave_no_room_for_a_mark_is_told_so_and_counted
     assert world.add(a_pod("b", 2000, annotations={"blob": "x" * 239 * 1024})).used()[0] == 2500
 
 
-async def test_a_controllers_pod_that_is_too_large_to_send_becomes_a_stub(monkeypatch):
+def test_a_controllers_pod_that_is_too_large_to_send_keeps_its_node_and_owner():
     pod = a_running_pod("r", 500, labels={f"label-{i}": "x" * 60 for i in range(LARGEST_FACT // 60)})
     pod["metadata"] |= {"uid": "u", "resourceVersion": "1"}
     pod["metadata"]["ownerReferences"] = [
         {"apiVersion": "batch/v1", "kind": "Job", "name": "job", "uid": "j", "controller": True}
     ]
-    sent = []
 
-    async def send(batch):
-        sent.extend(map(decode_fact, batch.facts))
+    [data] = _next_batch([read_pod(pod, ())], LARGEST_MESSAGE, "").facts
 
-    publisher = Publisher(None, None)
-    monkeypatch.setattr(publisher, "_send", send)
-    await publisher.publish([read_pod(pod, ())])
-
-    assert [(each.node, each.labels, each.problem) for each in sent] == [
-        ("n", {}, "its scheduling fields exceed 512 KiB")
-    ]
+    sent = decode_fact(data)
+    assert len(data) <= LARGEST_FACT
+    assert (sent.node, sent.owner.name, sent.problem) == ("n", "job", "its scheduling fields exceed 512 KiB")
 
 
 def test_a_bound_pod_that_makes_the_intake_fail_is_not_taken_for_nothing(monkeypatch):

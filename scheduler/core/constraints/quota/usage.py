@@ -15,6 +15,7 @@ from schemas.pod import Pod
 from schemas.quota import Quota, read_count, read_memory
 from schemas.scopes import Traits
 from schemas.seat import Seat
+from schemas.text import shortened
 from schemas.vendors import Vendors
 
 
@@ -101,7 +102,8 @@ def warning_on(quota: Quota, vendors: Vendors) -> str:
     for resource in quota.hard.keys() - doubts.keys():
         for nearest in get_close_matches(resource, limitable, n=1, cutoff=0.9):
             doubts[resource] = f"nothing enforces it. The nearest known key is limits.{nearest}"
-    return " ".join(f"limits.{resource}: {doubt}." for resource, doubt in sorted(doubts.items()) if doubt)
+    remarks = (f"limits.{resource}: {doubt}." for resource, doubt in sorted(doubts.items()) if doubt)
+    return shortened(" ".join(remarks))
 
 
 def covering(view: View, pod: Pod) -> list[QuotaLimit]:
