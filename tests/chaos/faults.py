@@ -9,6 +9,7 @@ from functools import partial
 from allot.sandbox.role_processes import start_all
 from schemas.errors import InputError
 from schemas.text import comma_list
+from tests.chaos import strains
 from tests.chaos.stores import kill
 from tests.support.proxy import failure
 
@@ -89,16 +90,19 @@ FAULTS = (
     Fault("answer 429", "proxy", partial(_misanswer, _answer_429)),
     Fault("answer 500", "proxy", partial(_misanswer, _answer_500)),
     Fault("answer late", "proxy", partial(_misanswer, _answer_late)),
+    Fault("oversize objects", "objects", strains.oversize_objects),
+    Fault("maxmemory", "redis", strains.maxmemory),
+    *(Fault("skewed clocks", role, partial(strains.skewed_clock, role)) for role in ("scheduler", "binder")),
 )
 
 
 def kinds_named(names):
     """Return the kinds of fault with these names, which commas divide."""
-    known = {fault.name: fault for fault in FAULTS}
+    known = dict.fromkeys(fault.name for fault in FAULTS)
     wanted = comma_list(names)
     if unknown := [name for name in wanted if name not in known]:
         raise InputError(f"no kind of fault is called {unknown[0]!r}. Choose from: {', '.join(known)}")
-    return tuple(known[name] for name in wanted) or FAULTS
+    return tuple(fault for fault in FAULTS if fault.name in wanted) or FAULTS
 
 
 def schedule(random, count, kinds=FAULTS):

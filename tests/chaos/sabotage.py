@@ -34,11 +34,41 @@ def _marks():
     seats.read_mark = lambda *_: None
 
 
+def _sizes():
+    """Watchers send a fact as it is, however large."""
+    import msgspec
+
+    from watchers import publisher
+
+    publisher._cut_down = lambda fact, _: msgspec.json.encode(fact)
+
+
+def _room():
+    """The journal is bounded only in changes, and nobody makes room in a full Redis."""
+    import asyncio
+
+    from scheduler.ledger import redis
+    from scheduler.redis_guard import RedisGuard
+
+    whole = redis._source_of
+    redis._source_of = lambda script: whole(script).replace("bound_bytes(#entry)", "")
+    redis.RedisLedger._run = redis.RedisLedger._call
+    RedisGuard.make_room = lambda *_: asyncio.sleep(1)
+
+
+def _clock():
+    """Each role goes by its own machine's clock."""
+    from runtime.clock import LedgerClock
+
+    LedgerClock.correct = lambda *_, **__: None
+
+
 async def _yes(*_):
     return True
 
 
 SAFEGUARDS = {"ceilings": _ceilings, "lock": _lock, "epoch": _epoch, "marks": _marks}
+SAFEGUARDS |= {"sizes": _sizes, "room": _room, "clock": _clock}
 
 if __name__ == "__main__":
     from allot.cli import main

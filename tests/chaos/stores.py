@@ -74,6 +74,9 @@ class SentinelRedis:
         self._servers[port] = self._server(port, other)
         await start_all([self._servers[port]])
 
+    async def master_client(self):
+        return Redis(port=await self._master(), host="127.0.0.1", protocol=2)
+
     async def _master(self):
         return int((await _ask(self._port, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", "ledger"))[1])
 
