@@ -12,6 +12,7 @@ from binders.locks import clear_needless_lock, take_lock
 from binders.podgroups import outgrown
 from binders.pods import find_pod, is_marked, may_still_bind
 from binders.status import set_back, void
+from binders.volcano import withdraw_unclaimed_cards
 from runtime.kube import MERGE_PATCH, STRATEGIC_PATCH, ApiError, pod_path
 from runtime.tracing import annotate
 from schemas import keys
@@ -55,6 +56,8 @@ async def _bind(context: Context, order: Bind) -> str:
         return "outdated"
     if order.locks and not await take_lock(context.kube, order.node, order.ticket, order.locks):
         return "lock_busy"
+    if keys.VOLCANO_LOCK in order.locks:
+        await withdraw_unclaimed_cards(context.kube, order.node)
     version = await _mark(context, order, order.mark) if order.mark else order.ticket.version
     for _ in range(_TRIES):
         if version is None:

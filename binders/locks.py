@@ -60,8 +60,8 @@ async def clear_needless_lock(context: Context, node: str, order: Unlock | None 
         return
     # Both are tested, so that a lock taken since the read above is left alone.
     both = {lock.key, keys.LOCK_TICKET}
-    if lock.ticket and annotations.get(keys.TIME_LOCK) == lock.value.partition(",")[0]:
-        both.add(keys.TIME_LOCK)
+    if lock.ticket:
+        both.update(key for key in keys.TIME_LOCKS if annotations.get(key) == lock.value.partition(",")[0])
     tests = [{"op": "test", "path": _pointer(key), "value": annotations.get(key)} for key in both]
     removals = [{"op": "remove", "path": _pointer(key)} for key in both if key in annotations]
     if await _patch_if(context.kube, node, [*tests, *removals]):

@@ -95,5 +95,5 @@ class Settings(Policy, frozen=True, kw_only=True, dict=True):
         """Resolve the files that the settings name, since a round is replayed without them."""
         values = {name: getattr(self, name) for name in Policy.__struct_fields__}
         if self.hami_config:
-            values["vendors"] = read_hami_config(Path(self.hami_config)) + self.vendors
+            values["vendors"] = read_hami_config(Path(self.hami_config), self.vendors) + self.vendors
         return Policy(**values)

@@ -1,6 +1,7 @@
 """Reads what files say about vendors: the `vendors` setting, and HAMi's device-config.yaml."""
 
 import re
+from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
@@ -12,8 +13,10 @@ from schemas.errors import InputError
 from schemas.text import quoted
 from schemas.vendor_settings import Template, VendorSettings
 from schemas.vendors import BUILT_IN, sibling
+from schemas.vendors.nvidia import NVIDIA
 from schemas.vendors.plain import HCU
 from schemas.vendors.vendor import Vendor
+from schemas.vendors.volcano import VOLCANO
 
 MOST_VENDORS = 100
 
@@ -76,11 +79,18 @@ def _read(field: str, value: Any, place: str) -> Any:
         ) from None
 
 
-def read_hami_config(path: Path) -> tuple[VendorSettings, ...]:
-    """Return how the file differs from the built-in vendors. As in HAMi, unknown keys are ignored."""
+def read_hami_config(path: Path, own: Sequence[VendorSettings] = ()) -> tuple[VendorSettings, ...]:
+    """Return how the file differs from the built-in vendors. As in HAMi, unknown keys are ignored.
+
+    The file of Volcano's vGPU plugin has the same form. `own` are the entries that will be applied after it.
+    """
     documents = read_yaml(path)
     sections = _mapping(documents[0], str(path)) if len(documents) == 1 else {}
-    stated = [vendor for vendor in BUILT_IN if sections.get(_plain(vendor.hami_section)) is not None]
+    stated = [
+        vendor
+        for vendor in BUILT_IN
+        if vendor.hami_section and sections.get(_plain(vendor.hami_section)) is not None
+    ]
     if not stated:
         raise InputError(
             f"{path} is not HAMi's device-config.yaml, which has sections like 'nvidia:'. Get it with: "
@@ -95,11 +105,29 @@ def read_hami_config(path: Path) -> tuple[VendorSettings, ...]:
         else:
             place = f"{path}: {vendor.hami_section}"
             section = _mapping(sections[_plain(vendor.hami_section)], place)
-            if _describes(section, vendor):
+            if vendor is NVIDIA:
+                entries += _nvidia_section(section, own, place)
+            elif _describes(section, vendor):
                 entries.append(_differences(vendor, section, place))
     for name, chips in families.items():
         entries += _family(chips, sections[_plain(name)], f"{path}: {name}")
     return tuple(entry for entry in entries if entry != VendorSettings(name=entry.name))
+
+
+def _nvidia_section(
+    section: dict[str, Any], own: Sequence[VendorSettings], place: str
+) -> list[VendorSettings]:
+    """Volcano's names describe its own plugin if the settings keep that, and else HAMi's under them."""
+    volcano = _differences(VOLCANO, section, place)
+    has_volcanos_names = str(section.get("resourcecountname")).startswith("volcano.sh/")
+    if has_volcanos_names and any(e.name == VOLCANO.name and e.rewrite_requests is False for e in own):
+        return [volcano]
+    nvidia, factor = _differences(NVIDIA, section, place), volcano.mib_per_memory_unit
+    if factor and (has_volcanos_names or nvidia.memory_resource == VOLCANO.memory_resource):
+        if nvidia.mib_per_memory_unit not in (None, factor):
+            raise InputError(f"{place}: memoryFactor and gpuMemoryFactor disagree. Remove one")
+        nvidia = msgspec.structs.replace(nvidia, mib_per_memory_unit=factor)
+    return [nvidia, VendorSettings(name=VOLCANO.name, mib_per_memory_unit=factor)]
 
 
 def _describes(section: dict[str, Any], vendor: Vendor) -> bool:

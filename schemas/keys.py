@@ -13,6 +13,10 @@ CARD_CORDON = "hami.io/device-cordon"
 KAI_FRACTION = "gpu-fraction"
 KAI_MEMORY = "gpu-memory"
 
+# How KAI keeps a card for such pods: by a reservation pod, which learns the card's UUID once it runs.
+KAI_CARD_GROUP = "runai-gpu-group"
+KAI_RESERVED_CARD = "run.ai/reserve_for_gpu_index"
+
 # How a pod names its gang. The first two need no PodGroup.
 GANG = "allot.io/gang"
 GANG_MINIMUM = "allot.io/gang-minimum"
@@ -34,6 +38,14 @@ BIND_PHASE = "hami.io/bind-phase"
 BIND_TIME = "hami.io/bind-time"
 NODE_LOCK = "hami.io/mutex.lock"
 TIME_LOCK = "cambricon.com/dsmlu.lock"  # It holds a time, and names no pod.
+
+# The hand-over to Volcano's vGPU plugin.
+VOLCANO_BIND_PHASE = "volcano.sh/bind-phase"
+VOLCANO_LOCK = "hamivgpu"  # It too holds only a time.
+VOLCANO_NODE = "volcano.sh/vgpu-node"
+VOLCANO_TO_ALLOCATE = "volcano.sh/devices-to-allocate"
+
+TIME_LOCKS = (TIME_LOCK, VOLCANO_LOCK)
 
 # The hand-over to Enflame's plugin, which outlasts its pod and frees no lock.
 ENFLAME_ASSIGNMENT = "hami.io/enflame-vgpu-devices-allocated"

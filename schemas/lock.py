@@ -41,23 +41,27 @@ class Lock(Record, frozen=True, kw_only=True):
 def lock_values(ticket: Ticket, now: float) -> dict[str, str]:
     """Return what an order writes to take each of the locks."""
     stamp = write_time(now)
-    return {keys.NODE_LOCK: f"{stamp},{ticket.namespace},{ticket.name}", keys.TIME_LOCK: stamp}
+    return {keys.NODE_LOCK: f"{stamp},{ticket.namespace},{ticket.name}"} | dict.fromkeys(
+        keys.TIME_LOCKS, stamp
+    )
 
 
 def is_served(annotations: Mapping[str, str]) -> bool:
     """Say whether the plugins have finished with the pod that has these annotations, well or badly."""
-    if annotations.get(keys.BIND_PHASE) in ("success", "failed"):
+    if any(
+        annotations.get(key) in ("success", "failed") for key in (keys.BIND_PHASE, keys.VOLCANO_BIND_PHASE)
+    ):
         return True
     awaits_another = any(key.endswith("-to-allocate") and "," in text for key, text in annotations.items())
     return annotations.get(keys.ENFLAME_SERVED) == "true" and not awaits_another
 
 
 def read_lock(annotations: Mapping[str, str]) -> Lock:
-    """A node is locked while either annotation is set."""
-    key = keys.NODE_LOCK if annotations.get(keys.NODE_LOCK) else keys.TIME_LOCK
-    value = annotations.get(key, "")
-    if not value:
+    """A node is locked while any of the annotations is set."""
+    key = next(filter(annotations.get, (keys.NODE_LOCK, *keys.TIME_LOCKS)), None)
+    if key is None:
         return Lock()
+    value = annotations[key]
     try:
         beside = msgspec.json.decode(annotations.get(keys.LOCK_TICKET, ""), type=LockTicket)
         ours = beside.lock if key == keys.NODE_LOCK else beside.lock.partition(",")[0]

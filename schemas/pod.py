@@ -79,6 +79,13 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
         """Return what a bound pod was given, by the record that its owner cannot edit."""
         return self.assigned.grants if self.assigned and self.assigned.node == self.node else ()
 
+    @property
+    def is_kai_reservation(self) -> bool:
+        """KAI deletes every pod that shares a card if the pod that reserves it goes."""
+        return keys.KAI_CARD_GROUP in self.labels and (
+            keys.KAI_RESERVED_CARD in self.annotations or self.name.startswith("gpu-reservation-")
+        )
+
     def essence(self) -> Self:
         return msgspec.structs.replace(self, version="", condition=Condition(), nominated="")
 

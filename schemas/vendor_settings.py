@@ -56,3 +56,4 @@ class VendorSettings(
     capacity_mib: _Mib | None = None
     soft_sharing: bool | None = None
     super_pod: bool | None = None
+    rewrite_requests: bool | None = None

@@ -12,14 +12,16 @@ from allot.reports.sources import Picture
 from allot.reports.top import occupancy
 from runtime.kube import ApiError, Kube
 from scheduler.core.constraints.unrecorded import discrepancy
+from scheduler.core.constraints.untranslated import unserved_request
 from scheduler.core.gangs.gang import GangIndex, read_gang
 from scheduler.core.view.view import View
 from schemas.decisions import REFUSED
-from schemas.dialects import foreign_request
+from schemas.dialects import is_claimed
 from schemas.errors import InputError
 from schemas.node import Node
 from schemas.pod import Pod
 from schemas.text import quoted
+from schemas.vendors.volcano import VOLCANO
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
@@ -113,6 +115,14 @@ def _nodes(view: View) -> Iterator[_Remark]:
     for node in occupancy(view).nodes:
         for problem in node.problems:
             yield _Remark(f"Allot would not use these cards: {problem}.", node.name, blocking=True)
+    if not is_claimed(view.vendors[VOLCANO.name].count_resource, view.vendors):
+        message = (
+            "These run Volcano's vGPU plugin, but Allot's webhook would rewrite its requests for HAMi's. "
+            "To keep the plugin, set vendors: [{name: Volcano, rewrite_requests: false}]."
+        )
+        for name, state in view.nodes.items():
+            if state.cards(VOLCANO.name):
+                yield _Remark(message, name, blocking=False)
 
 
 def _cards(view: View) -> Iterator[_Remark]:
@@ -143,7 +153,7 @@ def _pods(view: View) -> Iterator[_Remark]:
             view.request(pod)
         except InputError as error:
             yield _Remark(f"Allot would refuse these: {error}.", pod.path, blocking=True)
-        if field := foreign_request(pod, view.vendors):
+        if field := unserved_request(view, pod):
             yield _Remark(f"These use {field}, which needs Allot's webhook.", pod.path, blocking=False)
 
 

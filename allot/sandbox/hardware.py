@@ -16,6 +16,7 @@ from schemas.vendors.metax import MetaxSgpu
 from schemas.vendors.neuron import Neuron
 from schemas.vendors.plain import BySlot
 from schemas.vendors.vendor import Vendor
+from schemas.vendors.volcano import Volcano
 
 CARD_MIB = 49152
 _SLOTS = 10
@@ -28,6 +29,7 @@ _REGISTER_KEYS = {
     "Enflame": "enflame.com/gcu-drs-capacity",
     "HCU": "hami.io/node-hcu-register",
     "NVIDIA": "hami.io/node-nvidia-register",
+    "Volcano": "volcano.sh/node-vgpu-register",
 }
 
 # What is registered, and the node's extended resources.
@@ -49,7 +51,9 @@ def simulated_node(vendor: Vendor, name: str, cards: int) -> Json:
     node = node_manifest(name, [], {resource: str(amount) for resource, amount in resources.items()})
     if registration:
         key = _REGISTER_KEYS.get(vendor.name, vendor.register_key)
-        node["metadata"]["annotations"][key] = to_json(registration)
+        node["metadata"]["annotations"][key] = (
+            registration if isinstance(registration, str) else to_json(registration)
+        )
     return node
 
 
@@ -106,3 +110,11 @@ def _(vendor: Enflame, node: str, cards: int) -> Advert:
     devices = [{"index": str(i), "minor": str(i), "capacity": 6} for i in range(cards)]
     profiles = {"1g.6gb": "0", "3g.20gb": "1", "6g.40gb": "2"}
     return {"devices": devices, "profiles": profiles}, {vendor.count_resource: cards * 6}
+
+
+@_advert.register
+def _(vendor: Volcano, node: str, cards: int) -> Advert:
+    units = CARD_MIB // vendor.mib_per_memory_unit
+    entries = (f"GPU-{node}-{i},{_SLOTS},{units},NVIDIA-NVIDIA L40,true,hami-core:" for i in range(cards))
+    each = {"volcano.sh/vgpu-number": _SLOTS, "volcano.sh/vgpu-memory": units, "volcano.sh/vgpu-cores": 100}
+    return "".join(entries), {resource: cards * amount for resource, amount in each.items()}

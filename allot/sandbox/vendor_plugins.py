@@ -147,9 +147,42 @@ async def _free_slices(kube: Kube, node: str, index: str, pods: list[Json]) -> i
     return slices - sum(int(record["request"]) for record in records if "instanceID" in record)
 
 
+_VGPU_LEFT, _VGPU_TIME = "volcano.sh/devices-to-allocate", "volcano.sh/vgpu-time"
+_NEVER = 2**64 - 1
+
+
+async def _volcano(kube: Kube, node: str, resource: str, amount: int) -> Served:
+    """Of the pods in any phase that have this many cards left to claim, it serves the oldest."""
+    candidates = [
+        pod
+        for pod in await _pods(kube, "")
+        if annotations_of(pod).get("volcano.sh/vgpu-node") == node
+        and len(_shares(annotations_of(pod).get(_VGPU_LEFT, "").replace(";", ":"))) == amount
+    ]
+    try:
+        if not candidates:
+            raise AllocationError(f"no pod of the node has {amount} cards left in {_VGPU_LEFT}")
+        pod = min(candidates, key=lambda each: int(annotations_of(each).get(_VGPU_TIME, _NEVER)))
+        entries = annotations_of(pod)[_VGPU_LEFT].split(";")
+        position, shares = next((i, _shares(entry)) for i, entry in enumerate(entries) if _shares(entry))
+        containers = pod["spec"]["containers"]
+        # The real plugin would crash, or set up the limiter of another container.
+        is_its_own = position < len(containers) and limit_of(containers[position], resource) == amount
+        if not is_its_own or [share[1] for share in shares] != ["NVIDIA"] * amount:
+            await _annotate(kube, pod, {"volcano.sh/bind-phase": "failed", _VGPU_TIME: str(_NEVER)})
+            raise AllocationError(f"entry {position} is not {amount} NVIDIA cards for that container")
+        entries[position] = ""
+        served = {_VGPU_LEFT: ";".join(entries), "volcano.sh/bind-phase": "success", _VGPU_TIME: str(_NEVER)}
+        await _annotate(kube, pod, served)
+        return Served(pod, [share[0] for share in shares])
+    finally:
+        await _unlock(kube, node, "hamivgpu")
+
+
 # By the vendor's name.
 PLUGINS = {
     "Biren": Plugin(("birentech.com/gpu",), _biren, "birentech.com/gpu"),
     "Enflame": Plugin(("enflame.com/drs-gcu",), _enflame),
     "MLU": Plugin(_MLU_PARTS, _cambricon, "cambricon.com/vmlu"),
+    "Volcano": Plugin(("volcano.sh/vgpu-number",), _volcano, "volcano.sh/vgpu-number"),
 }

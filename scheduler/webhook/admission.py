@@ -10,6 +10,7 @@ from runtime.settings import Settings
 from scheduler.core.view.request import DeviceRequest, read_device_requests, read_request
 from scheduler.webhook.mutation import amend_pod, differences
 from scheduler.webhook.translation import Translation
+from schemas import keys
 from schemas.errors import InputError
 from schemas.fact import Json
 from schemas.pod import Pod, read_container, read_pod
@@ -69,7 +70,10 @@ def _has_no_scheduler(manifest: Json) -> bool:
 
 
 def _is_ours(manifest: Json, settings: Settings) -> bool:
-    if (manifest["metadata"].get("labels") or {}).get(OPT_OUT) == "ignore":
+    labels = manifest["metadata"].get("labels") or {}
+    # KAI's binder puts its reservation pods on their nodes itself, for as long as it runs.
+    is_kai_reservation = keys.KAI_CARD_GROUP in labels and labels.get("app") == "kai-resource-reservation"
+    if labels.get(OPT_OUT) == "ignore" or (is_kai_reservation and manifest["spec"].get("nodeName")):
         return False
     name = manifest["spec"].get("schedulerName") or _DEFAULT_SCHEDULER
     named = settings.serves(name) or name == settings.webhook_scheduler_name

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from fractions import Fraction
+from itertools import starmap
 
 from scheduler.webhook.mutation import set_resources
 from schemas import keys
@@ -19,6 +20,7 @@ from schemas.vendors.cards import Share
 from schemas.vendors.encoding import MOST_CARDS
 from schemas.vendors.nvidia import NVIDIA
 from schemas.vendors.vendor import Vendor
+from schemas.vendors.volcano import MODES_KEY, VOLCANO
 
 REWRITTEN = "allot.io/rewritten-from"  # On a pod: what its manifest said.
 
@@ -26,27 +28,17 @@ _KAI_DEVICES, _KAI_CONTAINER = "gpu-fraction-num-devices", "gpu-fraction-contain
 _DECIMAL = re.compile(r"\+?([0-9]{1,20}\.?[0-9]{0,20}|\.[0-9]{1,20})([eE][+-]?[0-9]{1,2})?")
 _MOST_MIB = 999_999
 
-# As vendors' records, so that the scheduler's parser reads them, and its errors name the user's own fields.
-_VOLCANO_SCHEMES = (
-    Vendor(
-        name="Volcano",
-        count_resource="volcano.sh/vgpu-number",
-        memory_resource="volcano.sh/vgpu-memory",
-        percent_resource="volcano.sh/vgpu-memory-percentage",
-        cores_resource="volcano.sh/vgpu-cores",
-        allocated_key="",
-    ),
-    Vendor(
-        name="Volcano",
-        count_resource="volcano.sh/gpu-number",
-        memory_resource="volcano.sh/gpu-memory",
-        allocated_key="",
-    ),
+# Volcano's older way. As a vendor's record, so that the scheduler's parser reads it and names its fields.
+_VOLCANO_GPU_SHARE = Vendor(
+    name="Volcano",
+    count_resource="volcano.sh/gpu-number",
+    memory_resource="volcano.sh/gpu-memory",
+    allocated_key="",
 )
 _VOLCANO_ANNOTATIONS = {
-    "volcano.sh/vgpu-mode": "nvidia.com/vgpu-mode",
-    "volcano.sh/vgpu-use-gpuuuid": NVIDIA.use_ids_key,
-    "volcano.sh/vgpu-nouse-gpuuuid": NVIDIA.nouse_ids_key,
+    MODES_KEY: "nvidia.com/vgpu-mode",
+    VOLCANO.use_ids_key: NVIDIA.use_ids_key,
+    VOLCANO.nouse_ids_key: NVIDIA.nouse_ids_key,
 }
 _VOLCANO_GROUP_POLICY = "volcano.sh/vgpu-podgroup-policy"
 
@@ -64,11 +56,13 @@ class Translation:
         self._from_volcano()
         self._from_kai()
         if self._original:
-            self._pod["metadata"]["annotations"] = self._notes | {REWRITTEN: to_json(self._original)}
+            self._notes[REWRITTEN] = to_json(self._original)
+        if self._notes:
+            self._pod["metadata"]["annotations"] = self._notes
 
     def _from_volcano(self) -> None:
         for role, container in containers_of(self._pod["spec"]):
-            for scheme in _VOLCANO_SCHEMES:
+            for scheme in (self._vendors[VOLCANO.name], _VOLCANO_GPU_SHARE):
                 read = read_container(role, container)
                 names = read.resources.keys() & scheme.resources()
                 if not names or any(is_claimed(name, self._vendors) for name in names):
@@ -87,6 +81,7 @@ class Translation:
                     raise InputError(f"container {read.name}: {error}") from None
         if self._original:
             self._from_volcano_annotations()
+        self._spread_over_cards()
 
     def _from_volcano_annotations(self) -> None:
         for theirs, ours in _VOLCANO_ANNOTATIONS.items():
@@ -95,7 +90,10 @@ class Translation:
             self._notes.setdefault(ours, self._notes[theirs])
             if self._notes[ours] != self._notes[theirs]:
                 raise InputError(f"annotations {theirs} and {ours} disagree. Remove one")
-        if self._notes.get(_VOLCANO_GROUP_POLICY) == "spread":
+
+    def _spread_over_cards(self) -> None:
+        containers = starmap(read_container, containers_of(self._pod["spec"]))
+        if self._notes.get(_VOLCANO_GROUP_POLICY) == "spread" and self._vendors.asked_by(*containers):
             self._notes.setdefault(keys.CARD_POLICY, "spread")
             self.warnings.append(
                 f"{_VOLCANO_GROUP_POLICY}: the least used card is preferred, but may hold another member"

@@ -25,6 +25,7 @@ from schemas.vendors.neuron import NEURON
 from schemas.vendors.nvidia import NVIDIA
 from schemas.vendors.plain import AMD, BIREN, DCU, HCU, ILUVATARS, VASTAI, common_keys
 from schemas.vendors.vendor import Annotations, Vendor
+from schemas.vendors.volcano import VOLCANO
 
 BUILT_IN: tuple[Vendor, ...] = (
     NVIDIA,
@@ -43,6 +44,7 @@ BUILT_IN: tuple[Vendor, ...] = (
     MTHREADS,
     NEURON,
     VASTAI,
+    VOLCANO,
     XPU,
 )
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from schemas import keys
 from schemas.errors import InputError
 from schemas.node import Node
 from schemas.pod import Container, Pod
@@ -22,6 +23,7 @@ _LINKS = "hami.io/node-nvidia-score"
 _MODES = "nvidia.com/vgpu-mode"
 _NUMA_BIND = "nvidia.com/numa-bind"
 _WHOLE_CARDS = "allot.io/whole-cards"  # The assignment on the stock plugin, which only Allot reads.
+_RESERVED = "reserved"  # The tag of a card that KAI keeps for its shared pods.
 
 
 class _Links(msgspec.Struct):
@@ -43,7 +45,7 @@ class Nvidia(Vendor):
         return super().resources() | {self.priority_resource}
 
     def annotation_keys(self) -> set[str]:
-        own = {_EXCLUSIVE, _LINKS, _MODES, _NUMA_BIND, _WHOLE_CARDS, mig.ALLOCATIONS}
+        own = {keys.KAI_RESERVED_CARD, _EXCLUSIVE, _LINKS, _MODES, _NUMA_BIND, _WHOLE_CARDS, mig.ALLOCATIONS}
         return super().annotation_keys() | own
 
     def find_cards(self, node: Node) -> tuple[Card, ...]:
@@ -126,7 +128,7 @@ class Nvidia(Vendor):
             return mig.instances(card, share, asked, held)
         if card.anonymous:
             return (Cut(card.memory_mib, card.cores, (ANONYMOUS,)),)
-        return () if held(card, mig.MIG) else (asked,)
+        return () if held(card, mig.MIG) or held(card, _RESERVED) else (asked,)
 
     def clashes(self, tags: tuple[str, ...]) -> Iterable[str]:
         return tags[1:]  # An instance's slices.
@@ -147,6 +149,8 @@ class Nvidia(Vendor):
         if pod.annotations.get(_WHOLE_CARDS):
             grants = self._read_grants(pod, _WHOLE_CARDS)
             return tuple(msgspec.structs.replace(grant, tags=(ANONYMOUS,)) for grant in grants)
+        if pod.is_kai_reservation and self.allocated_key not in pod.annotations:
+            return (self._reserved_card(pod),)
         grants = super().read_grants(pod)
         if any(grant.memory_mib == 0 for grant in grants):
             raise InputError("it was given 0 MiB, which the limiter takes for no limit")
@@ -154,6 +158,18 @@ class Nvidia(Vendor):
             raise InputError("it was given a MIG instance in the encoding of older plugins")
         allocations = pod.annotations.get(mig.ALLOCATIONS)
         return mig.with_placements(grants, allocations) if allocations else grants
+
+    def _reserved_card(self, pod: Pod) -> Grant:
+        """KAI's pods are not held to their shares, so no other may join them on a card of any size."""
+        card = pod.annotations.get(keys.KAI_RESERVED_CARD, "")
+        if not card.startswith("GPU-"):
+            raise InputError(f"its {keys.KAI_RESERVED_CARD} names no card")
+        return Grant(container=0, vendor=self.name, card=card, memory_mib=0, cores=100, tags=(_RESERVED,))
+
+
+def is_reserved(grants: Sequence[Grant]) -> bool:
+    """Say whether these are the grants of a reservation pod of KAI's."""
+    return any(_RESERVED in grant.tags for grant in grants)
 
 
 def read_modes(text: str | None) -> tuple[str, ...] | None:

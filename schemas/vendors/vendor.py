@@ -87,6 +87,7 @@ class Vendor:
     cut_rule: ClassVar[str] = ""
     set_rule: ClassVar[str] = ""
     modes: ClassVar[tuple[str, ...]] = ()  # If a card's mode matters: those that Allot can serve.
+    rounds_down: ClassVar[bool] = False  # `cuts` may give a little less than a percentage comes to.
     cores_in_units: ClassVar[bool] = False  # Pods ask for a percentage of a card's compute units.
 
     def resources(self) -> set[str]:
@@ -230,7 +231,9 @@ class Vendor:
 
     def takes_whole_cards(self, share: Share) -> bool:
         """Say whether no other pod can join the container on its cards."""
-        return share.memory_percent == 100 or not (self.memory_resource or self.cores_resource)
+        return 100 in (share.memory_percent, share.cores_percent) or not (
+            self.memory_resource or self.cores_resource
+        )
 
     def common_env(self) -> dict[str, str]:
         """Return the variables that every container gets, with or without cards."""

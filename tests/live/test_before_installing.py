@@ -9,6 +9,7 @@ import pytest
 from schemas.text import write_time
 from tests.support.builders import a_node, a_pod, a_running_pod
 from tests.support.cluster import eventually, run_allot
+from tests.support.vendors import vendor_node, vendor_pod
 
 HAMI = {"schedulerName": "hami-scheduler"}
 RBAC = "rbac.authorization.k8s.io"
@@ -98,6 +99,8 @@ async def test_doctor_lists_what_would_get_in_the_way(bare_cluster, reader):
         a_running_pod("b", 12000),
         a_node("broken", annotations={"hami.io/node-nvidia-register": "[{"}),
         a_node("stock", cards=0, allocatable={"nvidia.com/gpu": "8"}),
+        vendor_node("Volcano", "vgpu"),
+        vendor_pod("vgpu", "Volcano", spec={"schedulerName": "volcano"}),
         a_node("locked", annotations={"hami.io/mutex.lock": f"{write_time(time.time())},default,gone"}),
         a_pod("dra", spec={"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}], **HAMI}),
         a_pod("kai", annotations={"gpu-fraction": "0.5"}, spec={"schedulerName": "kai-scheduler"}),
@@ -116,6 +119,7 @@ async def test_doctor_lists_what_would_get_in_the_way(bare_cluster, reader):
     assert found == {
         ("nodes", "broken", True),
         ("nodes", "stock", True),
+        ("nodes", "vgpu", False),
         ("cards", "card GPU-n-0 of n", True),
         ("locks", "locked", True),
         ("webhooks", "newer", False),

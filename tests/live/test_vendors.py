@@ -5,6 +5,7 @@ import time
 from schemas.fact import annotations_of
 from schemas.text import write_time
 from tests.support.builders import a_container, a_node, a_pod, assignment_of, merged
+from tests.support.cluster import eventually
 from tests.support.vendors import (
     STOCK,
     VENDORS,
@@ -93,4 +94,22 @@ async def test_cambricons_lock_is_taken_kept_and_cleared(bare_cluster):
     await cluster.bound("b")
     cluster.start_kubelets()
     await cluster.running("b")
+    await cluster.unlocked()
+
+
+async def test_on_volcanos_plugin_a_rejected_pods_cards_do_not_go_to_the_next(bare_cluster):
+    cluster = await bare_cluster.run(stock_plugin_nodes=STOCK)
+    await cluster.given(vendor_node("Volcano"))
+    left = {"vgpu-node": "n", "vgpu-time": "1", "devices-to-allocate": "GPU-n-0,NVIDIA,1,0:"}
+    notes = {f"volcano.sh/{key}": value for key, value in left.items()}
+    await cluster.create(a_pod("rejected", cpu=1000, annotations=notes, spec={"nodeName": "n"}))
+
+    async def has_failed():
+        return (await cluster.pod("rejected"))["status"]["phase"] == "Failed"
+
+    await eventually(has_failed, "the kubelet to reject the pod")
+    await cluster.create(vendor_pod("next", "Volcano", 3000))
+
+    assert annotations_of(await cluster.running("next"))["volcano.sh/bind-phase"] == "success"
+    assert "volcano.sh/vgpu-node" not in annotations_of(await cluster.pod("rejected"))
     await cluster.unlocked()

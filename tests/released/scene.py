@@ -99,8 +99,15 @@ def on(node, **spec):
 
 async def place_a_pod_of_every_vendor(scene):
     names = {vendor.name: vendor.name.lower().replace("_", "-") for vendor in VENDORS}
+    names["Volcano"] = "volcano-vgpu"  # A test has a node named after the scheduler.
     await scene.create(*(vendor_node(vendor, name) for vendor, name in names.items()))
-    await scene.create(*(vendor_pod(name, vendor, spec=on(name)) for vendor, name in names.items()))
+    labels = {"Volcano": {"hami.io/webhook": "ignore"}}  # The webhook would rewrite its request.
+    await scene.create(
+        *(
+            vendor_pod(name, vendor, spec=on(name), labels=labels.get(vendor))
+            for vendor, name in names.items()
+        )
+    )
     for name in names.values():
         await scene.cluster.bound(name)
 

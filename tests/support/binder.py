@@ -79,7 +79,7 @@ class ManifestBinder(Binder):
 
     def unlock(self, order):
         """No lock is still needed, since the plugins here serve their pods at once."""
-        locks = (keys.NODE_LOCK, keys.TIME_LOCK, keys.LOCK_TICKET)
+        locks = (keys.NODE_LOCK, *keys.TIME_LOCKS, keys.LOCK_TICKET)
         self._patch("node", order.node, annotated(dict.fromkeys(locks)))
 
     def void(self, order):

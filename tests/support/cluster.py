@@ -32,7 +32,7 @@ from tests.support.builders import a_pod, assignment_of
 from tests.support.chart import token_of
 
 PATIENCE_SECONDS = 90
-LOCKS = ("hami.io/mutex.lock", "cambricon.com/dsmlu.lock")
+LOCKS = ("hami.io/mutex.lock", "cambricon.com/dsmlu.lock", "hamivgpu")
 
 
 async def eventually(probe, what="the condition"):

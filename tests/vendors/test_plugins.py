@@ -15,6 +15,7 @@ from tests.support.world import World, merged
 
 BIREN, SLICES = "birentech.com/gpu", "enflame.com/drs-gcu"
 MLUS, MLU_CORES, MLU_MEMORY = (f"cambricon.com/{w}" for w in ("vmlu", "mlu.smlu.vcore", "mlu.smlu.vmemory"))
+VGPUS, VGPU_MEMORY = "volcano.sh/vgpu-number", "volcano.sh/vgpu-memory"
 SMLU = {MLUS: 1, MLU_CORES: 30, MLU_MEMORY: 20}
 
 
@@ -164,7 +165,20 @@ def test_an_enflame_pod_that_failed_before_it_was_served_keeps_nothing():
     assert world.change("a", {"status": {"phase": "Failed"}}).node_of("b")
 
 
+async def test_volcanos_plugin_serves_the_container_that_asks():
+    world = World(vendor_node("Volcano", cards=2))
+
+    for name in "ab":
+        assert await run(world, asking(name, {}, {VGPUS: 2, VGPU_MEMORY: 1000}, init=[{}])) == []
+        assert is_served(annotations_of(world.pod(name)))
+        assert sorted(cards_of(world, name)) == [(2, 0), (2, 1)]
+
+
+SERVABLE = {"MLU": SMLU, "Enflame": {SLICES: 1}, "Volcano": {VGPUS: 1}}
 UNSERVABLE = [
+    ("Volcano", asking("a", {VGPU_MEMORY: 1000}), f"Add {VGPUS}"),
+    ("Volcano", asking("a", {VGPUS: 1}, {VGPUS: 1}), "one container"),
+    ("Volcano", asking("a", {}, init=[{VGPUS: 1}]), "init container"),
     ("MLU", asking("a", {MLUS: 1}), f"Set {MLU_CORES}"),
     ("MLU", asking("a", {MLUS: 1, MLU_CORES: 30}), f"Set {MLU_MEMORY}"),
     ("MLU", asking("a", SMLU | {MLU_CORES: 0}), f"Set {MLU_CORES}"),
@@ -183,7 +197,7 @@ async def test_a_pod_that_its_plugin_would_not_serve_is_refused(vendor, pod, cur
     assert world.condition("a")["reason"] == "Refused" and cure in world.message("a")
 
     # With the hand-over of a pod that is served, it does fail.
-    good = World(vendor_node(vendor), asking("a", SMLU if vendor == "MLU" else {SLICES: 1})).pod("a")
+    good = World(vendor_node(vendor), asking("a", SERVABLE[vendor])).pod("a")
     bound = {"metadata": {"annotations": annotations_of(good)}, "spec": {"nodeName": "n"}}
     world.change("a", bound | {"status": {"phase": "Pending"}})
     with pytest.raises(RejectionError):

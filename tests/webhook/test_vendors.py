@@ -18,6 +18,7 @@ from tests.support.vendors import VENDORS, vendor_node, vendor_pod
 from tests.support.world import World
 
 VECTORS = Path(__file__).parents[3] / "shared/contracts/hami-vectors.json"
+AS_WRITTEN = {"vendors": (VendorSettings(name="Volcano", rewrite_requests=False),)}
 
 
 def vectors(kind):
@@ -32,7 +33,7 @@ def as_the_webhook_sees(world):
 
 
 def over_quota(view, pod):
-    admission = admit(pod, "default", Settings())
+    admission = admit(pod, "default", Settings(**AS_WRITTEN))
     return excess(view, admission.pod, admission.requests)
 
 
@@ -40,7 +41,7 @@ def over_quota(view, pod):
 @pytest.mark.parametrize("count", [1, 2])
 def test_a_reviewed_pod_of_any_vendor_goes_to_allot_and_is_placed(vendor, count):
     count = {("AWSNeuron", 2): 4, ("Enflame", 2): 3, ("MLU", 2): 1}.get((vendor, count), count)
-    pod = admitted(unscheduled(vendor_pod("a", vendor, count=count)))
+    pod = admitted(unscheduled(vendor_pod("a", vendor, count=count)), **AS_WRITTEN)
 
     assert pod["spec"]["schedulerName"] == "allot"
     world = World(vendor_node(vendor), pod)
@@ -117,7 +118,7 @@ def test_the_webhook_denies_for_quota_just_what_the_scheduler_would_not_place(po
         pod = unscheduled(vendor_pod(f"p{number}", vendor, **request))
         denied = over_quota(as_the_webhook_sees(world), pod)
         assert bool(denied) == (number * cards >= 2)
-        assert bool(denied) == (not world.add(admitted(pod)).node_of(f"p{number}"))
+        assert bool(denied) == (not world.add(admitted(pod, **AS_WRITTEN)).node_of(f"p{number}"))
 
 
 def test_the_webhook_heeds_scopes_and_does_not_count_a_pod_that_is_leaving():

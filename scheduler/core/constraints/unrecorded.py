@@ -25,6 +25,7 @@ from schemas.pod import Pod
 from schemas.quota import quotas_signal
 from schemas.seat import Grant, Seat
 from schemas.text import quoted
+from schemas.vendors.nvidia import is_reserved
 
 UNDERSTATED = "its annotations state less than its spec asks"
 
@@ -41,7 +42,7 @@ def assess(view: View, pod: Pod, seat: Seat) -> Assessment:
     state, due = view.nodes[seat.node], []
     for grant in seat.grants:
         vendor, cards = view.vendors[grant.vendor], state.cards(grant.vendor)
-        if not cards:
+        if not cards or (is_reserved(seat.grants) and cards[0].anonymous):
             return Assessment()
         share = share_asked(vendor, pod, grant.container)
         card = next((card for card in cards if card.id == grant.card), None)
@@ -58,7 +59,8 @@ def assess(view: View, pod: Pod, seat: Seat) -> Assessment:
     unread = {name for name in seat.amounts if name.startswith(counters.UNREADABLE)}
     unread -= {counters.UNREADABLE, *(counters.blind(grant.vendor) for grant in due)}
     grants = () if unread else tuple(due)
-    if tuple(due) == seat.grants:
+    # A reservation pod of KAI's states no size, and its tag keeps other pods off its card.
+    if tuple(due) == seat.grants or is_reserved(seat.grants):
         return Assessment(grants)
     return Assessment(grants, UNDERSTATED, affects_quota=True)
 

@@ -5,9 +5,20 @@ from typing import Self
 from scheduler.core.constraints.base import Constraint, Situation
 from scheduler.core.reasons import Cause
 from scheduler.core.view.node import NodeState
+from scheduler.core.view.view import View
 from schemas.decisions import REFUSED
 from schemas.dialects import foreign_request
+from schemas.node import Node
+from schemas.pod import Pod
 from schemas.seat import Seat
+from schemas.vendors.volcano import VOLCANO
+
+
+def unserved_request(view: View, pod: Pod) -> str:
+    """Name a field by which the pod asks for a GPU that no plugin of the cluster would give it, if any."""
+    volcanos = view.vendors[VOLCANO.name].resources() & pod.requests.keys()
+    is_served = volcanos and any(VOLCANO.name in state.devices for state in view.nodes.values())
+    return foreign_request(pod, view.vendors, served=volcanos if is_served else ())
 
 
 class Untranslated(Constraint):
@@ -15,12 +26,13 @@ class Untranslated(Constraint):
         self._cause = Cause(
             f"{field} was not rewritten into HAMi's resources when the pod was created. Check that "
             "`allot webhook` runs and is registered for this namespace, then create the pod again.",
+            wakes=(Node.kind(),),  # One with Volcano's plugin may come.
             reason=REFUSED,
         )
 
     @classmethod
     def of(cls, situation: Situation) -> Self | None:
-        field = foreign_request(situation.pod, situation.view.vendors)
+        field = unserved_request(situation.view, situation.pod)
         return cls(field) if field else None
 
     def veto(self) -> Cause | None:

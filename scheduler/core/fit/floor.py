@@ -67,7 +67,7 @@ def at_least_on_card(vendor: Vendor, share: Share, grant: Grant, card: Card) -> 
     asked = Cut(needed.memory_mib, 0 if share.exclusive else needed.cores)
     cuts = (
         list(vendor.cuts(card, share, asked, lambda card, tag="": 0))
-        if card.profiles or card.anonymous
+        if card.profiles or card.anonymous or vendor.rounds_down
         else []
     )
     least = min(cuts, default=asked)

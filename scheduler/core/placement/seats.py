@@ -18,6 +18,7 @@ from schemas.policy import Policy
 from schemas.seat import Grant, Seat, Stage, read_mark
 from schemas.vendors import Vendors
 from schemas.vendors.cards import ANONYMOUS
+from schemas.vendors.nvidia import is_reserved
 from schemas.vendors.vendor import Vendor
 
 _CHANGED = "its annotations differ from the assignment in its status"
@@ -109,7 +110,7 @@ def _charged(vendor: Vendor, pod: Pod, recorded: Sequence[Grant]) -> _Charged:
 
 def _annotations_state(vendor: Vendor, pod: Pod, grants: Sequence[Grant]) -> bool:
     try:
-        return _are_alike(vendor.read_grants(pod), grants)
+        return is_reserved(grants) or _are_alike(vendor.read_grants(pod), grants)
     except InputError:
         return False
 

@@ -55,6 +55,7 @@ def is_protected(pod: Pod, policy: Policy) -> bool:
     """Say whether the pod is never a victim, whoever asks."""
     return (
         pod.mirror
+        or pod.is_kai_reservation
         or pod.priority >= _SYSTEM_CRITICAL
         or (pod.owner is not None and pod.owner.kind == "DaemonSet")
         or pod.annotations.get(keys.PREEMPTABLE, pod.labels.get(keys.PREEMPTABLE)) == "false"

@@ -1,0 +1,27 @@
+"""Clears the way for a pod on Volcano's vGPU plugin."""
+
+from runtime.kube import ApiError, Kube, pod_path
+from schemas import keys
+from schemas.fact import annotations_of
+
+
+async def withdraw_unclaimed_cards(kube: Kube, node: str) -> None:
+    """The plugin serves the oldest pod that has cards left to claim, even one that the kubelet rejected.
+
+    The next pod would get that pod's cards and limits.
+    """
+    past_admission = await kube.get(
+        "/api/v1/pods", fieldSelector=f"spec.nodeName={node},status.phase!=Pending"
+    )
+    for pod in past_admission["items"]:
+        if "," not in annotations_of(pod).get(keys.VOLCANO_TO_ALLOCATE, ""):
+            continue
+        meta, withdrawn = pod["metadata"], {keys.VOLCANO_TO_ALLOCATE: "", keys.VOLCANO_NODE: None}
+        try:
+            await kube.patch(
+                pod_path(meta["namespace"], meta["name"]),
+                {"metadata": {"uid": meta["uid"], "annotations": withdrawn}},
+            )
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise

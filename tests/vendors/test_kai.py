@@ -1,0 +1,83 @@
+"""Cards that KAI's running pods share, which a reservation pod keeps for them."""
+
+import pytest
+
+from allot.reports.audit import overbookings
+from scheduler.core.constraints.unrecorded import discrepancy
+from schemas.orders import RecordAssignment
+from tests.support.builders import a_node, a_pod, a_running_pod
+from tests.support.reviews import admitted, unscheduled
+from tests.support.vendors import STOCK, a_stock_node
+from tests.support.world import World
+
+HOLDER, GROUP = "gpu-reservation-n-x", {"runai-gpu-group": "g"}
+
+
+def a_reservation(card="GPU-n-1"):
+    return a_pod(
+        HOLDER,
+        cards=1,
+        namespace="kai-resource-reservation",
+        labels={"app": "kai-resource-reservation", **GROUP},
+        annotations={"run.ai/reserve_for_gpu_index": card} if card else {},
+        spec={"nodeName": "n", "schedulerName": "default-scheduler"},
+    )
+
+
+def a_sharer():
+    notes = {"gpu-fraction": "0.5", "received-resource-type": "Fraction"}
+    return a_pod(
+        "sharer", labels=GROUP, annotations=notes, spec={"nodeName": "n", "schedulerName": "kai-scheduler"}
+    )
+
+
+@pytest.mark.parametrize("stalled", [[], [RecordAssignment]], ids=["recorded", "not yet recorded"])
+@pytest.mark.parametrize("cores", [100, 300])
+def test_on_hamis_plugin_the_reserved_card_is_taken_and_the_others_are_open(stalled, cores):
+    world = World(a_node(cards=[{"devcore": cores}] * 2), a_reservation(), a_sharer(), stalled=stalled)
+
+    world.add_in_turn(a_pod("a", 16000), a_pod("b", 1000))
+
+    assert (world.cards_of("a"), world.node_of("b")) == ([0], None)
+    assert world.used(card=1) == (0 if stalled else 16384, 100, 1)
+    assert not any(discrepancy(world.view, key) for key in world.view.pods)
+    assert world.remove("sharer").remove(HOLDER).cards_of("b") == [1]
+
+
+@pytest.mark.parametrize("card", ["", "1"])
+def test_a_reservation_that_names_no_card_closes_the_node(card):
+    world = World(a_node(cards=2), a_reservation(card), a_pod("a", 1000))
+
+    assert f"{HOLDER} has no readable assignment" in world.message("a")
+
+
+def test_on_the_stock_plugin_it_is_one_whole_card_and_is_known_after_a_change_of_plugin():
+    world = World(a_stock_node(cards=2), a_reservation(), a_sharer(), stock_plugin_nodes=STOCK)
+    assert world.add_in_turn(a_pod("a", cards=1), a_pod("b", cards=1)).bound() == ["a", HOLDER, "sharer"]
+
+    world.remove("b").remove("a").change("n", a_node(cards=2, labels={"plugin": None}), kind="node")
+
+    assert world.add(a_pod("c", 1000)).cards_of("c") == [0]
+    assert (world.used(card=1), list(overbookings(world.view))) == ((16384, 100, 1), [])
+
+
+@pytest.mark.parametrize("card", ["GPU-n-1", ""], ids=["running", "starting"])
+@pytest.mark.parametrize("node", [a_node(cards=2), a_stock_node(cards=2)], ids=["HAMi's", "stock"])
+def test_a_reservation_pod_is_never_a_victim(node, card):
+    world = World(node, a_reservation(card), a_sharer(), stock_plugin_nodes=STOCK)
+
+    world.add(a_pod("urgent", cards=2, spec={"priority": 1000})).wait(5)
+
+    assert (world.evicted, world.node_of("urgent")) == ([], None)
+
+
+def test_a_pod_beside_it_can_be():
+    world = World(a_node(cards=2), a_reservation(), a_running_pod("low", 1000))
+
+    assert world.add(a_pod("urgent", cards=1, spec={"priority": 1000})).evicted == ["low"]
+
+
+def test_admission_leaves_a_reservation_pod_alone():
+    pod = unscheduled(a_reservation(""))
+
+    assert admitted(pod) == pod
