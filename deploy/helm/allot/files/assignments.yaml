@@ -27,6 +27,7 @@ names:
   - CAMBRICON_DSMLU_ASSIGHED
   - CAMBRICON_DSMLU_ASSIGNED
   - CAMBRICON_DSMLU_PROFILE
+  - CAMBRICON_DSMLU_PROFILE_INSTANCE
   # Enflame
   - assigned-containers
   - enflame.com/gcu-assigned
@@ -44,3 +45,10 @@ names:
   - mthreads.com/gpu-index
   - mthreads.com/predicate-node
   - mthreads.com/predicate-time
+  # Volcano vGPU
+  - volcano.sh/bind-phase
+  - volcano.sh/bind-time
+  - volcano.sh/devices-to-allocate
+  - volcano.sh/vgpu-ids-new
+  - volcano.sh/vgpu-node
+  - volcano.sh/vgpu-time
