@@ -8,6 +8,7 @@ from binders.reading import SharedRead
 from runtime.kube import ApiError
 from schemas import keys
 from schemas.fact import Json
+from schemas.gangs.controllers import CONTROLLERS
 from schemas.gangs.group import Group
 from schemas.gangs.owners import WORKLOADS
 from schemas.gangs.podgroups import POD_GROUPS
@@ -16,7 +17,7 @@ from schemas.orders import TellGroup
 from schemas.text import write_time
 
 _POD_GROUPS = {group.kind(): group for group in POD_GROUPS}
-_GROUPS: dict[str, type[Group]] = {group.kind(): group for group in (*POD_GROUPS, *WORKLOADS)}
+_GROUPS: dict[str, type[Group]] = {group.kind(): group for group in (*POD_GROUPS, *WORKLOADS, *CONTROLLERS)}
 _reads: WeakValueDictionary[str, SharedRead[Json | None]] = WeakValueDictionary()
 
 
@@ -26,9 +27,15 @@ async def outgrown(context: Context, namespace: str, quorum: Quorum) -> str:
         return ""
     kind = _GROUPS[quorum.kind]
     path = kind.api_path(namespace, quorum.name)
-    raw = await _reads.setdefault(path, SharedRead(lambda: context.kube.find(path))).fresh()
+    try:
+        raw = await _reads.setdefault(path, SharedRead(lambda: context.kube.find(path))).fresh()
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return f"Allot may not get {kind.plural}, so its gang's size is unknown. Grant it that right"
     if raw is None:
-        return "its group has been deleted"
+        is_lone = kind in CONTROLLERS and quorum.minimum == 1
+        return "" if is_lone else "its group has been deleted"
     group = kind.read(raw)
     if group.rule.minimum > quorum.members:
         return f"its group now needs {group.rule.minimum} members"

@@ -73,6 +73,11 @@ def annotations_of(raw: Json, wanted: Container[str] | None = None) -> dict[str,
     return annotations if wanted is None else {k: v for k, v in annotations.items() if k in wanted}
 
 
+def labels_of(raw: Json) -> dict[str, str]:
+    labels: dict[str, str] = raw["metadata"].get("labels") or {}
+    return labels
+
+
 def sortable(version: str) -> str:
     """Return a resourceVersion in a form that orders as text, whatever its length."""
     return f"{len(version):02}{version}"

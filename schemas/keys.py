@@ -24,10 +24,23 @@ VOLCANO_GROUP = "scheduling.k8s.io/group-name"
 VOLCANO_ROLE = "volcano.sh/task-spec"
 KAI_GROUP = "pod-group-name"
 KAI_QUEUE = "kai.scheduler/queue"
+RUNAI_QUEUE = "runai/queue"
 COSCHEDULING_GROUP = "scheduling.x-k8s.io/pod-group"
 SLA_KEYS = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
 
-# How Volcano's and KAI's users keep a pod or a gang from being a victim.
+# How a workload states its gang's size.
+VOLCANO_MINIMUM = "scheduling.volcano.sh/group-min-member"
+KAI_MINIMUM = "kai.scheduler/batch-min-member"
+LWS_SIZE = "leaderworkerset.sigs.k8s.io/size"  # On its pods.
+
+# Whom a pod, a PodGroup or a workload may evict, and when it may be a victim.
+PRIORITY_CLASS = "allot.io/priority-class"
+PREEMPTIBLE = "allot.io/preemptible"
+MIN_RUNTIME = "allot.io/min-runtime"
+PREEMPTION_DELAY = "allot.io/preemption-delay"
+COOLDOWN = "volcano.sh/cooldown-time"
+KAI_PRIORITY_CLASS = "priorityClassName"
+KAI_PREEMPTION_DELAY = "kai.scheduler/preemption-delay"
 PREEMPTABLE = "volcano.sh/preemptable"
 PREEMPTIBILITY = "kai.scheduler/preemptibility"
 
@@ -65,4 +78,6 @@ WHY = "allot.io/why"
 WRITTEN_BY_ALLOT = frozenset({ASSIGNED_NODE, EVICTION, GANG_START, MARK, SETBACK, WHY})
 READ_ON_PODS = WRITTEN_BY_ALLOT | {NODE_POLICY, CARD_POLICY, SCORING_WEIGHTS, NUMA_FIRST}
 READ_ON_PODS |= {KAI_FRACTION, KAI_MEMORY}
+READ_ON_PODS |= {PRIORITY_CLASS, PREEMPTIBLE, MIN_RUNTIME, PREEMPTION_DELAY, COOLDOWN, KAI_PREEMPTION_DELAY}
+READ_ON_PODS |= {LWS_SIZE}
 READ_ON_PODS |= {GANG, GANG_MINIMUM, VOLCANO_GROUP, VOLCANO_ROLE, KAI_GROUP, PREEMPTABLE, *SLA_KEYS}

@@ -10,6 +10,7 @@ import msgspec
 from schemas import storage
 from schemas.budget import Budget, read_budget
 from schemas.fact import Fact, Json, identity
+from schemas.gangs.controllers import CONTROLLERS
 from schemas.gangs.membership import FINISHED, FinishedMember, read_finished_member
 from schemas.gangs.owners import WORKLOADS
 from schemas.gangs.podgroups import POD_GROUPS
@@ -27,7 +28,7 @@ class Kind:
     path: str  # The collection, over all namespaces.
     # Takes the object and the annotation keys worth keeping. None means that the object counts as gone.
     read: Callable[[Json, Container[str]], Fact | None]
-    optional: bool = False  # A custom resource: while its CRD is absent it counts as empty.
+    optional: bool = False  # While its CRD is absent, or it may not be listed, it counts as empty.
 
     @property
     def name(self) -> str:
@@ -59,6 +60,10 @@ KINDS = (
     *(
         Kind(each, f"/apis/{each.api}/{each.plural}", each.read, optional=True)
         for each in (*POD_GROUPS, *WORKLOADS)
+    ),
+    *(
+        Kind(each, f"/apis/{each.api}/{each.plural}", each.read_if_relevant, optional=True)
+        for each in CONTROLLERS
     ),
 )
 

@@ -117,7 +117,7 @@ def read_pod(raw: Json, wanted: Keys[str]) -> Pod | None:
         deleted=read_time(meta.get("deletionTimestamp")),
         gated=bool(spec.get("schedulingGates")),
         mirror="kubernetes.io/config.mirror" in annotations_of(raw),
-        owner=_owner(meta),
+        owner=read_owner(meta),
         containers=tuple(read_container(role, container) for role, container in containers),
         initialized=_initialized(containers, status),
         condition=read_condition(status),
@@ -190,7 +190,7 @@ def _is_counted(raw: Json) -> bool:
     return keys.VOLCANO_GROUP in annotations_of(raw) or keys.COSCHEDULING_GROUP in labels
 
 
-def _owner(meta: Json) -> Owner | None:
+def read_owner(meta: Json) -> Owner | None:
     for ref in meta.get("ownerReferences") or ():
         if ref.get("controller"):
             return Owner(api_version=ref["apiVersion"], kind=ref["kind"], name=ref["name"], uid=ref["uid"])

@@ -7,7 +7,8 @@ import msgspec
 from allot.dashboard.feeds import Frame
 from allot.reports.quotas import quota_uses
 from allot.reports.top import occupancy
-from scheduler.core.gangs.gang import GangIndex, read_gang
+from scheduler.core.gangs.gang import read_gang
+from scheduler.core.gangs.index import GangIndex
 from scheduler.core.view.view import View
 from schemas.fact import Json
 

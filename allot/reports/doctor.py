@@ -13,7 +13,8 @@ from allot.reports.top import occupancy
 from runtime.kube import ApiError, Kube
 from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.core.constraints.untranslated import unserved_request
-from scheduler.core.gangs.gang import GangIndex, read_gang
+from scheduler.core.gangs.gang import read_gang
+from scheduler.core.gangs.index import GangIndex
 from scheduler.core.view.view import View
 from schemas.decisions import REFUSED
 from schemas.dialects import is_claimed

@@ -10,6 +10,7 @@ from runtime.settings import Settings
 from runtime.tracing import trace_link
 from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.core.decide import preview
+from scheduler.core.gangs.precedence import precedence_of
 from scheduler.core.victims.policy import outranks_any
 from scheduler.core.view.view import View
 from scheduler.dispatch.evictions import preempted_by
@@ -145,8 +146,9 @@ def _seated(pod: Pod, seat: Seat, message: str, reason: str = "") -> Explanation
 def preemption_remark(view: View, pod: Pod, reason: str) -> str:
     """`reason` is why the pod waits, if it does. Its message has the obstacles that depend on the nodes."""
     if pod.key not in view.seats:
-        hopeless = reason not in ("", REFUSED) and not outranks_any(view, pod.priority)
-        return f"Preemption cannot help: no pod has a priority below {pod.priority}." if hopeless else ""
+        priority = precedence_of(view, pod).priority
+        hopeless = reason not in ("", REFUSED) and not outranks_any(view, priority)
+        return f"Preemption cannot help: no pod has a priority below {priority}." if hopeless else ""
     holds = sorted(key for key in view.preemptors.get(pod.key, ()) if key in view.pods)
     remarks = [preempted_by(view.pods[key], view.holds[key]) for key in holds]
     if not remarks and (note := read_eviction_note(pod)):

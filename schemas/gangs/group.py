@@ -1,12 +1,15 @@
 """The one type that every PodGroup, and every workload that implies a gang, is reduced to."""
 
+from collections import defaultdict
 from collections.abc import Container
 from typing import Annotated, ClassVar, Self
 
 import msgspec
 
 from schemas import keys
-from schemas.fact import Fact, Json, Record, annotations_of, identity, shorten_texts
+from schemas.fact import Fact, Json, Record, annotations_of, identity, labels_of, shorten_texts
+from schemas.gangs.precedence import stated_min_runtime, stated_preemptible, stated_preemption_delay
+from schemas.pod import Owner, read_owner
 from schemas.selectors import LabelSelector
 from schemas.text import digest, read_time
 
@@ -19,6 +22,15 @@ class Part(Record, frozen=True, kw_only=True):
     role: str
     minimum: int
     late: bool = False  # Its pods are created once the others run, so it counts only when it has one.
+    parent: str = ""  # The name of its branch.
+
+
+class Branch(Record, frozen=True, kw_only=True):
+    """Needs only some of the parts and branches that have it as their parent. The root has no name."""
+
+    name: str
+    minimum: int
+    parent: str | None = None
 
 
 class Split(Record, frozen=True, kw_only=True):
@@ -37,9 +49,23 @@ class Rule(Record, frozen=True, kw_only=True):
     minimum: int = 1
     parts: tuple[Part, ...] = ()
     splits: tuple[Split, ...] = ()
+    branches: tuple[Branch, ...] = ()  # Without any, every part is needed. Parents precede their children.
+
+    @property
+    def fewest_in_parts(self) -> int:
+        if not self.branches:
+            return sum(part.minimum for part in self.parts)
+        needs: defaultdict[str | None, list[int]] = defaultdict(list)
+        for part in self.parts:
+            needs[part.parent].append(part.minimum)
+        for branch in reversed(self.branches):
+            needs[branch.parent].append(sum(sorted(needs[branch.name])[: branch.minimum]))
+        return sum(needs[None])
 
     @property
     def structure(self) -> str:
+        if self.branches:
+            return digest((self.parts, self.branches))
         return digest((self.parts, self.splits)) if self.parts or self.splits else ""
 
 
@@ -51,6 +77,7 @@ class Progress(Record, frozen=True, kw_only=True):
     succeeded: int = 0
     failed: int = 0
     condition: str = ""  # The type of the condition that Allot has set.
+    others: tuple[str, ...] = ()  # The types of those that another scheduler has set.
     reason: str = ""
     message: str = ""
     notice: str = ""  # What Allot does not honour in the group. It is kept in an annotation.
@@ -69,19 +96,27 @@ class Group(Fact, frozen=True, kw_only=True):
     annotations: dict[str, str] = {}
     queue: str = ""
     priority_class: str = ""
-    preemptible: bool = True
+    preemptible: bool | None = None
+    min_runtime: float = 0  # In seconds, as is the next.
+    preemption_delay: float = 0
+    owner: Owner | None = None
     topology: str = ""  # The field that states a hard constraint on the network, if one does.
     progress: Progress = Progress()
 
     @classmethod
     def read(cls, raw: Json, wanted: Container[str] = ()) -> Self:
+        labels, annotations = labels_of(raw), annotations_of(raw)
         common: Json = identity(raw) | {
             "created": read_time(raw["metadata"].get("creationTimestamp")) or 0,
-            "annotations": annotations_of(raw, keys.SLA_KEYS),
+            "annotations": annotations_of(raw, (*keys.SLA_KEYS, keys.PRIORITY_CLASS)),
+            "preemptible": stated_preemptible(labels, annotations),
+            "min_runtime": stated_min_runtime(labels, annotations),
+            "preemption_delay": stated_preemption_delay(annotations),
+            "owner": read_owner(raw["metadata"]),
             "progress": cls.read_progress(raw),
         }
         try:
-            return cls(**common, **cls.read_spec(raw))
+            return cls(**common | cls.read_spec(raw))
         except ValueError as error:
             return cls(**common, problem=str(error).replace("`$", "`spec")[:200])
 
@@ -97,6 +132,10 @@ class Group(Fact, frozen=True, kw_only=True):
     @classmethod
     def api_path(cls, namespace: str, name: str) -> str:
         return f"/apis/{cls.api}/namespaces/{namespace}/{cls.plural}/{name}"
+
+    @property
+    def title(self) -> str:
+        return f"{'PodGroup' if self.plural == 'podgroups' else self.family} {self.path}"
 
     def essence(self) -> Self:
         return msgspec.structs.replace(self, version="", progress=Progress())

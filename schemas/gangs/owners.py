@@ -5,24 +5,25 @@ from typing import ClassVar
 import msgspec
 
 from schemas import keys
-from schemas.fact import Json, annotations_of
+from schemas.fact import Json, annotations_of, labels_of
 from schemas.gangs.group import Count, Group, Part, Rule
+from schemas.gangs.precedence import kai_queue
 from schemas.selectors import Spec
 
 RAY_HEAD = "headgroup"
 LEADER, WORKER = "leader", "worker"
+_RAY_PRIORITY_CLASS = "ray.io/priority-class-name"
 _REQUIRED_TOPOLOGY = "kai.scheduler/topology-required-placement"
 
 
 class Workload(Group, frozen=True, kw_only=True):
     @classmethod
     def read_spec(cls, raw: Json) -> Json:
-        labels, annotations = raw["metadata"].get("labels") or {}, annotations_of(raw)
+        labels, annotations = labels_of(raw), annotations_of(raw)
         return {
             "rule": cls.read_rule(raw.get("spec") or {}, annotations),
-            "queue": labels.get(keys.KAI_QUEUE, ""),
-            "priority_class": labels.get("priorityClassName", ""),
-            "preemptible": labels.get(keys.PREEMPTIBILITY) != "non-preemptible",
+            "queue": kai_queue(labels),
+            "priority_class": labels.get(_RAY_PRIORITY_CLASS) or labels.get(keys.KAI_PRIORITY_CLASS, ""),
             "topology": _REQUIRED_TOPOLOGY if annotations.get(_REQUIRED_TOPOLOGY) else "",
         }
 

@@ -1,15 +1,19 @@
 """The PodGroups of Volcano, KAI and the coscheduling plugin: reading them, and wording their status."""
 
+from collections import Counter
 from typing import Any, ClassVar
 
 import msgspec
 
 from schemas import keys
-from schemas.fact import Json, annotations_of
-from schemas.gangs.group import Count, Group, Part, Progress, Rule, Split
+from schemas.fact import Json, annotations_of, labels_of
+from schemas.gangs.duration import positive_seconds
+from schemas.gangs.group import Branch, Count, Group, Part, Progress, Rule, Split
+from schemas.gangs.precedence import stated_preemptible, stated_preemption_delay
 from schemas.selectors import LabelSelector, Spec
 from schemas.text import quoted
 
+_DEEPEST_SUB_GROUP = 32
 _OURS = "allot"  # As a condition's transitionID, which Volcano fills with the id of a cycle.
 
 
@@ -87,19 +91,21 @@ class VolcanoGroup(PodGroup, frozen=True, kw_only=True, tag="volcano-podgroup"):
             ),
             "queue": spec.queue,
             "priority_class": spec.priority_class_name,
-            "preemptible": annotations_of(raw).get(keys.PREEMPTABLE) != "false",
             "topology": "networkTopology" if any(each and each.mode != "soft" for each in topologies) else "",
         }
 
     @classmethod
     def read_status(cls, status: Json) -> Json:
-        ours = (each for each in status.get("conditions") or () if each.get("transitionID") == _OURS)
-        return super().read_status(status) | _read_condition(next(ours, {}))
+        conditions = status.get("conditions") or ()
+        ours = (each for each in conditions if each.get("transitionID") == _OURS)
+        theirs = {each.get("type") for each in conditions if each.get("transitionID") != _OURS}
+        others = [kind for kind in ("Scheduled", "Unschedulable") if kind in theirs]
+        return super().read_status(status) | _read_condition(next(ours, {})) | {"others": others}
 
     @classmethod
     def status_patch(cls, progress: Progress, status: Json, time: str) -> Json:
         conditions = status.get("conditions") or []
-        others = [each for each in conditions if each.get("type") not in ("Scheduled", "Unschedulable")]
+        others = [each for each in conditions if each.get("transitionID") != _OURS]
         ours = (
             [_condition(progress, conditions, time) | {"transitionID": _OURS}] if progress.condition else []
         )
@@ -113,16 +119,19 @@ class _TopologyConstraint(Spec, frozen=True):
 class _SubGroup(Spec, frozen=True):
     name: str
     min_member: Count = 1
+    min_sub_group: Count | None = None
     parent: str | None = None
     topology_constraint: _TopologyConstraint = _TopologyConstraint()
 
 
 class _KaiSpec(Spec, frozen=True):
     min_member: Count = 1
+    min_sub_group: Count | None = None
     sub_groups: tuple[_SubGroup, ...] = ()
     queue: str = ""
     priority_class_name: str = ""
     preemptibility: str = ""
+    preemption_delay: str = ""
     topology_constraint: _TopologyConstraint = _TopologyConstraint()
 
 
@@ -133,16 +142,17 @@ class KaiGroup(PodGroup, frozen=True, kw_only=True, tag="kai-podgroup"):
     @classmethod
     def read_spec(cls, raw: Json) -> Json:
         spec = msgspec.convert(raw.get("spec") or {}, _KaiSpec)
-        parts = tuple(
-            Part(role=leaf.name, minimum=max(1, leaf.min_member)) for leaf in _leaves(spec.sub_groups)
-        )
+        annotations = annotations_of(raw)
+        labels = labels_of(raw) | ({keys.PREEMPTIBILITY: spec.preemptibility} if spec.preemptibility else {})
         constraints = (spec.topology_constraint, *(each.topology_constraint for each in spec.sub_groups))
         hard = any(each.required_topology_level for each in constraints)
         return {
-            "rule": Rule(minimum=0 if parts else spec.min_member, parts=parts),
+            "rule": _kai_rule(spec),
             "queue": spec.queue,
             "priority_class": spec.priority_class_name,
-            "preemptible": spec.preemptibility != "non-preemptible",
+            "preemptible": stated_preemptible(labels, annotations),
+            "preemption_delay": positive_seconds(spec.preemption_delay)
+            or stated_preemption_delay(annotations),
             "topology": "topologyConstraint.requiredTopologyLevel" if hard else "",
         }
 
@@ -182,23 +192,52 @@ class CoschedulingGroup(PodGroup, frozen=True, kw_only=True, tag="coscheduling-p
 POD_GROUPS: tuple[type[PodGroup], ...] = (VolcanoGroup, KaiGroup, CoschedulingGroup)
 
 
-def _leaves(sub_groups: tuple[_SubGroup, ...]) -> list[_SubGroup]:
-    parents = {each.name.lower(): (each.parent or "").lower() for each in sub_groups}
+def _kai_rule(spec: _KaiSpec) -> Rule:
+    if not spec.sub_groups:
+        return Rule(minimum=spec.min_member)
+    depths = _depths(spec.sub_groups)
+    children = Counter(_parent_of(each) for each in spec.sub_groups)
+    leaves = [each for each in spec.sub_groups if each.name.lower() not in children]
+    inner = [each for each in spec.sub_groups if each.name.lower() in children]
+    if spec.min_sub_group is None and all(each.min_sub_group is None for each in inner):
+        return Rule(minimum=0, parts=tuple(Part(role=leaf.name, minimum=leaf.min_member) for leaf in leaves))
+
+    def branch(name: str, minimum: int | None, parent: str | None) -> Branch:
+        if minimum is not None and minimum > children[name]:
+            raise ValueError(f"a minSubGroup of {minimum} exceeds the {children[name]} sub-group(s) below it")
+        return Branch(name=name, minimum=children[name] if minimum is None else minimum, parent=parent)
+
+    inner.sort(key=lambda each: depths[each.name.lower()])
+    below = (branch(each.name.lower(), each.min_sub_group, _parent_of(each)) for each in inner)
+    parts = (Part(role=leaf.name, minimum=leaf.min_member, parent=_parent_of(leaf)) for leaf in leaves)
+    return Rule(minimum=0, parts=tuple(parts), branches=(branch("", spec.min_sub_group, None), *below))
+
+
+def _parent_of(sub_group: _SubGroup) -> str:
+    return (sub_group.parent or "").lower()
+
+
+def _depths(sub_groups: tuple[_SubGroup, ...]) -> dict[str, int]:
+    """Raise ValueError unless they form a tree."""
+    parents = {each.name.lower(): _parent_of(each) for each in sub_groups}
     if len(parents) < len(sub_groups):
         raise ValueError("two of its subGroups have the same name")
-    rooted = {""}
-    for name in parents:
-        trail: set[str] = set()
-        while name not in rooted:
+    if "" in parents:
+        raise ValueError("one of its subGroups has no name")
+    depths = {}
+    for start in parents:
+        name, trail = start, set[str]()
+        while name:
             if name not in parents:
                 raise ValueError(f"the parent {quoted(name)} is not among its subGroups")
             if name in trail:
                 raise ValueError(f"the sub-group {quoted(name)} is its own ancestor")
+            if len(trail) == _DEEPEST_SUB_GROUP:
+                raise ValueError(f"its subGroups are nested more than {_DEEPEST_SUB_GROUP} deep")
             trail.add(name)
             name = parents[name]
-        rooted |= trail
-    inner = set(parents.values())
-    return [each for each in sub_groups if each.name.lower() not in inner]
+        depths[start] = len(trail)
+    return depths
 
 
 def _read_condition(condition: Json) -> Json:

@@ -4,6 +4,8 @@ from collections.abc import Container
 
 from schemas.fact import Fact, Json, identity
 
+SYSTEM_CRITICAL = 2_000_000_000
+
 
 class PriorityClass(Fact, frozen=True, kw_only=True, tag="priorityclass"):
     value: int = 0

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.builders import a_node, a_pod
-from tests.support.gangs import QUEUE, a_pytorch_job, a_workload, owned, pytorch_pods
+from tests.support.builders import a_node, a_pod, merged
+from tests.support.gangs import QUEUE, a_controller, a_pytorch_job, a_workload, owned, pytorch_pods
 from tests.support.world import World
 
 LWS, JOBSET = "leaderworkerset.sigs.k8s.io", "jobset.sigs.k8s.io"
@@ -121,6 +121,16 @@ def test_each_replica_of_a_leader_worker_set_is_a_gang():
     assert world.message("job-1-0").startswith("LeaderWorkerSet default/job (replica 1) has room for")
 
 
+@pytest.mark.parametrize(("created", "updated"), [(2, 3), (3, 2)])
+def test_a_replica_keeps_the_size_that_it_was_created_with(created, updated):
+    size = {"metadata": {"annotations": {f"{LWS}/size": str(created)}}}
+    pods = (merged(pod, size) for pod in lws_pods(0, range(created)))
+    world = World(a_node(cards=created - 1), an_lws(updated), *pods)
+    assert world.bound() == []
+
+    assert len(world.add(a_node("one-more")).bound()) == created
+
+
 @pytest.mark.parametrize(
     ("workload", "first", "later"),
     [
@@ -181,8 +191,11 @@ def test_pods_that_are_placed_singly_each_have_their_own_sla():
 )
 def test_pods_of_other_owners_or_none_are_placed_singly(owner):
     pods = (a_pod(name, cards=1, labels=QUEUE) for name in "ab")
+    controllers = (a_controller(kind, labels=QUEUE) for kind in ("ReplicaSet", "Job"))
 
-    assert World(a_node(), *(owned(pod, *owner) if owner else pod for pod in pods)).bound() == ["a"]
+    assert World(a_node(), *controllers, *(owned(pod, *owner) if owner else pod for pod in pods)).bound() == [
+        "a"
+    ]
 
 
 def test_a_required_topology_on_the_owner_is_refused():

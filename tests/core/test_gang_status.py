@@ -66,6 +66,30 @@ def test_the_conditions_of_other_writers_are_kept():
     assert [each["type"] for each in status(world.add(a_node()))["conditions"]] == ["Audited", "Scheduled"]
 
 
+@pytest.mark.parametrize("succeeded", [(), ("g-0",), ("g-0", "g-1")])
+def test_a_volcano_group_is_completed_when_its_job_has_deleted_the_pods(succeeded):
+    world = World(a_node(cards=2), a_group("g", 2), *members("g", 2)).enter("Running", "g-0", "g-1").wait(1)
+    world.enter("Succeeded", *succeeded)
+    for name in {"g-0", "g-1"}.difference(succeeded):
+        world.wait(1).remove(name)
+    assert status(world)["phase"] == "Completed"
+
+    for name in succeeded:
+        assert status(world.remove(name, "finished-member"))["phase"] == "Completed"
+    assert status(world.add(*members("g", range(2, 4))))["phase"] == "Running"
+
+
+@pytest.mark.parametrize(("cards", "kind"), [(2, "Scheduled"), (1, "Unschedulable")])
+def test_a_condition_that_volcanos_scheduler_writes_is_left_to_it(cards, kind):
+    world = World(a_node(cards=cards), a_group("g", 2), *members("g", 2)).wait(5)
+    world.orders.clear()
+
+    for cycle in "abc":
+        theirs = [{"type": kind, "status": "True", "transitionID": cycle}]
+        assert status(world.change_group("g", {"status": {"conditions": theirs}}))["conditions"] == theirs
+    assert world.orders == []
+
+
 def test_a_kai_group_has_a_condition_only_while_it_waits():
     world = World(a_node(), a_group("g", 2, "kai"), *members("g", 2, "kai"))
     (condition,) = status(world, "kai")["schedulingConditions"]

@@ -3,16 +3,30 @@ import itertools
 import json
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
 from aiohttp import web
 
 from allot.sandbox.podgroups import CRDS, install_crds, minimal_crd, podgroup_crds
+from binders.podgroups import outgrown
 from runtime.kube import Kube
-from tests.support.builders import a_node, a_pod
+from schemas import keys
+from schemas.gangs.quorum import Quorum
+from tests.support.builders import a_node, a_pod, merged
 from tests.support.cluster import eventually
-from tests.support.gangs import DIALECTS, a_gang, a_group, a_pytorch_job, members, pytorch_pods, sla
+from tests.support.gangs import (
+    DIALECTS,
+    QUEUE,
+    a_controller,
+    a_gang,
+    a_group,
+    a_pytorch_job,
+    members,
+    pytorch_pods,
+    sla,
+)
 from tests.support.proxy import Gate, failure
 
 UPSTREAM_CRDS = Path(__file__).parents[3] / "shared" / "crds"
@@ -246,3 +260,27 @@ async def test_every_dialect_is_scheduled_and_told_and_keeps_what_others_wrote(c
     (event,) = await eventually(events, "the group's Event")
     assert event["note"].startswith("Queue 'research' is not enforced")
     await cluster.assert_sound()
+
+
+async def test_a_jobs_minimum_counts_without_a_podgroup_and_the_binder_confirms_an_unseen_job(cluster):
+    job = a_controller("Job", annotations={keys.KAI_MINIMUM: "2"})
+    template = {"spec": {"restartPolicy": "Never", "containers": [{"name": "app", "image": "app"}]}}
+    job["spec"] = {"suspend": True, "managedBy": "example.com/test", "template": template}
+    made, _ = await cluster.create(job, a_node())
+    try:
+        owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "job", "uid": made["metadata"]["uid"]}
+        owned = {"metadata": {"ownerReferences": [owner | {"controller": True}]}}
+        await cluster.create(*(merged(a_pod(name, cards=1, labels=QUEUE), owned) for name in "ab"))
+        await cluster.waiting("a", "Job default/job has room for 1 of the 2")
+        await cluster.create(a_node("m"))
+        await cluster.running("a")
+        await cluster.running("b")
+
+        async def objection(name):
+            alone = Quorum(minimum=1, members=1, kind="job", name=name)
+            return await outgrown(SimpleNamespace(kube=cluster.kube), "default", alone)
+
+        assert (await objection("job"), await objection("gone")) == ("its group now needs 2 members", "")
+    finally:
+        path = "/apis/batch/v1/namespaces/default/jobs/job"
+        await cluster.kube.request("DELETE", path, query={"propagationPolicy": "Background"})

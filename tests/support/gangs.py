@@ -5,6 +5,7 @@ from schemas.gangs.podgroups import POD_GROUPS
 from tests.support.builders import a_pod, merged
 
 QUEUE = {keys.KAI_QUEUE: "research"}
+KAI, VOLCANO = {"schedulerName": "kai-scheduler"}, {"schedulerName": "volcano"}
 DIALECTS = {group.family: group for group in POD_GROUPS}
 
 
@@ -52,6 +53,37 @@ def a_workload(api, kind, **spec):
 def owned(pod, api, kind, name="job"):
     owner = {"apiVersion": api, "kind": kind, "name": name, "uid": f"uid-of-{name}", "controller": True}
     return merged(pod, {"metadata": {"ownerReferences": [owner]}})
+
+
+def a_controller(kind, name="job", *, labels=None, annotations=None, spec=None):
+    """One of Kubernetes' own workloads. `spec` is its pods'."""
+    metadata = {
+        "name": name,
+        "namespace": "default",
+        "labels": labels or {},
+        "annotations": annotations or {},
+    }
+    return {
+        "apiVersion": "batch/v1" if kind == "Job" else "apps/v1",
+        "kind": kind,
+        "metadata": metadata,
+        "spec": {"template": {"spec": spec or {}}},
+    }
+
+
+def pods_of(controller, count):
+    name, spec = controller["metadata"]["name"], controller["spec"]["template"]["spec"]
+    pods = (a_pod(f"{name}-{i}", cards=1, spec=spec) for i in range(count))
+    return [owned(pod, controller["apiVersion"], controller["kind"], name) for pod in pods]
+
+
+def a_class(name, value):
+    return {
+        "apiVersion": "scheduling.k8s.io/v1",
+        "kind": "PriorityClass",
+        "metadata": {"name": name},
+        "value": value,
+    }
 
 
 def a_pytorch_job(workers, **spec):

@@ -15,7 +15,6 @@ from scheduler.core.reasons import Wait, earliest
 from scheduler.core.sla import lone_sla, turn_at
 from schemas.decisions import WAITING
 from schemas.gangs.group import Rule
-from schemas.gangs.priority import PriorityClass
 from schemas.gangs.quorum import Quorum
 from schemas.policy import Policy
 from schemas.seat import PARTLY_BOUND
@@ -35,7 +34,7 @@ def decide_gang(draft: Draft, gang: Gang, now: float) -> Decision:
         return Decision()
     if gang.name.shape not in gang.view.verdicts and partly_bound_since(gang) is None:
         return Decision(wait=_ranked(gang, _QUEUED.plus(Wait(alarm=now))))
-    if gang.is_nominal and gang.group is None and now < gang.created + _OWNER_GRACE_SECONDS:
+    if gang.may_be_regrouped and now < gang.created + _OWNER_GRACE_SECONDS:
         return Decision(wait=_ranked(gang, _QUEUED.plus(Wait(alarm=gang.created + _OWNER_GRACE_SECONDS))))
     return place_gang(draft, gang, now)
 
@@ -55,12 +54,9 @@ def place_gang(draft: Draft, gang: Gang, now: float) -> Decision:
 def _ranked(gang: Gang, wait: Wait, partly_since: float | None = None) -> Wait:
     """Add the gang's rank, and all that could change the gang itself."""
     name = gang.name
-    wakes = {name.signal, name.seats_signal}
-    if gang.group and gang.group.priority_class:
-        wakes.add(PriorityClass.kind())
     urgency = urgency_of(gang.sla.deadline) if partly_since is None else PARTLY_BOUND
     rank = rank_for(gang.priority, urgency, gang.created, name.path)
-    return wait.plus(Wait.saying(gang.sla.complaint), Wait(wakes=frozenset(wakes), rank=rank))
+    return wait.plus(Wait.saying(gang.sla.complaint), Wait(wakes=frozenset(gang.wakes), rank=rank))
 
 
 def _stand_by(gang: Gang, wait: Wait) -> Decision:
@@ -118,6 +114,7 @@ def _grow(draft: Draft, gang: Gang, now: float) -> Decision:
             pod = view.pods[candidates[0].key]
             turn = turn_at(lone_sla(pod, view.policy).deadline, now, view.policy)
             unit, alarm = unit_of_pod(pod, unit.shape, turn), earliest(alarm, turn.ends)
+            unit.follow(gang.precedences[pod.key], pod.created)
         result = schedule(draft, unit, now)
         if result.reserved:
             plans.append(_vouched(gang, result.plans[0], count))
@@ -136,13 +133,9 @@ def _grow(draft: Draft, gang: Gang, now: float) -> Decision:
 
 
 def _unit(gang: Gang, waiting: Sequence[Member], rule: Rule) -> Unit:
-    return Unit(
-        waiting=waiting,
-        rule=rule,
-        shape=gang.name.shape,
-        priority=gang.priority,
-        may_preempt=gang.may_preempt,
-    )
+    unit = Unit(waiting=waiting, rule=rule, shape=gang.name.shape, priority=gang.priority)
+    unit.follow(gang.precedence, min(gang.view.pods[member.key].created for member in waiting))
+    return unit
 
 
 def _failures(gang: Gang, results: Sequence[Result], unit: Unit) -> Wait:
@@ -160,7 +153,7 @@ def _vouched(gang: Gang, plan: Plan, present: int) -> Plan:
     name, group = gang.name, gang.group
     plan += _guards(gang)
     if gang.is_nominal:
-        return noted(plan, gang.sla.complaint)
+        return noted(plan, gang.sla.complaint, quorum=gang.presumption)
     quorum = Quorum(
         minimum=gang.minimum,
         members=present + len(plan.new_seats()),

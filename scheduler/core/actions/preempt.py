@@ -24,6 +24,7 @@ from schemas.errors import InputError
 from schemas.evictions import read_eviction_note
 from schemas.pod import Pod
 from schemas.seat import Seat, Stage
+from schemas.text import write_time
 
 _MOST_SPARINGS = 8  # Plans in which a member evicts a pod that another member needs.
 _MOST_VICTIMS_IN_ONE_ORDER = 256
@@ -81,6 +82,9 @@ class Preempt(Action):
         policy = self.victim_policy()
         if not policy.tiers():
             return NO_WAIT
+        if not objection and self.now < self.unit.evicts_from:
+            delay = f"its preemption delay lasts until {write_time(self.unit.evicts_from)}"
+            return cannot_help(delay).plus(Wait(alarm=self.unit.evicts_from))
         return cannot_help(objection) if objection else self._evict(situation, policy)
 
     def conclude(self, outcome: Outcome, unfit: list[Failure]) -> list[Failure]:

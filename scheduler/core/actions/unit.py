@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from scheduler.core.constraints.pods.index import TermIndex, selects
 from scheduler.core.gangs.gang import Member
+from scheduler.core.gangs.precedence import Precedence
 from scheduler.core.pending import PER_REPLICA_LABELS, signature, standing_for, urgency_of
 from scheduler.core.sla import Turn
 from scheduler.core.view.view import View
@@ -24,8 +25,13 @@ class Unit:
     shape: str  # Where members wait while they hold room.
     priority: int
     may_preempt: bool = True
+    evicts_from: float = 0  # The end of its preemption delay.
     urgency: str = ORDINARY  # With any other, it collects room.
     moves_when_held: bool = False  # It waits in another shape now, so nobody reads why it got a hold.
+
+    def follow(self, precedence: Precedence, waits_since: int) -> None:
+        self.priority, self.may_preempt = precedence.priority, precedence.may_preempt
+        self.evicts_from = waits_since + precedence.preemption_delay if precedence.preemption_delay else 0
 
     @property
     def is_single(self) -> bool:

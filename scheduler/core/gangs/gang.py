@@ -7,45 +7,26 @@ from typing import NamedTuple
 
 import msgspec
 
+from scheduler.core.gangs.index import GangIndex, deployment_of, groups_of
+from scheduler.core.gangs.precedence import Precedence, precedence_of
 from scheduler.core.pending import is_pending
 from scheduler.core.sla import Sla, resolve_sla
-from scheduler.core.view.indexes import FactIndex, Grouped
 from scheduler.core.view.view import View
 from schemas import keys
 from schemas.decisions import REFUSED, WAITING
-from schemas.fact import Fact, sortable
-from schemas.gangs.group import Group, Rule
-from schemas.gangs.membership import ANNOTATED, DIALECTS, FinishedMember, GangName, membership
+from schemas.gangs.controllers import CONTROLLERS, read_count
+from schemas.gangs.group import Group, Part, Rule
+from schemas.gangs.membership import ANNOTATED, BARE, DIALECTS, UNREAD, FinishedMember, GangName
+from schemas.gangs.owners import WORKER, LeaderWorkerSet
+from schemas.gangs.precedence import KAI_SCHEDULERS, is_kais, kai_queue
 from schemas.gangs.priority import PriorityClass
-from schemas.gangs.quorum import read_start
+from schemas.gangs.quorum import Quorum, read_start
 from schemas.pod import Condition, Pod
 from schemas.seat import Stage
 from schemas.text import go_int, quoted
 
 _DEFAULT_QUEUES = ("", "default", "default-queue")
-
-
-class GangIndex(FactIndex):
-    """The members and the group of every gang."""
-
-    def __init__(self, view: View) -> None:
-        super().__init__(view)
-        self.roles = Grouped[GangName, str]()
-        self.finished = Grouped[GangName, FinishedMember]()
-        self._groups = Grouped[str, Group]()  # A recreated one can precede its namesake's deletion.
-
-    def group_of(self, name: GangName) -> Group | None:
-        namesakes = self._groups.of(name.signal).values()
-        return max(namesakes, key=lambda group: (group.created, sortable(group.version)), default=None)
-
-    def file(self, fact: Fact, *, present: bool) -> None:
-        if isinstance(fact, Pod):
-            if member := membership(fact):
-                self.roles.put(member.gang, fact.key, member.role if present else None)
-        elif isinstance(fact, Group):
-            self._groups.put(fact.signals()[0], fact.key, fact if present else None)
-        elif isinstance(fact, FinishedMember) and fact.membership:
-            self.finished.put(fact.membership.gang, fact.key, fact if present else None)
+_CONTROLLERS = {each.family: each for each in CONTROLLERS}
 
 
 class Member(NamedTuple):
@@ -64,6 +45,8 @@ class Gang:
     leaving: list[Member] = field(default_factory=list)
     finished: list[FinishedMember] = field(default_factory=list)
     pods: list[Pod] = field(default_factory=list)  # All that are not leaving, gated ones too.
+    # The workload's pods that a controller has put in a PodGroup. They count here too, if they have room.
+    regrouped: list[Member] = field(default_factory=list)
 
     @cached_property
     def succeeded(self) -> list[Member]:
@@ -75,14 +58,44 @@ class Gang:
 
     @property
     def present(self) -> list[Member]:
-        return self.seated + self.succeeded
+        return self.seated + self.succeeded + self.regrouped
 
     @cached_property
     def is_nominal(self) -> bool:
-        """A workload's pods are a gang only where KAI's queue label shows that its user expects one."""
+        """Say whether its pods are placed singly. They are still ranked and decided together."""
+        if self.name.is_of_lone_pods:
+            return is_placed_singly(self.name, self.view)
+        # An operator's pods are a gang only for KAI's users, who expect one.
         if not self.name.is_derived or (self.group and self.group.queue):
             return False
-        return not any(keys.KAI_QUEUE in pod.labels for pod in self.pods)
+        return not any(is_kais(pod.scheduler, pod.labels, pod.annotations) for pod in self.pods)
+
+    @property
+    def may_be_regrouped(self) -> bool:
+        """Say whether a workload or a mark that is not seen yet could still make a gang of lone pods."""
+        if self.name.family == UNREAD:
+            return any(pod.scheduler in KAI_SCHEDULERS for pod in self.pods)
+        return self.is_nominal and self.group is None and self.name.family != BARE
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        """Return its group, and the workloads of its pods."""
+        one_for_each_owner = {pod.owner: pod for pod in self.pods}.values()
+        found = {group.key: group for pod in one_for_each_owner for group in groups_of(self.view, pod)}
+        return list((({self.group.key: self.group} if self.group else {}) | found).values())
+
+    @property
+    def wakes(self) -> set[str]:
+        """Name the signals of all that could change the gang, besides its own pods."""
+        deployments = filter(None, map(deployment_of, self.groups))
+        return {
+            self.name.signal,
+            self.name.seats_signal,
+            PriorityClass.kind(),
+            *(group.signals()[0] for group in self.groups),
+            *(name.signal for name in deployments),
+            *self.view.index(GangIndex).regrouped.of(self.name),
+        }
 
     @cached_property
     def rule(self) -> Rule:
@@ -92,51 +105,66 @@ class Gang:
             return Rule(minimum=max((count or 1 for count in self._stated_minimums.values()), default=1))
         rule = self.group.rule
         roles = {member.role for member in (*self.present, *self.waiting)}
-        return msgspec.structs.replace(
-            rule, parts=tuple(p for p in rule.parts if p.role in roles or not p.late)
-        )
+        parts = (self._as_created(part) for part in rule.parts if part.role in roles or not part.late)
+        return msgspec.structs.replace(rule, parts=tuple(parts))
+
+    def _as_created(self, part: Part) -> Part:
+        """A LeaderWorkerSet's replica keeps its size until an update reaches it."""
+        if self.name.family != LeaderWorkerSet.family or part.role != WORKER:
+            return part
+        sizes = (read_count(pod.annotations.get(keys.LWS_SIZE, "")) for pod in self.pods)
+        size = max(filter(None, sizes), default=0)
+        return msgspec.structs.replace(part, minimum=size - 1) if size else part
 
     @cached_property
     def minimum(self) -> int:
         """Return the fewest members that could satisfy the rule."""
-        in_parts = sum(part.minimum for part in self.rule.parts)
-        return max(1, self.rule.minimum, in_parts, sum(s.size * s.minimum for s in self.rule.splits))
+        rule = self.rule
+        return max(1, rule.minimum, rule.fewest_in_parts, sum(s.size * s.minimum for s in rule.splits))
 
     @cached_property
     def obstacle(self) -> Condition | None:
         """Return what keeps the gang from being tried at all."""
-        title, group = self.name.title, self.group
-        if self.is_nominal:
-            return None
-        if group is None:
+        if self.group is None and not self.is_nominal:
             return self._without_group()
-        if group.problem:
-            return Condition(reason=REFUSED, message=f"{title} cannot be read: {group.problem}. Correct it.")
-        if group.topology:
-            message = (
-                f"{title} has a hard topology constraint ({group.topology}), which Allot does not support. "
-                "Remove it or make it a preference, or use another schedulerName."
-            )
-            return Condition(reason=REFUSED, message=message)
+        for group in self.groups:
+            if group.problem and (group.family in _CONTROLLERS or not self.is_nominal):
+                message = f"{group.title} cannot be read: {group.problem}. Correct it."
+                return Condition(reason=REFUSED, message=message)
+            if group.topology:
+                message = (
+                    f"{group.title} has a hard topology constraint ({group.topology}), which Allot does not "
+                    "support. Remove it or make it a preference, or use another schedulerName."
+                )
+                return Condition(reason=REFUSED, message=message)
         return None
 
+    @property
+    def presumption(self) -> Quorum | None:
+        """Return what the binder must confirm of a controller that was not seen: that it states no gang."""
+        if self.group or self.name.family not in _CONTROLLERS:
+            return None
+        return Quorum(minimum=1, members=1, kind=_CONTROLLERS[self.name.family].kind(), name=self.name.name)
+
     @cached_property
-    def priority_class(self) -> PriorityClass | None:
-        name = self.group.priority_class if self.group and not self.is_nominal else ""
-        classes = self.view.facts(PriorityClass).values() if name else ()
-        return max((each for each in classes if each.name == name), key=lambda each: each.value, default=None)
+    def precedences(self) -> dict[str, Precedence]:
+        return {pod.key: precedence_of(self.view, pod) for pod in self.pods}
 
     @cached_property
     def priority(self) -> int:
-        """Without a class it is the lowest of the pods', so that none acts above its own."""
-        if self.priority_class:
-            return self.priority_class.value
-        priorities = [pod.priority for pod in self.pods] or [0]
+        """A gang has the lowest of its pods' priorities, so that none acts above its own."""
+        priorities = [each.priority for each in self.precedences.values()] or [0]
         return max(priorities) if self.is_nominal else min(priorities)
 
-    @property
-    def may_preempt(self) -> bool:
-        return self.priority_class is None or self.priority_class.may_preempt
+    @cached_property
+    def precedence(self) -> Precedence:
+        """Return that with which its members act together."""
+        own = self.precedences.values()
+        return Precedence(
+            priority=self.priority,
+            may_preempt=all(each.may_preempt for each in own),
+            preemption_delay=max((each.preemption_delay for each in own), default=0),
+        )
 
     @cached_property
     def created(self) -> int:
@@ -152,7 +180,7 @@ class Gang:
 
     @cached_property
     def queue_notice(self) -> str:
-        labelled = (pod.labels.get(keys.KAI_QUEUE, "") for pod in self.pods if self.name.is_derived)
+        labelled = (kai_queue(pod.labels) for pod in self.pods if self.name.is_derived)
         queue = (self.group.queue if self.group else "") or max(labelled, default="")
         if queue in _DEFAULT_QUEUES:
             return ""
@@ -201,6 +229,14 @@ class Gang:
         return Condition(reason=WAITING, message=message)
 
 
+def is_placed_singly(name: GangName, view: View) -> bool:
+    """Say whether the gang is nominal whoever its members are, without reading them."""
+    if not name.is_of_lone_pods:
+        return False
+    controller = view.index(GangIndex).group_of(name)
+    return controller is None or controller.rule.minimum <= 1
+
+
 def read_gang(view: View, name: GangName) -> Gang:
     index = view.index(GangIndex)
     gang = Gang(view, name, index.group_of(name))
@@ -216,6 +252,10 @@ def read_gang(view: View, name: GangName) -> Gang:
                 gang.waiting.append(member)
         elif seat.stage is not Stage.MARKED:  # That one is being voided, and will wait again.
             gang.seated.append(member)
+    for key, role in sorted(index.regrouped.of(name).items()):
+        seat, pod = view.seats.get(key), view.pods[key]
+        if seat and seat.stage in (Stage.RESERVED, Stage.BOUND) and key not in view.preemptors:
+            gang.regrouped.append(Member(key, role, pod.labels))
     if finished := index.finished.of(name):
         gang.finished = _of_this_run(gang, [each for _, each in sorted(finished.items())])
     return gang

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from scheduler.core.gangs.gang import Member
-from schemas.gangs.group import Rule
+from schemas.gangs.group import Branch, Part, Rule
 from schemas.text import quoted
 
 
@@ -48,11 +48,24 @@ class Minimum:
         for member in waiting if rule.splits else ():
             if sub_group := self._sub_group(member):
                 self._mates[sub_group].append(member)
+        self._children: defaultdict[str | None, list[Part | Branch]] = defaultdict(list)
+        self._by_role: defaultdict[str, list[Member]] = defaultdict(list)
+        if rule.branches:
+            self._branches = {branch.name: branch for branch in rule.branches}
+            self._parts = {part.role: part for part in rule.parts}
+            for part in rule.parts:
+                self._children[part.parent].append(part)
+            for branch in rule.branches:
+                self._children[branch.parent].append(branch)
+            for member in waiting:
+                self._by_role[member.role].append(member)
 
     def shortfall(self) -> str:
         """Word the first need that is not met. It is empty when all are."""
         rule = self._rule
-        for part in rule.parts:
+        if rule.branches and not self._is_met(root := rule.branches[0]):
+            return f"{self._met_below(root)} of the {root.minimum} sub-group(s) that it needs"
+        for part in () if rule.branches else rule.parts:
             if (have := self._roles[part.role]) < part.minimum:
                 return f"{have} of the {part.minimum} member(s) that it needs as {quoted(part.role)}"
         for position, split in enumerate(rule.splits):
@@ -71,10 +84,14 @@ class Minimum:
             split = rule.splits[sub_group.split]
             if self._complete[sub_group.split] < split.minimum and self._sizes[sub_group] < split.size:
                 self._take(self._mates[sub_group][0], placer)
-        needs = {part.role: part.minimum for part in rule.parts}
+        if rule.branches:
+            self._meet(rule.branches[0], placer, keeps_partial=True)
+        needs = {} if rule.branches else {part.role: part.minimum for part in rule.parts}
         for member in self._untried() if needs else ():
             if self._roles[member.role] < needs.get(member.role, 0):
                 self._take(member, placer)
+        if rule.branches and not self._is_met(rule.branches[0]):
+            return False
         for member in self._untried():
             if self.count < max(1, rule.minimum):
                 self._take(member, placer)
@@ -95,7 +112,68 @@ class Minimum:
             missing = self._rule.splits[sub_group.split].size - self._sizes[sub_group]
             if missing > 0:
                 return self._mates[sub_group], missing
+        if unmet := self._widest_unmet(member):
+            return self._start_of(unmet, member)
         return [member], 1
+
+    def _is_met(self, node: Part | Branch) -> bool:
+        have = self._roles[node.role] if isinstance(node, Part) else self._met_below(node)
+        return have >= node.minimum
+
+    def _met_below(self, branch: Branch) -> int:
+        return sum(1 for child in self._children[branch.name] if self._is_met(child))
+
+    def _present_below(self, node: Part | Branch) -> int:
+        if isinstance(node, Part):
+            return self._roles[node.role]
+        return sum(map(self._present_below, self._children[node.name]))
+
+    def _meet(self, node: Part | Branch, placer: Placer, *, keeps_partial: bool = False) -> list[Member]:
+        """Place the members that the node lacks, or none, and return them."""
+        before, seated = placer.checkpoint(), list[Member]()
+        if isinstance(node, Part):
+            for member in self._by_role[node.role]:
+                if not self._is_met(node) and placer.place(member.key):
+                    self._count(member)
+                    seated.append(member)
+        else:
+            children = [child for child in self._children[node.name] if not self._is_met(child)]
+            missing = node.minimum - self._met_below(node)
+            for child in sorted(children, key=self._present_below, reverse=True):
+                if missing > 0 and (members := self._meet(child, placer)):
+                    seated += members
+                    missing -= 1
+        if self._is_met(node) or keeps_partial:
+            self._tried.update(member.key for member in seated)
+            return seated
+        placer.rollback(before)
+        self._uncount(seated)
+        return []
+
+    def _widest_unmet(self, member: Member) -> Part | Branch | None:
+        """Return the sub-group that has to start for the member to be of use, if that has not started."""
+        part = self._parts.get(member.role) if self._rule.branches else None
+        if part is None:
+            return None
+        widest: Part | Branch | None = None if self._is_met(part) else part
+        branch = self._branches[part.parent]
+        while branch.parent is not None:
+            widest = widest if self._is_met(branch) else branch
+            branch = self._branches[branch.parent]
+        return widest
+
+    def _start_of(self, node: Part | Branch, member: Member) -> tuple[list[Member], int]:
+        if isinstance(node, Part):
+            return self._by_role[node.role], node.minimum - self._roles[node.role]
+        chosen = self._meet(node, _EndlessRoom())
+        self._uncount(chosen)
+        # With too few pods for the sub-group, the member is offered alone, which is not enough.
+        return (chosen, len(chosen)) if chosen else ([member], 2)
+
+    def _uncount(self, members: Sequence[Member]) -> None:
+        self.count -= len(members)
+        self._roles.subtract(member.role for member in members)
+        self._tried.difference_update(member.key for member in members)
 
     def _take(self, member: Member, placer: Placer) -> None:
         candidates, needed = self._increment(member)

@@ -10,6 +10,7 @@ from schemas.gangs.group import Progress
 from schemas.gangs.podgroups import CoschedulingGroup, KaiGroup, VolcanoGroup
 from schemas.pod import Condition
 
+_NO_CONDITION = ("", "", "")
 _WITHHOLDING = ("", "Pending")  # Job controllers create no pods for a Volcano PodGroup in these phases.
 
 
@@ -44,7 +45,8 @@ def _is_ours(gang: Gang, seen: Progress) -> bool:
     # A PodGroup names no scheduler, so only a setting can say whose an empty one is.
     queue = (gang.group and gang.group.queue) or "default"
     admitted = not {"*", queue}.isdisjoint(policy.volcano_queues)
-    return gang.name.family == VolcanoGroup.family and seen.phase in _WITHHOLDING and admitted
+    has_ended = seen.running > 0  # Its pods are gone, and the count is left over.
+    return gang.name.family == VolcanoGroup.family and admitted and (seen.phase in _WITHHOLDING or has_ended)
 
 
 def _complaint(gang: Gang) -> Condition | None:
@@ -64,17 +66,22 @@ def _volcano(gang: Gang, counts: Progress, seen: Progress) -> Progress:
             "Unknown" if counts.running else "Inqueue",
             ("Unschedulable", reason, complaint.message),
         )
-    elif bound + len(gang.finished) >= gang.minimum:
-        phase = "Running" if bound or gang.waiting else "Completed"
+    elif bound + len(gang.finished) >= gang.minimum or (not gang.pods and _has_run(gang, seen)):
+        is_leaving = any(gang.view.pods[member.key].node for member in gang.leaving)
+        phase = "Running" if bound or gang.waiting or is_leaving else "Completed"
         condition = ("Scheduled", "Scheduled", "The gang has its minimum.")
     else:
-        # Never Pending, in which its controller would not replace a lost member.
-        phase, condition = (
-            "Completed" if seen.phase == "Completed" and not gang.pods else "Inqueue",
-            ("", "", ""),
-        )
-    kind, reason, message = condition
-    return msgspec.structs.replace(counts, phase=phase, condition=kind, reason=reason, message=message)
+        phase, condition = "Inqueue", _NO_CONDITION  # In Pending, no lost member would be replaced.
+    # Volcano's scheduler would put its own condition back, once in every cycle.
+    kind, reason, message = _NO_CONDITION if condition[0] in seen.others else condition
+    return msgspec.structs.replace(
+        counts, phase=phase, condition=kind, reason=reason, message=message, others=seen.others
+    )
+
+
+def _has_run(gang: Gang, seen: Progress) -> bool:
+    """A job that ends deletes some or all of its pods, so too few may be left to count."""
+    return bool(gang.finished or seen.running) or seen.phase in ("Running", "Unknown", "Completed")
 
 
 def _kai(gang: Gang, counts: Progress, seen: Progress) -> Progress:

@@ -3,17 +3,18 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+from scheduler.core.gangs.precedence import precedence_of
 from scheduler.core.victims.pdb import Coverage
 from scheduler.core.view.view import View
-from schemas import keys
 from schemas.evictions import read_eviction_note
 from schemas.gangs.membership import membership
+from schemas.gangs.precedence import stated_preemptible
+from schemas.gangs.priority import SYSTEM_CRITICAL
 from schemas.pod import Pod
 from schemas.policy import Policy
 from schemas.seat import Stage
 
 LATEST = 2**32 - 1  # A time that has not come yet, and is not known.
-_SYSTEM_CRITICAL = 2_000_000_000
 
 
 class Candidate(NamedTuple):
@@ -56,10 +57,9 @@ def is_protected(pod: Pod, policy: Policy) -> bool:
     return (
         pod.mirror
         or pod.is_kai_reservation
-        or pod.priority >= _SYSTEM_CRITICAL
+        or pod.priority >= SYSTEM_CRITICAL
         or (pod.owner is not None and pod.owner.kind == "DaemonSet")
-        or pod.annotations.get(keys.PREEMPTABLE, pod.labels.get(keys.PREEMPTABLE)) == "false"
-        or pod.labels.get(keys.PREEMPTIBILITY) == "non-preemptible"
+        or stated_preemptible(pod.labels, pod.annotations) is False
         or bool(pod.problem)  # Its priority or its owner may be what could not be read.
         or not (policy.preempt_other_schedulers or policy.places(pod.scheduler))
     )
@@ -72,13 +72,23 @@ def candidate_of(view: View, key: str) -> Candidate | None:
         return None
     if seat.stage not in (Stage.BOUND, Stage.RESERVED, Stage.MARKED):
         return None
+    precedence = precedence_of(view, pod)
+    if not precedence.preemptible:
+        return None
     start = LATEST if pod.started is None else min(max(pod.started, 0), LATEST)
     since = 0 if seat.stage is Stage.BOUND else LATEST
-    if runtime := view.policy.preemption_min_runtime_seconds:
+    if runtime := max(view.policy.preemption_min_runtime_seconds, precedence.min_runtime):
         since = max(since, start + runtime)
     if note := read_eviction_note(pod):
         since = max(since, note.until)
     budgets, in_gang = view.index(Coverage).covering(pod), membership(pod) is not None
     return Candidate(
-        weight_of(pod.priority), -start, pod.path, key, min(since, LATEST), seat.amounts, budgets, in_gang
+        weight_of(precedence.priority),
+        -start,
+        pod.path,
+        key,
+        min(since, LATEST),
+        seat.amounts,
+        budgets,
+        in_gang,
     )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from scheduler.core.gangs.precedence import PrecedenceChanges
 from scheduler.core.victims.candidates import LATEST, Candidate, candidate_of
 from scheduler.core.victims.pdb import NO_BUDGET, Coverage, alters_coverage
 from scheduler.core.view.columns import Ints
@@ -28,7 +29,8 @@ class VictimIndex(Index):
 
     def __init__(self, view: View) -> None:
         super().__init__(view)
-        self.priorities: Counter[int] = Counter()  # Of all pods, so a bound on those of the candidates.
+        self._priorities: Counter[int] = Counter()
+        self._precedences = PrecedenceChanges(view)
         self.terminating: set[str] = set()
         self._sharers: dict[str, set[str]] = {}
         self._candidates: dict[str, list[Candidate]] = {}
@@ -36,12 +38,18 @@ class VictimIndex(Index):
         self._changed: set[str] = set()
         self._rebudgeted: set[str] = set()  # Namespaces.
 
+    @property
+    def priorities(self) -> set[int]:
+        """Return those that any pod has or may get from its workload, so a bound on the candidates'."""
+        return self._priorities.keys() | self._precedences.priorities()
+
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
+        self._precedences.fact_changed(old, new)
         for fact, step in ((old, -1), (new, 1)):
             if isinstance(fact, Pod):
-                self.priorities[fact.priority] += step
-                if not self.priorities[fact.priority]:
-                    del self.priorities[fact.priority]
+                self._priorities[fact.priority] += step
+                if not self._priorities[fact.priority]:
+                    del self._priorities[fact.priority]
                 if seat := self.view.seats.get(fact.key):
                     self._note(seat.node)
             elif isinstance(fact, Node):
@@ -68,7 +76,7 @@ class VictimIndex(Index):
                     self._note(victim.node)
 
     def candidates(self, state: NodeState) -> list[Candidate]:
-        self._note_budgets()
+        self._catch_up()
         if state.name not in self._candidates:
             self._candidates[state.name] = self._listed(state.seats)
         return self._candidates[state.name]
@@ -79,7 +87,7 @@ class VictimIndex(Index):
 
     def stamps(self) -> Ints:
         """Return a number for each row, which rises when its candidates may have changed."""
-        self._note_budgets()
+        self._catch_up()
         if grown := len(self.view.rows) - len(self._stamps):
             self._stamps = np.pad(self._stamps, (0, grown))
         self._stamps[[self.view.nodes[name].row for name in self._changed]] += 1
@@ -93,7 +101,9 @@ class VictimIndex(Index):
         else:
             self._changed.discard(node)
 
-    def _note_budgets(self) -> None:
+    def _catch_up(self) -> None:
+        for node in self._precedences.take_stale_nodes():
+            self._note(node)
         if self._rebudgeted:
             for key, seat in self.view.seats.items():
                 if (pod := self.view.pods.get(key)) and pod.namespace in self._rebudgeted:

@@ -10,6 +10,7 @@ import numpy as np
 
 from scheduler.core.constraints.base import Situation
 from scheduler.core.fit.filters import fixed_causes
+from scheduler.core.gangs.precedence import precedence_of
 from scheduler.core.placement.attempt import Attempt
 from scheduler.core.plan import Draft
 from scheduler.core.reasons import Cause, Wait, earliest, list_causes
@@ -193,7 +194,12 @@ class VictimSearch:
             note = read_eviction_note(pod)
             if note and note.until > self._now:
                 return Cause(f"node(s) had a pod whose eviction was refused ({pod.path}: {note.refusal})")
-        seconds = self._view.policy.preemption_min_runtime_seconds
+        young = (
+            precedence_of(self._view, self._view.pods[each.key]) for each in pods if each.since > self._now
+        )
+        seconds = max(
+            [self._view.policy.preemption_min_runtime_seconds, *(each.min_runtime for each in young)]
+        )
         return Cause(
             f"node(s) had pods that have not {f'run for {seconds} s' if seconds else 'been bound'} yet"
         )

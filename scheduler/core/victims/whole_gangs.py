@@ -3,7 +3,8 @@
 from collections.abc import Callable, Set
 from dataclasses import dataclass
 
-from scheduler.core.gangs.gang import read_gang
+from scheduler.core.gangs.gang import is_placed_singly, read_gang
+from scheduler.core.gangs.index import groups_of
 from scheduler.core.gangs.minimum import Minimum
 from scheduler.core.view.view import View
 from schemas.gangs.membership import membership
@@ -22,11 +23,13 @@ class VictimGroup:
 
 
 def victim_group(view: View, pod: Pod) -> VictimGroup | None:
-    if (member := membership(pod)) is None:
+    refusals = tuple(group.signals()[0] for group in groups_of(view, pod) if group.preemptible is False)
+    if refusals:
+        return VictimGroup(frozenset({pod.key}), lambda _: True, _ABOVE_ALL, refusals)
+    if (member := membership(pod)) is None or is_placed_singly(member.gang, view):
         return None
     gang = read_gang(view, member.gang)
-    preemptible = gang.group is None or gang.group.preemptible
-    if gang.is_nominal or (preemptible and gang.minimum == 1 and gang.priority_class is None):
+    if gang.is_nominal or gang.minimum == 1:
         return None
     rule, present = gang.rule, gang.present
     spare = len(present) - gang.minimum
@@ -40,5 +43,5 @@ def victim_group(view: View, pod: Pod) -> VictimGroup | None:
         members=frozenset(each.key for each in gang.seated),
         survives=survives,
         guards=(gang.name.signal, gang.name.seats_signal),
-        priority=gang.priority if preemptible else _ABOVE_ALL,
+        priority=gang.priority,
     )

@@ -3,6 +3,8 @@
 # The kinds that Allot follows, by API group.
 followed:
   "": [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, resourcequotas]
+  apps: [daemonsets, deployments, replicasets, statefulsets]
+  batch: [jobs]
   jobset.x-k8s.io: [jobsets]
   kubeflow.org: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
   leaderworkerset.x-k8s.io: [leaderworkersets]
@@ -43,6 +45,8 @@ roles:
         resources: [podgroups]
         verbs: [get, patch]
       - {apiGroups: [scheduling.run.ai, scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}
+      - {apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [get]}
+      - {apiGroups: [batch], resources: [jobs], verbs: [get]}
       - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get]}
       - apiGroups: [kubeflow.org]
         resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
