@@ -17,7 +17,8 @@ from tests.support.proxy import failure
 from tests.support.redis import MIB
 
 _HEADROOM = 4 * MIB  # Of which the replica's backlog takes one.
-_SKEWS = (-300, -45, 300)
+# A worker that was as far ahead as a binder would hide the binder's skew.
+_SKEWS = {"scheduler": (-300, -45), "binder": (-45, 150, 300)}
 
 
 async def oversize_objects(rig, random):
@@ -53,7 +54,7 @@ async def maxmemory(rig, random):
 
 async def skewed_clock(role, rig, random):
     """Then one Binding is refused: a binder writes when that pod may try again, and a worker reads it."""
-    await restart(await rig.choose(role, random), "clock", random.choice(_SKEWS))
+    await restart(await rig.choose(role, random), "clock", random.choice(_SKEWS[role]))
     on_one_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n1"]}]}
     affinity = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [on_one_node]}}
     pod = a_pod(
