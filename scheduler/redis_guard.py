@@ -9,7 +9,7 @@ from contextlib import suppress
 from prometheus_client import Gauge
 from redis.asyncio import Redis
 
-from runtime.health import Backoff, Health
+from runtime.health import Health
 from scheduler.ledger import LedgerTakenError
 from scheduler.ledger.connection import REDIS_ERRORS
 from scheduler.ledger.redis import RedisLedger
@@ -18,6 +18,7 @@ from schemas.errors import InputError
 
 _ROOM = "room in Redis"
 _CHECK_SECONDS = 5
+_FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 30  # Between two rebuilds, each of which lists the whole cluster.
 _MENDED_SECONDS = 120  # A Redis that is full again sooner was not mended by the rebuild.
 
@@ -32,7 +33,7 @@ class RedisGuard:
     def __init__(self, redis: Redis, health: Health) -> None:
         self._redis, self._health = redis, health
         self._server = RedisServer()
-        self._pauses = Backoff(first=0.25, longest=_LONGEST_PAUSE_SECONDS)
+        self._pause = _FIRST_PAUSE_SECONDS
         self._full_at = self._evicted_at = -math.inf
 
     async def check(self) -> None:
@@ -67,7 +68,7 @@ class RedisGuard:
         with suppress(*REDIS_ERRORS):
             await self.check()
         if time.monotonic() - self._full_at > _MENDED_SECONDS:
-            self._pauses.reset()
+            self._pause = _FIRST_PAUSE_SECONDS
             log.warning("rebuilding the ledger: Redis is full, at %s", self._server.usage)
         else:
             self._health.down(
@@ -76,9 +77,18 @@ class RedisGuard:
                 "Raise maxmemory, or remove what else is stored there",
             )
         self._full_at = time.monotonic()
-        await self._pauses.wait()
+        await self._wait_out_pause()
         with suppress(LedgerTakenError, *REDIS_ERRORS):
             await ledger.open(ending=ledger.life)
+
+    async def _wait_out_pause(self) -> None:
+        """A change of maxmemory, which is the cure, ends it."""
+        end, limit = time.monotonic() + self._pause, self._server.maxmemory
+        self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
+        while time.monotonic() < end and self._server.maxmemory == limit:
+            await asyncio.sleep(_FIRST_PAUSE_SECONDS)
+            with suppress(*REDIS_ERRORS):
+                await self.check()
 
     def note_room(self) -> None:
         """Call it when the ledger holds the whole cluster."""
