@@ -6,7 +6,7 @@ Its workload has one container a pod and NVIDIA's cards.
 
 import json
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 LOCK = "hami.io/mutex.lock"
 HIGHEST_PRIORITY = 1000
@@ -76,7 +76,9 @@ def read_pod(raw):
         leaving="deletionTimestamp" in meta,
         evicted=("DisruptionTarget", "True") in conditions,
         told=conditions.get(("PodScheduled", "False"), ""),
-        promised="allot.io/mark" in notes or "nominatedNodeName" in status,
+        promised="allot.io/mark" in notes
+        or ("allot.io/Assigned", "True") in conditions
+        or "nominatedNodeName" in status,
     )
 
 
@@ -105,6 +107,8 @@ class Checker:
             problems = self._see_node(state)
         else:
             before = self.pods.pop(state.uid, None)
+            if before and before.node:  # It uses what it was bound with, whatever its owner writes later.
+                state = replace(state, shares=before.shares)
             if not gone:
                 self.pods[state.uid] = state
             problems = self._see_pod(before, state)

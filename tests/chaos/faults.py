@@ -10,6 +10,7 @@ from allot.sandbox.role_processes import start_all
 from schemas.errors import InputError
 from schemas.text import comma_list
 from tests.chaos import strains
+from tests.chaos.edits import edit_annotations
 from tests.chaos.stores import kill
 from tests.support.proxy import failure
 
@@ -93,6 +94,7 @@ FAULTS = (
     Fault("oversize objects", "objects", strains.oversize_objects),
     Fault("maxmemory", "redis", strains.maxmemory),
     *(Fault("skewed clocks", role, partial(strains.skewed_clock, role)) for role in ("scheduler", "binder")),
+    Fault("edited annotations", "pods", edit_annotations),
 )
 
 

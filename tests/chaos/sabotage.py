@@ -29,9 +29,18 @@ def _epoch():
 
 def _marks():
     """A rebuilt ledger books nothing for the orders of its predecessor that may still land."""
+    from scheduler import commits
     from scheduler.core.placement import seats
 
-    seats.read_mark = lambda *_: None
+    whole = seats.seat_of
+    commits.seat_of = lambda pod, vendors: whole(pod, vendors) if pod.node else None
+
+
+def _record():
+    """A bound pod is charged by its annotations, and not by the record in its status."""
+    from schemas.pod import Pod
+
+    Pod.recorded_grants = ()
 
 
 def _sizes():
@@ -68,7 +77,7 @@ async def _yes(*_):
 
 
 SAFEGUARDS = {"ceilings": _ceilings, "lock": _lock, "epoch": _epoch, "marks": _marks}
-SAFEGUARDS |= {"sizes": _sizes, "room": _room, "clock": _clock}
+SAFEGUARDS |= {"sizes": _sizes, "room": _room, "clock": _clock, "record": _record}
 
 if __name__ == "__main__":
     from allot.cli import main

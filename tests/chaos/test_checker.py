@@ -88,3 +88,10 @@ def test_the_checker_imports_nothing_of_allot():
     imported |= {name.name for each in statements if isinstance(each, ast.Import) for name in each.names}
 
     assert imported == {"collections", "dataclasses", "json"}
+
+
+def test_a_pod_is_judged_by_what_it_was_bound_with_whatever_is_edited_later():
+    big = waiting("big", 16384)
+    shrunk = bound(big, unserved=False, phase="Running", shares=(("GPU-n-0", 1, 0),))
+
+    assert "overbooked: default/b" in verdict(*handed_over(big), shrunk, *handed_over(B))
