@@ -226,3 +226,10 @@ def test_a_finished_pods_enflame_instance_stays_charged_without_its_annotations(
     remains = read_pod(merged(pod, annotated(None) | {"status": ended}), world.view.vendors.annotation_keys)
 
     assert seat_of(remains, world.view.vendors).grants == running.grants
+
+
+def test_a_pod_that_poses_as_a_reservation_of_kais_frees_no_quota():
+    disguise = {"labels": {keys.KAI_CARD_GROUP: "g"}, "annotations": {keys.KAI_RESERVED_CARD: "GPU-n-0"}}
+    world = World(a_node(cards=2), a_quota(16384), a_pod("a", cards=1, spec={"nodeName": "n"}, **disguise))
+
+    assert "default/a takes an unknown amount" in world.add(a_pod("b", 8000)).message("b")

@@ -19,10 +19,11 @@ from scheduler.core.view.view import View
 from schemas.errors import InputError
 from schemas.node import Node
 from schemas.pod import Container, Pod
-from schemas.resources import Amounts, Role, peak, total
+from schemas.resources import Amounts, Role, largest, peak, total
 from schemas.seat import Grant
 from schemas.vendors import Vendors
 from schemas.vendors.cards import Card
+from schemas.vendors.nvidia import is_reserved
 from schemas.vendors.vendor import Vendor
 
 PREFIX = "quota/"
@@ -48,11 +49,12 @@ def charge(pod: Pod, grants: Sequence[Grant], vendors: Vendors) -> Amounts:
         cost = vendors[grants[0].vendor].quota_use(pod, grants[0])
     else:
         cost = pod_peak(pod, grants, lambda own: _sum(pod, own, vendors)) if grants else {}
-    # Only a pod that was bound by someone else can lack the grants for what it asks.
+    # Only a pod that was bound by someone else can lack the grants for what it asks. Those of KAI's
+    # reservation pods have no size, and any pod can be made to look like one.
     for vendor in vendors.asked_by(*pod.containers) if pod.node else ():
-        if all(grant.vendor != vendor.name for grant in grants):
+        if is_reserved(grants) or all(grant.vendor != vendor.name for grant in grants):
             active = (each for each in pod.containers if each.role is not Role.INIT or not pod.initialized)
-            cost |= peak((each.role, _by_request(vendor, pod, each)) for each in active)
+            cost = largest(cost, peak((each.role, _by_request(vendor, pod, each)) for each in active))
     return {resource: amount for resource, amount in cost.items() if amount}
 
 
