@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import msgspec
 
 from schemas import keys
-from schemas.fact import Record
+from schemas.fact import Record, WholeMoment
 from schemas.lock import Ticket
 from schemas.pod import Pod
 
@@ -23,7 +23,7 @@ class EvictionNote(Record, frozen=True, kw_only=True):
     uid: str
     message: str  # Why it was to go.
     refusal: str = ""
-    until: int = 0  # After a refusal: when it may be a victim again.
+    until: WholeMoment = 0  # After a refusal: when it may be a victim again.
     count: int = 0  # Of refusals.
 
 

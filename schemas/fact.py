@@ -1,13 +1,18 @@
 """A fact is one Kubernetes object, reduced to the fields that scheduling reads."""
 
 from collections.abc import Container
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import msgspec
 
 from schemas.text import LONGEST_TEXT, shortened
 
 Json = dict[str, Any]
+
+# For the notes that Allot leaves on pods, which their owners can rewrite. A note out of range is ignored.
+_LAST_MOMENT = 2**37  # A later time has no date.
+Moment = Annotated[float, msgspec.Meta(ge=0, lt=_LAST_MOMENT)]
+WholeMoment = Annotated[int, msgspec.Meta(ge=0, lt=_LAST_MOMENT)]
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):

@@ -117,22 +117,23 @@ def read_pod(raw: Json, wanted: Keys[str]) -> Pod | None:
         deleted=read_time(meta.get("deletionTimestamp")),
         gated=bool(spec.get("schedulingGates")),
         mirror="kubernetes.io/config.mirror" in annotations_of(raw),
-        owner=read_owner(meta),
         containers=tuple(read_container(role, container) for role, container in containers),
         initialized=_initialized(containers, status),
         condition=read_condition(status),
         nominated=status.get("nominatedNodeName") or "",
         assigned=assigned,
-        ports=_ports(containers),
     )
     try:
         # First what it is charged by, which must not be lost with a part that its owner can still edit.
         pod = msgspec.structs.replace(pod, scopes=scopes_of(spec), requests=pod_requests(spec, status))
+        pod = msgspec.structs.replace(pod, owner=read_owner(meta), ports=_ports(containers))
         if not pod.node:
             _check_room_for_notes(annotations_of(raw))
         return msgspec.structs.replace(pod, rules=read_rules(raw))
     except ValueError as error:
         return msgspec.structs.replace(pod, problem=str(error))
+    except (TypeError, KeyError, AttributeError) as error:
+        return msgspec.structs.replace(pod, problem=f"{type(error).__name__}: {error}"[:200])
 
 
 def _remaining_instances(raw: Json) -> Pod | None:

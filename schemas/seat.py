@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 import msgspec
 
 from schemas import keys
-from schemas.fact import Json, Record
+from schemas.fact import Json, Moment, Record
 from schemas.gangs.quorum import Quorum
 from schemas.text import to_json
 
@@ -121,7 +121,7 @@ class Setback(Record, frozen=True, kw_only=True):
     uid: str
     message: str
     node: str = ""
-    until: float = 0
+    until: Moment = 0
     count: int = 1
 
 

@@ -13,7 +13,7 @@ import msgspec
 
 from allot.recording.times import show_moment
 from schemas.errors import InputError
-from schemas.recording import FORMAT, AnyChange, Checkpoint, End, Header, ReadStep, State, Step
+from schemas.recording import FORMAT, AnyChange, Checkpoint, End, FactChange, Header, ReadStep, State, Step
 from schemas.text import quoted
 
 LONGEST_LINE = 2**28  # Above the largest step: 256 facts of 512 KiB, and their seats.
@@ -176,6 +176,12 @@ class _Items:
             raise _StopError(f"it cannot be read ({error})" if text.endswith(b"\n") else "") from None
         if not isinstance(line, State) and not 0 <= line.at < _LAST_MOMENT:
             raise _StopError(f"its time is {line.at:g}, which is not in Unix seconds")
+        changes = (
+            (line.record,) if isinstance(line, State) else line.changes if isinstance(line, Step) else ()
+        )
+        for change in changes:
+            if isinstance(change, FactChange) and change.value and change.value.key != change.key:
+                raise _StopError(f"the fact under the key {quoted(change.key)} is {quoted(change.value.key)}")
         return line
 
     def _read(self) -> bytes:

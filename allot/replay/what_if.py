@@ -17,6 +17,8 @@ from schemas.pod import Condition, Pod
 from schemas.policy import Policy
 from schemas.recording import FactChange
 
+_MOST_TICKS = 20_000  # Between two steps, or a clock that jumped by years would take as long to replay.
+
 
 class Rerun:
     def __init__(self, policy: Policy, now: float) -> None:
@@ -41,8 +43,9 @@ class Rerun:
     def wait_until(self, now: float) -> None:
         """Let time pass by the second, since deadlines and evicted pods end between the recorded steps."""
         cluster, binder = self._cluster, self._binder
-        while cluster.now + 1 <= now and (binder.has_victims_to_end or self._view.verdicts):
-            cluster.now += 1
+        tick = max(1, (now - cluster.now) // _MOST_TICKS)
+        while cluster.now + tick <= now and (binder.has_victims_to_end or self._view.verdicts):
+            cluster.now += tick
             binder.end_victims()
             cluster.settle(binder.carry_out)
         cluster.now = max(cluster.now, now)

@@ -11,7 +11,7 @@ from schemas.gangs.duration import positive_seconds
 from schemas.gangs.group import Branch, Count, Group, Part, Progress, Rule, Split
 from schemas.gangs.precedence import stated_preemptible, stated_preemption_delay
 from schemas.selectors import LabelSelector, Spec
-from schemas.text import quoted
+from schemas.text import go_int, quoted
 
 _DEEPEST_SUB_GROUP = 32
 _OURS = "allot"  # As a condition's transitionID, which Volcano fills with the id of a cycle.
@@ -166,7 +166,7 @@ class KaiGroup(PodGroup, frozen=True, kw_only=True, tag="kai-podgroup"):
         conditions = status.get("schedulingConditions") or []
         kept = [each for each in conditions if each.get("nodePool") != _OURS]
         if progress.condition:
-            numbers = (int(text) for each in conditions if (text := each.get("transitionID", "")).isdecimal())
+            numbers = (go_int(each.get("transitionID", "")) or 0 for each in conditions)
             details = {
                 "nodePool": _OURS,
                 "transitionID": str(max(numbers, default=0) + 1),

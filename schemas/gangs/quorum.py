@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import msgspec
 
 from schemas import keys
-from schemas.fact import Record
+from schemas.fact import Record, WholeMoment
 from schemas.text import to_json
 
 
@@ -24,7 +24,7 @@ class Start(Record, frozen=True, kw_only=True):
 
     format: int
     minimum: int
-    at: int
+    at: WholeMoment
 
 
 def start_annotation(quorum: Quorum | None, at: float) -> dict[str, str]:

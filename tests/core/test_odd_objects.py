@@ -10,10 +10,12 @@ from runtime.kube import decode_reply
 from scheduler import intake
 from schemas import keys
 from schemas.events import FORMAT, Batch
+from schemas.gangs.quorum import read_start
 from schemas.kinds import decode_fact
 from schemas.pod import read_pod
 from schemas.text import to_json
 from tests.support.builders import a_node, a_pod, a_running_pod
+from tests.support.gangs import a_group, members
 from tests.support.world import World
 from watchers.publisher import LARGEST_FACT, _next_batch
 
@@ -80,3 +82,18 @@ def test_a_bound_pod_that_makes_the_intake_fail_is_not_taken_for_nothing(monkeyp
     [update] = intake.Intake(None, view.policy, "")._updates(batch, 1)
 
     assert json.loads(update.booking)["amounts"]["node/n/blind:"] == 1
+
+
+def test_a_podgroups_condition_with_an_absurd_number_does_not_stop_its_status():
+    group = a_group("g", 2, "kai") | {"status": {"schedulingConditions": [{"transitionID": "9" * 5000}]}}
+
+    conditions = (
+        World(group, *members("g", 2, "kai")).wait(2).group("g", "kai")["status"]["schedulingConditions"]
+    )
+
+    assert conditions[-1]["transitionID"] == "1"
+
+
+@pytest.mark.parametrize("at", [-(2**63), 2**63])
+def test_a_gangs_start_at_a_time_without_a_date_counts_as_absent(at):
+    assert read_start({keys.GANG_START: json.dumps({"format": 1, "minimum": 2, "at": at})}) is None

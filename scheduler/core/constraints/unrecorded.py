@@ -41,9 +41,10 @@ class Assessment(NamedTuple):
 def assess(view: View, pod: Pod, seat: Seat) -> Assessment:
     state, due = view.nodes[seat.node], []
     for grant in seat.grants:
-        vendor, cards = view.vendors[grant.vendor], state.cards(grant.vendor)
+        cards = state.cards(grant.vendor)
         if not cards or (is_reserved(seat.grants) and cards[0].anonymous):
             return Assessment()
+        vendor = view.vendors[grant.vendor]
         share = share_asked(vendor, pod, grant.container)
         card = next((card for card in cards if card.id == grant.card), None)
         if card is None and cards[0].anonymous:
