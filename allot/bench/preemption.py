@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from allot.bench.figure import Figure, scaled
-from allot.bench.work import as_facts, gpu_nodes, gpu_pod
+from allot.bench.work import as_facts, gpu_nodes, gpu_pod, place
 from scheduler.core.decide import decide
 from scheduler.core.placement.seats import view_of
 from schemas.fact import Json
@@ -60,10 +60,9 @@ def _running_pods(nodes: int, dice: random.Random) -> Iterator[Json]:
             for i, part in enumerate(dice.choice(_FILLINGS)):
                 mib, cores = _CARD_MIB * part // 16, 100 * part // 16
                 pod = gpu_pod(f"r{node}-{card}-{i}", mib, cores)
-                pod["spec"] |= {"nodeName": f"n{node}", "priority": dice.choice((10, 100, 500))}
-                pod["status"] = {"startTime": write_time(_NOW - dice.randrange(86400))}
-                assignment = f"GPU-n{node}-{card},NVIDIA,{mib},{cores}:;"
-                pod["metadata"]["annotations"] = {"hami.io/vgpu-devices-allocated": assignment}
+                place(pod, f"n{node}", card, mib, cores)
+                pod["spec"]["priority"] = dice.choice((10, 100, 500))
+                pod["status"]["startTime"] = write_time(_NOW - dice.randrange(86400))
                 yield pod
 
 

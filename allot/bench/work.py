@@ -7,6 +7,7 @@ from allot.sandbox.manifests import card_entry, node_manifest, pod_manifest
 from schemas.fact import Fact, Json
 from schemas.kinds import KINDS
 from schemas.policy import Policy
+from schemas.seat import Grant, Mark, assigned_condition
 from schemas.vendors import vendors_of
 
 SHAPES = 20
@@ -45,14 +46,22 @@ def gpu_pods(pods: int, prefix: str = "p") -> list[Json]:
     return [gpu_pod(f"{prefix}{i}", *sizes[i % SHAPES]) for i in range(pods)]
 
 
+def place(pod: Json, node: str, card: int, mib: int, cores: int) -> None:
+    """Make a pod look as a binder leaves it, so that no run starts by recording every assignment."""
+    uid, name = f"{next(_versions):036}", f"GPU-{node}-{card}"
+    grant = Grant(container=0, vendor="NVIDIA", card=name, memory_mib=mib, cores=cores)
+    assignment = {"hami.io/vgpu-devices-allocated": f"{name},NVIDIA,{mib},{cores}:;"}
+    pod["metadata"] |= {"uid": uid, "annotations": assignment}
+    pod["spec"]["nodeName"] = node
+    pod["status"] = {"conditions": [assigned_condition(Mark(order="1", uid=uid, node=node, grants=(grant,)))]}
+
+
 def running_pods(nodes: int, each: int) -> Iterator[Json]:
     """Give every node quarter-card pods of 2,000 Deployments, filling card after card."""
     for node in range(nodes):
         for i in range(each):
             pod = gpu_pod(f"r{node}-{i}", 4096, 25)
-            pod["spec"]["nodeName"] = f"n{node}"
-            assignment = f"GPU-n{node}-{i // 4},NVIDIA,4096,25:;"
-            pod["metadata"]["annotations"] = {"hami.io/vgpu-devices-allocated": assignment}
+            place(pod, f"n{node}", i // 4, 4096, 25)
             app = f"app-{(node * each + i) % 2000}"
             owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": f"{app:0>36}"}
             pod["metadata"]["labels"] = {"app": app, "pod-template-hash": "7d4b9c6f58"}
