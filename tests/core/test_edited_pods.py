@@ -230,6 +230,10 @@ def test_a_finished_pods_enflame_instance_stays_charged_without_its_annotations(
 
 def test_a_pod_that_poses_as_a_reservation_of_kais_frees_no_quota():
     disguise = {"labels": {keys.KAI_CARD_GROUP: "g"}, "annotations": {keys.KAI_RESERVED_CARD: "GPU-n-0"}}
-    world = World(a_node(cards=2), a_quota(16384), a_pod("a", cards=1, spec={"nodeName": "n"}, **disguise))
+    pod = a_pod("a", cards=1, spec={"nodeName": "n"}, **disguise)
+    world = World(a_node(cards=2), a_quota(16384), pod, a_pod("b", 8000), stalled=[RecordAssignment])
+    assert "default/a takes an unknown amount" in world.message("b")
 
-    assert "default/a takes an unknown amount" in world.add(a_pod("b", 8000)).message("b")
+    world.stalled.clear()
+
+    assert "used 16384" in world.wait(10).message("b")

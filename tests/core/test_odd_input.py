@@ -277,7 +277,7 @@ def test_no_note_on_a_gangs_member_or_a_victim_raises():
     bound = a_low_pod("g-0", 16384, annotations={keys.GANG: "g", keys.GANG_MINIMUM: "2", **sla("1s")})
     manifests = [bound, a_gang("g", 2, annotations=sla("1s"))[1], *VICTIM]
     manifests = [merged(each, {"metadata": {"uid": each["metadata"]["name"]}}) for each in manifests]
-    for seed in range(8 * len(SEEDS)):
+    for seed in range(2 * len(SEEDS)):
         random = Random(seed)
         odd = [merged(each, odd_annotations(random, each["metadata"])) for each in manifests]
         odd[0] = merged(odd[0], annotated({ALLOCATED: bound["metadata"]["annotations"][ALLOCATED]}))

@@ -50,9 +50,10 @@ def charge(pod: Pod, grants: Sequence[Grant], vendors: Vendors) -> Amounts:
     else:
         cost = pod_peak(pod, grants, lambda own: _sum(pod, own, vendors)) if grants else {}
     # Only a pod that was bound by someone else can lack the grants for what it asks. Those of KAI's
-    # reservation pods have no size, and any pod can be made to look like one.
+    # reservation pods have no size until they are recorded, and any pod can be made to look like one.
     for vendor in vendors.asked_by(*pod.containers) if pod.node else ():
-        if is_reserved(grants) or all(grant.vendor != vendor.name for grant in grants):
+        is_unsized = is_reserved(grants) and not pod.recorded_grants
+        if is_unsized or all(grant.vendor != vendor.name for grant in grants):
             active = (each for each in pod.containers if each.role is not Role.INIT or not pod.initialized)
             cost = largest(cost, peak((each.role, _by_request(vendor, pod, each)) for each in active))
     return {resource: amount for resource, amount in cost.items() if amount}
