@@ -15,6 +15,7 @@ from scheduler.telemetry.cluster_metrics import fill_page
 from schemas import keys
 from schemas.evictions import EvictionNote
 from schemas.gangs import owners
+from schemas.gangs.controllers import CONTROLLERS
 from schemas.gangs.quorum import Start
 from schemas.kinds import KINDS
 from schemas.seat import Grant, Mark, Setback
@@ -31,7 +32,7 @@ from tests.core.test_derived_gangs import (
 from tests.support import rules, world
 from tests.support.binder import annotated
 from tests.support.builders import a_container, a_node, a_pod, merged
-from tests.support.gangs import QUEUE, a_gang, a_group, a_workload, members, owned, sla
+from tests.support.gangs import QUEUE, a_controller, a_gang, a_group, a_workload, members, owned, pods_of, sla
 from tests.support.odd import SEEDS, made_odd, odd_text
 from tests.support.preemption import a_budget, a_high_pod, a_low_pod
 from tests.support.quotas import a_quota, for_classes
@@ -59,6 +60,13 @@ def kubeflow(job):
     policies = {"runPolicy": {"schedulingPolicy": {"minAvailable": 2}}, "elasticPolicy": {"minReplicas": 1}}
     pods = (owned(a_pod(f"job-{i}", 100, labels=QUEUE), job.api, job.family) for i in range(2))
     return [a_workload(job.api, job.family, **roles, **policies), *pods]
+
+
+def controller(kind):
+    timers = {keys.PREEMPTION_DELAY: "1s", keys.PRIORITY_CLASS: "c", **sla("1s")}
+    notes = {keys.VOLCANO_MINIMUM: "2", keys.KAI_MINIMUM: "2", **timers}
+    workload = a_controller(kind.family, labels=QUEUE, annotations=notes, spec={"schedulerName": "allot"})
+    return [workload, *(merged(pod, {"metadata": {"labels": QUEUE}}) for pod in pods_of(workload, 2))]
 
 
 def pod_group(dialect, **spec):
@@ -117,6 +125,7 @@ SAMPLES = {
     ),
     "coscheduling-podgroup": pod_group("coscheduling"),
     **{job.kind(): kubeflow(job) for job in owners.KUBEFLOW_JOBS},
+    **{kind.kind(): controller(kind) for kind in CONTROLLERS},
     "raycluster": [a_workload("ray.io/v1", "RayCluster", workerGroupSpecs=RAY_GROUPS), *ray_pods("head", 1)],
     "leaderworkerset": [an_lws(2, startupPolicy="LeaderReady"), *lws_pods(0, range(2))],
     "jobset": [a_jobset(WORKERS), *jobset_pods("workers", 2)],
