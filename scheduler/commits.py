@@ -6,6 +6,7 @@ from importlib.metadata import version
 from scheduler.core.pending import is_pending, rank_of, shape_of
 from scheduler.core.placement.seats import freed_signals, seat_of, seat_signals
 from scheduler.core.plan import Decision, Plan
+from scheduler.core.sleepers.index import screened
 from scheduler.core.view import counters
 from scheduler.core.view.view import View
 from schemas.decisions import Round, Verdict
@@ -81,10 +82,11 @@ def transaction_for(view: View, plan: Plan) -> Transaction:
 def commit_for(view: View, claim: Claim, decision: Decision, worker: str, now: float) -> Commit:
     sleep = None
     if wait := decision.wait:
-        verdict = to_json(Verdict(condition=wait.condition, position=view.position, at=now))
+        signals, screen = screened(view, wait)
+        verdict = to_json(Verdict(condition=wait.condition, position=view.position, at=now, screen=screen))
         sleep = Sleep(
             verdict=verdict,
-            signals=tuple(sorted(wait.wakes)),
+            signals=tuple(sorted(signals)),
             alarm=wait.alarm,
             rank=wait.rank,
             rest=wait.rest,

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from scheduler.claims import Claims
 from scheduler.commits import commit_for, update_for
 from scheduler.core.plan import Decision
+from scheduler.core.reasons import Wait
 from scheduler.core.scoring.cache import lane_for
 from scheduler.core.scoring.least_waste.mix import next_mix
+from scheduler.core.view.view import View
 from scheduler.mirror import Mirror
 from scheduler.set_aside import decide_or_set_aside, set_aside
-from schemas.ledger import WHOLE_ROAD, Claim, Commit, Delivery
+from schemas.ledger import WHOLE_ROAD, Claim, Commit, Delivery, Entry
 
 LARGEST_BATCH = 64
 MOST_FUTILE_ROUNDS = 8
@@ -49,22 +52,29 @@ class Worker:
         self._batch = LARGEST_BATCH
         self._collides = False  # It has lost a plan since it was last idle.
         self._streak = _LosingStreak()
+        self._claims = Claims(name, mirror)
+        self._vain_rounds = 0  # Since it was last idle, of shapes that were woken and had to wait again.
+
+    def may_have_work(self, entry: Entry) -> bool:
+        return entry.work or self._claims.sleepers.has_news
 
     async def step(self, now: float) -> Outcome | None:
         """Decide one shape, if one is ready."""
         ledger, view = self.mirror.ledger, self.mirror.view
         if mix := next_mix(view):
             await ledger.apply(Delivery(updates=(update_for(mix, view.policy, view.vendors),)))
-        claim = await ledger.claim(self.name, self._batch, now)
+        claim = await self._claims.next(self._batch, now)
         if claim is None:
-            self._collides = False
+            self._collides, self._vain_rounds = False, 0
+            claim = await self._claims.refresh(self._batch, now)
+        if claim is None:
             return None
-        await self.mirror.catch_up(claim.position)
         streak = self._streak.continued(claim.shape, view.revision)
         is_stuck = streak.futile >= MOST_FUTILE_ROUNDS
         decision, commit = self._park(claim, now) if is_stuck else self._decide(claim, now)
         sent = time.perf_counter()
         outcome = Outcome(claim, decision, await ledger.commit(commit), time.perf_counter() - sent)
+        self._claims.has_parked |= decision.wait is not None
         if outcome.conflicted:
             # What follows a conflict in its batch is wasted, so batches shrink while workers collide.
             self._batch, self._collides, self._streak = max(1, self._batch // 4), True, streak
@@ -76,6 +86,10 @@ class Worker:
         view = self.mirror.view
         lane = lane_for(view, claim.lane) if self._collides else WHOLE_ROAD
         decision = decide_or_set_aside(view, claim.keys, now, lane)
+        if decision.wait and not decision.plans and _was_tried(view, claim.shape):
+            # Only if such rounds keep the worker busy do they rest, or nothing behind them would be decided.
+            self._vain_rounds += 1
+            decision = Decision(wait=decision.wait.plus(Wait.resting(self._vain_rounds, now)), lane=lane)
         return decision, commit_for(view, claim, decision, self.name, now)
 
     def _park(self, claim: Claim, now: float) -> tuple[Decision, Commit]:
@@ -84,3 +98,8 @@ class Worker:
         decision = set_aside(view, claim.keys, now, "with a plan that the ledger keeps refusing")
         # The core was not asked, so there is no round to replay.
         return decision, replace(commit_for(view, claim, decision, self.name, now), note="")
+
+
+def _was_tried(view: View, shape: str) -> bool:
+    """A round that only ranks a gang gives no reason."""
+    return shape in view.verdicts and bool(view.verdicts[shape].condition.reason)

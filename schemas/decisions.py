@@ -12,12 +12,30 @@ REFUSED = "Refused"
 SCHEDULER_ERROR = "SchedulerError"
 
 
+class Probe(Record, frozen=True, kw_only=True):
+    """A waiting pod that stands for all of its shape that make the same request."""
+
+    pod: str  # Its key.
+    priority: int  # Of its unit.
+    may_preempt: bool = False
+
+
+class Screen(Record, frozen=True, kw_only=True):
+    """The ledger lets the shape sleep through changes of nodes. Workers wake it if one could be of use."""
+
+    probes: tuple[Probe, ...]
+    rank: str
+    signals: tuple[str, ...]  # The kinds of change that count.
+    rest: float = 0  # Until then it is not woken.
+
+
 class Verdict(Record, frozen=True, kw_only=True):
     """Why the pods that were in a shape at `position` wait."""
 
     condition: Condition
     position: int
     at: float = 0  # When it was reached. Each pod's SLA is worded for that moment.
+    screen: Screen | None = None
 
 
 class Round(Record, frozen=True, kw_only=True):

@@ -104,10 +104,22 @@ class Lane(Record, frozen=True, kw_only=True):
 WHOLE_ROAD = Lane()
 
 
+class Wakeup(Record, frozen=True, kw_only=True):
+    """Shapes that a worker wants woken, unless they were last tried on as new a view as its own."""
+
+    shapes: tuple[str, ...] = ()
+    position: int = 0
+
+
+NO_WAKEUP = Wakeup()
+
+
 class Claim(Record, frozen=True, kw_only=True):
     shape: str
     keys: tuple[str, ...]
     position: int
+    rank: str = ""
+    next_rank: str = ""  # That of the next ready shape, if either of the two has had to wait.
     lane: Lane = WHOLE_ROAD
 
 

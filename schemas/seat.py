@@ -52,6 +52,10 @@ class Stage(StrEnum):
 PARTLY_BOUND, BY_DEADLINE, ORDINARY = "0", "1", "2"
 
 
+def standing_for(priority: int, urgency: str) -> str:
+    return f"{2**31 - priority:010}:{urgency}"
+
+
 class HoldKind(StrEnum):
     PREEMPTING = "preempting"
     OVERDUE = "overdue"
@@ -95,6 +99,10 @@ class Seat(Record, frozen=True, kw_only=True):
         if self.nominates or not self.is_urgent:
             return HoldKind.PREEMPTING
         return HoldKind.PARTLY_BOUND if self._urgency == PARTLY_BOUND else HoldKind.OVERDUE
+
+    def yields_to(self, priority: int) -> bool:
+        """Say whether a unit of this priority displaces the hold, however little urgent it is itself."""
+        return self.standing > standing_for(priority, ORDINARY)
 
     @property
     def _urgency(self) -> str:

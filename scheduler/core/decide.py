@@ -32,11 +32,10 @@ def _decide(draft: Draft, pods: Sequence[Pod], now: float) -> Decision:
         if member := membership(pod):
             # A claim names only the first keys of a shape, so the members are read from the view.
             return Decision(tuple(plans)) if plans else decide_gang(draft, read_gang(view, member.gang), now)
-        has_replicas = pod.key not in view.holds
         decision = decide_pod(draft, pod, now)
         plans += decision.plans
         if decision.wait:
-            rest = pass_over(draft, pod, decision.wait, now) if has_replicas else Decision(wait=decision.wait)
+            rest = pass_over(draft, pod, decision.wait, now)
             return Decision((*plans, *rest.plans), rest.wait)
     return Decision(tuple(plans))
 

@@ -11,14 +11,20 @@ from schemas.fact import Fact
 from schemas.gangs.membership import membership
 from schemas.pod import Pod
 from schemas.policy import Policy
-from schemas.seat import BY_DEADLINE, ORDINARY
+from schemas.seat import BY_DEADLINE, ORDINARY, standing_for
 from schemas.text import digest
 
-# Controllers give each replica its own value of these, which would give each its own shape.
-PER_REPLICA_LABELS = frozenset(
+# Controllers give each replica, Job or revision its own value of these, which would give each its own shape.
+GENERATED_LABELS = frozenset(
     {
         "apps.kubernetes.io/pod-index",
+        "batch.kubernetes.io/controller-uid",
         "batch.kubernetes.io/job-completion-index",
+        "batch.kubernetes.io/job-name",
+        "controller-revision-hash",
+        "controller-uid",
+        "job-name",
+        "pod-template-hash",
         "statefulset.kubernetes.io/pod-name",
     }
 )
@@ -38,7 +44,10 @@ def shape_of(pod: Pod, policy: Policy) -> str:
 
 def signature(pod: Pod) -> str:
     """Digest all that decides a pod's outcome. When one such pod does not fit, none does."""
-    labels = {key: value for key, value in pod.labels.items() if key not in PER_REPLICA_LABELS}
+    # Whether a pod's own rules select itself bears on where it fits.
+    selected = [term.pods for term in pod.rules.affinity] + [spread.pods for spread in pod.rules.spread]
+    read = {label.key for pods in selected for label in pods.labels}
+    labels = {key: value for key, value in pod.labels.items() if key in read or key not in GENERATED_LABELS}
     precedence = (pod.priority, pod.priority_class, pod.may_preempt, pod.scopes)
     return "like/" + digest(
         (pod.namespace, labels, precedence, request_fields(pod), pod.rules, pod.annotations.get(keys.SETBACK))
@@ -61,6 +70,15 @@ def rank_for(priority: int, urgency: str, created: int, path: str) -> str:
     return f"{standing_for(priority, urgency)}:{created:011}/{path}"
 
 
+def standing_in(rank: str) -> str:
+    return rank.rpartition(":")[0]
+
+
+def is_behind(rank: str, other: str) -> bool:
+    """Kubernetes gives ages in seconds. Pods of one second are equally old, whatever their names."""
+    return rank.partition("/")[0] > other.partition("/")[0]
+
+
 def urgency_of(deadline: float | None) -> str:
     return ORDINARY if deadline is None else f"{BY_DEADLINE}{int(deadline * 1000):015}"
 
@@ -68,10 +86,6 @@ def urgency_of(deadline: float | None) -> str:
 def standing_of(pod: Pod, policy: Policy) -> str:
     """Return what entitles a pod that is not overdue to displace holds. Age alone does not."""
     return standing_for(pod.priority, ORDINARY)
-
-
-def standing_for(priority: int, urgency: str) -> str:
-    return f"{2**31 - priority:010}:{urgency}"
 
 
 class PendingIndex(FactIndex):

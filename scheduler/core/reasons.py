@@ -7,8 +7,10 @@ from enum import IntEnum, auto
 from typing import Self
 
 from scheduler.core.view import signals
-from schemas.decisions import UNSCHEDULABLE
+from schemas.decisions import UNSCHEDULABLE, Probe
 from schemas.pod import Condition
+
+_RESTS_FROM, _REST_SECONDS_EACH, _LONGEST_REST_SECONDS = 64, 0.004, 10
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Wait:
     alarm: float = 0  # When time alone could help, or 0.
     rank: str = ""  # Replaces the rank of the shape's first pod.
     rest: float = 0  # Until then it is not decided again, whatever wakes it.
+    probes: frozenset[Probe] = frozenset()  # A node helps only if one of these pods could fit it.
 
     @classmethod
     def saying(cls, message: str, reason: str = "") -> Self:
@@ -69,6 +72,12 @@ class Wait:
         """Return a wait that says nothing, and is woken by whatever could cure one of the causes."""
         wakes = frozenset(signal for cause in causes for signal in cause.wakes)
         return cls(wakes=wakes, alarm=earliest(*(cause.alarm for cause in causes)))
+
+    @classmethod
+    def resting(cls, attempts: int, now: float) -> Self:
+        """Return a pause in proportion to attempts that were made in vain, if they were many."""
+        seconds = min(attempts * _REST_SECONDS_EACH, _LONGEST_REST_SECONDS)
+        return cls(rest=now + seconds if attempts >= _RESTS_FROM else 0)
 
     def plus(self, *others: "Wait") -> "Wait":
         """Join the messages, keep the first reason, and wake for any of them."""
@@ -81,6 +90,7 @@ class Wait:
             alarm=earliest(*(each.alarm for each in waits)),
             rank=next((each.rank for each in waits if each.rank), ""),
             rest=max(each.rest for each in waits),
+            probes=self.probes.union(*(each.probes for each in others)),
         )
 
     def without_words(self) -> "Wait":

@@ -42,7 +42,10 @@ def bind_order(view: View, pod: Pod, seat: Seat, node: Node) -> Bind:
 
 def bind_pod(view: View, key: str, node: Node, occasion: str = "", delay: float = 0) -> DesiredOrder:
     pod, seat = view.pods[key], view.seats[key]
-    return DesiredOrder(f"bind {seat.order} {occasion}", lambda: bind_order(view, pod, seat, node), delay)
+    turn = seat.at if seat.quorum and seat.quorum.minimum > 1 else None
+    return DesiredOrder(
+        f"bind {seat.order} {occasion}", lambda: bind_order(view, pod, seat, node), delay, turn=turn
+    )
 
 
 def void_order(

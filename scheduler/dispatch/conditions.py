@@ -9,6 +9,7 @@ from scheduler.core.pending import shape_of, waiting_pods
 from scheduler.core.sla import own_turn
 from scheduler.core.view.view import View
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
+from scheduler.rate_limit import RateLimit
 from schemas.decisions import Verdict
 from schemas.ledger import Table
 from schemas.orders import ClearNomination, Report, WarnQuota, ticket_for
@@ -16,6 +17,8 @@ from schemas.pod import Condition
 from schemas.quota import Quota
 
 _PAUSE_SECONDS = 1.0  # Between two passes over a shape whose verdict keeps changing.
+# A new reason is written at once. New numbers are not worth a burst of writes to the API server.
+_REWORDINGS_A_SECOND, _REWORDINGS_AT_ONCE = 20, 64
 
 
 @dataclass
@@ -34,6 +37,8 @@ class Reports(Reconciler):
         self._shapes: dict[str, _Shape] = {}
         self._shape_of: dict[str, str] = {}
         self._started_at = view.position
+        self._pace = RateLimit(_REWORDINGS_A_SECOND, _REWORDINGS_AT_ONCE)
+        self._rewordings: dict[str, float] = {}  # key -> when its turn comes, or came
 
     def on_change(self, table: Table, key: str) -> None:
         if table is Table.VERDICT and key in self._shapes and key in self.view.verdicts:
@@ -48,10 +53,15 @@ class Reports(Reconciler):
     def reconcile(self, subject: str, now: float) -> Iterable[DesiredOrder]:
         if subject in self._shapes and subject in self.view.verdicts:
             shape = self._shapes[subject]
-            shape.condition = self.view.verdicts[subject].condition
+            told, shape.condition = shape.condition, self.view.verdicts[subject].condition
             shape.next_pass = now + _PAUSE_SECONDS + len(shape.joined) / 1000
+            only_reworded = told is not None and told.reason == shape.condition.reason
             for key in shape.joined:
-                self.enqueue(key)
+                if not only_reworded:
+                    self.enqueue(key)
+                elif self._rewordings.get(key, 0) <= now:
+                    self._rewordings[key] = self._pace.take(now)
+                    self.enqueue(key, self._rewordings[key])
         elif name := self._shape_of.get(subject):
             verdict = self.view.verdicts.get(name)
             # A pod that came later may well fit, and "Unschedulable" on it could buy a node.
@@ -85,6 +95,7 @@ class Reports(Reconciler):
             shape = self._shapes[old]
             del self._shape_of[key], shape.joined[key]
             shape.untold.discard(key)
+            self._rewordings.pop(key, None)
             if not shape.joined:
                 del self._shapes[old]
         if new and new != old:

@@ -1,6 +1,7 @@
 """Takes a node's reservations through its lock, one at a time."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from scheduler.core.fit.filters import in_pool
 from scheduler.core.view.view import View
@@ -22,7 +23,14 @@ from schemas.text import digest
 
 # The longest that a node's next order waits for a pod that two plugins must serve.
 _SECOND_PLUGIN_SECONDS = 5
+_SECONDS_FOR_NEWS = 2
 _HAND_OVER_SECONDS = 10  # A lock that has been seen to stay for this long is not that of an ordinary bind.
+
+
+class _Turn(NamedTuple):
+    order: str  # The one that is next on a node.
+    since: float
+    had_lock: bool = False
 
 
 class NodeLocks(Reconciler):
@@ -31,7 +39,7 @@ class NodeLocks(Reconciler):
     def __init__(self, view: View) -> None:
         super().__init__(view)
         self._node_of: dict[str, str] = {}  # For the reservations that wait for a lock.
-        self._turns: dict[str, tuple[str, float]] = {}  # node -> the order that is next, and since when
+        self._turns: dict[str, _Turn] = {}  # By node.
         self._shared_turns: dict[str, str] = {}  # node -> its last pod, if that needs several plugins
 
     def on_change(self, table: Table, key: str) -> None:
@@ -46,7 +54,7 @@ class NodeLocks(Reconciler):
 
     def reconcile(self, subject: str, now: float) -> Iterable[DesiredOrder]:
         state = self.view.nodes.get(subject)
-        turn = self._turns.pop(subject, ("", now))
+        turn = self._turns.pop(subject, None)
         if state is None or (node := state.node) is None:
             return
         lock, holder = node.lock, node.lock.ticket.order if node.lock.ticket else None
@@ -57,8 +65,9 @@ class NodeLocks(Reconciler):
         if lock.value and first != holder and (holder or in_pool(node, self.view.policy)):
             yield self._see_to(node, now)
         if line:
-            self._turns[subject] = turn = turn if turn[0] == first else (first, now)
-            yield from self._serve(node, line, now, waited=now - turn[1], holds_lock=first == holder)
+            turn = turn if turn and turn.order == first else _Turn(first, now)
+            self._turns[subject] = turn._replace(had_lock=turn.had_lock or first == holder)
+            yield from self._serve(node, line, self._turns[subject], now)
 
     def _awaits_lock(self, key: str) -> bool:
         seat = self.view.seats.get(key)
@@ -100,9 +109,8 @@ class NodeLocks(Reconciler):
         order = Unlock(node=node.name, lock=digest(lock.value), age_seconds=int(now - since))
         return DesiredOrder(f"unlock {order.lock} {believes_stamp}", lambda: order, delay=0.2)
 
-    def _serve(
-        self, node: Node, line: list[str], now: float, *, waited: float, holds_lock: bool
-    ) -> Iterator[DesiredOrder]:
+    def _serve(self, node: Node, line: list[str], turn: _Turn, now: float) -> Iterator[DesiredOrder]:
+        waited = now - turn.since
         view, lock, patience = self.view, node.lock, self.view.policy.bind_timeout_seconds
         if change := harmful_change(view, line[0], node):
             yield void_seat(view, line[0], change)
@@ -114,9 +122,11 @@ class NodeLocks(Reconciler):
             )
         elif not lock.value:
             # Each fact that shows the lock free is a new occasion: the last order may have found it taken.
-            yield bind_pod(view, line[0], node, occasion=node.version)
-        elif holds_lock:
-            yield bind_pod(view, line[0], node, occasion="locked", delay=2)
+            # But if it has had the lock, the news of its Binding is most likely still on its way.
+            delay = _SECONDS_FOR_NEWS if turn.had_lock else 0
+            yield bind_pod(view, line[0], node, occasion=node.version, delay=delay)
+        elif lock.ticket and lock.ticket.order == turn.order:
+            yield bind_pod(view, line[0], node, occasion="locked", delay=_SECONDS_FOR_NEWS)
         elif (node.locked_since or 0) < int(now - patience):
             yield from (
                 void_seat(view, key, f"the lock of node {node.name} is not being released") for key in line

@@ -1,9 +1,10 @@
 """Paces the orders that are wanted."""
 
 import heapq
+import math
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, takewhile
 
 from scheduler.dispatch.reconciler import DesiredOrder
 
@@ -11,6 +12,8 @@ FIRST_RETRY_SECONDS = 2
 LONGEST_RETRY_SECONDS = 8
 _RAREST_REPORT_SECONDS = 600
 _LOOK_AGAIN_SECONDS = 0.5
+_WINDOW, _SMALLEST_WINDOW = 256, 8  # Of orders in flight.
+_JITTER_SECONDS = 0.15  # A busy watch gathers changes for 0.1 s.
 
 
 @dataclass(eq=False)
@@ -33,13 +36,14 @@ class _Lane:
     """Limits the orders in flight, so that a backlog waits here, where it is not mistaken for a loss."""
 
     def __init__(self) -> None:
-        self._queue: list[tuple[float, int, _Item]] = []
+        self._later: list[tuple[float, int, _Item]] = []  # A heap, by when each is due.
+        self._due: list[tuple[float, int, _Item]] = []  # A heap, by turn.
         self._flying: dict[_Item, None] = {}  # In the order of sending.
         self._settled_at = self._settled_up_to = 0.0  # The last outcome, and the latest sending that has one.
         self._sequence = count()
 
     def add(self, item: _Item, due: float) -> None:
-        heapq.heappush(self._queue, (due, next(self._sequence), item))
+        heapq.heappush(self._later, (due, next(self._sequence), item))
 
     def settle(self, item: _Item, now: float) -> None:
         item.wanted = False
@@ -48,13 +52,16 @@ class _Lane:
         self._flying.pop(item, None)
 
     def has_backlog(self, now: float) -> bool:
-        return bool(self._queue) and self._queue[0][0] <= now
+        while self._later and self._later[0][0] <= now:
+            item = heapq.heappop(self._later)[2]
+            heapq.heappush(self._due, (item.desired.turn or 0, next(self._sequence), item))
+        return bool(self._due)
 
     def take(self, now: float, window: int) -> Iterator[DesiredOrder]:
-        while self._flying and self._seems_lost(oldest := next(iter(self._flying)), now):
-            del self._flying[oldest]
+        for item in list(takewhile(lambda item: self._seems_lost(item, now), self._flying)):
+            del self._flying[item]
         while self.has_backlog(now) and len(self._flying) < window:
-            item = heapq.heappop(self._queue)[2]
+            item = heapq.heappop(self._due)[2]
             if item in self._flying:
                 self.add(item, now + _LOOK_AGAIN_SECONDS)
             elif item.wanted:
@@ -71,14 +78,39 @@ class _Lane:
         return overtaken or (silent and now - item.last_sent >= FIRST_RETRY_SECONDS)
 
 
+class _GangLane(_Lane):
+    """Keeps no more in flight than Kubernetes answers promptly, so that the first gang's orders go first.
+
+    With more, all gangs would advance together, and each would idle on its cards until the last is whole.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.window = _SMALLEST_WINDOW
+        self._fastest = math.inf
+
+    def settle(self, item: _Item, now: float) -> None:
+        if item in self._flying:
+            seconds = now - item.last_sent
+            self._fastest = min(self._fastest, seconds)
+            if seconds <= 1.1 * self._fastest:
+                step = 2  # Nothing queues at all.
+            else:
+                step = 1 if seconds <= 2 * self._fastest + _JITTER_SECONDS else -1
+            self.window = min(max(self.window + step, _SMALLEST_WINDOW), _WINDOW)
+        super().settle(item, now)
+        if not (self._flying or self._due):
+            self._fastest = math.inf  # The next burst may meet an API server of another speed.
+
+
 class Outbox:
     def __init__(self) -> None:
         self._items: dict[Hashable, dict[str, _Item]] = {}
-        self._urgent, self._other = _Lane(), _Lane()
+        self._urgent, self._gangs, self._other = _Lane(), _GangLane(), _Lane()
 
-    def set_desired(self, subject: Hashable, wants: Iterable[DesiredOrder], now: float) -> None:
+    def set_desired(self, subject: Hashable, orders: Iterable[DesiredOrder], now: float) -> None:
         old, new = self._items.pop(subject, {}), {}
-        for desired in wants:
+        for desired in orders:
             if item := old.pop(desired.key, None):
                 item.desired = desired
             else:
@@ -91,8 +123,11 @@ class Outbox:
             self._items[subject] = new
 
     def take(self, now: float) -> list[DesiredOrder]:
-        wants = list(self._urgent.take(now, window=256))
-        return [*wants, *self._other.take(now, window=2 if self._urgent.has_backlog(now) else 32)]
+        urgent = [*self._urgent.take(now, _WINDOW), *self._gangs.take(now, self._gangs.window)]
+        is_busy = self._urgent.has_backlog(now) or self._gangs.has_backlog(now)
+        return [*urgent, *self._other.take(now, window=2 if is_busy else 32)]
 
     def _lane(self, desired: DesiredOrder) -> _Lane:
+        if desired.turn is not None:
+            return self._gangs
         return self._urgent if desired.urgent else self._other

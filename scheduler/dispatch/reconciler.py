@@ -17,6 +17,9 @@ class DesiredOrder:
     make: Callable[[], Order]
     delay: float = 0  # Before the first sending: most of these resolve themselves sooner.
     urgent: bool = True  # Others only inform, and yield to these.
+    turn: float | None = (
+        None  # For a gang's member: when the gang was given its room. The earliest goes first.
+    )
 
 
 class Reconciler:

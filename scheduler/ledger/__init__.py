@@ -2,12 +2,10 @@
 
 from typing import Protocol
 
-from schemas.ledger import Claim, Commit, Delivery, Entry, Status
+from schemas.ledger import NO_WAKEUP, Claim, Commit, Delivery, Entry, Status, Wakeup
 
 CLAIM_SECONDS = 5.0  # After this, another worker may take over a shape.
-PRECEDENCE_SECONDS = 1.0  # How long lower tiers wait for a claim.
-BACKLOG_SECONDS = 1.0  # Once shapes have been left waiting for this long, they take turns.
-BY_RANK_EVERY = 8  # Meanwhile, one claim in this many still goes by rank alone.
+PRECEDENCE_SECONDS = 1.0  # How long the shapes behind a claim wait for it.
 INSIST_AFTER = 3  # After this many fruitless rounds in a row, a shape's own tier waits for it too.
 JOURNAL_LENGTH = 100_000  # Changes kept. A worker that falls further behind loads a snapshot.
 JOURNAL_BYTES = 128 << 20  # And no more than this, nor than Redis has left beside it.
@@ -36,8 +34,8 @@ class Ledger(Protocol):
     async def apply(self, delivery: Delivery) -> bool:
         """Apply updates, in any order and any number of times. True means: call again to go on sweeping."""
 
-    async def claim(self, owner: str, limit: int, now: float) -> Claim | None:
-        """Lease the best ready shape, with its first keys."""
+    async def claim(self, owner: str, limit: int, now: float, wake: Wakeup = NO_WAKEUP) -> Claim | None:
+        """Lease the best ready one, with its first keys."""
 
     async def commit(self, commit: Commit) -> int:
         """Return how many of the transactions were accepted."""

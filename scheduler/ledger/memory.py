@@ -10,6 +10,7 @@ import msgspec
 from scheduler.ledger import JOURNAL_LENGTH, JournalGapError
 from scheduler.ledger.memory_queue import MemoryQueue
 from schemas.ledger import (
+    NO_WAKEUP,
     Booking,
     Change,
     Claim,
@@ -22,6 +23,7 @@ from schemas.ledger import (
     Table,
     Transaction,
     Update,
+    Wakeup,
 )
 
 _decode_booking = msgspec.json.Decoder(Booking).decode
@@ -55,7 +57,7 @@ class MemoryLedger:
         self._counters: dict[str, int] = {}
         self._stamps: dict[str, int] = {}
         self._verdicts: dict[str, str] = {}
-        self._queue = MemoryQueue(self._drop_verdict)
+        self._queue = MemoryQueue(self._drop_verdict, self._verdicts.__contains__)
         self._changes: list[Change] = []
         self._touched: set[str] = set()
 
@@ -90,16 +92,13 @@ class MemoryLedger:
         self._write_journal()
         return False
 
-    async def claim(self, owner: str, limit: int, now: float) -> Claim | None:
+    async def claim(self, owner: str, limit: int, now: float, wake: Wakeup = NO_WAKEUP) -> Claim | None:
         if not self._epoch or self._unlisted:
             return None
-        self._queue.expire(owner, now)
+        self._queue.expire(owner, now, wake)
         self._queue.wake_stirred(())
         self._write_journal()
-        claimed = self._queue.claim(owner, limit, now)
-        if claimed is None:
-            return None
-        return Claim(shape=claimed[0], keys=claimed[1], position=self._position, lane=self._queue.lane(owner))
+        return self._queue.claim(owner, limit, now, self._position)
 
     async def commit(self, commit: Commit) -> int:
         accepted = len(list(takewhile(lambda each: self._accept(each, commit.position), commit.transactions)))

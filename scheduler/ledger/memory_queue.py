@@ -4,15 +4,16 @@ from bisect import insort
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from scheduler.ledger import BACKLOG_SECONDS, BY_RANK_EVERY, CLAIM_SECONDS, INSIST_AFTER, PRECEDENCE_SECONDS
-from schemas.ledger import Lane, Sleep
+from scheduler.ledger import CLAIM_SECONDS, INSIST_AFTER, PRECEDENCE_SECONDS
+from schemas.ledger import Claim, Lane, Sleep, Wakeup
 
 
 @dataclass(frozen=True)
 class _Lease:
     owner: str
     since: float
-    tier: str
+    rank: str
+    waited: bool
     insists: bool
 
 
@@ -23,11 +24,11 @@ class _Shape:
     rank: str = ""
     rest: float = 0
     fruitless: int = 0
-    tried: int = 0  # The position at which it last had to wait, unless it has been placed from since.
+    tried: int = 0  # The position of the view on which it last had to wait.
 
 
 class MemoryQueue:
-    def __init__(self, on_empty: Callable[[str], None]) -> None:
+    def __init__(self, on_empty: Callable[[str], None], has_waited: Callable[[str], bool]) -> None:
         self.places: dict[str, tuple[str, str]] = {}  # key -> (shape, rank)
         self._shapes: dict[str, _Shape] = {}
         self._ready: dict[str, str] = {}  # shape -> rank
@@ -36,9 +37,7 @@ class MemoryQueue:
         self._alarms: dict[str, float] = {}
         self._stirred: set[str] = set()
         self._busy: dict[str, float] = {}
-        self._backlog: float | None = None  # Since when every claim has left a shape waiting.
-        self._claimed = 0
-        self._on_empty = on_empty
+        self._on_empty, self._has_waited = on_empty, has_waited
 
     @property
     def has_work(self) -> bool:
@@ -66,7 +65,9 @@ class MemoryQueue:
             self._wake(shape)
         self._stirred.clear()
 
-    def expire(self, owner: str, now: float) -> None:
+    def expire(self, owner: str, now: float, wake: Wakeup) -> None:
+        known = (shape for shape in wake.shapes if shape in self._shapes)
+        self._stirred.update(shape for shape in known if self._shapes[shape].tried < wake.position)
         for shape, lease in list(self._claims.items()):
             if lease.owner == owner or now - lease.since >= CLAIM_SECONDS:
                 del self._claims[shape]
@@ -74,36 +75,36 @@ class MemoryQueue:
         self._stirred.update(shape for shape, alarm in self._alarms.items() if alarm <= now)
         self._busy = {worker: at for worker, at in self._busy.items() if at > now - PRECEDENCE_SECONDS}
 
-    def claim(self, owner: str, limit: int, now: float) -> tuple[str, tuple[str, ...]] | None:
-        is_long = self._backlog is not None and now - self._backlog >= BACKLOG_SECONDS
-        by_turn = is_long and self._claimed % BY_RANK_EVERY > 0
-        while self._ready:
-            _, rank, shape = min((by_turn and self._shapes[s].tried, r, s) for s, r in self._ready.items())
-            if self._shapes[shape].rest <= now:
-                break
+    def claim(self, owner: str, limit: int, now: float, position: int) -> Claim | None:
+        while (shape := self._first_ready()) and self._shapes[shape].rest > now:
             del self._ready[shape]
             self._alarms[shape] = self._shapes[shape].rest
-        else:
-            self._backlog = None
+        if shape is None:
             return None
-        if self._backlog is None:
-            self._backlog, self._claimed = now, 0
-        tier = rank.partition(":")[0]
+        state, rank, waited = self._shapes[shape], self._ready[shape], self._has_waited(shape)
         for lease in self._claims.values():
-            precedes = lease.tier < tier or (lease.insists and lease.tier == tier)
+            is_ahead = _tier(lease.rank) < _tier(rank) or (lease.rank < rank and (lease.waited or waited))
+            precedes = is_ahead or (lease.insists and _tier(lease.rank) == _tier(rank))
             if precedes and now - lease.since < PRECEDENCE_SECONDS:
                 return None
-        state = self._shapes[shape]
         del self._ready[shape]
-        self._claimed += 1
-        if not self._ready:
-            self._backlog = None
-        self._claims[shape] = _Lease(owner, now, tier, state.fruitless >= INSIST_AFTER)
+        self._claims[shape] = _Lease(owner, now, rank, waited, state.fruitless >= INSIST_AFTER)
         self._busy[owner] = now
-        return shape, tuple(key for _, key in state.members[:limit])
+        following = self._first_ready()
+        return Claim(
+            shape=shape,
+            keys=tuple(key for _, key in state.members[:limit]),
+            position=position,
+            rank=rank,
+            next_rank=self._ready[following] if following and (waited or self._has_waited(following)) else "",
+            lane=self._lane(owner),
+        )
 
-    def lane(self, owner: str) -> Lane:
-        return Lane(number=sum(worker < owner for worker in self._busy), of=len(self._busy))
+    def _first_ready(self) -> str | None:
+        return min(self._ready, key=lambda shape: (self._ready[shape], shape), default=None)
+
+    def _lane(self, owner: str) -> Lane:
+        return Lane(number=sorted(self._busy).index(owner), of=len(self._busy))
 
     def release(self, shape: str, owner: str, *, waits: bool) -> bool:
         """End the owner's claim, or anyone's if the shape waits. If so, go on with `park` or `retry`."""
@@ -148,3 +149,7 @@ class MemoryQueue:
             self._ready.pop(shape, None)
             del self._shapes[shape]
             self._on_empty(shape)
+
+
+def _tier(rank: str) -> str:
+    return rank.partition(":")[0]

@@ -14,12 +14,12 @@ from redis.exceptions import OutOfMemoryError, ResponseError
 from runtime.clock import LedgerClock
 from scheduler import ledger
 from scheduler.ledger import JournalGapError, LedgerLostError, LedgerTakenError
-from schemas.ledger import FORMAT, Change, Claim, Commit, Delivery, Entry, Status, Table
+from schemas.ledger import FORMAT, NO_WAKEUP, Change, Claim, Commit, Delivery, Entry, Status, Table, Wakeup
 
 _TABLES = (
     *("meta", "facts", "heads", "ages", "lists", "unlisted", "arrived", "bookings", "flags", "counters"),
     *("stamps", "journal", "places", "members", "shapes", "ready", "claims", "sleepers", "alarms"),
-    *("verdicts", "leader", "busy", "tenancy", "turns"),
+    *("verdicts", "leader", "busy", "tenancy"),
 )
 # Each script, and the shared pieces that go before it.
 _SCRIPTS = {
@@ -81,8 +81,6 @@ class RedisLedger:
                 "sweep_step": ledger.SWEEP_STEP,
                 "claim_seconds": ledger.CLAIM_SECONDS,
                 "precedence_seconds": ledger.PRECEDENCE_SECONDS,
-                "backlog_seconds": ledger.BACKLOG_SECONDS,
-                "by_rank_every": ledger.BY_RANK_EVERY,
                 "insist_after": ledger.INSIST_AFTER,
             }
         )
@@ -131,8 +129,8 @@ class RedisLedger:
     async def apply(self, delivery: Delivery) -> bool:
         return await self._run("apply", delivery) == b"more"
 
-    async def claim(self, owner: str, limit: int, now: float) -> Claim | None:
-        reply = await self._run("claim", {"owner": owner, "limit": limit, "now": now})
+    async def claim(self, owner: str, limit: int, now: float, wake: Wakeup = NO_WAKEUP) -> Claim | None:
+        reply = await self._run("claim", {"owner": owner, "limit": limit, "now": now, "wake": wake})
         return None if reply == b"none" else msgspec.json.decode(reply, type=Claim)
 
     async def commit(self, commit: Commit) -> int:

@@ -8,6 +8,8 @@ import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
+from tests.chaos.order import Order
+
 LOCK = "hami.io/mutex.lock"
 HIGHEST_PRIORITY = 1000
 GROUP, MINIMUM = "allot.io/gang", "allot.io/gang-minimum"
@@ -30,7 +32,9 @@ class Pod:
     unserved: bool
     leaving: bool
     evicted: bool
+    created: str
     told: str
+    lacks_room: bool  # That, and no refusal or quota, is why it waits.
     promised: bool  # Marked for a node, or nominated to one.
 
     @property
@@ -75,6 +79,8 @@ def read_pod(raw):
         unserved=notes.get("hami.io/bind-phase") == "allocating" and status["phase"] == "Pending",
         leaving="deletionTimestamp" in meta,
         evicted=("DisruptionTarget", "True") in conditions,
+        created=meta.get("creationTimestamp", ""),
+        lacks_room=any(c.get("reason") == "Unschedulable" for c in status.get("conditions", ())),
         told=conditions.get(("PodScheduled", "False"), ""),
         promised="allot.io/mark" in notes
         or ("allot.io/Assigned", "True") in conditions
@@ -101,6 +107,7 @@ class Checker:
         self.quotas = quotas  # namespace -> MiB
         self.pods, self.nodes = {}, {}
         self.broken, self.tally = [], Counter()
+        self.order = Order()
 
     def see(self, version, state, gone=False):
         if isinstance(state, Node):
@@ -109,6 +116,7 @@ class Checker:
             before = self.pods.pop(state.uid, None)
             if before and before.node:  # It uses what it was bound with, whatever its owner writes later.
                 state = replace(state, shares=before.shares)
+            self.order.see(before or state, None if gone else state, self.pods.values())
             if not gone:
                 self.pods[state.uid] = state
             problems = self._see_pod(before, state)
@@ -149,6 +157,7 @@ class Checker:
     def unfinished(self):
         """Yield what must not be so once the faults have stopped and the cluster has come to rest."""
         yield from (f"{n.name} is still locked for {n.lock}" for n in self.nodes.values() if n.lock)
+        yield from self.order.unfinished()
         gangs = defaultdict(list)
         for pod in self.pods.values():
             if pod.leaving or (pod.node and pod.phase == "Pending"):

@@ -20,6 +20,7 @@ from tests.support.cluster import run_allot
 
 STORM_FAULTS = 20
 _AT_ONCE = 3
+_CALM_JOBS = 6
 _HEALING_SECONDS = 120
 
 
@@ -68,6 +69,7 @@ class FaultRun:
             over = asyncio.Event()
             await together(self._workload.run(over), self._storm(faults[start : start + STORM_FAULTS], over))
             await self._rest()
+            await self._calm()
         await self._workload.clear()
         await self._rest()
         code, output, errors = await run_allot("audit", **self._rig.environment)
@@ -93,6 +95,15 @@ class FaultRun:
                 await wait_for_event(self._history.lock_taken, 2.5)
                 group.create_task(strike(fault, Random(self._random.random())))
         over.set()
+
+    async def _calm(self):
+        """Let running jobs end and new ones come, without faults, and judge who gets the room."""
+        order = self.checker.order
+        order.is_judging = True
+        await self._workload.turn_over(_CALM_JOBS)
+        await self._rest()
+        order.is_judging = False
+        self.checker.tally["bindings judged for their order"] = order.judged
 
     async def _rest(self):
         started = time.monotonic()

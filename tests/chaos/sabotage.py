@@ -72,11 +72,19 @@ def _clock():
     LedgerClock.correct = lambda *_, **__: None
 
 
+def _order():
+    """Freed room is offered to the last of the sleeping shapes first."""
+    from scheduler.core.sleepers.index import SleeperIndex
+
+    by_rank = SleeperIndex.worth_trying
+    SleeperIndex.worth_trying = lambda *given: reversed(list(by_rank(*given)))
+
+
 async def _yes(*_):
     return True
 
 
-SAFEGUARDS = {"ceilings": _ceilings, "lock": _lock, "epoch": _epoch, "marks": _marks}
+SAFEGUARDS = {"ceilings": _ceilings, "lock": _lock, "epoch": _epoch, "marks": _marks, "order": _order}
 SAFEGUARDS |= {"sizes": _sizes, "room": _room, "clock": _clock, "record": _record}
 
 if __name__ == "__main__":

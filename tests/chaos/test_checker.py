@@ -87,7 +87,7 @@ def test_the_checker_imports_nothing_of_allot():
     imported = {each.module for each in statements if isinstance(each, ast.ImportFrom)}
     imported |= {name.name for each in statements if isinstance(each, ast.Import) for name in each.names}
 
-    assert imported == {"collections", "dataclasses", "json"}
+    assert imported == {"collections", "dataclasses", "json", "tests.chaos.order"}
 
 
 def test_a_pod_is_judged_by_what_it_was_bound_with_whatever_is_edited_later():

@@ -53,6 +53,14 @@ class Workload:
             await asyncio.gather(*(self._kube.post(collection_of(pod), pod) for pod in job))
             self._jobs.append(job)
 
+    async def turn_over(self, jobs):
+        """Replace jobs that run. The waiting ones stay, and each new one comes as the room is freed."""
+        running = [job for job in self._jobs if not await self._waits(job[0])]
+        for old in self._random.sample(running, min(jobs, len(running))):
+            new = self._next_job()
+            await asyncio.gather(self._end(old), *(self._kube.post(collection_of(pod), pod) for pod in new))
+            self._jobs[self._jobs.index(old)] = new
+
     async def clear(self):
         while self._jobs:
             await self._end(self._jobs.pop())

@@ -3,8 +3,9 @@
 import pytest
 
 from schemas import keys
-from schemas.orders import Bind, Void
-from schemas.text import write_time
+from schemas.lock import LockTicket
+from schemas.orders import Bind, Unlock, Void
+from schemas.text import to_json, write_time
 from tests.support.builders import a_node, a_pod
 from tests.support.world import START, World
 
@@ -48,3 +49,17 @@ def test_a_pod_is_not_bound_to_a_node_that_no_longer_takes_it(change, words):
 )
 def test_a_change_that_does_not_concern_the_pod_keeps_its_reservation(change):
     assert [type(order) for order in orders_after(change)] == [Bind]
+
+
+def test_an_order_is_not_repeated_because_the_lock_is_seen_released_before_the_pod_is_seen_bound():
+    """Pods and nodes are watched apart. A repeat would take the lock of a node whose pod already runs."""
+    world = World(a_node(), a_pod("a", 1000), stalled=[Bind, Unlock, Void])
+    [order] = world.orders
+    value = f"{write_time(START)},default,a"
+    lock = {keys.NODE_LOCK: value, keys.LOCK_TICKET: to_json(LockTicket(lock=value, ticket=order.ticket))}
+
+    world.change("n", {"metadata": {"annotations": lock}}, "node")
+    world.change("n", {"metadata": {"annotations": dict.fromkeys(lock)}}, "node")
+
+    assert world.wait(1.9).orders == [order]
+    assert world.wait(0.2).orders == [order, order], "a binder may also have given the lock back unbound"

@@ -44,4 +44,4 @@ def test_another_schedulers_lock_is_left_alone_until_its_node_joins_the_pool():
 
     world.change("n", {"metadata": {"labels": OURS}}, kind="node").wait(1)
 
-    assert world.orders == [Unlock(node="n")]
+    assert [(type(order), order.node) for order in world.orders] == [(Unlock, "n")]

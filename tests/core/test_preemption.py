@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from schemas.orders import Unlock
 from tests.support.builders import a_container, a_node, a_pod
 from tests.support.preemption import HIGH, LOW, a_budget, a_high_pod, a_low_pod
 from tests.support.quotas import a_quota
@@ -146,7 +147,9 @@ def test_a_pod_says_why_it_evicts_nobody(spec, policy, words):
 
 def test_a_node_that_is_to_be_tried_later_is_no_candidate():
     stuck = a_node(annotations={"hami.io/mutex.lock": "2020-01-01T00:00:00Z,other,pod"})
-    assert evicted(stuck, a_low_pod("low", WHOLE), a_high_pod("h", 1000)) == []
+    world = World(stuck, a_low_pod("low", WHOLE), stalled=[Unlock]).wait(31)
+
+    assert world.add(a_high_pod("h", 1000)).evicted == []
 
 
 def test_a_pod_is_a_victim_only_after_its_minimum_run_time():

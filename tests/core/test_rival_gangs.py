@@ -7,6 +7,7 @@ import pytest
 
 from allot.offline.cluster import at_once
 from allot.reports.audit import overbookings
+from scheduler.claims import Claims
 from scheduler.commits import commit_for
 from scheduler.core.decide import decide
 from scheduler.core.view.view import View
@@ -42,11 +43,12 @@ class RacingWorld(World):
     def _work(self, name):
         ledger = self.offline.ledger
         mirror = Mirror(ledger, View(self.view.policy, self.view.epoch))
+        claims = Claims(name, mirror)
         while True:
             yield
-            if claim := at_once(ledger.claim(name, 2, self.now)):
+            at_once(mirror.advance())
+            if claim := at_once(claims.next(2, self.now)):
                 yield
-                at_once(mirror.catch_up(claim.position))
                 commit = commit_for(
                     mirror.view, claim, decide(mirror.view, claim.keys, self.now), name, self.now
                 )

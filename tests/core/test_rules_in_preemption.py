@@ -123,7 +123,8 @@ def test_a_rule_that_bars_a_full_node_is_named_and_its_cure_starts_the_eviction(
 
 def test_the_release_of_a_full_nodes_stuck_lock_starts_the_eviction():
     node = a_node(annotations={"hami.io/mutex.lock": "2020-01-01T00:00:00Z,default,other"})
-    world = World(node, a_low_pod("victim", CARD_MIB), a_high_pod("high", 100), stalled=[Unlock]).wait(5)
+    world = World(node, a_low_pod("victim", CARD_MIB), stalled=[Unlock]).wait(31)
+    world.add(a_high_pod("high", 100)).wait(5)
     assert world.evicted == []
 
     world.change("n", {"metadata": {"annotations": {"hami.io/mutex.lock": None}}}, "node")

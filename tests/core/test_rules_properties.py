@@ -7,6 +7,7 @@ import msgspec
 import pytest
 
 from allot.offline.cluster import at_once
+from scheduler.claims import Claims
 from scheduler.commits import commit_for
 from scheduler.core.decide import decide
 from scheduler.core.pending import waiting_pods
@@ -63,7 +64,7 @@ def waiting(view):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_no_pod_sleeps_through_a_change_that_lets_it_fit(seed):
+def test_no_pod_sleeps_through_a_change_that_lets_it_fit(seed, no_refreshes):
     for world in disturbances(seed, 80):
         assert [
             pod.name for pod in waiting(world.view) if decide(world.view, [pod.key], world.now).plans
@@ -105,7 +106,7 @@ class Race:
             self.world.publish(manifest["kind"].lower(), manifest)
 
     def decide(self, worker):
-        if claim := at_once(self.ledger.claim(worker, 1, 0)):
+        if claim := at_once(Claims(worker, self.world.offline.mirror).next(1, 0)):
             decision = decide(self.view, claim.keys, 0)
             return decision, commit_for(self.view, claim, decision, worker, 0)
         return None

@@ -4,6 +4,7 @@ import pytest
 
 from allot.reports.top import Holding, holdings
 from allot.reports.why import explain_pod, find_pod
+from scheduler.core.pending import shape_of
 from schemas.gangs.duration import positive_seconds
 from tests.support.builders import CARD_MIB, a_node, a_pod, a_running_pod
 from tests.support.gangs import a_gang, a_group, members, sla
@@ -329,3 +330,30 @@ def test_a_replica_is_told_of_its_deadline_though_the_shape_s_reason_stays_the_s
     assert "overdue since" in world.message("first") and "overdue" not in world.message("second")
 
     assert "overdue since 2027-01-15T08:01:30Z, but holds no room" in world.wait(20).message("second")
+
+
+def test_a_unit_over_the_limit_on_holds_is_told_so_and_takes_the_next_that_ends(no_refreshes):
+    pods = (a_pod(f"p{i:02}", cards=1, annotations=sla(f"{i + 1}s")) for i in range(40))
+    world = World(*full_nodes(5, cards=8), *pods).wait(60)
+    assert "32 pods or gangs ahead of it hold room on nodes that it could use" in world.message("p32")
+    last = shape_of(find_pod(world.view, "p39"), world.view.policy)
+    verdict = world.view.verdicts[last]
+
+    world.remove("p00")
+
+    assert sorted(world.held()) == [f"p{i:02}" for i in range(1, 33)]
+    assert world.view.verdicts[last] is verdict, "those further behind are not tried"
+    assert sorted(world.remove_all(["old-0-0", "old-0-1"]).held()) == [f"p{i:02}" for i in range(3, 35)]
+
+
+def test_the_limit_on_holds_is_not_shared_between_node_pools():
+    pods = (a_pod(f"p{i:02}", cards=1, annotations=sla("1s")) for i in range(32))
+    pool = {"taints": [{"key": "pool", "effect": "NoSchedule"}]}
+    own = {"nodeSelector": {"pool": "own"}, "tolerations": [{"key": "pool", "operator": "Exists"}]}
+    other_pool = a_node("own", labels={"pool": "own"}, spec=pool), a_running_pod("tenant", CARD_MIB, "own")
+    world = World(*full_nodes(4, cards=8), *other_pool, *pods).wait(5)
+
+    world.add(a_pod("late", cards=1, annotations=sla("1s"), spec=own)).wait(5)
+
+    assert len(world.held()) == 33
+    assert world.held()["late"] == "own"

@@ -2,6 +2,8 @@
 
 from collections import Counter, deque
 
+import pytest
+
 from scheduler.dispatch.outbox import Outbox
 from scheduler.dispatch.reconciler import DesiredOrder
 
@@ -40,3 +42,47 @@ def test_orders_that_are_all_lost_are_sent_again():
     sent, left = sendings(3, settled_a_second=10, lost={0, 1, 2}, seconds=3)
 
     assert (set(sent.values()), left) == ({2}, set())
+
+
+def gangs_made_whole(*, binds_a_second, round_trip, plugin_seconds):
+    """Bind 50 gangs of 16, each on two nodes that take one pod at a time. Return when each is whole."""
+    outbox, queue, whole = Outbox(), deque(), {}
+    left = dict.fromkeys(range(100), 8)
+    free_at = dict.fromkeys(left, 0.0)
+    answers, tick = deque(), 0
+    while left:
+        tick += 1
+        now = tick / binds_a_second
+        for node in [node for node, at in free_at.items() if at <= now]:
+            del free_at[node]
+            order = DesiredOrder(f"bind {left[node]}", lambda node=node: node, turn=1 + node // 2)
+            outbox.set_desired(node, [order], now)
+        queue.extend(desired.make() for desired in outbox.take(now))
+        if queue:
+            answers.append((now + round_trip, queue.popleft()))
+        while answers and answers[0][0] <= now:
+            node = answers.popleft()[1]
+            outbox.set_desired(node, [], now)
+            left[node] -= 1
+            if left[node]:
+                free_at[node] = now + plugin_seconds
+            else:
+                del left[node]
+                whole[node // 2] = now
+    return [whole[gang] for gang in range(50)]
+
+
+def test_on_a_busy_api_server_gangs_become_whole_one_after_another():
+    whole = gangs_made_whole(binds_a_second=50, round_trip=0.02, plugin_seconds=0.05)
+
+    assert whole[-1] < 1.02 * 800 / 50, "the server is never idle"
+    assert [gang for gang, at in enumerate(whole) if at > 16 * (gang + 8) / 50] == []
+
+
+@pytest.mark.parametrize(
+    ("round_trip", "plugin_seconds"), [(0.02, 2), (1, 0)], ids=["slow plugins", "a far server"]
+)
+def test_gangs_do_not_wait_for_each_other_where_nothing_is_busy(round_trip, plugin_seconds):
+    whole = gangs_made_whole(binds_a_second=500, round_trip=round_trip, plugin_seconds=plugin_seconds)
+
+    assert max(whole) < 1.5 * 8 * (round_trip + plugin_seconds)

@@ -21,6 +21,7 @@ from schemas.ledger import (
     Table,
     Transaction,
     Update,
+    Wakeup,
 )
 from schemas.text import to_json
 
@@ -110,7 +111,9 @@ class Run:
         if claim := self.claims.pop(worker, None):
             await self.commit(worker, claim)
         else:
-            self.claims[worker] = await self.both("claim", worker, 3, self.clock)
+            shapes = tuple(self.random.sample(("s1", "s2", "s3", "gone"), self.random.choice((0, 0, 1, 2))))
+            wake = Wakeup(shapes=shapes, position=self.random.choice(self.positions[-8:]))
+            self.claims[worker] = await self.both("claim", worker, 3, self.clock, wake)
 
     async def commit(self, worker, claim):
         transactions = tuple(self.transaction(key) for key in claim.keys if self.random.random() < 0.8)

@@ -6,6 +6,7 @@ from itertools import count
 import msgspec
 import pytest
 
+from scheduler.claims import Claims
 from scheduler.commits import commit_for, update_for
 from scheduler.core.decide import decide
 from scheduler.ledger import JournalGapError, LedgerLostError
@@ -49,8 +50,8 @@ async def a_ledger(redis, *manifests, **options):
 
 async def decided(ledger, name, now=0):
     """Claim and decide, and return the commit without making it."""
-    view = (await Mirror.load(ledger, POLICY)).view
-    claim = await ledger.claim(name, 64, now)
+    mirror = await Mirror.load(ledger, POLICY)
+    claim, view = await Claims(name, mirror).next(64, now), mirror.view
     return claim and commit_for(view, claim, decide(view, claim.keys, now), name, now)
 
 
@@ -125,7 +126,7 @@ async def test_a_lower_priority_waits_for_a_higher_one_for_a_second_at_most(redi
 
 
 @pytest.mark.parametrize("rivals", [0, 1], ids=["alone", "beside a rival"])
-async def test_shapes_that_are_woken_in_vain_starve_neither_a_new_pod_nor_one_that_fits_now(redis, rivals):
+async def test_shapes_that_no_release_helps_hold_up_neither_a_new_pod_nor_one_that_fits_now(redis, rivals):
     wide = [
         a_pod(f"wide{i}", 16000 + i, spec={"priority": 9 - i, "preemptionPolicy": "Never"}) for i in range(5)
     ]
@@ -144,10 +145,22 @@ async def test_shapes_that_are_woken_in_vain_starve_neither_a_new_pod_nor_one_th
         await worker.step(tick / 10)
         for commit in filter(None, commits):
             await ledger.commit(commit)
-        if tick == 9:
-            assert await used_mib(ledger) == 4000, "for a second, rank alone counts"
+        if tick == 1:
+            assert await used_mib(ledger) == 4000 + 8000 + 1000, "those that cannot fit cost them no time"
 
     assert await used_mib(ledger) == 4000 + 8000 + 1000
+
+
+async def test_a_new_pod_waits_while_an_older_one_is_being_given_the_room_that_it_waited_for(redis):
+    ledger = await a_ledger(redis, a_node(), a_running_pod("leaves", 16384), a_pod("old", 9000))
+    await ledger.commit(await decided(ledger, "w"))
+    await ledger.apply(deletion("leaves"))
+    await ledger.apply(event(a_pod("young", 9001)))
+
+    first = await decided(ledger, "w")
+
+    assert [edit.key for each in first.transactions for edit in each.edits] == ["pod/old"]
+    assert await decided(ledger, "rival") is None
 
 
 async def test_a_late_delete_of_a_namesake_frees_nothing(redis):

@@ -88,8 +88,12 @@ class World:
         return self.change(name, {"metadata": {"deletionTimestamp": write_time(self.now + grace)}})
 
     def remove(self, name, kind="pod"):
-        uid = self.objects.pop((kind, name))["metadata"]["uid"]
-        self.offline.observe([Gone(key=f"{kind}/{uid}", version=str(next(self._versions)))])
+        return self.remove_all([name], kind)
+
+    def remove_all(self, names, kind="pod"):
+        """Delete objects at one moment."""
+        uids = [self.objects.pop((kind, name))["metadata"]["uid"] for name in names]
+        self.offline.observe([Gone(key=f"{kind}/{uid}", version=str(next(self._versions))) for uid in uids])
         return self.settle()
 
     def wait(self, seconds):

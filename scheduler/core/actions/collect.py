@@ -4,7 +4,8 @@ Each member holds its whole request, even where that is more than is free. Nothi
 all that the tenants give back is kept, down to parts of a card. A hold moves when another place is nearer.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import NamedTuple, Self
 
 import msgspec
@@ -12,9 +13,10 @@ import msgspec
 from scheduler.core.actions.distance import NEVER, Nearest, distance_of
 from scheduler.core.actions.holds import as_hold, next_lingering
 from scheduler.core.actions.topology import is_company
-from scheduler.core.actions.trial import Action, Failure, Outcome, added_to_first
+from scheduler.core.actions.trial import Action, Failure, Outcome, added_to_first, try_unit
 from scheduler.core.actions.unit import Unit
 from scheduler.core.constraints.pods.spread import TopologySpread
+from scheduler.core.fit.screen import usable_rows
 from scheduler.core.placement.attempt import Attempt
 from scheduler.core.plan import Draft, Plan
 from scheduler.core.reasons import NO_WAIT, Cause, Wait
@@ -22,6 +24,7 @@ from scheduler.core.view import counters, signals
 from scheduler.core.view.columns import Mask
 from scheduler.core.view.node import NodeState, Plane
 from scheduler.core.view.request import PodRequest
+from scheduler.core.view.view import View
 from schemas.errors import InputError
 from schemas.ledger import Ceiling
 from schemas.pod import Pod
@@ -31,6 +34,23 @@ from schemas.seat import Seat, Stage
 MOST_COLLECTORS = 32
 # A member is given up after this many nodes that would not take it even when empty.
 _MOST_FRUITLESS_NODES = 64
+
+
+_OVER_THE_LIMIT = Wait.saying(
+    f"{MOST_COLLECTORS} pods or gangs ahead of it hold room on nodes that it could use, which is the limit."
+).plus(Wait(wakes=frozenset({signals.HOLD_ENDED})))
+
+
+def may_collect(view: View, requests: Collection[PodRequest], standing: str) -> bool:
+    """The limit counts only the units on nodes that could take these requests, so each pool has its own."""
+    ahead = [hold for hold in view.holds.values() if hold.is_urgent and hold.standing < standing]
+    if len(ahead) < MOST_COLLECTORS:
+        return True
+    rivals: set[str] = set()
+    for request in requests:
+        usable = usable_rows(view, request)
+        rivals.update(hold.standing for hold in ahead if usable[view.nodes[hold.node].row])
+    return len(rivals) < MOST_COLLECTORS
 
 
 class _Tenant(NamedTuple):
@@ -44,22 +64,30 @@ class Collect(Action):
         self._kin = {member.key for member in unit.present}
         self._nearest: dict[PodRequest, Nearest] = {}
         self._met: set[Cause] = set()  # The causes that ruled out nodes.
+        self._is_refused = False
 
     @classmethod
     def of(cls, draft: Draft, unit: Unit, old_holds: Mapping[str, Seat], now: float) -> Self | None:
-        if not unit.collects:
-            return None
-        ahead = {hold.standing for hold in draft.view.holds.values() if hold.is_urgent}
-        return cls(draft, unit, old_holds, now) if len(ahead) < MOST_COLLECTORS else None
+        return cls(draft, unit, old_holds, now) if unit.collects else None
+
+    def run(self) -> Outcome:
+        requests = set()
+        for member in self.unit.waiting:
+            with suppress(InputError):
+                requests.add(self.view.request(self.view.pods[member.key]))
+        self._is_refused = not may_collect(self.view, requests, self.unit.standing)
+        return Outcome() if self._is_refused else try_unit(self)
 
     def begin_try(self) -> None:
         self._nearest = {}
 
     def conclude(self, outcome: Outcome, unfit: list[Failure]) -> list[Failure]:
+        if self._is_refused:
+            return added_to_first(unfit, _OVER_THE_LIMIT)
         # Any room that frees up may be nearer, and a pod that does not end makes its place worse.
         alarm = next_lingering(self.view) if outcome.plan else 0
         return added_to_first(
-            unfit, Wait.for_cures(self._met), Wait(wakes=frozenset({signals.ROOM}), alarm=alarm)
+            unfit, Wait.for_cures(self._met), Wait(wakes=frozenset({signals.ANY_ROOM}), alarm=alarm)
         )
 
     def precedence(self, key: str) -> int:

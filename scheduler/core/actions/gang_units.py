@@ -21,8 +21,6 @@ from schemas.seat import PARTLY_BOUND
 from schemas.text import write_time
 
 _ELASTIC_AT_ONCE = 64
-# Any pod's end wakes a wide gang, and it ranks early: without a rest, its tries would starve all others.
-_RESTS_FROM, _REST_SECONDS_EACH, _LONGEST_REST_SECONDS = 64, 0.004, 10
 # A pod without KAI's label is in a gang if its workload has the label, and may be seen before it.
 _OWNER_GRACE_SECONDS = 3
 _QUEUED = Wait.saying("It is in the queue.")  # Without a reason, so no pod is told.
@@ -84,10 +82,10 @@ def _start(draft: Draft, gang: Gang, now: float, partly_since: float | None) -> 
         closing = turn_in_words(turn, holds_room=bool(result.holds))
     else:
         closing = _partly_bound_in_words(partly_since, now, policy)
-    rests = result.effort >= _RESTS_FROM
-    rest = now + min(result.effort * _REST_SECONDS_EACH, _LONGEST_REST_SECONDS) if rests else 0
+    # A wide gang is often woken, and it ranks early: without a rest, its tries would starve all others.
+    rest = Wait.resting(result.effort, now)
     wait = Wait.saying(opening).plus(
-        _failures(gang, [result], unit), Wait.saying(closing), others, Wait(alarm=turn.ends, rest=rest)
+        _failures(gang, [result], unit), Wait.saying(closing), others, Wait(alarm=turn.ends), rest
     )
     return Decision(tuple(plan + _guards(gang) for plan in result.plans), wait)
 

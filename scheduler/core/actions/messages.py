@@ -50,7 +50,7 @@ def turn_in_words(turn: Turn, *, holds_room: bool) -> str:
     if not turn.holds:
         return f"{overdue}, has held room for as long as it may, and tries again at {end}."
     if not holds_room:
-        return f"{overdue}, but holds no room: more than running pods stands in its way."
+        return f"{overdue}, but holds no room."
     return f"{overdue}, and holds room as it frees up, until {end}."
 
 

@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 
-from scheduler.core.actions.allocate import Allocate
+from scheduler.core.actions.allocate import Allocate, kind_of_request
 from scheduler.core.actions.collect import Collect
 from scheduler.core.actions.holds import LiftedHolds, mark_lingering
 from scheduler.core.actions.preempt import Preempt
-from scheduler.core.actions.trial import Action, Failure
+from scheduler.core.actions.trial import Action, Failure, added_to_first
 from scheduler.core.actions.unit import Unit
 from scheduler.core.plan import Draft, Plan
+from scheduler.core.reasons import Wait
+from scheduler.core.view.view import View
+from schemas.decisions import Probe
 from schemas.seat import Seat
 
 # What is tried for a unit that `Allocate` cannot place. Each holds room that is not free yet.
@@ -34,8 +37,6 @@ def schedule(draft: Draft, unit: Unit, now: float) -> Result:
 
     failures, effort, plan = allocate.conclude(free, []), free.effort, None
     lingering = mark_lingering(draft, now) if failures else Plan()
-    if lingering.seats and unit.is_single and not (unit.collects or unit.moves_when_held):
-        failures = [Failure(pod, allocate.why(pod)) for pod, _ in failures]  # Those pods count again.
     for kind in ACTIONS if failures else ():
         if action := kind.of(draft, unit, lifted.own, now):
             outcome = action.run()
@@ -46,5 +47,17 @@ def schedule(draft: Draft, unit: Unit, now: float) -> Result:
         failures = [Failure(pod, allocate.why(pod).plus(wait)) for pod, wait in failures]
 
     holds = tuple(plan.new_seats()) if plan else ()
+    if failures:
+        failures = added_to_first(failures, Wait(probes=_probes(draft.view, unit, holds_room=bool(holds))))
     plans = tuple(each for each in (lingering, lifted.settle(plan or Plan())) if each.seats)
     return Result(plans, holds=holds, failures=tuple(failures), shortfall=free.shortfall, effort=effort)
+
+
+def _probes(view: View, unit: Unit, *, holds_room: bool) -> frozenset[Probe]:
+    """Name one member for each kind of request. Room that none of them could use is no help to the unit."""
+    pods = (view.pods[member.key] for member in unit.waiting)
+    may_preempt = unit.may_preempt and view.policy.preemption and not holds_room
+    kinds = {(kind_of_request(view, pod), may_preempt and pod.may_preempt): pod.key for pod in pods}
+    return frozenset(
+        Probe(pod=key, priority=unit.priority, may_preempt=evicts) for (_, evicts), key in kinds.items()
+    )

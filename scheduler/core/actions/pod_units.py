@@ -6,7 +6,7 @@ import msgspec
 
 from scheduler.core.actions.messages import failures_in_words, held_from, noted
 from scheduler.core.actions.pipeline import schedule
-from scheduler.core.actions.unit import Unit, is_shunned_by_all, singling_terms, unit_of_pod
+from scheduler.core.actions.unit import is_shunned_by_all, singling_terms, unit_of_pod
 from scheduler.core.pending import PendingIndex, rank_of, shape_of, solo_shape, waiting_pods
 from scheduler.core.plan import Decision, Draft, Plan
 from scheduler.core.reasons import Wait
@@ -29,7 +29,8 @@ def decide_pod(draft: Draft, pod: Pod, now: float) -> Decision:
     result = schedule(draft, unit, now)
     if result.reserved:
         return Decision((noted(result.plans[0], sla.complaint),) if sla.complaint else result.plans)
-    if _is_told_next_round(unit, old_hold, view.holds.get(pod.key)):
+    if bool(old_hold) != bool(result.holds):
+        # A pod that gains or loses a hold moves to another shape, and is told why it waits from there.
         return Decision(result.plans)
     wait = failures_in_words(view, [result], named=False).plus(
         held_from(view, pod, unit.standing),
@@ -39,20 +40,11 @@ def decide_pod(draft: Draft, pod: Pod, now: float) -> Decision:
     return Decision(result.plans, wait)
 
 
-def _is_told_next_round(unit: Unit, old: Seat | None, new: Seat | None) -> bool:
-    """A pod that gains or loses a hold moves to another shape, and is told why it waits from there."""
-    if unit.collects or (old and old.is_urgent):
-        return (old is None) != (new is None)
-    if old and new:  # A preemptor that has chosen other victims starts afresh too.
-        return (old.at, old.node) != (new.at, new.node) or not set(new.victims) <= set(old.victims)
-    return new is not None
-
-
 def pass_over(draft: Draft, pod: Pod, wait: Wait, now: float) -> Decision:
     """Try the replicas that may fare better than the pod that must wait."""
     view, plans = draft.view, list[Plan]()
     deadline = lone_sla(pod, view.policy).deadline
-    if deadline is None and not singling_terms(view, pod):
+    if pod.key in view.holds or (deadline is None and not singling_terms(view, pod)):
         return Decision(wait=wait)
     replicas = view.index(PendingIndex).without_seat(shape_of(pod, view.policy))
     due: set[int] = set()  # The times of creation of the replicas whose turn it is to hold room.

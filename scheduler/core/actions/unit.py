@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from scheduler.core.constraints.pods.index import TermIndex, selects
 from scheduler.core.gangs.gang import Member
 from scheduler.core.gangs.precedence import Precedence
-from scheduler.core.pending import PER_REPLICA_LABELS, signature, standing_for, urgency_of
+from scheduler.core.pending import GENERATED_LABELS, signature, urgency_of
 from scheduler.core.sla import Turn
 from scheduler.core.view.view import View
 from schemas.gangs.group import Rule
 from schemas.pod import Pod
 from schemas.rules import Term
-from schemas.seat import ORDINARY
+from schemas.seat import ORDINARY, standing_for
 
 _ONE_POD = Rule()
 
@@ -59,7 +59,7 @@ def singling_terms(view: View, pod: Pod) -> frozenset[Term]:
     """Return the seated pods' anti-affinity terms that select this pod by a label that its replicas lack."""
     required = (term for term in view.index(TermIndex).selecting(pod) if not term.weight)
     return frozenset(
-        term for term in required if any(label.key in PER_REPLICA_LABELS for label in term.pods.labels)
+        term for term in required if any(label.key in GENERATED_LABELS for label in term.pods.labels)
     )
 
 

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from scheduler.core.constraints.base import Constraint, Situation
-from scheduler.core.fit.cards import Usage, assignments
+from scheduler.core.fit.assignments import CardSearch
+from scheduler.core.fit.cards import Usage
 from scheduler.core.view.columns import Ints, Mask, column
 from scheduler.core.view.node import NodeState
 from scheduler.core.view.request import DeviceRequest
@@ -36,7 +37,8 @@ class Interconnect(Constraint):
 
     def _bonus(self, state: NodeState, node: Node) -> int:
         request, plane = self._situation.request, self._situation.plane
-        if not (grants := next(assignments(state, request, plane), None)):
+        grants = next(CardSearch(request, plane).assignments(state), None)
+        if not grants:
             return 0
         bonus = 0
         for ask in self._asks:

@@ -71,12 +71,16 @@ def shortages(load: Load, share: Share, *, unused_only: bool) -> Shortages:
     too_small = (needed.memory_mib > load.memory_mib) | (needed.cores > load.cores) | (load.slots == 0)
     if share.memory_percent:
         too_small |= needed.memory_mib == 0
-    return Shortages(
-        too_small=too_small,
-        slots_taken=load.used_slots >= load.slots,
-        shared=needed.alone & (load.used_slots > 0),
-        memory_taken=load.used_memory_mib + needed.memory_mib > load.memory_mib,
-        cores_taken=load.used_cores + needed.free_cores > load.cores,
+    return Shortages(too_small, *taken(load, needed))
+
+
+def taken(load: Load, needed: Needs) -> tuple[Any, Any, Any, Any]:
+    """Return the `Shortages` that eviction could cure. Either argument may hold the arrays."""
+    return (
+        load.used_slots >= load.slots,
+        needed.alone & (load.used_slots > 0),
+        load.used_memory_mib + needed.memory_mib > load.memory_mib,
+        load.used_cores + needed.free_cores > load.cores,
     )
 
 

@@ -5,8 +5,6 @@ hooks are asked after those, so they cannot accept a card that the screen refuse
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from typing import Any
 
 from scheduler.core.fit.arithmetic import CardSize, is_exclusive, needs, shortages
 from scheduler.core.fit.card_order import CardCost, Offer, card_sets, cheapest_first, in_order
@@ -15,12 +13,8 @@ from scheduler.core.view import counters
 from scheduler.core.view.node import Load, NodeState, Plane
 from scheduler.core.view.request import DeviceRequest, PodRequest
 from schemas.quantity import LARGEST_AMOUNT
-from schemas.resources import Role
 from schemas.seat import Grant
 from schemas.vendors.cards import Card, CardFilter, Cut, Share, tag_counter
-
-# The search over a pod's containers gives a node up after trying this many sets of cards.
-MOST_STEPS = 2000
 
 
 def accepts_model(allowed: CardFilter, model: str) -> bool:
@@ -70,32 +64,7 @@ class Usage:
         return Usage(self.state, self.plane, (*self.own, *grants))
 
 
-def assignments(
-    state: NodeState, request: PodRequest, plane: Plane, cost: CardCost | None = None
-) -> Iterator[tuple[Grant, ...]]:
-    """Yield ways to give every container its cards, the preferred first.
-
-    The first is HAMi's greedy choice. Where that strands a later container, earlier choices are revisited.
-    """
-
-    def extend(done: int, grants: tuple[Grant, ...], usage: Usage) -> Iterator[Any]:
-        ask = request.devices[done]
-        for new in _choices(ask, request, usage, cost):
-            yield None  # One step.
-            if done + 1 == len(request.devices):
-                yield grants + new
-            else:
-                # An ordinary init container has ended before the next container starts.
-                lasting = (grant for grant in new if grant.lasting or ask.role is not Role.INIT)
-                yield from extend(done + 1, grants + new, usage.plus(lasting))
-
-    if not request.devices:
-        return iter([()])
-    steps = islice(extend(0, (), Usage(state, plane)), MOST_STEPS)
-    return (grants for grants in steps if grants is not None)
-
-
-def _choices(
+def choices(
     ask: DeviceRequest, request: PodRequest, usage: Usage, cost: CardCost | None
 ) -> Iterator[tuple[Grant, ...]]:
     """Yield what one container could be given, the best first."""
@@ -192,7 +161,7 @@ def fit_cause(state: NodeState, request: PodRequest, plane: Plane) -> Cause:
     """Say why a node that passed the screen has no assignment."""
     usage = Usage(state, plane)
     for ask in request.devices:
-        if any(_choices(ask, request, usage, None)):
+        if any(choices(ask, request, usage, None)):
             continue
         if ask.vendor.cut_rule and len(_offers(ask, request, usage)[0]) < ask.share.count:
             return crowded_cards(f"node(s) had no {ask.vendor.cut_rule}")

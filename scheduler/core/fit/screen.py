@@ -30,14 +30,22 @@ def screen(view: View, request: PodRequest, plane: Plane, rows: Ints) -> Mask:
             card_loads(view, ask, plane, rows), ask.share, unused_only=request.card_policy.unused_only
         )
         refused = reduce(np.logical_or, short, card_misfits(view, ask)[rows] != 0)
-        fits &= most_shares(view, ask, rows, ~refused) >= ask.share.count
+        fits &= most_shares(view, ask, rows, ~refused) >= ask.at_once
     return fits
+
+
+def usable_rows(view: View, request: PodRequest) -> Mask:
+    """Return the rows whose labels, taints and kinds of card the pod accepts, however full they are."""
+    usable = admitted(view, request, np.arange(len(view.rows)))
+    for ask in request.devices:
+        usable &= (card_misfits(view, ask) == 0).any(axis=1)
+    return usable
 
 
 def most_shares(view: View, ask: DeviceRequest, rows: Ints, fitting: Mask) -> Ints:
     """Return how many of the container's shares each row could hold at best, given its cards that fit one."""
     counts: Ints = np.count_nonzero(fitting, axis=1)
-    if ask.share.count > 1:
+    if ask.at_once > 1:
         vendor = ask.vendor.name
         each = columns.column(
             view,

@@ -7,12 +7,13 @@ import numpy as np
 
 from scheduler.core.constraints import CONSTRAINTS
 from scheduler.core.constraints.base import Situation
-from scheduler.core.fit.cards import assignments, card_limits, fit_cause, grants_fit
+from scheduler.core.fit.assignments import CardSearch
+from scheduler.core.fit.cards import card_limits, fit_cause, grants_fit
 from scheduler.core.fit.filters import fixed_cause, room_causes
 from scheduler.core.fit.screen import screen
 from scheduler.core.placement.seats import new_seat
 from scheduler.core.plan import Plan
-from scheduler.core.reasons import Cause
+from scheduler.core.reasons import Cause, crowded_cards
 from scheduler.core.scoring.cache import UNFIT, Ranking, tie_keys
 from scheduler.core.scoring.least_waste.cost import card_cost
 from scheduler.core.scoring.policies import NODE_POLICIES
@@ -23,12 +24,17 @@ from schemas.ledger import Ceiling
 from schemas.node import node_signal
 from schemas.seat import Grant, Seat, Stage
 
+_NOT_ALL_TRIED = crowded_cards(
+    "node(s) may have room, but there were too many ways to share their cards among the containers to try all"
+)
+
 
 class Attempt:
     def __init__(self, situation: Situation) -> None:
         self.situation = situation
         self.view, self.pod, self.request = situation.view, situation.pod, situation.request
         self.plane = situation.plane
+        self._cards = CardSearch(self.request, self.plane)
         self.constraints = [rule for kind in CONSTRAINTS if (rule := kind.of(situation))]
 
     def veto(self) -> Cause | None:
@@ -48,6 +54,10 @@ class Attempt:
         )
         for _, blocked in self.blocks():
             keys[blocked] = UNFIT
+        # Where the search can run out of steps, what it spends them on must not depend on the cache.
+        is_bounded = len(self.request.devices) > 1
+        if is_bounded:
+            keys[~screen(self.view, self.request, self.plane, np.arange(len(keys)))] = UNFIT
         penalties = self._penalties(keys)
         while keys[row := _best_row(keys, penalties)] < UNFIT:
             state = self.view.rows[row]
@@ -56,7 +66,7 @@ class Attempt:
             if isinstance(outcome, Seat):
                 return outcome
             keys[row] = UNFIT
-            if outcome is None:
+            if outcome is None and not is_bounded:
                 ranking.rule_out(row)
         return None
 
@@ -119,13 +129,13 @@ class Attempt:
             return None
         stage = Stage.HELD if self.plane is Plane.NEXT else Stage.RESERVED
         refusal = None
-        for grants in assignments(state, self.request, self.plane, card_cost(self.view, self.request, state)):
+        for grants in self._cards.assignments(state, card_cost(self.view, self.request, state)):
             seat = new_seat(self.pod, stage, state.name, grants, self.view.vendors)
             cause = next(filter(None, (rule.refuses(state, seat) for rule in self.constraints)), None)
             if cause is None:
                 return seat
             refusal = refusal or cause
-        return refusal
+        return refusal or (_NOT_ALL_TRIED if self._cards.gave_up else None)
 
     def _penalties(self, keys: Ints) -> Ints | None:
         rules = [rule for rule in self.constraints if rule.has_preferences]

@@ -78,7 +78,8 @@ def findings(attempt: Attempt, among: Ints | None = None) -> Findings:
         if (blocked & remaining).any():
             yield cause, np.flatnonzero(blocked & remaining)
             remaining &= ~blocked
-    for row in np.flatnonzero(remaining).tolist():
+    rows = np.flatnonzero(remaining)
+    for row in rows[np.argsort(columns.name_order(view)[rows])].tolist():
         state = view.rows[row]
         if state and isinstance(outcome := attempt.seat_on(state), Cause):
             yield outcome, np.array([row])
@@ -108,12 +109,12 @@ def _card_findings(attempt: Attempt, ask: DeviceRequest, rows: Ints) -> Findings
     short = shortages(load, ask.share, unused_only=attempt.request.card_policy.unused_only)
     misfits = np.where(misfits, misfits, np.select(short, SHORTAGES, 0))
     fitting = most_shares(attempt.view, ask, rows, misfits == 0)
-    failed = fitting < ask.share.count
-    if ask.share.count > 1:
+    failed = fitting < ask.at_once
+    if ask.at_once > 1:
         present = most_shares(attempt.view, ask, rows, misfits != Misfit.NO_CARD)
         # Naming what their cards hold would suggest that waiting helps.
-        if (narrow := (present > 0) & (present < ask.share.count)).any():
-            numbers = f"needs {ask.share.count}, best node has {present[narrow].max()}"
+        if (narrow := (present > 0) & (present < ask.at_once)).any():
+            numbers = f"needs {ask.at_once}, best node has {present[narrow].max()}"
             yield Cause(f"node(s) had too few cards ({numbers})"), rows[narrow]
             failed &= ~narrow
     occurs = np.bincount(misfits[failed].ravel(), minlength=max(Misfit) + 1)
@@ -127,7 +128,7 @@ def _card_findings(attempt: Attempt, ask: DeviceRequest, rows: Ints) -> Findings
     if (few := failed & (fitting > 0)).any():
         best = fitting[few].max()
         yield (
-            Cause(f"node(s) had too few fitting cards (needs {ask.share.count}, best node has {best})"),
+            Cause(f"node(s) had too few fitting cards (needs {ask.at_once}, best node has {best})"),
             rows[few],
         )
 

@@ -1,7 +1,8 @@
 """A pod's request, parsed once for all the pods that make the same one."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import msgspec
 
@@ -84,6 +85,12 @@ class DeviceRequest:
     vendor: Vendor
     share: Share
     card_filter: CardFilter
+    twins: int = 0  # Other containers that run beside it, and ask as it does for whole cards.
+
+    @property
+    def at_once(self) -> int:
+        """Return for how many such shares a node needs cards at one time."""
+        return self.share.count * (1 + self.twins)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -122,7 +129,20 @@ def read_device_requests(pod: Pod, vendors: Vendors) -> tuple[DeviceRequest, ...
                 raise InputError(f"container {container.name}: {error}") from None
     for vendor in vendors.asked_by(*pod.containers):
         vendor.check_servable([pod.containers[ask.container] for ask in asks if ask.vendor is vendor])
-    return tuple(asks)
+    return _with_twins(asks) if len(asks) > 1 else tuple(asks)
+
+
+def _with_twins(asks: list[DeviceRequest]) -> tuple[DeviceRequest, ...]:
+    def kind(ask: DeviceRequest) -> Hashable:
+        takes_whole_cards = ask.share.memory_percent == 100 and ask.role is not Role.INIT
+        return (
+            (ask.vendor.name, ask.share, ask.card_filter)
+            if takes_whole_cards
+            else (ask.vendor.name, ask.container)
+        )
+
+    alike = Counter(map(kind, asks))
+    return tuple(replace(ask, twins=alike[kind(ask)] - 1) for ask in asks)
 
 
 def _card_filter(allowed: CardFilter, share: Share) -> CardFilter:

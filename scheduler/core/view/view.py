@@ -40,6 +40,12 @@ class Index:
     def seat_changed(self, key: str, old: Seat | None, new: Seat | None) -> None:
         """A pod's fact may come after its seat, or go before it."""
 
+    def seat_committed(self, old: Seat | None, new: Seat | None) -> None:
+        """Follows `seat_changed` if the change came from the journal, and not from a draft."""
+
+    def verdict_changed(self, shape: str, new: Verdict | None) -> None:
+        pass
+
 
 class RowLog:
     """Remembers which rows changed, so that caches recompute only those."""
@@ -111,6 +117,8 @@ class View:
                     index.fact_changed(None, fact)
             for key, seat in self.seats.items():
                 index.seat_changed(key, None, seat)
+            for shape, verdict in self.verdicts.items():
+                index.verdict_changed(shape, verdict)
         return cast(_I, self._indexes[kind])
 
     def cached(self, key: Hashable, make: Callable[[], _T]) -> _T:
@@ -139,9 +147,15 @@ class View:
         if change.table is Table.FACT:
             self.set_fact(key, self._interner.fact(decode_fact(body)) if body else None)
         elif change.table is Table.BOOKING:
-            self.set_seat(key, self._interner.seat(_decode_seat(body)) if body else None)
+            old, new = self.seats.get(key), self._interner.seat(_decode_seat(body)) if body else None
+            self.set_seat(key, new)
+            for index in self._indexes.values():
+                index.seat_committed(old, new)
         elif change.table is Table.VERDICT:
-            _put(self.verdicts, key, _decode_verdict(body) if body else None)
+            verdict = _decode_verdict(body) if body else None
+            _put(self.verdicts, key, verdict)
+            for index in self._indexes.values():
+                index.verdict_changed(key, verdict)
 
     def set_fact(self, key: str, fact: Fact | None) -> None:
         old = _put(self._facts[key.partition("/")[0]], key, fact)

@@ -1,5 +1,5 @@
 -- claim.lua: lease the best ready shape to one worker.
--- Input  owner, limit: the most keys to return, now
+-- Input  owner, limit: the most keys to return, now, wake: a Wakeup
 -- Reply  a Claim | "none" | "lost"
 if not attached then return "lost" end
 if redis.call("HGET", meta, "epoch") == "" or redis.call("EXISTS", unlisted) == 1 then return "none" end
@@ -18,37 +18,55 @@ end
 for _, shape in ipairs(redis.call("ZRANGEBYSCORE", alarms, "-inf", input.now, "LIMIT", 0, limits.sweep_step)) do
   stirred[shape] = true
 end
+for _, shape in ipairs(input.wake.shapes or NONE) do
+  local state = load(shapes, shape)
+  if state and (state.tried or 0) < (input.wake.position or 0) then stirred[shape] = true end
+end
 redis.call("ZREMRANGEBYSCORE", busy, "-inf", input.now - limits.precedence_seconds)
 wake_stirred()
 write_journal()
 
--- Releases can wake shapes that do not fit faster than they are tried. By rank alone, those behind would starve.
-local backlog, claimed = unpack(redis.call("HMGET", meta, "backlog", "claimed"))
-local by_turn = backlog and input.now - backlog >= limits.backlog_seconds and claimed % limits.by_rank_every > 0
-local line = by_turn and turns or ready
+local function rank_in(entry)
+  return string.match(entry, "^[^" .. SEP .. "]*")
+end
 
-local entry = redis.call("ZRANGE", line, 0, 0)[1]
-while entry and (load(shapes, last_part(entry)).rest or 0) > input.now do
-  unready(entry)
-  redis.call("ZADD", alarms, load(shapes, last_part(entry)).rest, last_part(entry))
-  entry = redis.call("ZRANGE", line, 0, 0)[1]
+-- Lua's own comparison goes by the server's locale, and the sorted sets go by bytes.
+local function comes_before(one, other)
+  for i = 1, math.min(#one, #other) do
+    if one:byte(i) ~= other:byte(i) then return one:byte(i) < other:byte(i) end
+  end
+  return #one < #other
 end
-if not entry then
-  redis.call("HDEL", meta, "backlog")
-  return "none"
+
+local function has_waited(entry)
+  return redis.call("HEXISTS", verdicts, last_part(entry)) == 1
 end
-if not backlog then redis.call("HSET", meta, "backlog", input.now, "claimed", 0) end
+
+local function first_ready()
+  local entry = redis.call("ZRANGE", ready, 0, 0)[1]
+  while entry and (load(shapes, last_part(entry)).rest or 0) > input.now do
+    redis.call("ZREM", ready, entry)
+    redis.call("ZADD", alarms, load(shapes, last_part(entry)).rest, last_part(entry))
+    entry = redis.call("ZRANGE", ready, 0, 0)[1]
+  end
+  return entry
+end
+
+local entry = first_ready()
+if not entry then return "none" end
+local shape, rank, waited, keys = last_part(entry), rank_in(entry), has_waited(entry), {}
+-- New pods of one tier are decided side by side. But room that a pod has waited for goes strictly by rank.
 for _, claim in ipairs(live) do
-  if claim.tier < tier(entry) or (claim.insists and claim.tier == tier(entry)) then return "none" end
+  local is_ahead = tier(claim.rank) < tier(rank) or (comes_before(claim.rank, rank) and (claim.waited or waited))
+  if is_ahead or (claim.insists and tier(claim.rank) == tier(rank)) then return "none" end
 end
 
-local shape, keys = last_part(entry), {}
 local insists = (load(shapes, shape).fruitless or 0) >= limits.insist_after
-unready(entry)
-redis.call("HINCRBY", meta, "claimed", 1)
-if redis.call("EXISTS", ready) == 0 then redis.call("HDEL", meta, "backlog") end
+redis.call("ZREM", ready, entry)
 redis.call("HSET", claims, shape,
-  cjson.encode({ owner = input.owner, since = input.now, tier = tier(entry), insists = insists }))
+  cjson.encode({ owner = input.owner, since = input.now, rank = rank, waited = waited, insists = insists }))
+local following = redis.call("ZRANGE", ready, 0, 0)[1]
+local next_rank = following and (waited or has_waited(following)) and rank_in(following) or ""
 for i, member in ipairs(starting(members, shape, input.limit)) do keys[i] = cjson.encode(last_part(member)) end
 
 redis.call("ZADD", busy, input.now, input.owner)
@@ -56,5 +74,5 @@ local workers, lane = redis.call("ZRANGE", busy, 0, -1), 0
 for _, worker in ipairs(workers) do
   if worker < input.owner then lane = lane + 1 end
 end
-return string.format('{"shape":%s,"position":%d,"keys":[%s],"lane":{"number":%d,"of":%d}}',
-  cjson.encode(shape), position, table.concat(keys, ","), lane, #workers)
+return string.format('{"shape":%s,"position":%d,"rank":%s,"next_rank":%s,"keys":[%s],"lane":{"number":%d,"of":%d}}',
+  cjson.encode(shape), position, cjson.encode(rank), cjson.encode(next_rank), table.concat(keys, ","), lane, #workers)

@@ -24,22 +24,16 @@ local function requeue(key, head, booking)
   end
 end
 
-local function unready(entry)
-  redis.call("ZREM", ready, entry)
-  redis.call("ZREM", turns, entry)
-end
-
 local function wake(shape)
   if redis.call("HEXISTS", claims, shape) == 1 then return end
   local state = load(shapes, shape) or {}
   for _, signal in ipairs(state.signals or NONE) do redis.call("ZREM", sleepers, signal .. SEP .. shape) end
   redis.call("ZREM", alarms, shape)
-  if state.entry then unready(state.entry) end
+  if state.entry then redis.call("ZREM", ready, state.entry) end
   local first = starting(members, shape, 1)[1]
   if first then
     local entry = (state.rank or string.match(first, SEP .. "(.*)" .. SEP)) .. SEP .. shape
     redis.call("ZADD", ready, 0, entry)
-    redis.call("ZADD", turns, state.tried or 0, entry)
     state.entry, state.signals = entry, nil
     redis.call("HSET", shapes, shape, cjson.encode(state))
   else

@@ -1,7 +1,7 @@
 -- store.lua: opens every script. It names the keys, and keeps the journal and the signals' stamps.
 -- KEYS   as listed below, in the order of redis.py's _TABLES
 -- ARGV   1 the life that the caller is attached to   2 the input, as JSON   3 the limits, as JSON
--- hash: life, terms, replid, format, epoch, position, horizon, applied, listed_at, floor:<kind>, backlog, claimed
+-- hash: life, terms, replid, format, epoch, position, horizon, applied, listed_at, floor:<kind>
 --       keys: how many lasting keys exist   middle: a position   written: the journal's bytes since middle
 local meta = KEYS[1]
 local facts = KEYS[2] -- hash: key -> body
@@ -26,7 +26,6 @@ local verdicts = KEYS[20] -- hash: shape -> why it waits
 local leader = KEYS[21] -- string with an expiry: the worker that dispatches
 local busy = KEYS[22] -- sorted set: worker -> when it last got a claim
 local tenancy = KEYS[23] -- string with an expiry: workers with meta.terms are at work
-local turns = KEYS[24] -- sorted set: each entry of ready -> the position at which its shape last had to wait, or 0
 
 local life, input, limits = ARGV[1], cjson.decode(ARGV[2]), cjson.decode(ARGV[3])
 local SEP, PAST_SEP, NONE = "\1", "\2", {}

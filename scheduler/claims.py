@@ -1,0 +1,69 @@
+"""Gets a worker the shape that is first in the queue, sleeping ones included."""
+
+from itertools import islice
+
+from msgspec.structs import replace
+
+from scheduler.core.pending import is_behind, rank_of
+from scheduler.core.sleepers.index import Sleeper, SleeperIndex
+from scheduler.mirror import Mirror
+from scheduler.rate_limit import RateLimit
+from schemas.ledger import Claim, Wakeup
+
+# An idle worker tries shapes again whose message may be out of date: this many a second, or a few at once.
+REFRESHES_A_SECOND, REFRESHES_AT_ONCE = 4, 32
+
+
+class Claims:
+    def __init__(self, worker: str, mirror: Mirror) -> None:
+        self._worker, self._mirror, self._view = worker, mirror, mirror.view
+        self.sleepers = mirror.view.index(SleeperIndex)
+        self.has_parked = False  # The worker has put a shape to sleep, which its view may not show yet.
+        self._refreshes = RateLimit(REFRESHES_A_SECOND, REFRESHES_AT_ONCE)
+
+    async def next(self, limit: int, now: float, *wake: str) -> Claim | None:
+        """Claim the first shape that may fit. The view has then reached the claim's position."""
+        mirror, woken = self._mirror, set(wake)
+        while True:
+            woken.update(sleeper.shape for sleeper in islice(self.sleepers.worth_trying(now), 1))
+            wakeup = Wakeup(shapes=tuple(sorted(woken)), position=self._view.position)
+            claim = await mirror.ledger.claim(self._worker, limit, now, wakeup)
+            if claim is None:
+                if not await self._catch_news():
+                    return None
+                woken.clear()
+                continue
+            await mirror.catch_up(claim.position)
+            rival = self._first_rival(claim, now)
+            if rival is None or rival.rank > claim.rank or rival.shape in woken:
+                return self._up_to(claim, rival)
+            woken.add(rival.shape)  # Catching up has shown room that it is entitled to first.
+
+    async def refresh(self, limit: int, now: float) -> Claim | None:
+        """Claim a sleeping shape only to bring its message up to date. It is for an idle worker."""
+        shape = self.sleepers.stalest() if self._refreshes.next_turn(now) <= now else None
+        if shape is None:
+            return None
+        self._refreshes.take(now)
+        return await self.next(limit, now, shape)
+
+    async def _catch_news(self) -> bool:
+        """The ledger cannot know of work that only a look at the latest changes shows."""
+        if self.sleepers.is_empty and not self.has_parked:
+            return False
+        self.has_parked = False
+        return await self._mirror.advance() and self.sleepers.has_news
+
+    def _first_rival(self, claim: Claim, now: float) -> Sleeper | None:
+        return next((each for each in self.sleepers.worth_trying(now) if each.shape != claim.shape), None)
+
+    def _up_to(self, claim: Claim, sleeper: Sleeper | None) -> Claim:
+        """Where pods have had to wait, a batch ends at the first that another shape's pod goes before."""
+        rival = min(filter(None, (claim.next_rank, sleeper.rank if sleeper else "")), default="")
+        if not rival:
+            return claim
+        pods, policy = self._view.pods, self._view.policy
+        ahead = (
+            key for key in claim.keys[1:] if key in pods and not is_behind(rank_of(pods[key], policy), rival)
+        )
+        return replace(claim, keys=(claim.keys[0], *ahead))
