@@ -6,6 +6,8 @@ import msgspec
 import pytest
 
 from allot.offline.cluster import at_once
+from allot.recording.reader import Recording
+from allot.replay.verify import verify
 from allot.reports import doctor
 from allot.reports.audit import find_drift
 from allot.reports.top import occupancy
@@ -21,6 +23,7 @@ from schemas.seat import assigned_condition
 from tests.support.binder import annotated
 from tests.support.builders import a_container, a_node, a_pod, a_running_pod, merged
 from tests.support.quotas import a_quota
+from tests.support.recordings import RecordedWorld
 from tests.support.vendors import STOCK, a_mig_node, a_stock_node, vendor_node, vendor_pod
 from tests.support.world import World
 
@@ -237,3 +240,15 @@ def test_a_pod_that_poses_as_a_reservation_of_kais_frees_no_quota():
     world.stalled.clear()
 
     assert "used 16384" in world.wait(10).message("b")
+
+
+def test_racing_workers_keep_clear_of_edited_and_forged_pods_and_replay_the_same(tmp_path):
+    world = RecordedWorld(a_node(), a_node("m"), a_running_pod("theirs", 12000, "m"))
+    world.change("theirs", annotated({ALLOCATED: "GPU-m-0,NVIDIA,1,0:;"})).stalled.add(RecordAssignment)
+    world.add(forged("GPU-n-0,NVIDIA,1,0:;", percent=75), *(a_pod(f"p{i}", 2000 + i) for i in range(6)))
+    world.stalled.clear()
+
+    result = verify(Recording(world.wait(10).save(tmp_path / "edits.jsonl")))
+
+    assert [world.used(node)[2] for node in "nm"] == [3, 3]
+    assert (result.different, result.broken_promises, result.same > 6) == (0, 0, True)
