@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 
+from msgspec.structs import replace
 from prometheus_client import Counter
 
 from binders.context import Context
@@ -16,13 +17,15 @@ from binders.volcano import withdraw_unclaimed_cards
 from runtime.kube import MERGE_PATCH, STRATEGIC_PATCH, ApiError, pod_path
 from runtime.tracing import annotate
 from schemas import keys
-from schemas.fact import Json
+from schemas.fact import Json, annotations_of
+from schemas.lock import Ticket
 from schemas.orders import Bind, Void
-from schemas.seat import Mark, assigned_condition
+from schemas.seat import Mark, assigned_condition, read_assigned, read_setback
 from schemas.text import to_json
 
 _LONGEST_LABEL = 63
 _TRIES = 5
+_DRY_RUN = {"dryRun": "All"}
 
 BINDS = Counter("allot_binds_total", "Bind orders carried out, by result.", ["result"])
 log = logging.getLogger(__name__)
@@ -35,8 +38,8 @@ async def bind(context: Context, order: Bind) -> None:
     except ApiError as error:
         if not error.refused:
             raise
-        result, message = "refused", f"binding to {order.node} was refused: {error.message}"
-        await void(context, Void(ticket=order.ticket, node=order.node, message=message, avoid_node=True))
+        result = "refused"
+        await void(context, _void_for(order, order.ticket, error))
     BINDS.labels(result).inc()
     annotate("allot.result", result)
     if result == "bound":
@@ -45,6 +48,36 @@ async def bind(context: Context, order: Bind) -> None:
     elif result == "outdated" and order.locks:
         await clear_needless_lock(context, order.node)
     log.debug("bind order", extra={"pod": order.ticket.name, "node": order.node, "result": result})
+
+
+async def would_bind(context: Context, order: Bind) -> bool:
+    """Try each write to the pod in a dry run. A refusal sets the pod back, as that of a real bind does."""
+    pod = await find_pod(context.kube, order.ticket)
+    if pod is None:
+        return False
+    if pod["spec"].get("nodeName"):
+        return True
+    setback = read_setback(order.ticket.uid, annotations_of(pod))
+    if setback and setback.evicts_from > context.clock.now():
+        return False
+    try:
+        if order.mark:
+            await _takes_updates(context, order)
+            await _takes_mark(context, order, order.mark)
+        await _post_binding(context, order, None)
+    except ApiError as error:
+        if not error.refused:
+            raise
+        ticket = replace(order.ticket, version=pod["metadata"]["resourceVersion"])
+        if not read_assigned(ticket.uid, pod["status"]):  # That mark is another order's to void.
+            await void(context, _void_for(order, ticket, error))
+        return False
+    return True
+
+
+def _void_for(order: Bind, ticket: Ticket, refusal: ApiError) -> Void:
+    message = f"binding to {order.node} was refused: {refusal.message}"
+    return Void(ticket=ticket, node=order.node, message=message, avoid_node=True)
 
 
 async def _bind(context: Context, order: Bind) -> str:
@@ -78,12 +111,18 @@ async def _takes_updates(context: Context, order: Bind) -> bool:
     """
     path, body = pod_path(order.ticket.namespace, order.ticket.name), {"metadata": _mark_metadata(order)}
     try:
-        await context.kube.request("PATCH", path, body, {"Content-Type": MERGE_PATCH}, {"dryRun": "All"})
+        await context.kube.request("PATCH", path, body, {"Content-Type": MERGE_PATCH}, _DRY_RUN)
     except ApiError as error:
         if error.status != 404:
             raise
         return False
     return True
+
+
+async def _takes_mark(context: Context, order: Bind, mark: Mark) -> None:
+    path = f"{pod_path(order.ticket.namespace, order.ticket.name)}/status"
+    body = {"metadata": _mark_metadata(order), "status": {"conditions": [assigned_condition(mark)]}}
+    await context.kube.request("PATCH", path, body, {"Content-Type": STRATEGIC_PATCH}, _DRY_RUN)
 
 
 async def _mark(context: Context, order: Bind, mark: Mark) -> str | None:
@@ -123,7 +162,8 @@ async def _marked_version(context: Context, order: Bind) -> str | None:
     return None
 
 
-async def _post_binding(context: Context, order: Bind, version: str) -> bool:
+async def _post_binding(context: Context, order: Bind, version: str | None) -> bool:
+    """Without a version, it is a dry run."""
     ticket, annotations = order.ticket, {keys.WHY: order.why, **order.annotations}
     if order.mark:
         now = str(int(time.time()))
@@ -146,7 +186,8 @@ async def _post_binding(context: Context, order: Bind, version: str) -> bool:
         "target": {"kind": "Node", "name": order.node},
     }
     try:
-        await context.kube.post(f"{pod_path(ticket.namespace, ticket.name)}/binding", binding)
+        path = f"{pod_path(ticket.namespace, ticket.name)}/binding"
+        await context.kube.request("POST", path, binding, query=None if version else _DRY_RUN)
     except ApiError as error:
         if error.status not in (404, 409):
             raise

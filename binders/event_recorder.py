@@ -52,7 +52,7 @@ class EventWriter:
             DROPPED.inc()
         name = f"{regarding['name'][:230].rstrip('.-')}.{time.time_ns():x}"
         event = {
-            "metadata": {"name": name, "namespace": regarding["namespace"]},
+            "metadata": {"name": name, "namespace": regarding.get("namespace", "default")},
             "eventTime": write_time(time.time(), micro=True),
             "reportingController": "allot",
             "reportingInstance": self._instance,

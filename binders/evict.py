@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from prometheus_client import Counter
 
+from binders.bind import would_bind
 from binders.context import Context
 from binders.event_recorder import pod_reference
 from binders.pods import find_pod
@@ -38,23 +39,26 @@ async def evict(context: Context, order: Evict) -> None:
     if len(running) > 1 and (refusals := await _rehearse(kube, running)):
         await _note_refusals(context, order, running, refusals)
         return
-    if not (await _is_awaited(kube, order.preemptor) and await context.epochs.confirm(order.epoch)):
+    if not await _is_awaited(kube, order.preemptor):
+        return
+    if not all(await asyncio.gather(*(would_bind(context, each) for each in order.binds))):
+        EVICTIONS.labels("no_gain").inc()
+        return
+    if not await context.epochs.confirm(order.epoch):
         return
     for victim, _ in running:
-        ticket = victim.ticket
+        ticket, message = victim.ticket, victim.message or order.message
         if refusal := await _post_eviction(kube, ticket):
             await _note_refusals(context, order, running, {ticket.uid: refusal})
             return
         if refusal is not None:
             EVICTIONS.labels("evicted").inc()
             related = pod_reference(order.preemptor) if order.preemptor else None
-            context.events.emit(
-                pod_reference(ticket), order.reason, "Evicting", order.message, related=related
+            context.events.emit(pod_reference(ticket), order.reason, "Evicting", message, related=related)
+            log.info("evicted a pod", extra={"pod": f"{ticket.namespace}/{ticket.name}", "why": message})
+            await _write_note(
+                kube, ticket, EvictionNote(uid=ticket.uid, message=message, reason=order.reason)
             )
-            log.info(
-                "evicted a pod", extra={"pod": f"{ticket.namespace}/{ticket.name}", "why": order.message}
-            )
-            await _write_note(kube, ticket, EvictionNote(uid=ticket.uid, message=order.message))
 
 
 async def clear_nomination(context: Context, order: ClearNomination) -> None:
@@ -129,7 +133,11 @@ async def _note_refusals(context: Context, order: Evict, running: _Running, refu
             count = min(max(earlier.count, 0), 100) if earlier else 0
             until = int(context.clock.now()) + min(_FIRST_PAUSE_SECONDS << count, _LONGEST_PAUSE_SECONDS)
             note = EvictionNote(
-                uid=ticket.uid, message=order.message, refusal=refusal[:200], until=until, count=count + 1
+                uid=ticket.uid,
+                message=victim.message or order.message,
+                refusal=refusal[:200],
+                until=until,
+                count=count + 1,
             )
             await _write_note(context.kube, ticket, note)
             text = f"The eviction of {ticket.namespace}/{ticket.name} was refused: {refusal}"

@@ -12,6 +12,7 @@ from schemas.fact import Json, annotations_of
 from schemas.lock import Lock, LockTicket, Ticket, is_served, lock_values, read_lock
 from schemas.orders import Unlock
 from schemas.text import digest, to_json
+from schemas.withdrawals import is_withdrawn
 
 _TIME_LOCK_SECONDS = 120  # As in HAMi.
 
@@ -23,15 +24,17 @@ def _pointer(key: str) -> str:
 
 
 async def take_lock(kube: Kube, node: str, ticket: Ticket, wanted: Sequence[str] = (keys.NODE_LOCK,)) -> bool:
-    """Return whether the order now holds the node's lock."""
+    """Return whether the order now holds the node's lock, and was not withdrawn before."""
     values = lock_values(ticket, time.time())
     beside = to_json(LockTicket(lock=values[keys.NODE_LOCK], ticket=ticket))
     annotations = {key: values[key] for key in wanted} | {keys.LOCK_TICKET: beside}
     free: list[Json] = [{"op": "test", "path": _pointer(key), "value": None} for key in values]
     adds = [{"op": "add", "path": _pointer(key), "value": text} for key, text in annotations.items()]
-    if await _patch_if(kube, node, [*free, *adds]):
-        return True
+    if locked := await _patch_if(kube, node, [*free, *adds]):
+        return not is_withdrawn(locked["annotations"], ticket)
     current = await kube.get(node_path(node))
+    if is_withdrawn(annotations_of(current), ticket):
+        return False
     if (lock := read_lock(annotations_of(current))).value:
         return lock.ticket == ticket
     # The test also fails on a lock that is an empty string, and on a node without any annotation.
@@ -56,7 +59,8 @@ async def clear_needless_lock(context: Context, node: str, order: Unlock | None 
     annotations = annotations_of(current) if current else {}
     lock = read_lock(annotations)
     age = order.age_seconds if order and order.lock == digest(lock.value) else 0
-    if not lock.value or await _is_needed(context, node, lock, age):
+    is_barred = lock.ticket is not None and is_withdrawn(annotations, lock.ticket)
+    if not lock.value or (not is_barred and await _is_needed(context, node, lock, age)):
         return
     # Both are tested, so that a lock taken since the read above is left alone.
     both = {lock.key, keys.LOCK_TICKET}
@@ -86,11 +90,11 @@ def _awaits_plugin(pod: Json, node: str) -> bool:
     return pod["spec"].get("nodeName") == node and pod["status"].get("phase") == "Pending" and not served
 
 
-async def _patch_if(kube: Kube, node: str, operations: list[Json]) -> bool:
+async def _patch_if(kube: Kube, node: str, operations: list[Json]) -> Json | None:
+    """Return the node's new metadata, or None if a test failed."""
     try:
-        await kube.patch(node_path(node), operations, JSON_PATCH)
+        return await kube.patch(node_path(node), operations, JSON_PATCH)
     except ApiError as error:
         if error.status != 422:
             raise
-        return False
-    return True
+        return None

@@ -17,6 +17,7 @@ from binders.context import Context, EpochChecker
 from binders.event_recorder import EventWriter
 from binders.evict import clear_nomination, evict
 from binders.locks import unlock
+from binders.notes import annotate_object
 from binders.podgroups import tell_group
 from binders.quotas import warn_quota
 from binders.spans import order_span
@@ -29,6 +30,7 @@ from runtime.kube import ApiError, Kube, home_namespace
 from runtime.service import DRAIN_SECONDS, Process, together
 from runtime.tracing_setup import tracer_for
 from schemas.orders import (
+    Annotate,
     AnyOrder,
     Bind,
     ClaimVolumes,
@@ -44,6 +46,7 @@ from schemas.orders import (
 )
 
 HANDLERS: dict[type[Order], Callable[[Context, Any], Awaitable[None]]] = {
+    Annotate: annotate_object,
     Bind: bind,
     Evict: evict,
     ClearNomination: clear_nomination,

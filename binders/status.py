@@ -6,6 +6,7 @@ from binders.context import Context
 from binders.event_recorder import pod_reference
 from binders.locks import clear_needless_lock
 from binders.pods import find_pod, may_still_bind
+from binders.withdrawals import unlist, withdraw
 from runtime.kube import STRATEGIC_PATCH, ApiError, pod_path
 from schemas import keys
 from schemas.decisions import SCHEDULER_ERROR
@@ -13,10 +14,8 @@ from schemas.fact import Json, annotations_of
 from schemas.lock import Ticket
 from schemas.orders import Report, Void
 from schemas.pod import Condition, read_condition
-from schemas.seat import Setback, read_assigned, read_setback
+from schemas.seat import next_setback, read_assigned, read_setback
 from schemas.text import to_json, write_time
-
-_LONGEST_SETBACK_SECONDS = 60
 
 
 async def report(context: Context, order: Report) -> None:
@@ -29,18 +28,22 @@ async def void(context: Context, order: Void) -> None:
     ticket = order.ticket
     pod = await find_pod(context.kube, ticket)
     if pod and may_still_bind(pod, ticket):
-        await set_back(context, pod, ticket, order.message, order.node if order.avoid_node else "")
+        try:
+            await set_back(context, pod, ticket, order.message, order.node if order.avoid_node else "")
+        except ApiError as error:
+            # A marked pod's Binding may be on its way, and no node can stop that.
+            if not error.refused or pod["metadata"]["resourceVersion"] != ticket.version:
+                raise
+            await withdraw(context, order)
+    else:
+        await unlist(context, order)
     await clear_needless_lock(context, order.node)
 
 
 async def set_back(context: Context, pod: Json, ticket: Ticket, message: str, node: str) -> None:
     """Replace the pod's mark with a note of the failure, which keeps it off `node` for a growing while."""
     earlier = read_setback(ticket.uid, annotations_of(pod))
-    count = (earlier.count if earlier else 0) + 1
-    until = context.clock.now() + min(2 ** min(count, 10), _LONGEST_SETBACK_SECONDS) if node else 0
-    setback = Setback(
-        order=ticket.order, uid=ticket.uid, message=message[:300], node=node, until=until, count=count
-    )
+    setback = next_setback(earlier, ticket, message, node, context.clock.now())
     metadata = {
         "resourceVersion": pod["metadata"]["resourceVersion"],
         "annotations": {keys.MARK: None, keys.SETBACK: to_json(setback)},
@@ -48,9 +51,16 @@ async def set_back(context: Context, pod: Json, ticket: Ticket, message: str, no
     }
     condition = Condition(reason=SCHEDULER_ERROR, message=setback.message)
     status = _status(condition, first=not read_condition(pod["status"]).reason)
-    if read_assigned(ticket.uid, pod["status"]):
+    is_marked = read_assigned(ticket.uid, pod["status"]) is not None
+    if is_marked:
         status["conditions"].append({"type": keys.ASSIGNED, "$patch": "delete"})
-    await _write(context, ticket, metadata, status, condition)
+    try:
+        await _write(context, ticket, metadata, status, condition)
+    except ApiError as error:
+        if is_marked or not error.refused:
+            raise
+        # Admission may deny the status alone. Any new version stops an order that has not marked its pod.
+        await _write(context, ticket, metadata, None, condition)
 
 
 def _status(condition: Condition, *, first: bool) -> Json:
@@ -64,11 +74,13 @@ def _status(condition: Condition, *, first: bool) -> Json:
 
 
 async def _write(
-    context: Context, ticket: Ticket, metadata: Json, status: Json, condition: Condition
+    context: Context, ticket: Ticket, metadata: Json, status: Json | None, condition: Condition
 ) -> None:
-    body = {"metadata": {"uid": ticket.uid, **metadata}, "status": status}
+    path, body = pod_path(ticket.namespace, ticket.name), {"metadata": {"uid": ticket.uid, **metadata}}
+    if status:
+        path, body = f"{path}/status", body | {"status": status}
     try:
-        await context.kube.patch(f"{pod_path(ticket.namespace, ticket.name)}/status", body, STRATEGIC_PATCH)
+        await context.kube.patch(path, body, STRATEGIC_PATCH)
     except ApiError as error:
         if error.status not in (404, 409):
             raise

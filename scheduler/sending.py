@@ -29,6 +29,8 @@ def messages_for(order: Order, most_bytes: int) -> Iterator[bytes]:
     data = msgspec.json.encode(order)
     if len(data) <= most_bytes:
         yield data
+    elif isinstance(order, Evict) and len(msgspec.json.encode(order.binds)) > most_bytes // 2:
+        yield from messages_for(replace(order, binds=order.binds[: len(order.binds) // 2]), most_bytes)
     elif isinstance(order, Evict) and len(order.victims) > 1:
         half = len(order.victims) // 2
         for victims in (order.victims[:half], order.victims[half:]):

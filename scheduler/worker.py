@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from scheduler.claims import Claims
-from scheduler.commits import commit_for, update_for
+from scheduler.commits import commit_for, transaction_for, update_for
+from scheduler.core.actions.stand_aside import withdrawn_reservations
 from scheduler.core.plan import Decision
 from scheduler.core.reasons import Wait
 from scheduler.core.scoring.cache import lane_for
@@ -61,6 +62,8 @@ class Worker:
     async def step(self, now: float) -> Outcome | None:
         """Decide one shape, if one is ready."""
         ledger, view = self.mirror.ledger, self.mirror.view
+        if plan := withdrawn_reservations(view):
+            await ledger.commit(Commit(position=view.position, transactions=(transaction_for(view, plan),)))
         if mix := next_mix(view):
             await ledger.apply(Delivery(updates=(update_for(mix, view.policy, view.vendors),)))
         claim = await self._claims.next(self._batch, now)

@@ -9,12 +9,14 @@ from schemas.fact import Record, WholeMoment
 from schemas.lock import Ticket
 from schemas.pod import Pod
 
+PREEMPTED, GANG_INCOMPLETE = "Preempted", "GangIncomplete"
 _MOST_NAMES = 3
 
 
 class Victim(Record, frozen=True, kw_only=True):
     ticket: Ticket
     budget: str = ""  # The name of the PodDisruptionBudget that covers it.
+    message: str = ""  # Why it goes, if not for what the order says.
 
 
 class EvictionNote(Record, frozen=True, kw_only=True):
@@ -25,10 +27,17 @@ class EvictionNote(Record, frozen=True, kw_only=True):
     refusal: str = ""
     until: WholeMoment = 0  # After a refusal: when it may be a victim again.
     count: int = 0  # Of refusals.
+    reason: str = ""  # That of its Event.
 
 
 def read_eviction_note(pod: Pod) -> EvictionNote | None:
     return note_in(pod.annotations, pod.uid) if keys.EVICTION in pod.annotations else None
+
+
+def spared_until(pod: Pod) -> int:
+    """Return when a pod whose eviction was refused may be a victim again, or 0."""
+    note = read_eviction_note(pod)
+    return note.until if note else 0
 
 
 def note_in(annotations: Mapping[str, str], uid: str) -> EvictionNote | None:

@@ -68,16 +68,20 @@ ENFLAME_SERVED = "enflame.com/gcu-assigned"
 # Allot's own.
 ASSIGNED = "allot.io/Assigned"  # The type of a pod's condition.
 EVICTION = "allot.io/eviction"
+GANG_SHORT = "allot.io/gang-short"
 GANG_START = "allot.io/gang-start"
 LOCK_TICKET = "allot.io/lock-ticket"
 MARK = "allot.io/mark"
 NOTICE = "allot.io/notice"
+REJECTIONS = "allot.io/rejections"  # On a node.
 SETBACK = "allot.io/setback"
 WHY = "allot.io/why"
+WITHDRAWN = "allot.io/withdrawn"  # On a node.
 
-WRITTEN_BY_ALLOT = frozenset({ASSIGNED_NODE, EVICTION, GANG_START, MARK, SETBACK, WHY})
+WRITTEN_BY_ALLOT = frozenset({ASSIGNED_NODE, EVICTION, GANG_SHORT, GANG_START, MARK, SETBACK, WHY})
 READ_ON_PODS = WRITTEN_BY_ALLOT | {NODE_POLICY, CARD_POLICY, SCORING_WEIGHTS, NUMA_FIRST}
 READ_ON_PODS |= {KAI_FRACTION, KAI_MEMORY}
 READ_ON_PODS |= {PRIORITY_CLASS, PREEMPTIBLE, MIN_RUNTIME, PREEMPTION_DELAY, COOLDOWN, KAI_PREEMPTION_DELAY}
 READ_ON_PODS |= {LWS_SIZE}
 READ_ON_PODS |= {GANG, GANG_MINIMUM, VOLCANO_GROUP, VOLCANO_ROLE, KAI_GROUP, PREEMPTABLE, *SLA_KEYS}
+READ_ON_NODES = frozenset({REJECTIONS, WITHDRAWN})

@@ -20,6 +20,7 @@ from schemas.namespace import Namespace, read_namespace
 from schemas.node import Node, read_node
 from schemas.pod import Pod, read_pod
 from schemas.quota import Quota, read_quota
+from schemas.rejections import FAILED, Rejection, read_rejection
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ KINDS = (
     Kind(storage.Attachment, "/apis/storage.k8s.io/v1/volumeattachments", storage.read_attachment),
     Kind(Quota, "/api/v1/resourcequotas", read_quota),
     Kind(FinishedMember, f"/api/v1/pods?fieldSelector={FINISHED}", read_finished_member),
+    Kind(Rejection, f"/api/v1/pods?fieldSelector={FAILED}", read_rejection),
     Kind(PriorityClass, "/apis/scheduling.k8s.io/v1/priorityclasses", read_priority_class),
     *(
         Kind(each, f"/apis/{each.api}/{each.plural}", each.read, optional=True)

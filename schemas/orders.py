@@ -1,6 +1,6 @@
 """What workers tell binders to do. Every order is safe to carry out late, or more than once."""
 
-from schemas.evictions import Victim
+from schemas.evictions import PREEMPTED, Victim
 from schemas.fact import Record
 from schemas.gangs.group import Progress
 from schemas.gangs.quorum import Quorum
@@ -65,8 +65,9 @@ class Evict(Order, frozen=True, kw_only=True, tag="evict"):
     epoch: str
     victims: tuple[Victim, ...]
     message: str
-    reason: str = "Preempted"
+    reason: str = PREEMPTED
     preemptor: Ticket | None = None  # Nobody is evicted once this pod is bound or gone.
+    binds: tuple[Bind, ...] = ()  # What the victims go for. Nobody does if a dry run of one is refused.
 
 
 class TellGroup(Order, frozen=True, kw_only=True, tag="tell-group"):
@@ -102,8 +103,22 @@ class RecordAssignment(Order, frozen=True, kw_only=True, tag="record-assignment"
     mark: Mark
 
 
+class Annotate(Order, frozen=True, kw_only=True, tag="annotate"):
+    """Keep in an annotation what must outlive the ledger, unless it has changed from `seen`."""
+
+    namespace: str  # Of a pod, and empty for a node.
+    name: str
+    uid: str
+    key: str
+    seen: str
+    text: str  # Empty to remove it.
+    reason: str = ""  # With these, the object also gets a warning Event.
+    message: str = ""
+
+
 AnyOrder = (
-    Bind
+    Annotate
+    | Bind
     | ClaimVolumes
     | ClearNomination
     | Evict

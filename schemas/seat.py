@@ -9,9 +9,15 @@ import msgspec
 from schemas import keys
 from schemas.fact import Json, Moment, Record
 from schemas.gangs.quorum import Quorum
+from schemas.lock import Ticket
 from schemas.text import to_json
 
 FIRST_SEEN = "first-seen"  # In place of an order, for a pod that was bound before Allot saw it.
+
+_LONGEST_AVOIDANCE_SECONDS = 60
+_MOST_EARLIER_NODES = 7
+_FAILURES_BEFORE_PAUSE = 3  # By then the fault is more likely the pod's than a node's.
+_FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 10, 300
 
 
 class Grant(Record, frozen=True, kw_only=True):
@@ -64,7 +70,7 @@ class HoldKind(StrEnum):
 
 class Seat(Record, frozen=True, kw_only=True):
     stage: Stage
-    node: str
+    node: str  # Empty in a hold that takes no room, and only records a plan or sets its pod aside.
     amounts: dict[str, int]  # The node's own counters.
     grants: tuple[Grant, ...] = ()
     shared: dict[str, int] = {}  # Counters that span nodes.
@@ -77,6 +83,7 @@ class Seat(Record, frozen=True, kw_only=True):
     edited: str = ""  # How a bound pod's annotations differ from what it is charged.
     # While held:
     victims: tuple[str, ...] = ()  # The keys of the pods that are to make room.
+    quotas: dict[str, str] = {}  # By the key of each victim that goes for quota: that quota's path.
     nominates: bool = False  # The pod is a preemptor, and its status names the node.
     standing: str = ""  # A unit whose standing sorts before this displaces the hold.
     shape: str = ""  # Where the pod waits meanwhile.
@@ -131,6 +138,37 @@ class Setback(Record, frozen=True, kw_only=True):
     node: str = ""
     until: Moment = 0
     count: int = 1
+    # What follows is of the voids that were failures, and outlasts those that were not.
+    failures: int = 0
+    failure: str = ""  # The message of the last.
+    earlier_nodes: tuple[str, ...] = ()  # They are avoided with `node`.
+    pauses_until: float = 0  # It goes to no node before.
+    evicts_from: Annotated[float, msgspec.Meta(ge=0, le=2**32)] = 0
+
+
+def next_setback(earlier: Setback | None, ticket: Ticket, message: str, node: str, now: float) -> Setback:
+    """Return the note of one more void. `node` is where the pod failed, if the void is a failure."""
+    earlier = earlier or Setback(order="", uid=ticket.uid, message="", count=0)
+    message = message[:300]
+    voided = msgspec.structs.replace(
+        earlier, order=ticket.order, message=message, node="", until=0, count=earlier.count + 1
+    )
+    if not node:
+        return voided
+    failures = max(earlier.failures, 0) + 1
+    doubled = 2 ** min(failures, 10)
+    avoidance = min(doubled, _LONGEST_AVOIDANCE_SECONDS)
+    others = [each for each in (*earlier.earlier_nodes, earlier.node) if each not in ("", node)]
+    return msgspec.structs.replace(
+        voided,
+        node=node,
+        until=now + avoidance,
+        failures=failures,
+        failure=message,
+        earlier_nodes=tuple(others[-_MOST_EARLIER_NODES:]),
+        pauses_until=now + avoidance / 2 if failures >= _FAILURES_BEFORE_PAUSE else 0,
+        evicts_from=now + min(_FIRST_BACKOFF_SECONDS * doubled / 2, _LONGEST_BACKOFF_SECONDS),
+    )
 
 
 _Note = TypeVar("_Note", Mark, Setback)

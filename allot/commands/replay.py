@@ -93,7 +93,7 @@ def _examine(
         story = tell(recording, pod, until)
         return story, show_story(story)
     if until < math.inf:
-        picture = occupancy(view_at(recording, until))
+        picture = occupancy(view_at(recording, until), until)
         return picture, [draw(picture)]
     verification = verify(recording)
     return verification, show_verification(verification)

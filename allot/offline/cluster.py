@@ -5,7 +5,7 @@ The worker and the dispatcher are the real ones, on the in-memory ledger. Only t
 
 import heapq
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from itertools import count
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -24,7 +24,9 @@ from schemas.fact import Fact
 from schemas.gangs.podgroups import POD_GROUPS
 from schemas.ledger import Delivery
 from schemas.lock import Lock, Ticket
+from schemas.node import Node
 from schemas.orders import (
+    Annotate,
     Bind,
     ClaimVolumes,
     ClearNomination,
@@ -40,12 +42,11 @@ from schemas.orders import (
 from schemas.pod import Condition, Pod
 from schemas.policy import Policy
 from schemas.quota import Quota
-from schemas.seat import Setback
+from schemas.seat import next_setback, read_setback
 from schemas.storage import Volume, VolumeClaim
 from schemas.text import to_json
 
 GRACE_SECONDS = 30  # Of a pod that is evicted here. Facts do not hold a pod's own grace period.
-_SETBACK_SECONDS = 2  # As after a real binder's first void.
 
 _T = TypeVar("_T")
 
@@ -110,6 +111,8 @@ class Binder(ABC):
 
     def carry_out(self, order: Order) -> None:
         match order:
+            case Annotate():
+                self.annotate(order)
             case Bind():
                 self.bind(order)
             case ClaimVolumes():
@@ -132,6 +135,9 @@ class Binder(ABC):
                 self.warn_quota(order)
             case _:
                 raise TypeError(f"no offline binder carries out {type(order).__name__}: add it to Binder")
+
+    @abstractmethod
+    def annotate(self, order: Annotate) -> None: ...
 
     @abstractmethod
     def bind(self, order: Bind) -> None: ...
@@ -164,16 +170,10 @@ class Binder(ABC):
     def warn_quota(self, order: WarnQuota) -> None: ...
 
 
-def setback_note(order: Void, now: float) -> str:
-    """Return the annotation with which an offline binder voids an order."""
-    setback = Setback(
-        order=order.ticket.order,
-        uid=order.ticket.uid,
-        message=order.message,
-        node=order.node if order.avoid_node else "",
-        until=now + _SETBACK_SECONDS,
-    )
-    return to_json(setback)
+def setback_note(order: Void, annotations: Mapping[str, str], now: float) -> str:
+    """Return the annotation with which an offline binder voids an order, given the pod's present ones."""
+    earlier, node = read_setback(order.ticket.uid, annotations), order.node if order.avoid_node else ""
+    return to_json(next_setback(earlier, order.ticket, order.message, node, now))
 
 
 class _Ending(NamedTuple):
@@ -201,6 +201,14 @@ class InstantBinder(Binder):
         """Remove the evicted pods whose grace period is over."""
         while self._endings and self._endings[0].at <= self._cluster.now:
             self.publish(Gone(key=heapq.heappop(self._endings).key, version=""))
+
+    def annotate(self, order: Annotate) -> None:
+        pod = self._view.pods.get(f"{Pod.kind()}/{order.uid}")
+        if subject := pod or self._view.facts(Node).get(f"{Node.kind()}/{order.uid}"):
+            annotations = subject.annotations | {order.key: order.text}
+            if not order.text:
+                del annotations[order.key]
+            self.publish(replace(subject, annotations=annotations))
 
     def bind(self, order: Bind) -> None:
         if pod := self._pod(order.ticket):
@@ -262,7 +270,9 @@ class InstantBinder(Binder):
     def void(self, order: Void) -> None:
         pod = self._pod(order.ticket)
         if pod and not pod.node:
-            annotations = pod.annotations | {keys.SETBACK: setback_note(order, self._cluster.now)}
+            annotations = pod.annotations | {
+                keys.SETBACK: setback_note(order, pod.annotations, self._cluster.now)
+            }
             annotations.pop(keys.MARK, None)
             self.publish(replace(pod, assigned=None, annotations=annotations))
 

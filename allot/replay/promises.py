@@ -33,7 +33,7 @@ class Promises:
                 yield f"{key} is gone, but keeps its room on {view.seats[key].node}"
         seats = {c.key: c.value for c in step.changes if isinstance(c, SeatChange) and c.key in view.pods}
         # Other seats follow from facts, or are holds that collect room and so may exceed what is free.
-        given = {k: s for k, s in seats.items() if s and (s.stage is Stage.RESERVED or s.victims)}
+        given = {k: s for k, s in seats.items() if s and s.node and (s.stage is Stage.RESERVED or s.victims)}
         for key, seat in given.items():
             yield from (f"{view.pods[key].path} {breach}" for breach in self._seat(key, seat))
         if step.round:

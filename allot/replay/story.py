@@ -130,7 +130,7 @@ class _Thread:
                 yield from self._waits(self._condition)
         preemptors = view.preemptors.get(old.key, set())
         for key in sorted(preemptors - self._preemptors):
-            yield _News("preempted", f"It is to make room for {_names(view, [key])}.")
+            yield _as_victim(view, key, old.key)
         if self._preemptors and not preemptors and self.pod.deleted is None:
             yield _News("spared", "It is no longer to be evicted.")
         self._preemptors = preemptors
@@ -141,10 +141,14 @@ class _Thread:
         old, seat = self._seat, view.seats.get(self.pod.key)
         self._seat = seat
         if seat is None:
-            if old:
+            if old and old.node:
                 yield _News("released", f"It no longer has room on {old.node}.")
         elif old and _gist(old) == _gist(seat):
             return
+        elif not seat.node and seat.victims:
+            yield _News("given up", f"{seat.why} That evicts {_names(view, list(seat.victims))}.")
+        elif not seat.node:
+            yield _News("set aside", "It gets no room until admission lets Allot update it.")
         elif seat.stage is Stage.HELD:
             victims = f" It evicts {_names(view, list(seat.victims))}." if seat.victims else ""
             yield _News("held", f"Room is kept for it: {_place(seat)}.{victims}")
@@ -174,6 +178,14 @@ class _Thread:
         if reason and reason != self._reason:
             self._reason = reason
             yield _News("waiting", reason)
+
+
+def _as_victim(view: View, holder: str, victim: str) -> _News:
+    hold = view.holds[holder]
+    if not hold.node:
+        return _News("given up", f"{hold.why} It is to be evicted.")
+    gain = f"free quota {hold.quotas[victim]}" if victim in hold.quotas else "make room"
+    return _News("preempted", f"It is to {gain} for {_names(view, [holder])}.")
 
 
 def _gist(seat: Seat) -> object:

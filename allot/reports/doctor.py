@@ -11,6 +11,7 @@ from allot.reports.audit import overbookings
 from allot.reports.sources import Picture
 from allot.reports.top import occupancy
 from runtime.kube import ApiError, Kube
+from scheduler.core.constraints.unbindable import withdrawal_of
 from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.core.constraints.untranslated import unserved_request
 from scheduler.core.gangs.gang import read_gang
@@ -66,7 +67,7 @@ async def check_up(kube: Kube, picture: Picture, now: float) -> list[Finding]:
     view = picture.view
     remarks = {
         "permissions": [*_unlistable(picture), *await _unwritable(kube)],
-        "nodes": _nodes(view),
+        "nodes": _nodes(view, now),
         "webhooks": [
             _Remark(hami_webhook.WARNING, name, blocking=False)
             for name in await hami_webhook.guarding_webhooks(kube)
@@ -112,8 +113,8 @@ async def _unwritable(kube: Kube) -> list[_Remark]:
     return lacking
 
 
-def _nodes(view: View) -> Iterator[_Remark]:
-    for node in occupancy(view).nodes:
+def _nodes(view: View, now: float) -> Iterator[_Remark]:
+    for node in occupancy(view, now).nodes:
         for problem in node.problems:
             yield _Remark(f"Allot would not use these cards: {problem}.", node.name, blocking=True)
     if not is_claimed(view.vendors[VOLCANO.name].count_resource, view.vendors):
@@ -154,6 +155,10 @@ def _pods(view: View) -> Iterator[_Remark]:
             view.request(pod)
         except InputError as error:
             yield _Remark(f"Allot would refuse these: {error}.", pod.path, blocking=True)
+        if void := withdrawal_of(view, pod):
+            yield _Remark(
+                f"Admission lets Allot write nothing on these: {void.message}.", pod.path, blocking=True
+            )
         if field := unserved_request(view, pod):
             yield _Remark(f"These use {field}, which needs Allot's webhook.", pod.path, blocking=False)
 

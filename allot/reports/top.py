@@ -1,11 +1,13 @@
 """How the cluster is occupied: each node's cards and their pods, the pending pods, and held room."""
 
 import re
+import time
 from collections import defaultdict
 
 import msgspec
 
 from scheduler.core.actions.messages import holder_of
+from scheduler.core.constraints.rejections import in_words, rejections_on
 from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.core.pending import waiting_pods
 from scheduler.core.view.node import NodeState
@@ -71,11 +73,12 @@ class Occupancy(msgspec.Struct, frozen=True, kw_only=True):
     held: list[Holding]
 
 
-def occupancy(view: View) -> Occupancy:
+def occupancy(view: View, now: float | None = None) -> Occupancy:
+    now = now or time.time()
     waiting = sorted(waiting_pods(view, list(view.pods)), key=lambda pod: pod.path)
     return Occupancy(
         nodes=[
-            _node_use(view, state)
+            _node_use(view, state, now)
             for state in sorted(view.nodes.values(), key=_in_counting_order)
             if state.node
         ],
@@ -90,7 +93,7 @@ def holdings(view: View) -> list[Holding]:
     """List the held room by holder. An earlier holder may displace a later one."""
     by_holder: dict[tuple[str, str], dict[str, Seat]] = defaultdict(dict)
     for key, hold in sorted(view.holds.items(), key=lambda item: (item[1].standing, item[0])):
-        if pod := view.pods.get(key):
+        if hold.node and (pod := view.pods.get(key)):
             by_holder[holder_of(pod), hold.hold_kind.value][pod.path] = hold
     return [
         Holding(
@@ -110,7 +113,7 @@ def _in_counting_order(state: NodeState) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), state.name), state.name
 
 
-def _node_use(view: View, state: NodeState) -> NodeUse:
+def _node_use(view: View, state: NodeState, now: float) -> NodeUse:
     assert state.node
     blind = (
         key
@@ -128,6 +131,7 @@ def _node_use(view: View, state: NodeState) -> NodeUse:
         problems=[
             *filter(None, [state.node.problem, *(devices.problem for devices in state.devices.values())]),
             *_unregistered(view, state),
+            *filter(None, [in_words(rejections_on(view, state.name, now), now)]),
             *sorted(f"{view.pods[key].path} has no readable assignment" for key in blind if key in view.pods),
         ],
         warnings=sorted(

@@ -11,9 +11,9 @@ from runtime.tracing import trace_link
 from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.core.decide import preview
 from scheduler.core.gangs.precedence import precedence_of
+from scheduler.core.victims.grounds import eviction_message
 from scheduler.core.victims.policy import outranks_any
 from scheduler.core.view.view import View
-from scheduler.dispatch.evictions import preempted_by
 from scheduler.dispatch.volumes import awaits_volumes
 from schemas import keys
 from schemas.decisions import REFUSED
@@ -90,7 +90,7 @@ def _placement(view: View, pod: Pod, now: float) -> Explanation:
     if untouched := _left_alone(view, pod):
         return Explanation(pod=pod.path, uid=pod.uid, state=untouched[0], message=untouched[1])
     reason, message = _prospect(view, pod, now)
-    if seat:
+    if seat and seat.node:
         return _seated(pod, seat, message, reason)
     return Explanation(pod=pod.path, uid=pod.uid, state="pending", message=message, reason=reason)
 
@@ -102,7 +102,7 @@ def _prospect(view: View, pod: Pod, now: float) -> tuple[str, str]:
     if seat and seat.stage is Stage.RESERVED:
         return "", f"It is in the queue, and would go to {seat.node} now."
     running = [view.pods[key].path for key in foreseen.victims if key not in view.preemptors]
-    if seat and running:
+    if seat and seat.node and running:
         return "", f"It is in the queue, and would go to {seat.node} after evicting {show_names(running)}."
     if foreseen.wait:
         return foreseen.wait.condition.reason, foreseen.wait.condition.message
@@ -150,7 +150,7 @@ def preemption_remark(view: View, pod: Pod, reason: str) -> str:
         hopeless = reason not in ("", REFUSED) and not outranks_any(view, priority)
         return f"Preemption cannot help: no pod has a priority below {priority}." if hopeless else ""
     holds = sorted(key for key in view.preemptors.get(pod.key, ()) if key in view.pods)
-    remarks = [preempted_by(view.pods[key], view.holds[key]) for key in holds]
+    remarks = [eviction_message(view, key, pod.key) for key in holds]
     if not remarks and (note := read_eviction_note(pod)):
         remarks.append(
             f"It was to be evicted, but that was refused ({note.refusal}). {note.message}"

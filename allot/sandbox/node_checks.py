@@ -26,6 +26,7 @@ _TO_ALLOCATE = {
 }
 
 ALLOCATE_SECONDS = "allot.io/simulated-allocate-seconds"  # On a node: how long its plugin takes for a call.
+REJECTION = "allot.io/simulated-rejection"  # On a node: the reason with which its kubelet fails every pod.
 
 
 class RejectionError(Exception):
@@ -36,6 +37,8 @@ class RejectionError(Exception):
 
 async def admit(kube: Kube, vendors: Vendors, node: Json, pod: Json, others: Sequence[Json]) -> None:
     """Raise RejectionError unless the pod may run beside the others."""
+    if reason := annotations_of(node).get(REJECTION):
+        raise RejectionError(reason, f"Pod was rejected: the node has the annotation {REJECTION}")
     fact = read_node(node, annotations_of(node))
     asked = pod_requests(pod["spec"], {}) | {"pods": 1}
     used = total(asked, *(pod_requests(other["spec"], other["status"]) | {"pods": 1} for other in others))

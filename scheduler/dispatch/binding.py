@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from scheduler.core.constraints.rejections import Rejections, rejections_on
 from scheduler.core.fit.filters import affinity_cause, cordon_cause, taint_cause
 from scheduler.core.view.view import View
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
@@ -62,11 +63,13 @@ def void_seat(view: View, key: str, message: str, *, avoid_node: bool = False) -
     )
 
 
-def harmful_change(view: View, key: str, node: Node) -> str:
+def harmful_change(view: View, key: str, node: Node, now: float) -> str:
     """Say why the node no longer takes a pod that has waited for its turn, if it does not."""
     rules = view.pods[key].rules.node
     if cordon_cause(node, rules) or taint_cause(node, rules) or affinity_cause(node, rules):
         return f"node {node.name} was cordoned, tainted or relabelled before the pod was bound"
+    if node.name in view.index(Rejections).suspects(now) and now < rejections_on(view, node.name, now).until:
+        return f"the kubelet of node {node.name} rejected other pods before this one was bound"
     for grant in view.seats[key].grants:
         devices = view.nodes[node.name].devices.get(grant.vendor)
         cards = devices.cards if devices and not devices.problem else ()
@@ -93,7 +96,7 @@ class Reservations(Reconciler):
             )
         elif node is None:
             yield void_seat(view, subject, f"node {seat.node} went away before the pod was bound")
-        elif change := harmful_change(view, subject, node):
+        elif change := harmful_change(view, subject, node, now):
             yield void_seat(view, subject, change)
         elif needs_lock(view, seat) or awaits_volumes(view, seat):
             self.enqueue(subject, now + 1)  # In case the node changes or goes away.

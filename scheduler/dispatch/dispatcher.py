@@ -7,8 +7,10 @@ from scheduler.dispatch.conditions import Nominations, QuotaWarnings, Reports
 from scheduler.dispatch.evictions import Evictions
 from scheduler.dispatch.gangs import Gangs
 from scheduler.dispatch.node_locks import NodeLocks
+from scheduler.dispatch.notes import WaitingVoids
 from scheduler.dispatch.outbox import Outbox
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
+from scheduler.dispatch.rejections import RejectionNotes
 from scheduler.dispatch.volumes import Volumes, pods_awaiting
 from scheduler.set_aside import SetAside
 from schemas.kinds import KINDS
@@ -20,6 +22,8 @@ RECONCILERS: tuple[type[Reconciler], ...] = (
     NodeLocks,
     Volumes,
     Evictions,
+    WaitingVoids,
+    RejectionNotes,
     Nominations,
     Reports,
     Gangs,

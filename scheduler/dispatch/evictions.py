@@ -1,49 +1,74 @@
 """Gets the victims of every hold evicted."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
+from scheduler.core.victims.candidates import runs_in_pool
+from scheduler.core.victims.grounds import eviction_message
 from scheduler.core.victims.pdb import Budgets
 from scheduler.core.view.view import View
+from scheduler.dispatch.binding import bind_order
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
-from schemas.evictions import Victim
+from schemas.evictions import GANG_INCOMPLETE, Victim
 from schemas.ledger import Table
-from schemas.orders import Evict, ticket_for
-from schemas.pod import Pod
-from schemas.seat import Seat, Stage
+from schemas.orders import Bind, Evict, ticket_for
+from schemas.seat import Stage
+
+_VICTIMS_IN_ONE_ORDER = 256
+_MOST_DRY_RUNS = 32
 
 
 class Evictions(Reconciler):
     """Its subjects are the keys of preemptors."""
 
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self._evicting: set[str] = set()  # An order must not outlast its hold, even for a moment.
+
     def on_change(self, table: Table, key: str) -> None:
         if table is Table.BOOKING:
             hold = self.view.holds.get(key)
-            if hold and hold.victims:
+            if key in self._evicting or (hold and hold.victims):
                 self.enqueue(key)
             for preemptor in self.view.preemptors.get(key, ()):
                 self.enqueue(preemptor)
 
     def reconcile(self, subject: str, now: float) -> Iterable[DesiredOrder]:
         view, hold = self.view, self.view.holds.get(subject)
-        if hold and subject in view.pods:
-            seated = (key for key in hold.victims if key in view.seats and key in view.pods)
-            if running := [view.pods[key] for key in seated if view.seats[key].stage is Stage.BOUND]:
-                pod = view.pods[subject]
-                yield DesiredOrder(
-                    f"evict {hold.at} {hold.victims}", lambda: _order(view, pod, hold, running)
-                )
+        self._evicting.discard(subject)
+        if hold is None or subject not in view.pods:
+            return
+        seated = (key for key in hold.victims if key in view.seats and key in view.pods)
+        running = [key for key in seated if view.seats[key].stage is Stage.BOUND]
+        # The core is about to drop a hold whose victim has left the pool.
+        if running and all(runs_in_pool(view, key) for key in running):
+            start = hold.victims.index(running[0]) // _VICTIMS_IN_ONE_ORDER * _VICTIMS_IN_ONE_ORDER
+            part = hold.victims[start : start + _VICTIMS_IN_ONE_ORDER]
+            victims = [key for key in running if key in part]
+            self._evicting.add(subject)
+            yield DesiredOrder(f"evict {hold.at} {part}", lambda: _order(view, subject, victims))
 
 
-def preempted_by(pod: Pod, hold: Seat) -> str:
-    return f"Preempted by {pod.path} (priority {pod.priority}), to make room on node {hold.node}."
+def _order(view: View, holder: str, running: Sequence[str]) -> Evict:
+    budgets, message = Budgets(view), eviction_message(view, holder, running[0])
+    victims = []
+    for key in running:
+        pod, own = view.pods[key], eviction_message(view, holder, key)
+        budget = next((each.name for each in budgets.covering(pod)), "")
+        victims.append(Victim(ticket=ticket_for(pod), budget=budget, message="" if own == message else own))
+    order = Evict(epoch=view.epoch, victims=tuple(victims), message=message)
+    if not view.holds[holder].node:
+        return replace(order, reason=GANG_INCOMPLETE)
+    return replace(order, preemptor=ticket_for(view.pods[holder]), binds=tuple(_binds(view, holder)))
 
 
-def _order(view: View, pod: Pod, hold: Seat, running: Iterable[Pod]) -> Evict:
-    budgets = Budgets(view)
-    victims = (
-        Victim(ticket=ticket_for(each), budget=next((b.name for b in budgets.covering(each)), ""))
-        for each in running
-    )
-    return Evict(
-        epoch=view.epoch, victims=tuple(victims), message=preempted_by(pod, hold), preemptor=ticket_for(pod)
-    )
+def _binds(view: View, holder: str) -> Iterable[Bind]:
+    """Yield the orders that would follow the evictions: the holder's, and those of its gang."""
+    shape = view.holds[holder].shape
+    others = sorted(key for key, hold in view.holds.items() if hold.shape == shape and key != holder)
+    for key in (holder, *others)[:_MOST_DRY_RUNS]:
+        pod, hold = view.pods.get(key), view.holds[key]
+        node = view.nodes[hold.node].node
+        if pod and node:
+            yield bind_order(view, pod, replace(hold, order=f"{view.epoch}.{pod.version}"), node)

@@ -1,21 +1,22 @@
-"""Keeps each PodGroup's status in step with its gang, and ends gangs that stay partly bound."""
+"""Keeps each PodGroup's status in step with its gang, and notes when a gang falls short."""
 
 from collections.abc import Iterable
 
 from scheduler.core.gangs.gang import Gang, read_gang
-from scheduler.core.gangs.partial import eviction_time, partly_bound_since
+from scheduler.core.gangs.partial import noted_short_at, partly_bound_since
 from scheduler.core.gangs.status import progress_of
-from scheduler.core.victims.pdb import Budgets
+from scheduler.core.victims.candidates import runs_in_pool
 from scheduler.core.view.view import View
+from scheduler.dispatch.notes import annotate
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
-from schemas.evictions import Victim
+from schemas import keys
 from schemas.gangs.membership import FinishedMember, GangName, membership
 from schemas.gangs.podgroups import POD_GROUPS
 from schemas.ledger import Table
-from schemas.orders import Evict, TellGroup, ticket_for
+from schemas.orders import TellGroup
 
 _PAUSE_SECONDS = 0.5  # Between two looks at a gang that keeps changing.
-_VICTIMS_IN_ONE_ORDER = 256
+_MOST_NOTES = 3  # One is enough, but its pod may be the next to go.
 _POD_GROUPS = {group.kind(): group for group in POD_GROUPS}
 
 
@@ -27,8 +28,6 @@ class Gangs(Reconciler):
         self._gang_of: dict[str, GangName] = {}  # By the key of a fact, which is gone when that is noticed.
         self._names: dict[str, GangName] = {}
         self._next_look: dict[str, float] = {}
-        self._seen_short: dict[str, float] = {}  # When each partly bound gang was first seen so.
-        self._ending: set[str] = set()
 
     def on_change(self, table: Table, key: str) -> None:
         old = new = self._names.get(key) if table is Table.VERDICT else self._gang_of.get(key)
@@ -47,23 +46,7 @@ class Gangs(Reconciler):
         if not (gang.group or gang.pods):
             del self._names[subject], self._next_look[subject]
         yield from _tell(gang)
-        if self._is_out_of_time(subject, gang, now):
-            yield from _evict(gang)
-
-    def _is_out_of_time(self, subject: str, gang: Gang, now: float) -> bool:
-        if partly_bound_since(gang) is None:
-            self._seen_short.pop(subject, None)
-            self._ending.discard(subject)
-            return False
-        # A member that is gone leaves no sign of when it went, so the time also runs from the first sight.
-        least = self._seen_short.setdefault(subject, now) + self.view.policy.partial_gang_seconds
-        if (end := eviction_time(gang)) is None:
-            return False
-        if now >= (end := max(end, least)):
-            self._ending.add(subject)  # The first victims and their replacements buy the rest no time.
-        elif subject not in self._ending:
-            self.enqueue(subject, end)
-        return subject in self._ending
+        yield from _note_shortfall(gang, now)
 
     def _name_in(self, key: str) -> GangName | None:
         kind = key.partition("/")[0]
@@ -93,18 +76,18 @@ def _tell(gang: Gang) -> Iterable[DesiredOrder]:
         yield DesiredOrder(f"{group.version} {hash(progress)}", lambda: order, urgent=not gang.pods)
 
 
-def _evict(gang: Gang) -> Iterable[DesiredOrder]:
-    view, budgets = gang.view, Budgets(gang.view)
-    victims = tuple(
-        Victim(ticket=ticket_for(pod), budget=next((each.name for each in budgets.covering(pod)), ""))
-        for pod in gang.pods
-        if pod.node and view.policy.serves(pod.scheduler)
-    )[:_VICTIMS_IN_ONE_ORDER]
-    message = (
-        f"{gang.name.title} has been below its minimum of {gang.minimum} "
-        f"for {view.policy.partial_gang_seconds:g} s, as its other members found no room."
-    )
-    if victims:
-        order = Evict(epoch=view.epoch, victims=victims, message=message, reason="GangIncomplete")
-        # The delay lets the core try a member that has only just arrived.
-        yield DesiredOrder(f"evict {victims[0].ticket.uid}", lambda: order, delay=1)
+def _note_shortfall(gang: Gang, now: float) -> Iterable[DesiredOrder]:
+    """The core times a partly bound gang by this note, which outlives the leader and the ledger."""
+    view = gang.view
+    bound = [pod for pod in gang.pods if pod.node and view.policy.serves(pod.scheduler)]
+    if any(not view.pods[member.key].node for member in gang.seated):
+        return  # A bind that fails again must not start the time anew.
+    if partly_bound_since(gang) is None:
+        noted, text = [pod for pod in bound if keys.GANG_SHORT in pod.annotations], ""
+    elif noted_short_at(gang) is None:
+        noted = [pod for pod in bound if pod.key in view.seats and runs_in_pool(view, pod.key)][:_MOST_NOTES]
+        text = str(int(now))
+    else:
+        return
+    for pod in noted:
+        yield annotate(pod, keys.GANG_SHORT, text)

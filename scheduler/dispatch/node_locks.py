@@ -112,7 +112,7 @@ class NodeLocks(Reconciler):
     def _serve(self, node: Node, line: list[str], turn: _Turn, now: float) -> Iterator[DesiredOrder]:
         waited = now - turn.since
         view, lock, patience = self.view, node.lock, self.view.policy.bind_timeout_seconds
-        if change := harmful_change(view, line[0], node):
+        if change := harmful_change(view, line[0], node, now):
             yield void_seat(view, line[0], change)
         elif not lock.value and self._awaits_second_plugin(node.name, line[0], waited):
             self.enqueue(node.name, now + 0.05)

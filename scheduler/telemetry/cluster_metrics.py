@@ -9,6 +9,7 @@ from itertools import islice
 from runtime.bus import BUS_ERRORS, ORDERS
 from runtime.clock import LedgerClock
 from runtime.exposition import EXPORTERS, Page, labels
+from scheduler.core.constraints.rejections import MOST_REJECTIONS, Rejections, rejections_on
 from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.core.pending import waiting_pods
 from scheduler.core.view.view import View
@@ -30,6 +31,7 @@ GAUGES = {
     "allot_held_memory_bytes": "Card memory that is kept for a waiting pod.",
     "allot_overbooked_cards": "Cards with more booked than they have, whoever placed the pods.",
     "allot_edited_pods": "Bound pods whose assignment annotations are not what they were given or ask for.",
+    "allot_rejecting_nodes": "Nodes whose kubelet has rejected three pods or more in a row.",
 }
 _PODS_A_STEP = 100
 _STEPS_A_TURN = 10
@@ -81,13 +83,15 @@ def fill_page(page: Page, view: View, now: float, *, legacy: bool) -> Iterator[N
     page.add("allot_overbooked_cards", "", overbooked)
     page.add("allot_edited_pods", "", edited)
     page.add("allot_oldest_lock_seconds", "", round(now - locked_at))
+    notes = (rejections_on(view, name, now) for name in view.index(Rejections).suspects(now))
+    page.add("allot_rejecting_nodes", "", sum(1 for note in notes if note.count >= MOST_REJECTIONS))
     _add_holds(page, view)
     yield from _add_pending(page, view, now)
 
 
 def _add_holds(page: Page, view: View) -> None:
     for key, hold in view.holds.items():
-        if pod := view.pods.get(key):
+        if hold.node and (pod := view.pods.get(key)):
             cause = "preemption" if hold.hold_kind is HoldKind.PREEMPTING else "waiting"
             named = labels({"namespace": pod.namespace, "pod": pod.name, "node": hold.node, "cause": cause})
             page.add("allot_held_memory_bytes", named, sum(grant.memory_mib for grant in hold.grants) << 20)

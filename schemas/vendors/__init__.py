@@ -63,7 +63,9 @@ class Vendors:
                 if (other := owners.setdefault(name, vendor)) is not vendor:
                     raise InputError(f"vendors {other.name} and {vendor.name} both use {name}. Rename one")
         self.unadvertised = frozenset(name for vendor in self for name in vendor.unadvertised_resources())
-        self.annotation_keys = keys.READ_ON_PODS.union(*(vendor.annotation_keys() for vendor in self))
+        self.annotation_keys = keys.READ_ON_PODS.union(
+            keys.READ_ON_NODES, *(vendor.annotation_keys() for vendor in self)
+        )
 
     def __iter__(self) -> Iterator[Vendor]:
         return iter(self._enabled)

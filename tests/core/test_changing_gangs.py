@@ -3,10 +3,11 @@
 import pytest
 
 from schemas import keys
+from schemas.text import write_time
 from tests.support.builders import CARD_MIB, a_node, a_pod
 from tests.support.gangs import a_gang, a_group, sla
 from tests.support.preemption import HIGH, LOW, a_budget, a_high_pod, a_low_pod
-from tests.support.world import World
+from tests.support.world import START, World
 
 
 def annotated(notes):
@@ -55,7 +56,7 @@ def test_an_old_gang_outlives_the_restart_of_a_member_while_an_elastic_one_waits
 def test_an_old_gang_whose_member_vanishes_with_its_node_gets_the_full_time():
     world = old_gang_with_a_spare()
     world.remove(world.node_of("g-0"), "node").remove("g-0")
-    assert "Unless it is whole 300 s after it fell short" in world.message("g-2")
+    assert f"Unless it is whole by {write_time(START + 86400 + 301)}" in world.message("g-2")
 
     assert world.wait(290).wait(2).evicted == []
     assert world.wait(10).wait(2).evicted == ["g-1"]
@@ -77,7 +78,7 @@ def test_a_preemptor_wakes_when_a_gang_that_could_not_go_whole_can_spare_a_membe
 
 
 def test_a_gang_that_needs_several_orders_is_evicted_without_a_new_wait_for_each(monkeypatch):
-    monkeypatch.setattr("scheduler.dispatch.gangs._VICTIMS_IN_ONE_ORDER", 1)
+    monkeypatch.setattr("scheduler.dispatch.evictions._VICTIMS_IN_ONE_ORDER", 1)
     world = World(*(a_node(f"n{i}") for i in range(3)), *a_gang("g", 4, minimum=3)).wait(1)
     world.remove(world.node_of("g-0"), "node").remove("g-0").wait(1).wait(300)
 

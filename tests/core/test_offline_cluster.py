@@ -21,10 +21,15 @@ from tests.support.world import START, World
 LOCKED = {keys.NODE_LOCK: f"{write_time(START - 3600)},default,gone"}
 NOMINATED = {"status": {"nominatedNodeName": "n"}}
 MARKED = {"metadata": {"uid": "a", "annotations": {keys.MARK: to_json(Mark(order="o", uid="a", node="n"))}}}
+WHOLE_AGAIN = {keys.GANG: "g", keys.GANG_MINIMUM: "1", keys.GANG_SHORT: "1"}
 MOUNTING = [a_node(), a_claim("data"), a_pod("a", 1000, spec=mounting("data"))]
 
 # For each kind of order, clusters that call for it.
 OCCASIONS = {
+    orders.Annotate: [
+        [a_node(annotations={keys.REJECTIONS: '{"count": 1}'})],
+        [a_node(), a_running_pod("a", 1000, annotations=WHOLE_AGAIN, spec={"schedulerName": "allot"})],
+    ],
     orders.Bind: [[a_node(), a_pod("a", 1000)]],
     orders.ClaimVolumes: [[a_class(), *MOUNTING], [a_class(provisioner=None), a_volume("disk"), *MOUNTING]],
     orders.ClearNomination: [[a_node(), a_pod("a", spec={"nodeName": "n"}) | NOMINATED]],

@@ -125,6 +125,13 @@ def test_an_eviction_of_thousands_goes_in_parts():
     assert tuple(victim for part in parts for victim in part.victims) == victims
 
 
+def test_an_eviction_leaves_out_the_dry_runs_that_do_not_fit():
+    small = Bind(ticket=TICKET, epoch="1", node="n", why="")
+    order = Evict(epoch="1", victims=(Victim(ticket=TICKET),), message="why", binds=(small,))
+
+    assert sent_for(replace(order, binds=(small, replace(small, why=HUGE)))) == [order]
+
+
 def test_a_bind_that_cannot_be_sent_is_voided_with_the_reason():
     [order] = sent_for(Bind(ticket=TICKET, epoch="1", node="n", why="", annotations={"a": HUGE}))
 

@@ -19,6 +19,11 @@ class ManifestBinder(Binder):
     def __init__(self, world):
         self._world = world
 
+    def annotate(self, order):
+        self._patch(
+            "pod" if order.namespace else "node", order.name, annotated({order.key: order.text or None})
+        )
+
     def bind(self, order):
         notes = {keys.WHY: order.why, **order.annotations}
         status = {"conditions": None, "nominatedNodeName": None}
@@ -83,7 +88,8 @@ class ManifestBinder(Binder):
         self._patch("node", order.node, annotated(dict.fromkeys(locks)))
 
     def void(self, order):
-        notes = {keys.MARK: None, keys.SETBACK: setback_note(order, self._world.now)}
+        earlier = self._world.pod(order.ticket.name)["metadata"].get("annotations", {})
+        notes = {keys.MARK: None, keys.SETBACK: setback_note(order, earlier, self._world.now)}
         status = {"conditions": self._other_conditions(order.ticket) or None}
         self._patch("pod", order.ticket.name, annotated(notes) | {"status": status})
 
@@ -110,4 +116,6 @@ class ManifestBinder(Binder):
 
 
 def _eviction_note(order, victim, **refusal):
-    return {keys.EVICTION: to_json(EvictionNote(uid=victim.ticket.uid, message=order.message, **refusal))}
+    message = victim.message or order.message
+    note = EvictionNote(uid=victim.ticket.uid, message=message, reason=order.reason, **refusal)
+    return {keys.EVICTION: to_json(note)}

@@ -13,6 +13,7 @@ from schemas.gangs.owners import WORKLOADS
 from schemas.gangs.podgroups import POD_GROUPS
 from schemas.kinds import KINDS
 from schemas.policy import Policy
+from schemas.rejections import Rejection
 from schemas.text import write_time
 from tests.support.binder import ManifestBinder, annotated
 from tests.support.builders import assignment_of, merged
@@ -129,6 +130,14 @@ class World:
         """Return a world that knows only what Kubernetes does."""
         return World(*self.objects.values(), **asdict(self.view.policy))
 
+    def rebuild(self):
+        """Lose the ledger and the leader, and go on at the same moment."""
+        self.offline = OfflineCluster(self.view.policy, self.now)
+        self.view = self.offline.view
+        for (kind, _), manifest in list(self.objects.items()):
+            self._store(kind, manifest)
+        return self.settle()
+
     # Running the scheduler.
 
     def publish(self, kind, manifest):
@@ -138,6 +147,8 @@ class World:
         if kind == "pod" and manifest.get("status", {}).get("phase") in ("Succeeded", "Failed"):
             # The watcher sees finished pods through a watch of their own.
             self._store(FinishedMember.kind(), self.objects.pop((kind, manifest["metadata"]["name"])))
+            if manifest["status"]["phase"] == "Failed":
+                self._store(Rejection.kind(), manifest)
 
     def _store(self, kind, manifest):
         meta = manifest["metadata"]

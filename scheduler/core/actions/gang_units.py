@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
+from scheduler.core.actions.give_up import follow_up, give_up
 from scheduler.core.actions.messages import failures_in_words, held_from, noted, turn_in_words
 from scheduler.core.actions.pipeline import Result, schedule
 from scheduler.core.actions.trial import seniority
@@ -16,9 +17,7 @@ from scheduler.core.sla import lone_sla, turn_at
 from schemas.decisions import WAITING
 from schemas.gangs.group import Rule
 from schemas.gangs.quorum import Quorum
-from schemas.policy import Policy
 from schemas.seat import PARTLY_BOUND
-from schemas.text import write_time
 
 _ELASTIC_AT_ONCE = 64
 # A pod without KAI's label is in a gang if its workload has the label, and may be seen before it.
@@ -40,7 +39,9 @@ def decide_gang(draft: Draft, gang: Gang, now: float) -> Decision:
 def place_gang(draft: Draft, gang: Gang, now: float) -> Decision:
     """Decide a gang that has waiting members, and whose turn has come."""
     since = partly_bound_since(gang)
-    if gang.obstacle:
+    if given_up := follow_up(gang):
+        decision = given_up
+    elif gang.obstacle:
         decision = _stand_by(gang, Wait(condition=gang.obstacle))
     elif not gang.is_nominal and Minimum(gang.rule, gang.present).shortfall():
         decision = _start(draft, gang, now, since)
@@ -68,32 +69,47 @@ def _start(draft: Draft, gang: Gang, now: float, partly_since: float | None) -> 
     others = Wait(wakes=frozenset({pod.key for pod in gang.pods} - {member.key for member in gang.waiting}))
     members = Minimum(gang.rule, gang.present, gang.waiting)
     if not members.reach():
-        return _stand_by(gang, Wait.saying(f"{name.title} has {members.shortfall()}.", WAITING).plus(others))
+        lacking = Wait.saying(f"{name.title} has {members.shortfall()}.", WAITING).plus(others)
+        # A gang that lacks pods, and not room, is never evicted: its job may be winding down.
+        if partly_since is None or not Minimum(gang.rule, gang.present + gang.leaving, gang.waiting).reach():
+            return _stand_by(gang, lacking)
+        ending = give_up(gang, partly_since, now)
+        return (
+            _ended(draft, gang, ending) if isinstance(ending, Plan) else _stand_by(gang, lacking.plus(ending))
+        )
     turn = turn_at(gang.sla.deadline if partly_since is None else min(partly_since, now), now, policy)
     unit = _unit(gang, gang.waiting, gang.rule)
     unit.present = gang.present
     if turn.holds:
         unit.urgency = urgency_of(turn.deadline) if partly_since is None else PARTLY_BOUND
+    before = draft.checkpoint()
     result = schedule(draft, unit, now)
     if result.reserved:
         return Decision((_vouched(gang, result.plans[0], len(gang.present)),))
     opening = f"{name.title} has room for {result.shortfall}." if gang.minimum > 1 else ""
     if partly_since is None:
-        closing = turn_in_words(turn, holds_room=bool(result.holds))
+        closing = Wait.saying(turn_in_words(turn, holds_room=bool(result.holds)))
+    elif any(hold.nominates for hold in result.holds):
+        closing = Wait.saying("It is partly bound.")
     else:
-        closing = _partly_bound_in_words(partly_since, now, policy)
+        draft.rollback(before)
+        ending = give_up(gang, partly_since, now)
+        if isinstance(ending, Plan):
+            return _ended(draft, gang, ending)
+        for plan in result.plans:
+            draft.adopt(plan)
+        closing = ending
     # A wide gang is often woken, and it ranks early: without a rest, its tries would starve all others.
     rest = Wait.resting(result.effort, now)
     wait = Wait.saying(opening).plus(
-        _failures(gang, [result], unit), Wait.saying(closing), others, Wait(alarm=turn.ends), rest
+        _failures(gang, [result], unit), closing, others, Wait(alarm=turn.ends), rest
     )
     return Decision(tuple(plan + _guards(gang) for plan in result.plans), wait)
 
 
-def _partly_bound_in_words(since: float, now: float, policy: Policy) -> str:
-    end = since + policy.partial_gang_seconds
-    when = f"by {write_time(end)}" if now < end else f"{policy.partial_gang_seconds:g} s after it fell short"
-    return f"It is partly bound. Unless it is whole {when}, its members are evicted."
+def _ended(draft: Draft, gang: Gang, plan: Plan) -> Decision:
+    draft.adopt(plan)
+    return Decision((plan + _guards(gang),))
 
 
 def _grow(draft: Draft, gang: Gang, now: float) -> Decision:

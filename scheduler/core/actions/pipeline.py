@@ -6,6 +6,7 @@ from scheduler.core.actions.allocate import Allocate, kind_of_request
 from scheduler.core.actions.collect import Collect
 from scheduler.core.actions.holds import LiftedHolds, mark_lingering
 from scheduler.core.actions.preempt import Preempt
+from scheduler.core.actions.stand_aside import StandAside
 from scheduler.core.actions.trial import Action, Failure, added_to_first
 from scheduler.core.actions.unit import Unit
 from scheduler.core.plan import Draft, Plan
@@ -15,7 +16,7 @@ from schemas.decisions import Probe
 from schemas.seat import Seat
 
 # What is tried for a unit that `Allocate` cannot place. Each holds room that is not free yet.
-ACTIONS: tuple[type[Action], ...] = (Preempt, Collect)
+ACTIONS: tuple[type[Action], ...] = (StandAside, Preempt, Collect)
 
 
 @dataclass(slots=True)

@@ -1,6 +1,8 @@
 """Holds the room of pods that are to be evicted. Below the unit's minimum, nobody is."""
 
 from collections.abc import Mapping, Set
+from functools import cached_property
+from math import ceil
 from typing import Self
 
 from msgspec.structs import replace
@@ -15,15 +17,17 @@ from scheduler.core.constraints.pods.spread import TopologySpread
 from scheduler.core.placement.attempt import Attempt
 from scheduler.core.plan import Draft, Plan
 from scheduler.core.reasons import NO_WAIT, Wait
+from scheduler.core.victims.candidates import runs_in_pool
+from scheduler.core.victims.grounds import quota_grounds
 from scheduler.core.victims.index import VictimIndex
 from scheduler.core.victims.node_search import Choice
 from scheduler.core.victims.policy import ByPriority, VictimPolicy, outranks_any
 from scheduler.core.victims.search import VictimSearch, cannot_help
 from scheduler.core.view.columns import Mask
 from schemas.errors import InputError
-from schemas.evictions import read_eviction_note
+from schemas.evictions import spared_until
 from schemas.pod import Pod
-from schemas.seat import Seat, Stage
+from schemas.seat import Seat, Setback, Stage, read_setback
 from schemas.text import write_time
 
 _MOST_SPARINGS = 8  # Plans in which a member evicts a pod that another member needs.
@@ -47,7 +51,12 @@ class Preempt(Action):
         return ByPriority(self.view, self.unit.priority, self.spared)
 
     def precedence(self, key: str) -> int:
-        """Old holds come first, and of those the ones whose victims the others count on."""
+        """Old holds come first, and of those the ones whose victims the others count on.
+
+        Last come members that have failed to be bound, so that a spare one stands in.
+        """
+        if key in self._setbacks:
+            return 3
         if key not in self.old_holds:
             return 2
         return 0 if self.old_holds[key].victims else 1
@@ -85,7 +94,7 @@ class Preempt(Action):
         if not objection and self.now < self.unit.evicts_from:
             delay = f"its preemption delay lasts until {write_time(self.unit.evicts_from)}"
             return cannot_help(delay).plus(Wait(alarm=self.unit.evicts_from))
-        return cannot_help(objection) if objection else self._evict(situation, policy)
+        return objection or self._evict(situation, policy)
 
     def conclude(self, outcome: Outcome, unfit: list[Failure]) -> list[Failure]:
         if outcome.plan:
@@ -96,10 +105,30 @@ class Preempt(Action):
         told = next((wait for wait in waits if wait.condition.message), NO_WAIT)
         return added_to_first(unfit, told, *(wait.without_words() for wait in waits))
 
-    def _objection(self, pod: Pod) -> str:
+    @cached_property
+    def _setbacks(self) -> dict[str, Setback]:
+        """Of the members that were given room, and could not be bound."""
+        pods = (self.view.pods[member.key] for member in self.unit.waiting)
+        setbacks = {pod.key: read_setback(pod.uid, pod.annotations) for pod in pods}
+        return {key: setback for key, setback in setbacks.items() if setback and setback.failures}
+
+    @cached_property
+    def _backoff(self) -> Wait | None:
+        """One member's failure stops the whole unit: the victims of the others would go in vain too."""
+        key = max(sorted(self._setbacks), key=lambda key: self._setbacks[key].evicts_from, default=None)
+        if key is None or self._setbacks[key].evicts_from <= self.now:
+            return None
+        setback, who = self._setbacks[key], "it" if self.unit.is_single else self.view.pods[key].name
+        end = write_time(ceil(setback.evicts_from))
+        message = f"It evicts nobody until {end}, as {who} could not be bound: {setback.failure}."
+        return Wait.saying(message).plus(Wait(alarm=setback.evicts_from))
+
+    def _objection(self, pod: Pod) -> Wait | None:
         if not self.view.policy.preemption:
-            return "it is turned off"
-        return "" if pod.may_preempt and self.unit.may_preempt else "the pod's preemptionPolicy is Never"
+            return cannot_help("it is turned off")
+        if not (pod.may_preempt and self.unit.may_preempt):
+            return cannot_help("the pod's preemptionPolicy is Never")
+        return self._backoff
 
     def _room_without_victims(self, attempt: Attempt) -> Seat | None:
         """Return a seat that is free, or will be once the pods that are leaving anyway have left."""
@@ -126,6 +155,9 @@ class Preempt(Action):
             seat = search.attempt.seat_on_node(choice.node)
             assert seat
             plan = search.attempt.plan(replace(seat, nominates=True, shared=seat.shared | charges))
+        (held,) = plan.new_seats()
+        if quotas := quota_grounds(self.draft, search.attempt, held, choice.victims):
+            plan += Plan(seats={situation.pod.key: replace(held, quotas=quotas)})
         return self._hold(plan + preconditions, situation.pod, choice.victims)
 
     def _hold(self, plan: Plan, pod: Pod, victims: Set[str] = frozenset()) -> Plan:
@@ -138,8 +170,9 @@ class Preempt(Action):
         view, key = self.view, attempt.pod.key
         stages = {victim: view.seats[victim].stage for victim in hold.victims if victim in view.seats}
         running = {victim for victim, stage in stages.items() if stage is Stage.BOUND}
-        notes = filter(None, (read_eviction_note(view.pods[victim]) for victim in running))
-        if not view.policy.preemption or any(note.until > hold.at for note in notes):
+        if not view.policy.preemption or (running and self._backoff):
+            return None
+        if any(spared_until(view.pods[each]) > hold.at or not runs_in_pool(view, each) for each in running):
             return None
         with self.draft.without() as absence:
             absence.only(running)
@@ -194,8 +227,8 @@ class Preempt(Action):
         if len(holds) < 2 or len(victims) > _MOST_VICTIMS_IN_ONE_ORDER:
             return plan
         first = next(iter(holds))
-        change = Plan(
-            seats={key: replace(hold, victims=victims if key == first else ()) for key, hold in holds.items()}
-        )
+        quotas = {victim: quota for hold in holds.values() for victim, quota in hold.quotas.items()}
+        change = Plan(seats={key: replace(hold, victims=(), quotas={}) for key, hold in holds.items()})
+        change += Plan(seats={first: replace(holds[first], victims=victims, quotas=quotas)})
         self.draft.adopt(change)
         return plan + change

@@ -8,6 +8,8 @@ from scheduler.core.constraints.pods.affinity import Affinity, AntiAffinity
 from scheduler.core.constraints.pods.spread import TopologySpread
 from scheduler.core.constraints.preferences import Preferences
 from scheduler.core.constraints.quota.rule import Quotas
+from scheduler.core.constraints.rejections import RejectingNodes
+from scheduler.core.constraints.unbindable import Unbindable
 from scheduler.core.constraints.unrecorded import DoubtedAssignments
 from scheduler.core.constraints.untranslated import Untranslated
 from scheduler.core.constraints.volumes.attach import AttachLimits, ExclusiveMounts
@@ -15,6 +17,7 @@ from scheduler.core.constraints.volumes.binding import VolumeClaims
 
 CONSTRAINTS: tuple[type[Constraint], ...] = (
     Untranslated,
+    Unbindable,
     Quotas,
     VolumeClaims,
     Within,
@@ -23,6 +26,7 @@ CONSTRAINTS: tuple[type[Constraint], ...] = (
     AntiAffinity,
     ExclusiveMounts,
     AttachLimits,
+    RejectingNodes,
     StalledNodes,
     DoubtedAssignments,
     Interconnect,

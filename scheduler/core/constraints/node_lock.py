@@ -16,7 +16,7 @@ from schemas.text import quoted
 
 
 class StalledNodes(Constraint):
-    """Nodes whose lock has been held for too long, and the node at which this pod's last order failed."""
+    """Nodes whose lock has been held for too long, and those at which this pod's last orders failed."""
 
     def __init__(self, rows: int, causes: dict[int, Cause]) -> None:
         self._rows, self._causes = rows, causes
@@ -32,9 +32,10 @@ class StalledNodes(Constraint):
                 assert state and state.node
                 causes[row] = _stuck(state.node)
         setback = read_setback(pod.uid, pod.annotations)
-        if setback and now < setback.until and setback.node in view.nodes:
+        if setback and now < setback.until:
             text = f"node(s) did not take the pod at the last try ({setback.message})"
-            causes[view.nodes[setback.node].row] = Cause(text, alarm=setback.until, reason=SCHEDULER_ERROR)
+            for name in view.nodes.keys() & {setback.node, *setback.earlier_nodes} - {""}:
+                causes[view.nodes[name].row] = Cause(text, alarm=setback.until, reason=SCHEDULER_ERROR)
         return cls(len(view.rows), causes) if causes else None
 
     def blocks(self) -> Iterable[tuple[Cause, Mask]]:

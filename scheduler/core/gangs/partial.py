@@ -2,6 +2,9 @@
 
 from scheduler.core.gangs.gang import Gang
 from scheduler.core.gangs.minimum import Minimum
+from schemas import keys
+from schemas.evictions import GANG_INCOMPLETE, read_eviction_note
+from schemas.text import go_int
 
 
 def partly_bound_since(gang: Gang) -> float | None:
@@ -26,13 +29,16 @@ def partly_bound_since(gang: Gang) -> float | None:
     )
 
 
-def eviction_time(gang: Gang) -> float | None:
-    """A gang that lacks pods, and not room, is never evicted: its job may be winding down."""
-    since = partly_bound_since(gang)
-    if since is None or not Minimum(gang.rule, gang.present + gang.leaving, gang.waiting).reach():
-        return None
-    # It must have been tried, and must not be waiting for victims of its own.
-    holds = filter(None, (gang.view.holds.get(member.key) for member in gang.waiting))
-    if gang.name.shape not in gang.view.verdicts or any(hold.nominates for hold in holds):
-        return None
-    return since + gang.view.policy.partial_gang_seconds
+def noted_short_at(gang: Gang) -> int | None:
+    """Return when the gang was first seen partly bound. A member that is gone leaves no other sign."""
+    texts = (pod.annotations.get(keys.GANG_SHORT, "") for pod in gang.pods if pod.node)
+    return min((at for at in map(go_int, texts) if at is not None and 0 <= at < 2**32), default=None)
+
+
+def eviction_time(gang: Gang, partly_since: float) -> float | None:
+    """Return when a partly bound gang is out of time, by facts alone. None until its members have a note."""
+    notes = (read_eviction_note(gang.view.pods[member.key]) for member in gang.leaving)
+    if any(note and note.reason == GANG_INCOMPLETE and not note.refusal for note in notes):
+        return 0  # The first victims and their replacements buy the rest no time.
+    noted = noted_short_at(gang)
+    return None if noted is None else max(partly_since, noted) + gang.view.policy.partial_gang_seconds

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from scheduler.core.plan import Plan
 from scheduler.core.reasons import Cause
-from scheduler.core.victims.candidates import LATEST, Candidate, Harm, candidate_of, harm_of
+from scheduler.core.victims.candidates import LATEST, Candidate, Harm, candidate_of, harm_of, pool_guards
 from scheduler.core.victims.pdb import Budgets
 from scheduler.core.victims.policy import Eligible, VictimPolicy
 from scheduler.core.victims.whole_gangs import VictimGroup, victim_group
@@ -94,6 +94,7 @@ class AllowedVictims:
     def preconditions(self, victims: Set[str]) -> Preconditions:
         """Return all on which it rests that these pods may go."""
         signals = {budgets_signal(self.view.pods[key].namespace) for key in victims}
+        signals |= pool_guards(self.view, victims)
         for group in set(filter(None, map(self._groups.get, victims))):
             signals.update(group.members, group.guards)
         charges, ceilings = self.budgets.booking(victims)

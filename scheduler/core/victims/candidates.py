@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+from scheduler.core.fit.filters import in_pool
 from scheduler.core.gangs.precedence import precedence_of
 from scheduler.core.victims.pdb import Coverage
 from scheduler.core.view.view import View
@@ -10,6 +11,7 @@ from schemas.evictions import read_eviction_note
 from schemas.gangs.membership import membership
 from schemas.gangs.precedence import stated_preemptible
 from schemas.gangs.priority import SYSTEM_CRITICAL
+from schemas.node import node_signal
 from schemas.pod import Pod
 from schemas.policy import Policy
 from schemas.seat import Stage
@@ -65,12 +67,25 @@ def is_protected(pod: Pod, policy: Policy) -> bool:
     )
 
 
+def runs_in_pool(view: View, key: str) -> bool:
+    """Say whether a seated pod is on a node of Allot's pool. No other is ever evicted."""
+    if not view.policy.node_selector:
+        return True
+    node = view.nodes[view.seats[key].node].node
+    return node is not None and in_pool(node, view.policy)
+
+
+def pool_guards(view: View, victims: Collection[str]) -> set[str]:
+    """Name the signals on which it rests that these pods are in the pool."""
+    return {node_signal(view.seats[key].node) for key in victims} if view.policy.node_selector else set()
+
+
 def candidate_of(view: View, key: str) -> Candidate | None:
     """Return None for a pod that is protected, has no room of its own, or is leaving anyway."""
     pod, seat = view.pods.get(key), view.seats.get(key)
     if pod is None or seat is None or key in view.preemptors or is_protected(pod, view.policy):
         return None
-    if seat.stage not in (Stage.BOUND, Stage.RESERVED, Stage.MARKED):
+    if seat.stage not in (Stage.BOUND, Stage.RESERVED, Stage.MARKED) or not runs_in_pool(view, key):
         return None
     precedence = precedence_of(view, pod)
     if not precedence.preemptible:

@@ -47,6 +47,13 @@ groups:
         annotations:
           summary: A pod's assignment annotations were edited or forged.
           description: Run `allot doctor` to find it. A rebuild of the ledger will not change it.
+      - alert: AllotNodeRejectsPods
+        expr: sum(allot_rejecting_nodes) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A node's kubelet keeps rejecting the pods that are bound to it.
+          description: Run `allot doctor` to find it, and check its kubelet and device plugin.
       - alert: AllotLedgerDrift
         expr: max(allot_drift) > 0
         for: 15m

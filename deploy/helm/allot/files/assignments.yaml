@@ -5,6 +5,7 @@ pattern: '^hami[.]io/.+-(allocated|to-allocate)$|^huawei[.]com/Ascend[0-9][^.]*$
 
 names:
   - allot.io/eviction
+  - allot.io/gang-short
   - allot.io/gang-start
   - allot.io/mark
   - allot.io/setback
