@@ -8,6 +8,7 @@ import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
+from tests.chaos.gains import Gains, Signs, is_staged, read_signs
 from tests.chaos.order import Order
 
 LOCK = "hami.io/mutex.lock"
@@ -36,6 +37,7 @@ class Pod:
     told: str
     lacks_room: bool  # That, and no refusal or quota, is why it waits.
     promised: bool  # Marked for a node, or nominated to one.
+    signs: Signs
 
     @property
     def namespace(self):
@@ -85,6 +87,7 @@ def read_pod(raw):
         promised="allot.io/mark" in notes
         or ("allot.io/Assigned", "True") in conditions
         or "nominatedNodeName" in status,
+        signs=read_signs(raw),
     )
 
 
@@ -108,6 +111,7 @@ class Checker:
         self.pods, self.nodes = {}, {}
         self.broken, self.tally = [], Counter()
         self.order = Order()
+        self._gains = Gains()
 
     def see(self, version, state, gone=False):
         if isinstance(state, Node):
@@ -116,10 +120,14 @@ class Checker:
             before = self.pods.pop(state.uid, None)
             if before and before.node:  # It uses what it was bound with, whatever its owner writes later.
                 state = replace(state, shares=before.shares)
-            self.order.see(before or state, None if gone else state, self.pods.values())
-            if not gone:
+            is_over = gone or is_staged(state)
+            self.order.see(before or state, None if is_over else state, self.pods.values())
+            if not is_over:
                 self.pods[state.uid] = state
-            problems = self._see_pod(before, state)
+            problems = [
+                *self._gains.see(state, gone),
+                *(() if is_staged(state) else self._see_pod(before, state)),
+            ]
         self.broken += [f"at version {version}: {problem}" for problem in problems]
 
     def _see_node(self, node):

@@ -9,7 +9,7 @@ from functools import partial
 from allot.sandbox.role_processes import start_all
 from schemas.errors import InputError
 from schemas.text import comma_list
-from tests.chaos import strains
+from tests.chaos import refusals, strains
 from tests.chaos.edits import edit_annotations
 from tests.chaos.stores import kill
 from tests.support.proxy import failure
@@ -91,6 +91,8 @@ FAULTS = (
     Fault("answer 429", "proxy", partial(_misanswer, _answer_429)),
     Fault("answer 500", "proxy", partial(_misanswer, _answer_500)),
     Fault("answer late", "proxy", partial(_misanswer, _answer_late)),
+    Fault("denying admission policies", "policies", refusals.denying_policies),
+    Fault("rejecting kubelets", "kubelets", refusals.rejecting_kubelet),
     Fault("oversize objects", "objects", strains.oversize_objects),
     Fault("maxmemory", "redis", strains.maxmemory),
     *(Fault("skewed clocks", role, partial(strains.skewed_clock, role)) for role in ("scheduler", "binder")),

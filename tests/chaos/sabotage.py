@@ -80,12 +80,45 @@ def _order():
     SleeperIndex.worth_trying = lambda *given: reversed(list(by_rank(*given)))
 
 
+def _dry_runs():
+    """Binders evict without trying whether the preemptor could be bound."""
+    from binders import evict
+
+    evict.would_bind = _yes
+
+
+def _back_off():
+    """A pod that could not be bound avoids only that node, and may evict again at once."""
+    import msgspec
+
+    from binders import status
+
+    whole = status.next_setback
+    status.next_setback = lambda _, *given: msgspec.structs.replace(whole(None, *given), evicts_from=0)
+
+
+def _withdrawals():
+    """A void that admission denies is only repeated."""
+    from binders import status
+
+    status.withdraw = _yes
+
+
+def _rejections():
+    """A node gets pods however many its kubelet has rejected."""
+    from scheduler.core.constraints.rejections import Rejections
+
+    Rejections.suspects = lambda *_: []
+
+
 async def _yes(*_):
     return True
 
 
 SAFEGUARDS = {"ceilings": _ceilings, "lock": _lock, "epoch": _epoch, "marks": _marks, "order": _order}
 SAFEGUARDS |= {"sizes": _sizes, "room": _room, "clock": _clock, "record": _record}
+SAFEGUARDS |= {"dry-runs": _dry_runs, "back-off": _back_off}
+SAFEGUARDS |= {"withdrawals": _withdrawals, "rejections": _rejections}
 
 if __name__ == "__main__":
     from allot.cli import main
