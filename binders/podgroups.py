@@ -39,7 +39,7 @@ async def outgrown(context: Context, namespace: str, quorum: Quorum) -> str:
     group = kind.read(raw)
     if group.rule.minimum > quorum.members:
         return f"its group now needs {group.rule.minimum} members"
-    changed = group.problem or group.topology or group.rule.structure != quorum.structure
+    changed = group.problem or group.refused_keys or group.rule.structure != quorum.structure
     return "its group has changed" if changed else ""
 
 

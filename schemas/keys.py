@@ -31,6 +31,7 @@ SLA_KEYS = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
 # How a workload states its gang's size.
 VOLCANO_MINIMUM = "scheduling.volcano.sh/group-min-member"
 KAI_MINIMUM = "kai.scheduler/batch-min-member"
+FOLLOW_WORKLOAD = "allot.io/follow-workload"  # On a pod: read its owner, as Volcano and KAI would.
 LWS_SIZE = "leaderworkerset.sigs.k8s.io/size"  # On its pods.
 
 # Whom a pod, a PodGroup or a workload may evict, and when it may be a victim.
@@ -82,6 +83,6 @@ WRITTEN_BY_ALLOT = frozenset({ASSIGNED_NODE, EVICTION, GANG_SHORT, GANG_START, M
 READ_ON_PODS = WRITTEN_BY_ALLOT | {NODE_POLICY, CARD_POLICY, SCORING_WEIGHTS, NUMA_FIRST}
 READ_ON_PODS |= {KAI_FRACTION, KAI_MEMORY}
 READ_ON_PODS |= {PRIORITY_CLASS, PREEMPTIBLE, MIN_RUNTIME, PREEMPTION_DELAY, COOLDOWN, KAI_PREEMPTION_DELAY}
-READ_ON_PODS |= {LWS_SIZE}
+READ_ON_PODS |= {FOLLOW_WORKLOAD, LWS_SIZE}
 READ_ON_PODS |= {GANG, GANG_MINIMUM, VOLCANO_GROUP, VOLCANO_ROLE, KAI_GROUP, PREEMPTABLE, *SLA_KEYS}
 READ_ON_NODES = frozenset({REJECTIONS, WITHDRAWN})

@@ -6,6 +6,8 @@ from typing import Self
 
 import msgspec
 
+from schemas.compatibility.differences import Difference, differences_in
+from schemas.compatibility.entry import On
 from schemas.fact import Fact, Json, annotations_of, identity
 from schemas.lock import Lock, read_lock
 from schemas.resources import resource_list
@@ -19,6 +21,7 @@ class Node(Fact, frozen=True, kw_only=True, tag="node"):
     unschedulable: bool = False
     allocatable: dict[str, int] = {}
     capacity: dict[str, int] = {}  # Extended resources only: some vendors' cards are derived from them.
+    differences: tuple[Difference, ...] = ()
     lock: Lock = Lock()
     first_seen: int = 0  # When the ledger first saw this lock, by its own clock.
 
@@ -51,6 +54,7 @@ def read_node(raw: Json, wanted: Container[str]) -> Node:
         annotations=annotations_of(raw, wanted),
         taints=msgspec.convert(spec.get("taints") or (), tuple[Taint, ...]),
         unschedulable=bool(spec.get("unschedulable")),
+        differences=differences_in(raw, On.NODE),
         lock=read_lock(annotations_of(raw)),
     )
     try:

@@ -6,6 +6,8 @@ from typing import Self
 import msgspec
 
 from schemas import keys
+from schemas.compatibility.differences import Difference, differences_in
+from schemas.compatibility.entry import On
 from schemas.errors import InputError
 from schemas.fact import Fact, Json, Record, annotations_of, identity, shorten_texts
 from schemas.resources import Role, containers_of, pod_requests
@@ -70,6 +72,7 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     initialized: bool = False  # It has ordinary init containers, and all have succeeded.
     ports: tuple[Port, ...] = ()
     rules: Rules = Rules()
+    differences: tuple[Difference, ...] = ()
     condition: Condition = Condition()
     nominated: str = ""
     assigned: Mark | None = None  # From its status.
@@ -122,6 +125,7 @@ def read_pod(raw: Json, wanted: Keys[str]) -> Pod | None:
         condition=read_condition(status),
         nominated=status.get("nominatedNodeName") or "",
         assigned=assigned,
+        differences=differences_in(raw, On.POD),
     )
     try:
         # First what it is charged by, which must not be lost with a part that its owner can still edit.
@@ -129,7 +133,7 @@ def read_pod(raw: Json, wanted: Keys[str]) -> Pod | None:
         pod = msgspec.structs.replace(pod, owner=read_owner(meta), ports=_ports(containers))
         if not pod.node:
             _check_room_for_notes(annotations_of(raw))
-        return msgspec.structs.replace(pod, rules=read_rules(raw))
+        return msgspec.structs.replace(pod, rules=read_rules(raw, pod.differences))
     except ValueError as error:
         return msgspec.structs.replace(pod, problem=str(error))
     except (TypeError, KeyError, AttributeError) as error:

@@ -1,9 +1,10 @@
 """The rules in a pod's spec that say where it may run, and where it would like to."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from schemas.compatibility.differences import Difference
 from schemas.fact import Json, Record
 from schemas.selectors import (
     NodeSelector,
@@ -73,7 +74,7 @@ class Rules(Record, frozen=True, kw_only=True):
     unsupported: tuple[str, ...] = ()  # Hard constraints that Allot cannot honour.
 
 
-def read_rules(raw: Json) -> Rules:
+def read_rules(raw: Json, differences: Iterable[Difference]) -> Rules:
     spec = raw["spec"]
     node_affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
     rules = Rules(
@@ -83,7 +84,7 @@ def read_rules(raw: Json) -> Rules:
             tolerations=msgspec.convert(spec.get("tolerations") or (), tuple[Toleration, ...]),
         ),
         mounts=read_mounts(raw),
-        unsupported=("DRA resourceClaims",) if spec.get("resourceClaims") else (),
+        unsupported=tuple(each.key for each in differences if each.refused),
     )
     if not (spec.get("affinity") or spec.get("topologySpreadConstraints")):
         return rules

@@ -76,11 +76,15 @@ class Toleration(Spec, frozen=True):
     effect: str = ""
 
     def tolerates(self, taint: Taint) -> bool:
-        return (
-            self.effect in ("", taint.effect)
-            and self.key in ("", taint.key)
-            and (self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value))
-        )
+        return self.effect in ("", taint.effect) and self.key in ("", taint.key) and self._admits(taint.value)
+
+    def _admits(self, value: str) -> bool:
+        if self.operator not in ("Gt", "Lt"):
+            return self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == value)
+        number, bound = go_int(value), go_int(self.value)
+        if number is None or bound is None:
+            return False
+        return number > bound if self.operator == "Gt" else number < bound
 
 
 Requirements = tuple[Requirement, ...]

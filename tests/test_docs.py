@@ -1,9 +1,11 @@
+import os
 import re
 from pathlib import Path
 
 import pytest
 
 from runtime.config import SETTINGS
+from schemas.compatibility.table import TABLE
 from schemas.text import to_json
 
 ROOT = Path(__file__).parents[1]
@@ -24,6 +26,24 @@ def test_the_settings_page_has_each_setting_as_the_code_describes_it():
     rows = (ROOT / "docs/settings.md").read_text().splitlines()
 
     assert [row for row in map(settings_row, SETTINGS.values()) if row not in rows] == []
+
+
+def compatibility_row(entry):
+    keys = ", ".join(f"`{key}`" for key in entry.keys) + (f" ({entry.only})" if entry.only else "")
+    return f"| {keys} | {', '.join(entry.on)} | {entry.treatment} | {entry.text} |\n"
+
+
+def test_the_compatibility_page_is_the_table_in_the_code():
+    page, heading = ROOT / "docs/compatibility.md", "| Key | On | State | |\n| --- | --- | --- | --- |\n"
+    introduction = page.read_text().partition("-->\n")[0] + "-->\n"
+    tables = (
+        f"\n## {name}\n\n{heading}{''.join(map(compatibility_row, rows))}" for name, rows in TABLE.items()
+    )
+    wanted = introduction + "".join(tables)
+    if os.environ.get("WRITE_DOCS"):
+        page.write_text(wanted)
+
+    assert page.read_text() == wanted, "run this test with WRITE_DOCS=1"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,7 +1,7 @@
 """What in a cluster would get in Allot's way."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -11,18 +11,24 @@ from allot.reports.audit import overbookings
 from allot.reports.sources import Picture
 from allot.reports.top import occupancy
 from runtime.kube import ApiError, Kube
+from scheduler.core.constraints.quota.usage import warning_on
 from scheduler.core.constraints.unbindable import withdrawal_of
 from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.core.constraints.untranslated import unserved_request
-from scheduler.core.gangs.gang import read_gang
+from scheduler.core.gangs.gang import Gang, read_gang
 from scheduler.core.gangs.index import GangIndex
+from scheduler.core.gangs.remarks import remarks_for, remarks_on_group
 from scheduler.core.view.view import View
+from schemas import keys
+from schemas.compatibility.differences import refusal, remarks_on
 from schemas.decisions import REFUSED
 from schemas.dialects import is_claimed
 from schemas.errors import InputError
+from schemas.gangs.group import Group
 from schemas.node import Node
 from schemas.pod import Pod
-from schemas.text import quoted
+from schemas.quota import Quota
+from schemas.text import comma_list, quoted
 from schemas.vendors.volcano import VOLCANO
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
@@ -74,10 +80,18 @@ async def check_up(kube: Kube, picture: Picture, now: float) -> list[Finding]:
         ],
         "cards": _cards(view),
         "locks": _locks(view, now) if all(kind.fact is not Pod for kind in picture.denied) else (),
-        "pods": _pods(view),
         "assignments": _assignments(view),
-        "gangs": _gangs(view),
     }
+    return [*_findings(remarks), *check_manifests(view)]
+
+
+def check_manifests(view: View) -> list[Finding]:
+    """List each line that Allot would treat otherwise than its own project does."""
+    gangs = [read_gang(view, name) for name in view.index(GangIndex).roles]
+    return _findings({"pods": _pods(view), "gangs": _gangs(gangs), "manifests": _lines(view, gangs)})
+
+
+def _findings(remarks: Mapping[str, Iterable[_Remark]]) -> list[Finding]:
     return [finding for topic, each in remarks.items() for finding in _grouped(topic, each)]
 
 
@@ -170,10 +184,36 @@ def _assignments(view: View) -> Iterator[_Remark]:
             yield _Remark(f"For each of these, {remark}. {cure}", pod.path, blocking=True)
 
 
-def _gangs(view: View) -> Iterator[_Remark]:
-    for name in view.index(GangIndex).roles:
-        gang = read_gang(view, name)
+def _gangs(gangs: Iterable[Gang]) -> Iterator[_Remark]:
+    for gang in gangs:
         if gang.obstacle and gang.obstacle.reason == REFUSED:
-            yield _Remark(gang.obstacle.message, name.path, blocking=True)
-        if gang.queue_notice:
-            yield _Remark(gang.queue_notice, name.path, blocking=False)
+            yield _Remark(gang.obstacle.message, gang.name.path, blocking=True)
+        if gang.sla.complaint:
+            yield _Remark(gang.sla.complaint, gang.name.path, blocking=False)
+
+
+def _lines(view: View, gangs: Iterable[Gang]) -> Iterator[_Remark]:
+    named_by_gangs = {group.key for gang in gangs if gang.obstacle for group in gang.groups}
+    for pod in view.pods.values():
+        for remark in remarks_for(view, pod):
+            yield _Remark(remark, f"Pod {pod.path}", blocking=False)
+    groups = (fact for table in view.fact_tables() for fact in table.values() if isinstance(fact, Group))
+    for group in groups:
+        for remark in remarks_on_group(view, group):
+            yield _Remark(remark, group.title, blocking=False)
+        for what, cure in map(refusal, () if group.key in named_by_gangs else group.refused_keys):
+            message = f"These have {what}, which Allot does not support. {cure}"
+            yield _Remark(message, group.title, blocking=True)
+    for node in view.facts(Node).values():
+        for remark in (*remarks_on(node.differences), *_idle_cordons(view, node)):
+            yield _Remark(remark, f"Node {node.name}", blocking=False)
+    for quota in view.facts(Quota).values():
+        if warning := warning_on(quota, view.vendors):
+            yield _Remark(warning, f"ResourceQuota {quota.path}", blocking=False)
+
+
+def _idle_cordons(view: View, node: Node) -> Iterator[str]:
+    cards = [card for each in view.nodes[node.name].devices.values() for card in each.cards]
+    for name in comma_list(node.annotations.get(keys.CARD_CORDON, "")):
+        if not any(card.is_named(name) for card in cards):
+            yield f"{keys.CARD_CORDON} has {quoted(name)}, which is no card's id or index. Correct it."

@@ -21,6 +21,7 @@ def follows_its_workload(scheduler: str, labels: dict[str, str], annotations: di
         scheduler in GROUPING_SCHEDULERS
         or is_kais(scheduler, labels, annotations)
         or not _MARKS.isdisjoint(annotations)
+        or annotations.get(keys.FOLLOW_WORKLOAD) == "true"
     )
 
 

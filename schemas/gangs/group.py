@@ -7,6 +7,8 @@ from typing import Annotated, ClassVar, Self
 import msgspec
 
 from schemas import keys
+from schemas.compatibility.differences import Difference, differences_in
+from schemas.compatibility.entry import On
 from schemas.fact import Fact, Json, Record, annotations_of, identity, labels_of, shorten_texts
 from schemas.gangs.precedence import stated_min_runtime, stated_preemptible, stated_preemption_delay
 from schemas.pod import Owner, read_owner
@@ -90,6 +92,7 @@ class Group(Fact, frozen=True, kw_only=True):
     api: ClassVar[str]
     plural: ClassVar[str]
     family: ClassVar[str]  # What its members name it by.
+    on: ClassVar[On]
 
     created: int = 0
     rule: Rule = Rule()
@@ -100,7 +103,8 @@ class Group(Fact, frozen=True, kw_only=True):
     min_runtime: float = 0  # In seconds, as is the next.
     preemption_delay: float = 0
     owner: Owner | None = None
-    topology: str = ""  # The field that states a hard constraint on the network, if one does.
+    differences: tuple[Difference, ...] = ()
+    topology: str = ""  # A refused field, as release 0.1.0 recorded it.
     progress: Progress = Progress()
 
     @classmethod
@@ -112,6 +116,7 @@ class Group(Fact, frozen=True, kw_only=True):
             "preemptible": stated_preemptible(labels, annotations),
             "min_runtime": stated_min_runtime(labels, annotations),
             "preemption_delay": stated_preemption_delay(annotations),
+            "differences": differences_in(raw, cls.on),
             "owner": read_owner(raw["metadata"]),
             "progress": cls.read_progress(raw),
         }
@@ -135,7 +140,11 @@ class Group(Fact, frozen=True, kw_only=True):
 
     @property
     def title(self) -> str:
-        return f"{'PodGroup' if self.plural == 'podgroups' else self.family} {self.path}"
+        return f"{'PodGroup' if self.on is On.POD_GROUP else self.family} {self.path}"
+
+    @property
+    def refused_keys(self) -> list[str]:
+        return [self.topology] if self.topology else [each.key for each in self.differences if each.refused]
 
     def essence(self) -> Self:
         return msgspec.structs.replace(self, version="", progress=Progress())

@@ -5,6 +5,7 @@ from typing import ClassVar
 import msgspec
 
 from schemas import keys
+from schemas.compatibility.entry import On
 from schemas.fact import Json, annotations_of, labels_of
 from schemas.gangs.group import Count, Group, Part, Rule
 from schemas.gangs.precedence import kai_queue
@@ -13,10 +14,11 @@ from schemas.selectors import Spec
 RAY_HEAD = "headgroup"
 LEADER, WORKER = "leader", "worker"
 _RAY_PRIORITY_CLASS = "ray.io/priority-class-name"
-_REQUIRED_TOPOLOGY = "kai.scheduler/topology-required-placement"
 
 
 class Workload(Group, frozen=True, kw_only=True):
+    on = On.WORKLOAD
+
     @classmethod
     def read_spec(cls, raw: Json) -> Json:
         labels, annotations = labels_of(raw), annotations_of(raw)
@@ -24,7 +26,6 @@ class Workload(Group, frozen=True, kw_only=True):
             "rule": cls.read_rule(raw.get("spec") or {}, annotations),
             "queue": kai_queue(labels),
             "priority_class": labels.get(_RAY_PRIORITY_CLASS) or labels.get(keys.KAI_PRIORITY_CLASS, ""),
-            "topology": _REQUIRED_TOPOLOGY if annotations.get(_REQUIRED_TOPOLOGY) else "",
         }
 
     @classmethod

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import msgspec
 
 from schemas import keys
+from schemas.compatibility.entry import On
 from schemas.fact import Json, annotations_of, labels_of
 from schemas.gangs.duration import positive_seconds
 from schemas.gangs.group import Branch, Count, Group, Part, Progress, Rule, Split
@@ -18,7 +19,7 @@ _OURS = "allot"  # As a condition's transitionID, which Volcano fills with the i
 
 
 class PodGroup(Group, frozen=True, kw_only=True):
-    plural = "podgroups"
+    on, plural = On.POD_GROUP, "podgroups"
     status_path: ClassVar[str] = "/status"
 
     @classmethod
@@ -40,17 +41,12 @@ class PodGroup(Group, frozen=True, kw_only=True):
         return {"phase": progress.phase, **counts}
 
 
-class _NetworkTopology(Spec, frozen=True):
-    mode: str = "hard"
-
-
 class _SubGroupPolicy(Spec, frozen=True):
     name: str = ""
     label_selector: LabelSelector = LabelSelector()
     match_label_keys: tuple[str, ...] = ()
     sub_group_size: Count = 1
     min_sub_groups: Count = 0
-    network_topology: _NetworkTopology | None = None
 
 
 class _VolcanoSpec(Spec, frozen=True):
@@ -58,7 +54,6 @@ class _VolcanoSpec(Spec, frozen=True):
     min_task_member: dict[str, Count] = {}
     queue: str = ""
     priority_class_name: str = ""
-    network_topology: _NetworkTopology | None = None
     sub_group_policy: tuple[_SubGroupPolicy, ...] = ()
 
 
@@ -82,7 +77,6 @@ class VolcanoGroup(PodGroup, frozen=True, kw_only=True, tag="volcano-podgroup"):
             )
             for policy in spec.sub_group_policy
         )
-        topologies = (spec.network_topology, *(policy.network_topology for policy in spec.sub_group_policy))
         return {
             "rule": Rule(
                 minimum=spec.min_member,
@@ -91,7 +85,6 @@ class VolcanoGroup(PodGroup, frozen=True, kw_only=True, tag="volcano-podgroup"):
             ),
             "queue": spec.queue,
             "priority_class": spec.priority_class_name,
-            "topology": "networkTopology" if any(each and each.mode != "soft" for each in topologies) else "",
         }
 
     @classmethod
@@ -112,16 +105,11 @@ class VolcanoGroup(PodGroup, frozen=True, kw_only=True, tag="volcano-podgroup"):
         return super().status_patch(progress, status, time) | {"conditions": others + ours or None}
 
 
-class _TopologyConstraint(Spec, frozen=True):
-    required_topology_level: str = ""
-
-
 class _SubGroup(Spec, frozen=True):
     name: str
     min_member: Count = 1
     min_sub_group: Count | None = None
     parent: str | None = None
-    topology_constraint: _TopologyConstraint = _TopologyConstraint()
 
 
 class _KaiSpec(Spec, frozen=True):
@@ -132,7 +120,6 @@ class _KaiSpec(Spec, frozen=True):
     priority_class_name: str = ""
     preemptibility: str = ""
     preemption_delay: str = ""
-    topology_constraint: _TopologyConstraint = _TopologyConstraint()
 
 
 class KaiGroup(PodGroup, frozen=True, kw_only=True, tag="kai-podgroup"):
@@ -144,8 +131,6 @@ class KaiGroup(PodGroup, frozen=True, kw_only=True, tag="kai-podgroup"):
         spec = msgspec.convert(raw.get("spec") or {}, _KaiSpec)
         annotations = annotations_of(raw)
         labels = labels_of(raw) | ({keys.PREEMPTIBILITY: spec.preemptibility} if spec.preemptibility else {})
-        constraints = (spec.topology_constraint, *(each.topology_constraint for each in spec.sub_groups))
-        hard = any(each.required_topology_level for each in constraints)
         return {
             "rule": _kai_rule(spec),
             "queue": spec.queue,
@@ -153,7 +138,6 @@ class KaiGroup(PodGroup, frozen=True, kw_only=True, tag="kai-podgroup"):
             "preemptible": stated_preemptible(labels, annotations),
             "preemption_delay": positive_seconds(spec.preemption_delay)
             or stated_preemption_delay(annotations),
-            "topology": "topologyConstraint.requiredTopologyLevel" if hard else "",
         }
 
     @classmethod

@@ -44,6 +44,9 @@ class Card:
     def counters(self) -> tuple[str, str, str]:
         return card_counters(self.id)
 
+    def is_named(self, name: str) -> bool:
+        return not self.anonymous and name in (self.id, str(self.index))
+
 
 def card_counters(card: str) -> tuple[str, str, str]:
     """Name a card's memory, cores and slots among its node's counters."""

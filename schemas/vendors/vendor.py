@@ -120,7 +120,7 @@ class Vendor:
         if not (cards and keys.CARD_CORDON in node.annotations):
             return cards
         cordoned = comma_list(node.annotations[keys.CARD_CORDON])
-        return tuple(replace(card, cordoned=card.id in cordoned and not card.anonymous) for card in cards)
+        return tuple(replace(card, cordoned=any(map(card.is_named, cordoned))) for card in cards)
 
     def find_cards(self, node: Node) -> tuple[Card, ...]:
         if not (text := node.annotations.get(self.register_key)):

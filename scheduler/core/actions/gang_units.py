@@ -175,7 +175,5 @@ def _vouched(gang: Gang, plan: Plan, present: int) -> Plan:
         kind=group.kind() if group else "",
         name=group.name if group else "",
     )
-    # A workload has no PodGroup on which to say that its queue is not enforced.
-    notice = gang.queue_notice if name.is_derived else ""
     remark = f"It is in {name.title}, which needs {gang.minimum}."
-    return noted(plan, " ".join(filter(None, (remark, notice, gang.sla.complaint))), quorum=quorum)
+    return noted(plan, " ".join(filter(None, (remark, gang.sla.complaint))), quorum=quorum)

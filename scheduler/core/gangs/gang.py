@@ -13,19 +13,19 @@ from scheduler.core.pending import is_pending
 from scheduler.core.sla import Sla, resolve_sla
 from scheduler.core.view.view import View
 from schemas import keys
+from schemas.compatibility.differences import refusal
 from schemas.decisions import REFUSED, WAITING
 from schemas.gangs.controllers import CONTROLLERS, read_count
 from schemas.gangs.group import Group, Part, Rule
 from schemas.gangs.membership import ANNOTATED, BARE, DIALECTS, UNREAD, FinishedMember, GangName
 from schemas.gangs.owners import WORKER, LeaderWorkerSet
-from schemas.gangs.precedence import KAI_SCHEDULERS, is_kais, kai_queue
+from schemas.gangs.precedence import KAI_SCHEDULERS, is_kais
 from schemas.gangs.priority import PriorityClass
 from schemas.gangs.quorum import Quorum, read_start
 from schemas.pod import Condition, Pod
 from schemas.seat import Stage
 from schemas.text import go_int, quoted
 
-_DEFAULT_QUEUES = ("", "default", "default-queue")
 _CONTROLLERS = {each.family: each for each in CONTROLLERS}
 
 
@@ -131,11 +131,8 @@ class Gang:
             if group.problem and (group.family in _CONTROLLERS or not self.is_nominal):
                 message = f"{group.title} cannot be read: {group.problem}. Correct it."
                 return Condition(reason=REFUSED, message=message)
-            if group.topology:
-                message = (
-                    f"{group.title} has a hard topology constraint ({group.topology}), which Allot does not "
-                    "support. Remove it or make it a preference, or use another schedulerName."
-                )
+            for what, cure in map(refusal, group.refused_keys):
+                message = f"{group.title} has {what}, which Allot does not support. {cure}"
                 return Condition(reason=REFUSED, message=message)
         return None
 
@@ -177,14 +174,6 @@ class Gang:
         group = (self.name.title, self.group.annotations) if self.group else None
         pods = ((f"pod {pod.name}", pod.annotations) for pod in self.pods)
         return resolve_sla(self.created, group, pods, self.view.policy)
-
-    @cached_property
-    def queue_notice(self) -> str:
-        labelled = (kai_queue(pod.labels) for pod in self.pods if self.name.is_derived)
-        queue = (self.group.queue if self.group else "") or max(labelled, default="")
-        if queue in _DEFAULT_QUEUES:
-            return ""
-        return f"Queue {quoted(queue)} is not enforced: Allot has no queue shares. Use a ResourceQuota."
 
     @cached_property
     def last_start(self) -> tuple[int, float]:

@@ -39,10 +39,17 @@ def groups_of(view: View, pod: Pod) -> list[Group]:
     """Return the pod's PodGroup and its workloads, as far as they are known. The first has the last word."""
     member = membership(pod)
     group = view.index(GangIndex).group_of(member.gang) if member else None
+    controllers = controllers_of(view, pod)
+    return [group, *controllers] if group and group not in controllers else controllers
+
+
+def controllers_of(view: View, pod: Pod) -> list[Group]:
+    """Return the pod's Deployment and its direct owner, if they say anything about scheduling."""
     controller = _controller(view, pod.namespace, pod.owner)
-    above = _controller(view, pod.namespace, controller.owner) if controller else None
-    found = (None if group is controller else group, above, controller)
-    return [each for each in found if each]
+    if controller is None:
+        return []
+    above = _controller(view, pod.namespace, controller.owner)
+    return [above, controller] if above else [controller]
 
 
 def deployment_of(group: Group) -> GangName | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from math import ceil
 from typing import NamedTuple
 
-from scheduler.core.gangs.index import groups_of
+from scheduler.core.gangs.index import controllers_of, groups_of
 from scheduler.core.view.indexes import Grouped, find
 from scheduler.core.view.view import View
 from schemas import keys
@@ -41,10 +41,11 @@ class Precedence(NamedTuple):
 
 
 def precedence_of(view: View, pod: Pod) -> Precedence:
-    groups, is_member = groups_of(view, pod), membership(pod) is not None
-    kais = is_kais(pod.scheduler, pod.labels, pod.annotations)
-    if not (groups or is_member or kais) and _STATING.isdisjoint((*pod.labels, *pod.annotations)):
+    is_member = membership(pod) is not None  # As all of KAI's pods are.
+    groups = groups_of(view, pod) if is_member else controllers_of(view, pod)
+    if not (groups or is_member) and _STATING.isdisjoint(pod.labels) and _STATING.isdisjoint(pod.annotations):
         return Precedence(pod.priority)
+    kais = is_kais(pod.scheduler, pod.labels, pod.annotations)
     if is_member:
         kais = kais or any(group.queue for group in groups if not isinstance(group, PodGroup))
     chosen = _chosen_class(view, pod, groups, kais=kais) if is_member else None

@@ -6,6 +6,7 @@ import msgspec
 
 from scheduler.core.gangs.gang import Gang
 from scheduler.core.gangs.minimum import Minimum
+from scheduler.core.gangs.remarks import remarks_on_group
 from schemas.gangs.group import Progress
 from schemas.gangs.podgroups import CoschedulingGroup, KaiGroup, VolcanoGroup
 from schemas.pod import Condition
@@ -27,7 +28,8 @@ def progress_of(gang: Gang) -> Progress | None:
     if progress.phase == "Inqueue" and not _schedulers(gang) and not gang.group.progress.notice:
         return progress  # Whose pods will come is not known yet.
     return msgspec.structs.replace(
-        progress, notice=" ".join(filter(None, (gang.queue_notice, gang.sla.complaint)))
+        progress,
+        notice=" ".join(filter(None, (*remarks_on_group(gang.view, gang.group), gang.sla.complaint))),
     )
 
 

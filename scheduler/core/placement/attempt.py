@@ -11,6 +11,7 @@ from scheduler.core.fit.assignments import CardSearch
 from scheduler.core.fit.cards import card_limits, fit_cause, grants_fit
 from scheduler.core.fit.filters import fixed_cause, room_causes
 from scheduler.core.fit.screen import screen
+from scheduler.core.gangs.remarks import remarks_for
 from scheduler.core.placement.seats import new_seat
 from scheduler.core.plan import Plan
 from scheduler.core.reasons import Cause, crowded_cards
@@ -161,7 +162,7 @@ class Attempt:
             cards = ", ".join(dict.fromkeys(grant.card for grant in seat.grants))
             policy = self.request.card_policy.name
             why += f" {cards}: first by card policy {policy} among the cards that fit."
-        return why
+        return " ".join((why, *remarks_for(self.view, self.pod)))
 
 
 def _best_row(keys: Ints, penalties: Ints | None) -> int:

@@ -8,6 +8,7 @@ import msgspec
 
 from scheduler.core.view import counters
 from schemas import keys
+from schemas.compatibility.differences import refusal
 from schemas.errors import InputError
 from schemas.pod import Pod
 from schemas.policy import Policy
@@ -156,8 +157,10 @@ def read_request(pod: Pod, policy: Policy, vendors: Vendors) -> PodRequest:
     if pod.problem:
         raise InputError(f"the pod cannot be read: {pod.problem}")
     if pod.rules.unsupported:
-        features = ", ".join(pod.rules.unsupported)
-        raise InputError(f"{features}: not supported by Allot. Remove it, or use another schedulerName")
+        refusals = (
+            f"{what}: not supported by Allot. {cure}" for what, cure in map(refusal, pod.rules.unsupported)
+        )
+        raise InputError(" ".join(refusals).removesuffix("."))
     asks = read_device_requests(pod, vendors)
     asked = tuple({ask.vendor.name: ask.vendor for ask in asks}.values())
     return PodRequest(

@@ -99,7 +99,12 @@ def warning_on(quota: Quota, vendors: Vendors) -> str:
             other = f"limits.{vendor.memory_resource}" if is_memory else f"requests.{resource}"
             doubts[resource] = f"nothing enforces it. Write {other}"
     limitable = [resource for vendor in vendors for resource in vendor.quota_resources()]
+    known = tuple(resource for vendor in vendors for resource in vendor.resources())
     for resource in quota.hard.keys() - doubts.keys():
+        if resource.startswith(known):
+            doubts[resource] = (
+                "nothing enforces it. Limit a vendor's memory or cores, for all its models together"
+            )
         for nearest in get_close_matches(resource, limitable, n=1, cutoff=0.9):
             doubts[resource] = f"nothing enforces it. The nearest known key is limits.{nearest}"
     remarks = (f"limits.{resource}: {doubt}." for resource, doubt in sorted(doubts.items()) if doubt)

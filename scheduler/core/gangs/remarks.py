@@ -1,0 +1,68 @@
+"""What a pod and its workloads say that Allot does not act on. The pod is told when it is bound."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from scheduler.core.gangs.index import groups_of
+from scheduler.core.gangs.precedence import class_named
+from scheduler.core.view.view import View
+from schemas import keys
+from schemas.compatibility.differences import refusal, remarks_on
+from schemas.gangs.group import Group
+from schemas.gangs.membership import membership
+from schemas.gangs.podgroups import PodGroup
+from schemas.gangs.precedence import is_kais
+from schemas.pod import Pod
+from schemas.text import quoted
+
+
+def remarks_for(view: View, pod: Pod) -> list[str]:
+    """A PodGroup is told about its own lines, so those are left out."""
+    workloads = [each for each in groups_of(view, pod) if not isinstance(each, PodGroup)] if pod.owner else []
+    has_class = keys.KAI_PRIORITY_CLASS in pod.labels or keys.PRIORITY_CLASS in pod.annotations
+    if not (workloads or pod.differences or has_class):
+        return []
+    remarks = remarks_on(chain(pod.differences, *(each.differences for each in workloads)))
+    remarks += _on_classes(view, pod, workloads)
+    if not membership(pod):
+        remarks += (remark for workload in workloads for remark in _out_of_reach(workload))
+    return list(dict.fromkeys(remarks))
+
+
+def remarks_on_group(view: View, group: Group) -> list[str]:
+    names = (group.annotations.get(keys.PRIORITY_CLASS, ""), group.priority_class)
+    unknown = (_unknown_class(name) for name in names if name and not class_named(view, name, [group]))
+    return [*remarks_on(group.differences), *unknown]
+
+
+def _on_classes(view: View, pod: Pod, workloads: Sequence[Group]) -> Iterator[str]:
+    own = [
+        notes.get(keys.PRIORITY_CLASS, "")
+        for notes in (pod.annotations, *(each.annotations for each in workloads))
+    ]
+    labelled = [pod.labels.get(keys.KAI_PRIORITY_CLASS, ""), *(each.priority_class for each in workloads)]
+    if is_kais(pod.scheduler, pod.labels, pod.annotations) or any(each.queue for each in workloads):
+        own += labelled
+    elif any(labelled):
+        yield f"The label {keys.KAI_PRIORITY_CLASS} counts only for KAI's pods. Use {keys.PRIORITY_CLASS}."
+    yield from (_unknown_class(name) for name in own if name and not class_named(view, name, ()))
+
+
+def _unknown_class(name: str) -> str:
+    return f"PriorityClass {quoted(name)} is ignored: it does not exist, or is the system's. Name another."
+
+
+def _out_of_reach(workload: Group) -> Iterator[str]:
+    """A pod's place in the queue follows from the pod alone, so these need a pod that points to them."""
+    stated = [refusal(each.key)[0] for each in workload.differences if each.refused]
+    if workload.rule.minimum > 1:
+        stated.append(f"a minimum of {workload.rule.minimum}")
+    if workload.priority_class or keys.PRIORITY_CLASS in workload.annotations:
+        stated.append("a priority class")
+    if workload.preemption_delay:
+        stated.append("a preemption delay")
+    for what in stated:
+        yield (
+            f"Its {workload.family} has {what}, which is ignored: nothing in the pod points to it. "
+            f'Annotate the pod template with {keys.FOLLOW_WORKLOAD}: "true".'
+        )

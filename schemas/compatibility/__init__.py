@@ -1,0 +1,1 @@
+"""The one table of all that bears on scheduling, each entry honoured, refused or reported."""

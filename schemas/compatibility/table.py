@@ -1,0 +1,389 @@
+"""The table, by project. docs/compatibility.md is written from it: see tests/test_docs.py."""
+
+from functools import partial
+from typing import Any
+
+from schemas import keys
+from schemas.compatibility.entry import Entry, Form, On, honoured, refused, reported
+from schemas.fact import Json, annotations_of, labels_of
+from schemas.gangs.duration import positive_seconds
+from schemas.gangs.precedence import KAI_PREEMPTIBILITY, is_kais
+from schemas.text import go_bool, go_int
+
+POD, WORKLOAD, GROUP, NODE = (On.POD,), (On.WORKLOAD,), (On.POD_GROUP,), (On.NODE,)
+QUOTA, KIND = (On.QUOTA,), (On.OWN_KIND,)
+ANY = POD + WORKLOAD + GROUP
+
+_TOPOLOGY_MODE = "volcano.sh/network-topology-mode"
+
+_DURATION = Form(
+    lambda text: bool(positive_seconds(text)) or text in ("0", "0s"), "a duration, such as 90s or 1h30m"
+)
+_BOOLEAN = Form(lambda text: go_bool(text) is not None, "true or false. It counts as false")
+_COUNT = Form(lambda text: go_int(text) is not None and 0 <= int(text) < 2**31, "a whole number from 0")
+_PREEMPTIBILITY = Form(KAI_PREEMPTIBILITY.__contains__, "preemptible or non-preemptible")
+
+
+def _is_named_queue(name: Any, raw: Json) -> bool:
+    return name not in ("default", "default-queue")
+
+
+def _is_hard(topology: Any, raw: Json) -> bool:
+    return not (isinstance(topology, dict) and topology.get("mode") == "soft")
+
+
+def _is_soft_by_annotation(raw: Json) -> bool:
+    return annotations_of(raw).get(_TOPOLOGY_MODE, "").lower() == "soft"
+
+
+def _is_kai_pod(raw: Json) -> bool:
+    return is_kais(raw["spec"].get("schedulerName", ""), labels_of(raw), annotations_of(raw))
+
+
+def _is_owned_pod(raw: Json) -> bool:
+    return "containers" in (raw.get("spec") or ()) and bool(raw["metadata"].get("ownerReferences"))
+
+
+_queue = partial(
+    reported,
+    text="Allot has no queue shares. Use a ResourceQuota.",
+    when=_is_named_queue,
+    only="other than the default",
+    noun="Queue {value}",
+)
+_hard_topology = partial(
+    refused,
+    text="Remove it or make it a preference, or use another schedulerName.",
+    noun="a hard topology constraint ({key})",
+)
+_soft_topology = partial(reported, text="Allot knows no network topology. Use preferred pod affinity.")
+_MIN_RESOURCES = reported(
+    "spec.minResources",
+    GROUP,
+    "Allot admits a group whether or not these are free. Only its pods' requests count.",
+    when=lambda _, raw: not raw["metadata"]["name"].startswith("podgroup-"),
+    only="unless Volcano's controller derived it",
+)
+_TASK_ORDER = "Allot takes a gang's members by priority, age and name. Give the pods priority classes."
+_STALENESS = "Allot ends every partly bound gang after the same time. Set partial_gang_seconds."
+
+_ALLOT = (
+    honoured(f"{keys.GANG} {keys.GANG_MINIMUM}", POD, "A gang without a PodGroup."),
+    honoured(
+        keys.FOLLOW_WORKLOAD,
+        POD,
+        "With `true`, its owner's minimum and priority count.",
+        Form(("true", "false").__contains__, "true or false"),
+    ),
+    honoured(keys.PRIORITY_CLASS, ANY, "The priority of all its pods."),
+    honoured(keys.PREEMPTIBLE, ANY, "Whether its pods can be victims.", _BOOLEAN),
+    honoured(keys.MIN_RUNTIME, ANY, "How long after its start a pod is no victim.", _DURATION),
+    honoured(keys.PREEMPTION_DELAY, ANY, "How long its pods wait before they evict.", _DURATION),
+)
+
+_HAMI = (
+    honoured(
+        "nvidia.com/gpu nvidia.com/gpumem nvidia.com/gpumem-percentage nvidia.com/gpucores",
+        POD,
+        "The request. So are the other vendors' resources.",
+    ),
+    honoured("nvidia.com/priority", POD, "The webhook passes it to the container."),
+    honoured(
+        "nvidia.com/use-gputype nvidia.com/nouse-gputype nvidia.com/use-gpuuuid nvidia.com/nouse-gpuuuid "
+        "nvidia.com/numa-bind nvidia.com/vgpu-mode",
+        POD,
+        "Which cards it may get. So are the other vendors' annotations.",
+    ),
+    honoured(
+        f"{keys.NODE_POLICY} {keys.CARD_POLICY} {keys.SCORING_WEIGHTS} {keys.NUMA_FIRST}",
+        POD,
+        "Which node and card it prefers.",
+    ),
+    honoured("hami.io/webhook", POD, "With `ignore`, here or on the namespace, the webhook leaves it alone."),
+    honoured(
+        keys.CARD_CORDON,
+        NODE,
+        "These cards, by id or index, take no new pods. `doctor` reports an entry that names no card.",
+    ),
+    honoured(keys.NODE_LOCK, NODE, "A node takes one pod with devices at a time."),
+    honoured(
+        "limits.nvidia.com/gpumem limits.nvidia.com/gpucores",
+        QUOTA,
+        "The namespace's limit. So are the other vendors'.",
+    ),
+    reported(
+        "limits.nvidia.com/gpu limits.nvidia.com/gpumem-percentage "
+        "limits.nvidia.com/gpumem-MODEL limits.nvidia.com/gpu-memory",
+        QUOTA,
+        "Nothing enforces them. Limit memory or cores, or write `requests.` for a count.",
+    ),
+)
+
+_VOLCANO = (
+    honoured(f"{keys.VOLCANO_GROUP} {keys.VOLCANO_ROLE}", POD, "Its PodGroup, and its role there."),
+    honoured("spec.minMember spec.minTaskMember spec.subGroupPolicy", GROUP, "The gang's minimum."),
+    honoured(keys.VOLCANO_MINIMUM, WORKLOAD, "The gang's minimum, from the first pod.", _COUNT),
+    honoured("spec.priorityClassName", GROUP, "The priority of all its pods."),
+    honoured(keys.PREEMPTABLE, ANY, "Whether its pods can be victims.", _BOOLEAN),
+    honoured(keys.COOLDOWN, ANY, "How long after its start a pod is no victim.", _DURATION),
+    honoured(" ".join(keys.SLA_KEYS), ANY, "When it begins to hold room."),
+    honoured(
+        "volcano.sh/vgpu-number volcano.sh/vgpu-memory volcano.sh/vgpu-memory-percentage "
+        "volcano.sh/vgpu-cores volcano.sh/gpu-number volcano.sh/gpu-memory volcano.sh/vgpu-mode "
+        "volcano.sh/vgpu-use-gpuuuid volcano.sh/vgpu-nouse-gpuuuid",
+        POD,
+        "The request, through the webhook or on Volcano's own plugin.",
+    ),
+    _hard_topology(
+        "spec.networkTopology spec.subGroupPolicy.networkTopology", GROUP, when=_is_hard, only="hard"
+    ),
+    _hard_topology(
+        f"{_TOPOLOGY_MODE} volcano.sh/network-topology-highest-tier",
+        POD,
+        when=lambda _, raw: not _is_soft_by_annotation(raw),
+        only="hard",
+    ),
+    refused(
+        "volcano.sh/numa-topology-policy",
+        POD,
+        "Allot does not align CPUs. Remove it: nvidia.com/numa-bind keeps cards on one NUMA node.",
+        when=lambda policy, _: policy in ("restricted", "single-numa-node"),
+        only="`restricted` or `single-numa-node`",
+    ),
+    _soft_topology(
+        "spec.networkTopology.mode spec.subGroupPolicy.networkTopology.mode",
+        GROUP,
+        when=lambda mode, _: mode == "soft",
+        only="soft",
+    ),
+    _soft_topology(_TOPOLOGY_MODE, POD, when=lambda _, raw: _is_soft_by_annotation(raw), only="soft"),
+    reported(
+        "volcano.sh/numa-topology-policy",
+        POD,
+        "Allot does not align CPUs. The kubelet's topology manager still does.",
+        when=lambda policy, _: policy == "best-effort",
+        only="`best-effort`",
+    ),
+    _queue("spec.queue", GROUP),
+    _queue("scheduling.volcano.sh/queue-name", POD + WORKLOAD),
+    _MIN_RESOURCES,
+    reported(
+        "scheduling.volcano.sh/queue-allocation-gate",
+        POD,
+        "Allot does not lift the scheduling gate that Volcano's webhook adds for it. Remove it.",
+    ),
+    reported("volcano.sh/task-priority", POD, _TASK_ORDER),
+    reported(
+        "volcano.sh/task-topology-affinity volcano.sh/task-topology-anti-affinity "
+        "volcano.sh/task-topology-task-order",
+        GROUP,
+        "Allot does not place roles by each other. Use pod affinity and anti-affinity.",
+    ),
+    reported(
+        "volcano.sh/jdb-min-available volcano.sh/jdb-max-unavailable",
+        ANY,
+        "Allot keeps only a gang's minimum. Use a PodDisruptionBudget.",
+    ),
+    reported(
+        "volcano.sh/revocable-zone",
+        ANY + NODE,
+        "Allot uses a node at all hours. Use a taint and tolerations.",
+    ),
+    reported(
+        "volcano.sh/resource-strategy-scoring-type volcano.sh/resource-strategy-weight",
+        POD,
+        f"Allot scores nodes by its node policy. Use {keys.NODE_POLICY}.",
+    ),
+    reported(
+        "volcano.sh/vgpu-podgroup-policy",
+        POD,
+        "Allot prefers the least used card, which may hold another member.",
+    ),
+    reported(
+        "volcano.sh/qos-level volcano.sh/oversubscription volcano.sh/oversubscription-cpu "
+        "volcano.sh/oversubscription-memory volcano.sh/offline-job-evicting",
+        POD + NODE,
+        "Allot gives out only what a node lists as allocatable, and to any pod. Use a taint.",
+    ),
+    reported(
+        "volcano.sh/nodegroup-name",
+        NODE,
+        "Allot has no queues to keep on a group of nodes. Use node affinity.",
+    ),
+    reported("Queue HyperNode", KIND, "Allot does not read them. What refers to one is refused or reported."),
+)
+
+_KAI = (
+    honoured(f"{keys.KAI_GROUP} kai.scheduler/subgroup-name", POD, "Its PodGroup, and its sub-group there."),
+    honoured("spec.minMember spec.minSubGroup spec.subGroups", GROUP, "The gang's minimum."),
+    honoured(keys.KAI_MINIMUM, WORKLOAD, "A Job's minimum, from the first pod."),
+    honoured(keys.LWS_SIZE, POD, "The minimum of a LeaderWorkerSet's replica."),
+    honoured("spec.priorityClassName", GROUP, "The priority of all its pods."),
+    honoured(
+        f"{keys.KAI_PRIORITY_CLASS} ray.io/priority-class-name", POD + WORKLOAD, "The priority of KAI's pods."
+    ),
+    honoured("spec.preemptibility", GROUP, "Whether its pods can be victims."),
+    honoured(keys.PREEMPTIBILITY, ANY, "Whether its pods can be victims.", _PREEMPTIBILITY),
+    honoured("spec.preemptionDelay", GROUP, "How long its pods wait before they evict."),
+    honoured(keys.KAI_PREEMPTION_DELAY, ANY, "How long its pods wait before they evict.", _DURATION),
+    honoured(
+        f"{keys.KAI_FRACTION} {keys.KAI_MEMORY} gpu-fraction-num-devices gpu-fraction-container-name",
+        POD,
+        "The request, through the webhook.",
+    ),
+    honoured(
+        f"{keys.KAI_CARD_GROUP} {keys.KAI_RESERVED_CARD}", POD, "A card that KAI shares counts as taken."
+    ),
+    _hard_topology(
+        "spec.topologyConstraint.requiredTopologyLevel "
+        "spec.subGroups.topologyConstraint.requiredTopologyLevel",
+        GROUP,
+    ),
+    _hard_topology(
+        "kai.scheduler/topology-required-placement",
+        POD + WORKLOAD,
+        when=lambda _, raw: not _is_owned_pod(raw),
+        only="not in a pod template, where KAI ignores it",
+    ),
+    _hard_topology("kai.scheduler/segment-topology-required-placement", POD + WORKLOAD),
+    refused(
+        "grove.io/podgang",
+        POD,
+        "Allot does not derive Grove's gangs. Keep KAI's pod-grouper running, which marks the pod.",
+        when=lambda _, raw: _is_kai_pod(raw) and keys.KAI_GROUP not in annotations_of(raw),
+        only="on KAI's pod, until it names a PodGroup",
+    ),
+    _soft_topology(
+        "spec.topologyConstraint.preferredTopologyLevel "
+        "spec.subGroups.topologyConstraint.preferredTopologyLevel",
+        GROUP,
+    ),
+    _soft_topology(
+        "kai.scheduler/topology-preferred-placement kai.scheduler/segment-topology-preferred-placement",
+        POD + WORKLOAD,
+    ),
+    _queue("spec.queue", GROUP),
+    _queue(f"{keys.KAI_QUEUE} {keys.RUNAI_QUEUE}", POD + WORKLOAD),
+    _queue(
+        "project",
+        POD,
+        when=lambda _, raw: _is_kai_pod(raw) and keys.KAI_QUEUE not in labels_of(raw),
+        only="on KAI's pod without a queue label",
+    ),
+    reported(
+        "kai.scheduler/node-pool",
+        POD + WORKLOAD,
+        "Allot uses every node that its node_selector admits. Give the pods a nodeSelector.",
+    ),
+    reported(
+        "kai.scheduler/segment-size",
+        POD + WORKLOAD,
+        "Allot adds workers above the minimum one by one. Write a PodGroup with subGroups.",
+    ),
+    reported(
+        keys.KAI_MINIMUM,
+        WORKLOAD,
+        "Allot starts all the replicated jobs of a JobSet together. Write a PodGroup with minSubGroup.",
+        when=lambda _, raw: "replicatedJobs" in (raw.get("spec") or ()),
+        only="on a JobSet",
+    ),
+    reported(
+        "kai.scheduler/skip-podgrouper",
+        POD + WORKLOAD,
+        f"Allot derives the gang of a pod that names no PodGroup. Put {keys.KAI_GROUP} in the pod template.",
+    ),
+    reported(
+        "autoscaling.knative.dev/min-scale",
+        POD,
+        "Allot places a Knative revision's pods singly. Keep KAI's pod-grouper running.",
+        when=lambda _, raw: _is_kai_pod(raw) and keys.KAI_GROUP not in annotations_of(raw),
+        only="on KAI's pod, until it names a PodGroup",
+    ),
+    reported("kai.scheduler/task-priority", POD, _TASK_ORDER),
+    reported("spec.stalenessGracePeriod", GROUP, _STALENESS),
+    reported("kai.scheduler/staleness-grace-period", POD + WORKLOAD, _STALENESS),
+    reported(
+        "spec.markUnschedulable",
+        GROUP,
+        "Allot tells every waiting pod why, so an autoscaler sees it.",
+        when=lambda marks, _: marks is False,
+        only="false",
+    ),
+    reported(
+        "spec.schedulingBackoff",
+        GROUP,
+        "Allot tries a gang again whenever room could help it.",
+        when=lambda cycles, _: cycles != -1,
+        only="other than -1",
+    ),
+    reported(
+        "Queue Topology",
+        KIND,
+        "Allot does not read them, nor a queue's timers. What refers to one is refused or reported.",
+    ),
+)
+
+_COSCHEDULING = (
+    honoured(keys.COSCHEDULING_GROUP, POD, "Its PodGroup."),
+    honoured("spec.minMember", GROUP, "The gang's minimum."),
+    _MIN_RESOURCES,
+    reported(
+        "spec.scheduleTimeoutSeconds",
+        GROUP,
+        "Allot reserves a gang's minimum at once, so no member waits for another.",
+    ),
+)
+
+_KUBERNETES = (
+    honoured("spec.schedulerName spec.nodeName spec.schedulingGates", POD, "Whether Allot places it."),
+    honoured(
+        "spec.containers.resources spec.initContainers.resources spec.resources spec.overhead "
+        "spec.containers.ports.hostPort",
+        POD,
+        "What it takes of a node.",
+    ),
+    honoured(
+        "spec.nodeSelector spec.affinity spec.tolerations spec.topologySpreadConstraints spec.volumes "
+        "spec.runtimeClassName",
+        POD,
+        "Where it may run, and would like to.",
+    ),
+    honoured(
+        "spec.priority spec.priorityClassName spec.preemptionPolicy", POD, "Its rank, and whom it evicts."
+    ),
+    honoured("spec.unschedulable spec.taints status.allocatable", NODE, "Which pods it takes."),
+    honoured(
+        "PriorityClass PodDisruptionBudget PersistentVolumeClaim PersistentVolume StorageClass CSIDriver "
+        "CSINode CSIStorageCapacity VolumeAttachment",
+        KIND,
+        "As kube-scheduler reads them.",
+    ),
+    refused(
+        "spec.resourceClaims", POD, "Remove it, or use another schedulerName.", noun="DRA resourceClaims"
+    ),
+    refused(
+        "spec.schedulingGroup spec.workloadRef",
+        POD,
+        f"Replace it with {keys.GANG} and {keys.GANG_MINIMUM}, or use another schedulerName.",
+        noun="Kubernetes' own PodGroup ({key})",
+    ),
+    reported(
+        "spec.evictionResponders",
+        POD,
+        f"Allot evicts through the Eviction API, which asks no responder. Set {keys.PREEMPTIBLE} to false.",
+    ),
+    reported(
+        "Workload PodGroup ResourceClaim ResourceSlice DeviceClass",
+        KIND,
+        "Allot does not read them. A pod that refers to one is refused.",
+    ),
+)
+
+TABLE: dict[str, tuple[Entry, ...]] = {
+    "Allot": _ALLOT,
+    "HAMi": _HAMI,
+    "Volcano": _VOLCANO,
+    "KAI": _KAI,
+    "coscheduling": _COSCHEDULING,
+    "Kubernetes": _KUBERNETES,
+}
