@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Set
 
 from scheduler.core.constraints.base import Situation
+from scheduler.core.gangs.precedence import precedence_of
 from scheduler.core.plan import Draft
 from scheduler.core.victims.allowed import AllowedVictims
 from scheduler.core.victims.candidates import candidate_of, is_protected, weight_of
@@ -45,6 +46,8 @@ def _complete(situation: Situation, state: NodeState, proposed: Set[str]) -> tup
     if any(
         view.pods[k].priority >= pod.priority or is_protected(view.pods[k], view.policy) for k in proposed
     ):
+        return None
+    if not all(precedence_of(view, view.pods[key]).preemptible for key in proposed):
         return None
     policy = ByPriority(view, pod.priority)
     allowed = AllowedVictims(view, situation.now, policy, Eligible(weight_of(pod.priority) - 1))

@@ -29,6 +29,7 @@ def test_kais_label_gives_a_bare_pod_its_priority():
     world = running(a_kai_pod("t", "train")).add(a_kai_pod("b", "build"))
 
     assert world.evicted == ["t"]
+    assert "(priority 100)" in world.pod("t")["metadata"]["annotations"]["allot.io/eviction"]
     assert world.finish().bound() == ["b"]
 
 
@@ -111,6 +112,15 @@ def test_a_workload_protects_its_pods_until_it_stops_saying_so():
 
     world.change("job", {"metadata": {"annotations": {"allot.io/preemptible": "true"}}}, "job")
     assert world.wait(1).evicted == ["job-0"]
+
+
+@pytest.mark.parametrize("guarded", [0, 1])
+def test_one_members_workload_protects_a_gang_that_could_only_go_whole(guarded):
+    pods = members("g", 2)
+    pods[guarded] = owned(pods[guarded], "batch/v1", "Job")
+    job = a_controller("Job", annotations={"allot.io/preemptible": "false"})
+
+    assert running(job, a_group("g", 2), *pods, cards=2).add(urgent()).wait(5).evicted == []
 
 
 def test_allots_annotation_gives_a_class_that_may_come_later():

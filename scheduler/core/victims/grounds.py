@@ -4,6 +4,7 @@ from collections.abc import Set
 
 from scheduler.core.constraints.quota.rule import Quotas, charges_signal
 from scheduler.core.constraints.quota.usage import QuotaLimit, covering, traits_of
+from scheduler.core.gangs.precedence import precedence_of
 from scheduler.core.placement.attempt import Attempt
 from scheduler.core.plan import Draft
 from scheduler.core.reasons import Cause
@@ -46,4 +47,4 @@ def eviction_message(view: View, holder: str, victim: str) -> str:
         return hold.why
     quota = hold.quotas.get(victim)
     purpose = f"to free quota {quota} for it" if quota else f"to make room on node {hold.node}"
-    return f"Preempted by {pod.path} (priority {pod.priority}), {purpose}."
+    return f"Preempted by {pod.path} (priority {precedence_of(view, pod).priority}), {purpose}."

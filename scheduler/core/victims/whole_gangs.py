@@ -1,12 +1,13 @@
 """Pods that are of no use without each other, and so lose only what they can spare, or go together."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass
 
 from scheduler.core.gangs.gang import is_placed_singly, read_gang
 from scheduler.core.gangs.index import groups_of
 from scheduler.core.gangs.minimum import Minimum
 from scheduler.core.view.view import View
+from schemas.gangs.group import Group
 from schemas.gangs.membership import membership
 from schemas.pod import Pod
 
@@ -23,14 +24,12 @@ class VictimGroup:
 
 
 def victim_group(view: View, pod: Pod) -> VictimGroup | None:
-    refusals = tuple(group.signals()[0] for group in groups_of(view, pod) if group.preemptible is False)
-    if refusals:
-        return VictimGroup(frozenset({pod.key}), lambda _: True, _ABOVE_ALL, refusals)
-    if (member := membership(pod)) is None or is_placed_singly(member.gang, view):
-        return None
-    gang = read_gang(view, member.gang)
-    if gang.is_nominal or gang.minimum == 1:
-        return None
+    member = membership(pod)
+    gang = read_gang(view, member.gang) if member and not is_placed_singly(member.gang, view) else None
+    if gang is None or gang.is_nominal or gang.minimum == 1:
+        refusals = _refusals(groups_of(view, pod))
+        return VictimGroup(frozenset({pod.key}), lambda _: True, _ABOVE_ALL, refusals) if refusals else None
+    refusals = _refusals(gang.groups)
     rule, present = gang.rule, gang.present
     spare = len(present) - gang.minimum
 
@@ -42,6 +41,11 @@ def victim_group(view: View, pod: Pod) -> VictimGroup | None:
     return VictimGroup(
         members=frozenset(each.key for each in gang.seated),
         survives=survives,
-        guards=(gang.name.signal, gang.name.seats_signal),
-        priority=gang.priority,
+        guards=(gang.name.signal, gang.name.seats_signal, *refusals),
+        priority=_ABOVE_ALL if refusals else gang.priority,
     )
+
+
+def _refusals(groups: Iterable[Group]) -> tuple[str, ...]:
+    """Name the signals of the PodGroups and workloads that say that their pods are not preemptible."""
+    return tuple(group.signals()[0] for group in groups if group.preemptible is False)
