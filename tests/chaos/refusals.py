@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+from allot.sandbox.kubelet import STOP_SECONDS
 from allot.sandbox.node_checks import REJECTION
 from runtime.kube import node_path, pod_path
 from schemas import keys
@@ -15,21 +16,27 @@ _PODS = "/api/v1/namespaces/default/pods"
 _DENIALS = ("no-update", "no-status", "no-binding", "no-update-no-binding", "no-status-no-binding")
 _FROZEN = ("no-update-no-status", "no-update-no-status-no-binding")
 _REPLACEMENTS = 12
+_PORT_USERS = 9  # One for each node, and their replacements.
 
 
 async def denying_policies(rig, random):
     """High pods arrive that can never be bound. Those that take no write stay until the next such fault."""
     await _install_policies(rig.kube)
     await _delete_labelled(rig.kube, "denied=frozen")
-    kinds = {
-        random.choice(_DENIALS): "passing",
-        "no-real-binding": "passing",
-        random.choice(_FROZEN): "frozen",
+    # These want a host port that low pods have on every node, so each try of the high one needs a victim.
+    on_port = {
+        "cpu": "1m",
+        "ports": [{"containerPort": 80, "hostPort": 8080}],
+        "labels": {"denied": "passing"},
     }
-    for denial, label in kinds.items():
-        name = f"{denial}-{random.getrandbits(32)}"
-        pod = a_pod(name, 12288, cores=60, labels={"denied": label}, spec={"priorityClassName": "urgent"})
-        await rig.kube.post(_PODS, pod)
+    number, urgent = random.getrandbits(32), {"priorityClassName": "urgent"}
+    for i in range(_PORT_USERS):
+        await rig.kube.post(_PODS, a_pod(f"port-{number}-{i}", annotations={STOP_SECONDS: "0.3"}, **on_port))
+    for denials, label in ((_DENIALS, "passing"), (_FROZEN, "frozen")):
+        name = f"{random.choice(denials)}-{number}"
+        await rig.kube.post(_PODS, a_pod(name, 12288, cores=60, labels={"denied": label}, spec=urgent))
+    await asyncio.sleep(0.5)
+    await rig.kube.post(_PODS, a_pod(f"no-real-binding-{number}", spec=urgent, **on_port))
     await asyncio.sleep(random.uniform(3, 6))
     await _delete_labelled(rig.kube, "denied=passing")
 
