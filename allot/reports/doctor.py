@@ -17,10 +17,9 @@ from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.core.constraints.untranslated import unserved_request
 from scheduler.core.gangs.gang import Gang, read_gang
 from scheduler.core.gangs.index import GangIndex
-from scheduler.core.gangs.remarks import remarks_for, remarks_on_group
+from scheduler.core.gangs.remarks import remarks_for, remarks_on_group, remarks_on_node
 from scheduler.core.view.view import View
-from schemas import keys
-from schemas.compatibility.differences import refusal, remarks_on
+from schemas.compatibility.differences import refusal
 from schemas.decisions import REFUSED
 from schemas.dialects import is_claimed
 from schemas.errors import InputError
@@ -28,7 +27,7 @@ from schemas.gangs.group import Group
 from schemas.node import Node
 from schemas.pod import Pod
 from schemas.quota import Quota
-from schemas.text import comma_list, quoted
+from schemas.text import quoted
 from schemas.vendors.volcano import VOLCANO
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
@@ -205,15 +204,8 @@ def _lines(view: View, gangs: Iterable[Gang]) -> Iterator[_Remark]:
             message = f"These have {what}, which Allot does not support. {cure}"
             yield _Remark(message, group.title, blocking=True)
     for node in view.facts(Node).values():
-        for remark in (*remarks_on(node.differences), *_idle_cordons(view, node)):
+        for remark in remarks_on_node(view, node):
             yield _Remark(remark, f"Node {node.name}", blocking=False)
     for quota in view.facts(Quota).values():
         if warning := warning_on(quota, view.vendors):
             yield _Remark(warning, f"ResourceQuota {quota.path}", blocking=False)
-
-
-def _idle_cordons(view: View, node: Node) -> Iterator[str]:
-    cards = [card for each in view.nodes[node.name].devices.values() for card in each.cards]
-    for name in comma_list(node.annotations.get(keys.CARD_CORDON, "")):
-        if not any(card.is_named(name) for card in cards):
-            yield f"{keys.CARD_CORDON} has {quoted(name)}, which is no card's id or index. Correct it."

@@ -7,6 +7,7 @@ from scheduler.dispatch.conditions import Nominations, QuotaWarnings, Reports
 from scheduler.dispatch.evictions import Evictions
 from scheduler.dispatch.gangs import Gangs
 from scheduler.dispatch.node_locks import NodeLocks
+from scheduler.dispatch.node_notices import NodeNotices
 from scheduler.dispatch.notes import WaitingVoids
 from scheduler.dispatch.outbox import Outbox
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
@@ -28,6 +29,7 @@ RECONCILERS: tuple[type[Reconciler], ...] = (
     Reports,
     Gangs,
     QuotaWarnings,
+    NodeNotices,
     Assignments,
 )
 

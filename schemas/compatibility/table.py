@@ -103,7 +103,7 @@ _HAMI = (
     honoured(
         keys.CARD_CORDON,
         NODE,
-        "These cards, by id or index, take no new pods. `doctor` reports an entry that names no card.",
+        "These cards, by id or index, take no new pods. An entry that names no card is reported.",
     ),
     honoured(keys.NODE_LOCK, NODE, "A node takes one pod with devices at a time."),
     honoured(

@@ -156,6 +156,18 @@ def test_a_cordon_may_name_a_cards_index_and_doctor_lists_one_that_names_nothing
     ]
 
 
+def test_a_node_of_the_pool_is_told_once_and_until_it_is_mended():
+    cordon = {keys.CARD_CORDON: "GPU-gone"}
+    nodes = a_node(annotations=cordon, labels={"pool": "allot"}), a_node("other", annotations=cordon)
+    world = World(*nodes, node_selector=("pool=allot",)).wait(600)
+    ((name, reason, text),) = ((order.name, order.reason, order.text) for order in world.orders)
+    assert (name, reason) == ("n", "NotEnforced")
+    assert text.startswith("hami.io/device-cordon has 'GPU-gone'")
+
+    world.change("n", line(keys.CARD_CORDON, "GPU-n-0"), "node").wait(1)
+    assert keys.NOTICE not in world.objects["node", "n"]["metadata"]["annotations"]
+
+
 @pytest.mark.parametrize("resource", ["nvidia.com/gpumem-H100", "nvidia.com/gpu-memory"])
 def test_a_limit_on_a_variant_of_a_vendors_resource_is_reported(resource):
     world = World(a_quota(limits={resource: 1}))

@@ -142,10 +142,11 @@ def test_preempt_breaks_no_budget_but_counts_those_that_the_proposal_breaks():
         (a_low_pod("x", 100, priority=HIGH), {}),
         (a_low_pod("x", 100, annotations={"kubernetes.io/config.mirror": "hash"}), {}),
         (a_low_pod("x", 100, age=1), {"preemption_min_runtime_seconds": 60}),
+        (a_low_pod("x", 100, priority=100, labels={"kai.scheduler/queue": "q"}), {}),
         (a_low_pod("x", 100, "elsewhere"), {}),
         (a_low_pod("x", 100), {"preemption": False}),
     ],
-    ids=["equal priority", "mirror", "too young", "not on the node", "evictions off"],
+    ids=["equal priority", "mirror", "too young", "safe by KAI", "not on the node", "evictions off"],
 )
 def test_preempt_drops_a_node_whose_proposal_has_a_protected_pod(pod, policy):
     assert refined(crowded(pod, **policy), n=["x"]) == {}

@@ -97,11 +97,17 @@ def test_a_notebook_does_not_evict_a_deployments_pod_but_does_evict_a_jobs():
     assert running(job, *pods_of(job, 1)).add(notebook, *pods_of(notebook, 1)).evicted == ["job-0"]
 
 
-def test_a_label_on_the_deployment_counts_and_so_does_an_edit_of_it():
-    world = running(*a_deployment(labels={LABEL: "build"})).add(urgent())
+def a_job(**metadata):
+    job = a_controller("Job", spec=KAI, **metadata)
+    return [job, *pods_of(job, 1)]
+
+
+@pytest.mark.parametrize(("kind", "workload"), [("deployment", a_deployment), ("job", a_job)])
+def test_a_label_on_the_workload_counts_and_so_does_an_edit_of_it(kind, workload):
+    world = running(*workload(labels={LABEL: "build"})).add(urgent())
     assert world.wait(5).evicted == []
 
-    world.remove("urgent").change("job", {"metadata": {"labels": {LABEL: "train"}}}, "deployment")
+    world.remove("urgent").change("job", {"metadata": {"labels": {LABEL: "train"}}}, kind)
     assert world.add(urgent()).evicted == ["job-0"]
 
 
@@ -131,11 +137,6 @@ def test_allots_annotation_gives_a_class_that_may_come_later():
     assert world.add(a_class("late", 7)).evicted == ["low"]
 
 
-def a_job_that_says(annotations):
-    job = a_controller("Job", annotations=annotations)
-    return [job, *pods_of(job, 1)]
-
-
 @pytest.mark.parametrize(
     "victim",
     [
@@ -143,7 +144,7 @@ def a_job_that_says(annotations):
         [a_pod("v", cards=1, labels={"volcano.sh/cooldown-time": "30m"})],
         [a_pod("v", cards=1, annotations={"allot.io/min-runtime": "0.5h"})],
         [a_group("g", 1, annotations={"allot.io/min-runtime": "30m"}), *members("g", 1)],
-        a_job_that_says({"allot.io/min-runtime": "30m"}),
+        a_job(annotations={"allot.io/min-runtime": "30m"}),
     ],
 )
 def test_a_minimum_runtime_protects_until_it_is_over(victim):

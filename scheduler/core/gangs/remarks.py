@@ -1,4 +1,4 @@
-"""What a pod and its workloads say that Allot does not act on. The pod is told when it is bound."""
+"""What a pod, its workloads, a PodGroup or a node says that Allot does not act on."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -12,8 +12,9 @@ from schemas.gangs.group import Group
 from schemas.gangs.membership import membership
 from schemas.gangs.podgroups import PodGroup
 from schemas.gangs.precedence import is_kais
+from schemas.node import Node
 from schemas.pod import Pod
-from schemas.text import quoted
+from schemas.text import comma_list, quoted
 
 
 def remarks_for(view: View, pod: Pod) -> list[str]:
@@ -33,6 +34,17 @@ def remarks_on_group(view: View, group: Group) -> list[str]:
     names = (group.annotations.get(keys.PRIORITY_CLASS, ""), group.priority_class)
     unknown = (_unknown_class(name) for name in names if name and not class_named(view, name, [group]))
     return [*remarks_on(group.differences), *unknown]
+
+
+def remarks_on_node(view: View, node: Node) -> list[str]:
+    remarks = remarks_on(node.differences)
+    cards = [card for devices in view.nodes[node.name].devices.values() for card in devices.cards]
+    # A node that has registered no cards yet may well get the one that is named.
+    names = comma_list(node.annotations.get(keys.CARD_CORDON, "")) if cards else ()
+    idle = next((name for name in names if not any(card.is_named(name) for card in cards)), None)
+    if idle:
+        remarks.append(f"{keys.CARD_CORDON} has {quoted(idle)}, which is no card's id or index. Correct it.")
+    return remarks
 
 
 def _on_classes(view: View, pod: Pod, workloads: Sequence[Group]) -> Iterator[str]:
