@@ -9,6 +9,7 @@ import yaml
 
 from runtime.config import SETTINGS
 from schemas.kinds import KINDS
+from schemas.vendors.volcano import VOLCANO
 from tests.support.chart import CHART, render, run_tool
 
 EVERYTHING = {
@@ -219,3 +220,13 @@ async def test_the_admission_policy_is_there_unless_it_is_switched_off(values, p
         present,
         present,
     )
+
+
+@pytest.mark.parametrize("rewrites", [None, True, False])
+async def test_binders_may_list_pods_only_where_they_drive_volcanos_plugin(rewrites):
+    vendors = [] if rewrites is None else [{"name": VOLCANO.name, "rewrite_requests": rewrites}]
+    objects = await render(settings={"vendors": vendors})
+
+    [role] = [each for (kind, name), each in objects.items() if kind == "ClusterRole" and "binder" in name]
+
+    assert any("list" in rule["verbs"] for rule in role["rules"]) == (rewrites is False)

@@ -7,6 +7,7 @@ from pathlib import Path
 import yaml
 
 from allot.sandbox.install import find_programs
+from schemas.vendors.volcano import VOLCANO
 
 CHART = Path(__file__).parents[2] / "deploy/helm/allot"
 
@@ -38,4 +39,7 @@ async def token_of(kube, namespace, account):
 async def account_objects():
     """Return what gives the roles their identity and rights, where the Leases are kept by default."""
     wanted = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "FlowSchema")
-    return [each for (kind, _), each in (await render("kube-system")).items() if kind in wanted]
+    objects = await render(
+        "kube-system", settings={"vendors": [{"name": VOLCANO.name, "rewrite_requests": False}]}
+    )
+    return [each for (kind, _), each in objects.items() if kind in wanted]

@@ -35,7 +35,7 @@ roles:
       # Node locks, marks on pods, and the volumes chosen for claims.
       - {apiGroups: [""], resources: [nodes, persistentvolumeclaims, persistentvolumes, pods], verbs: [get, patch]}
       # Volcano's vGPU plugin would give the cards of a rejected pod to the next one.
-      - {apiGroups: [""], resources: [pods], verbs: [list]}
+      - forVolcanosPlugin: {apiGroups: [""], resources: [pods], verbs: [list]}
       - {apiGroups: [""], resources: [pods/binding, pods/eviction], verbs: [create]}
       - {apiGroups: [""], resources: [pods/status, resourcequotas/status], verbs: [patch]}
       - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}

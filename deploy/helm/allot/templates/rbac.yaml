@@ -1,4 +1,8 @@
 {{- $rights := .Files.Get "files/rights.yaml" | fromYaml }}
+{{- $drivesVolcano := false }}
+{{- range .Values.settings.vendors }}
+{{- $drivesVolcano = or $drivesVolcano (eq (toString .rewrite_requests) "false") }}
+{{- end }}
 {{- range $role, $peers := include "allot.roles" . | fromYaml }}
 {{- $self := list $ $role }}
 {{- range $kind, $rules := get $rights.roles $role | default dict }}
@@ -13,6 +17,10 @@ rules:
   {{- $verbs := .onFollowedKinds }}
   {{- range $group, $resources := $rights.followed }}
   - {{ dict "apiGroups" (list $group) "resources" $resources "verbs" $verbs | toJson }}
+  {{- end }}
+  {{- else if .forVolcanosPlugin }}
+  {{- if $drivesVolcano }}
+  - {{ toJson .forVolcanosPlugin }}
   {{- end }}
   {{- else }}
   - {{ toJson . }}
