@@ -31,6 +31,7 @@ class _Cluster(NamedTuple):
         await self.worker.mirror.advance()  # As the task that follows the journal would have.
         while await self.worker.step(time.time()):
             pass
+        await self.worker.mirror.advance()
         return time.perf_counter() - started
 
 

@@ -111,6 +111,19 @@ SAMPLES = {
     ],
     "resourcequota": [a_quota(20000, 100, scopeSelector=for_classes("NotIn", "x")), a_pod("p", 16384)],
     "finished-member": [a_gang("g", 2)[0] | {"status": FINISHED}, a_gang("g", 2)[1]],
+    "rejection": [
+        a_pod("rejected", 1000, annotations={keys.WHY: "It fits."}, spec={"nodeName": "n"})
+        | {
+            "status": {
+                "phase": "Failed",
+                "reason": "UnexpectedAdmissionError",
+                "message": "Allocate failed",
+                "conditions": [
+                    {"type": "PodScheduled", "status": "True", "lastTransitionTime": "2027-01-15T08:00:00Z"}
+                ],
+            }
+        }
+    ],
     "priorityclass": [
         {"kind": "PriorityClass", "metadata": {"name": "c"}, "value": 5, "preemptionPolicy": "Never"},
         *pod_group("volcano", priorityClassName="c"),
