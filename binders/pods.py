@@ -13,17 +13,24 @@ async def find_pod(kube: Kube, ticket: Ticket) -> Json | None:
 
 
 def is_marked(pod: Json, ticket: Ticket) -> bool:
-    """Only the status is believed: an owner could put back the annotation of an order that was voided."""
-    mark = read_assigned(ticket.uid, pod["status"])
-    return mark is not None and mark.order == ticket.order
+    """Say whether both copies of the mark name the order.
+
+    An owner could put back the annotation of an order that was voided. A binder of release 0.1.0 voids
+    an order by removing only the annotation.
+    """
+    return _marked_orders(pod, ticket.uid) == {ticket.order}
 
 
 def may_still_bind(pod: Json, ticket: Ticket) -> bool:
     """Say whether any copy of the order, however long it has stalled, could yet bind the pod."""
     if pod["spec"].get("nodeName") or pod["metadata"].get("deletionTimestamp"):
         return False
-    if pod["metadata"]["resourceVersion"] == ticket.version or is_marked(pod, ticket):
-        return True
-    # A binder of release 0.1.0 goes by the annotation.
-    annotated = read_mark(ticket.uid, annotations_of(pod))
-    return annotated is not None and annotated.order == ticket.order
+    # One copy of the mark is enough: a binder of release 0.1.0 goes by the annotation.
+    is_unchanged = pod["metadata"]["resourceVersion"] == ticket.version
+    return is_unchanged or ticket.order in _marked_orders(pod, ticket.uid)
+
+
+def _marked_orders(pod: Json, uid: str) -> set[str | None]:
+    """Return the orders that the status and the annotation name, with None for a copy that is absent."""
+    marks = (read_assigned(uid, pod["status"]), read_mark(uid, annotations_of(pod)))
+    return {mark.order if mark else None for mark in marks}

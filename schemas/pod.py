@@ -103,7 +103,8 @@ def read_pod(raw: Json, wanted: Keys[str]) -> Pod | None:
         return _remaining_instances(raw)
     containers = containers_of(spec)
     annotations, assigned = annotations_of(raw, wanted), read_assigned(meta["uid"], status)
-    if assigned:
+    # Until the pod is bound, a worker of release 0.1.0 keeps its room by the annotation.
+    if assigned and spec.get("nodeName"):
         annotations.pop(keys.MARK, None)
     pod = Pod(
         **identity(raw),

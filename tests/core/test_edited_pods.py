@@ -19,7 +19,8 @@ from schemas import keys
 from schemas.orders import Bind, RecordAssignment, Void
 from schemas.oversize import shrunk
 from schemas.pod import read_pod
-from schemas.seat import assigned_condition
+from schemas.seat import assigned_condition, read_mark
+from schemas.text import to_json
 from tests.support.binder import annotated
 from tests.support.builders import a_container, a_node, a_pod, a_running_pod, merged
 from tests.support.quotas import a_quota
@@ -199,6 +200,19 @@ def test_editing_the_mark_does_not_free_the_room_of_a_bind_that_may_still_land(n
     world.change("a", marked | annotated({keys.MARK: note}))
 
     assert world.used()[0] == World(*world.objects.values(), stalled=[Bind, Void]).used()[0] == 12000
+
+
+def test_a_marked_pods_fact_keeps_the_annotation_that_a_worker_of_0_1_0_books_it_by():
+    pod = a_pod("a", 12000)
+    pod["metadata"]["uid"] = "u"
+    mark = World(a_node(), pod, stalled=[Bind]).orders[0].mark
+    marked = merged(pod, annotated({keys.MARK: to_json(mark)}))
+    marked["metadata"]["resourceVersion"] = "2"
+    marked["status"] = {"conditions": [assigned_condition(mark)]}
+
+    assert read_mark("u", read_pod(marked, keys.READ_ON_PODS).annotations) == mark
+    marked["spec"]["nodeName"] = "n"
+    assert keys.MARK not in read_pod(marked, keys.READ_ON_PODS).annotations
 
 
 def test_a_pod_that_its_owner_makes_too_large_to_send_keeps_its_charge():

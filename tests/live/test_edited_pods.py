@@ -73,3 +73,19 @@ async def test_an_owner_cannot_revive_a_voided_order_by_putting_its_mark_back(pr
     assert "nodeName" not in pod["spec"]
     await cluster.waiting("a")
     await cluster.assert_sound()
+
+
+async def test_an_order_that_a_binder_of_0_1_0_has_voided_does_not_bind(proxied_cluster, proxy):
+    """That binder removes only the annotation, and a worker of 0.1.0 then frees the room."""
+    cluster = proxied_cluster
+    with proxy.rule(gate := Gate(of_pod("a", is_binding))):
+        await cluster.create(a_node(), a_pod("a", 12000))
+        await gate.reached.wait()
+        async with cluster.frozen(*cluster.role("scheduler")):
+            await annotate(cluster, "a", {keys.MARK: None})
+            gate.open()
+            pod = await cluster.until_pod("a", lambda pod: pod["spec"].get("nodeName") or not recorded(pod))
+
+    assert "nodeName" not in pod["spec"]
+    await cluster.running("a")
+    await cluster.assert_sound()
