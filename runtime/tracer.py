@@ -1,5 +1,6 @@
 """Writes spans into pods' traces. Each is written when it is over, so none is open across a restart."""
 
+import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import sha256
@@ -20,8 +21,8 @@ _W3C = TraceContextTextMapPropagator()
 _SHORTEST_SECONDS = 1e-5  # Jaeger takes a late child that is shorter than its parent for a skewed clock.
 
 
-class _Ids(RandomIdGenerator):
-    """Gives a span without a parent the ids that were chosen for it."""
+class _Ids(RandomIdGenerator, threading.local):
+    """Gives a span without a parent the ids that its thread chose for it. A worker's deputy is another."""
 
     trace_id = span_id = 0
 

@@ -9,6 +9,7 @@ from uuid import UUID
 import grpc
 import pytest
 from aiohttp import web
+from opentelemetry.context import Context
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as otlp
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as otlp_grpc
 
@@ -51,6 +52,22 @@ def configure(monkeypatch):
 )
 def test_the_standard_variables_switch_it_on(variables, wanted):
     assert is_wanted(variables) is wanted
+
+
+def test_a_span_stays_in_its_trace_while_another_thread_writes_one(monkeypatch):
+    tracer = Tracer("scheduler", [], lambda: True)
+    ours, theirs = tracer.root(UID), tracer.root(str(UUID(int=7)))
+
+    def interrupted_context():
+        """A span at the top of its trace asks for a context just after its id is chosen."""
+        monkeypatch.undo()
+        with ThreadPoolExecutor() as threads:
+            threads.submit(tracer.span, "apply", theirs, {}).result()
+        return Context()
+
+    monkeypatch.setattr("runtime.tracer.Context", interrupted_context)
+
+    assert tracer.span("gang", ours, {}, top=True).trace_id == ours.trace_id
 
 
 def test_no_role_imports_the_tracing_sdk_while_it_is_off():
