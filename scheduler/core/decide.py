@@ -61,6 +61,7 @@ def preview(view: View, pod: Pod, now: float) -> Preview:
             else:
                 decision = decide_pod(draft, pod, now) if waiting_pods(view, [pod.key]) else Decision()
             for plan in decision.plans:
+                draft.adopt(plan)  # As a commit would. Not every decision has left its plans there.
                 for key, seat in plan.seats.items():
                     if seat and not view.pods[key].node:
                         seats[key] = seat

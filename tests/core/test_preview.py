@@ -8,8 +8,10 @@ from allot.reports.why import explain_pod, find_pod
 from allot.simulation.placer import Cluster
 from scheduler.core.decide import preview
 from scheduler.core.placement.seats import view_of
+from schemas.orders import Evict
 from schemas.policy import Policy
-from tests.support.builders import CARD_MIB, a_node, a_pod
+from schemas.text import write_time
+from tests.support.builders import CARD_MIB, a_node, a_pod, merged
 from tests.support.gangs import a_gang, sla
 from tests.support.mixes import a_random_pod, random_nodes
 from tests.support.preemption import a_high_pod, a_low_pod
@@ -99,3 +101,17 @@ def test_a_preview_foresees_what_a_worker_then_does(seed):
             world.remove(f"p{number}")
 
     assert evicting > 0
+
+
+def test_a_preview_ends_for_a_gang_that_was_given_up_and_whose_members_are_leaving():
+    *first, replacement = a_gang("g", 3, minimum=2)
+    world = World(a_node("n0"), a_node("n1"), *first, stalled=[Evict], partial_gang_seconds=10)
+    world.remove("g-1").remove("n1", "node").add(replacement).wait(1).wait(20)
+    assert world.held() == {"g-2": ""}
+    leaving = {"metadata": {"deletionTimestamp": write_time(world.now + 30)}}
+    world.publish("pod", merged(world.pod("g-0"), leaving))  # No worker has seen it yet.
+
+    foreseen = preview(world.view, find_pod(world.view, "g-2"), world.now)
+
+    assert foreseen.seats == {}
+    assert "1 of" in foreseen.wait.condition.message
