@@ -23,14 +23,16 @@ class Claims:
 
     async def next(self, limit: int, now: float, *wake: str) -> Claim | None:
         """Claim the first shape that may fit. The view has then reached the claim's position."""
-        mirror, woken = self._mirror, set(wake)
+        mirror, woken, has_caught_news = self._mirror, set(wake), False
         while True:
             woken.update(sleeper.shape for sleeper in islice(self.sleepers.worth_trying(now), 1))
             wakeup = Wakeup(shapes=tuple(sorted(woken)), position=self._view.position)
             claim = await mirror.ledger.claim(self._worker, limit, now, wakeup)
             if claim is None:
-                if not await self._catch_news():
+                # Only once: a busy journal always has news, and at this `now` no rest or claim would end.
+                if has_caught_news or not await self._catch_news():
                     return None
+                has_caught_news = True
                 woken.clear()
                 continue
             await mirror.catch_up(claim.position)

@@ -40,7 +40,9 @@ def failures_in_words(view: View, results: Sequence[Result], *, named: bool) -> 
     told = (
         Wait.saying(f"Pod {pod.name}:" if named else "").plus(wait) for pod, wait in failures[:_MOST_FAILURES]
     )
-    return NO_WAIT.plus(*told, *(each.wait.without_words() for each in failures[_MOST_FAILURES:]))
+    # Members that ask alike may hold room on different nodes, so what would help any of them wakes.
+    cures = (each.wait.without_words() for result in results for each in result.failures)
+    return NO_WAIT.plus(*told, *cures)
 
 
 def turn_in_words(turn: Turn, *, holds_room: bool) -> str:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.core.actions.collect import may_collect
+from scheduler.core.constraints.pods.index import TermIndex
 from scheduler.core.pending import rank_of, standing_in
 from scheduler.core.placement.seats import freed_signals
 from scheduler.core.reasons import Wait
@@ -21,6 +22,7 @@ from schemas.decisions import Screen, Verdict
 from schemas.errors import InputError
 from schemas.fact import Fact
 from schemas.node import Node
+from schemas.pod import Pod
 from schemas.seat import Seat
 
 _MOST_PROBES = 8  # A unit with more kinds of request is woken by every release.
@@ -43,9 +45,15 @@ def screened(view: View, wait: Wait) -> tuple[frozenset[str], Screen | None]:
         signals=tuple(sorted(wakes & _SCREENED)),
         rest=wait.rest,
     )
-    # Under a rule about domains, a change of one node can make another fit.
-    has_domains = any(pod.rules.spread or pod.rules.affinity or pod.rules.anti_affinity for pod in pods)
+    has_domains = any(_depends_on_domains(view, pod) for pod in pods)
     return wakes - _SCREENED | ({signals.ANY_NODE} if has_domains else set()), screen
+
+
+def _depends_on_domains(view: View, pod: Pod) -> bool:
+    """Under a rule about domains, its own or a seated pod's, a change of one node can make another fit."""
+    if pod.rules.spread or pod.rules.affinity or pod.rules.anti_affinity:
+        return True
+    return any(not term.weight for term in view.index(TermIndex).selecting(pod))
 
 
 class Sleeper(NamedTuple):

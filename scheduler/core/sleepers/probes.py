@@ -20,10 +20,11 @@ from scheduler.core.view.node import Load, NodeState, Plane, add_amounts
 from scheduler.core.view.request import DeviceRequest, PodRequest
 from scheduler.core.view.view import View
 from schemas.decisions import Probe, Screen
+from schemas.quantity import LARGEST_AMOUNT
 from schemas.seat import Stage
 from schemas.vendors.cards import Card
 
-_NEVER = Needs(memory_mib=2**30, cores=0, free_cores=0, alone=True)
+_NEVER = Needs(memory_mib=LARGEST_AMOUNT, cores=0, free_cores=0, alone=True)
 
 
 class Entry(NamedTuple):
@@ -125,20 +126,20 @@ class ProbeTable:
         for resource in self._resources:
             free = allocatable(self._view, state.node, resource) - state.used(resource, Plane.BOTH)
             fits &= self._amounts(resource) <= max(free, 0)
-        shares = np.zeros(len(self.entries), np.int32)
+        shares = np.zeros(len(self.entries), np.int64)
         for vendor, devices in state.devices.items():
             usable = (card for card in devices.cards if card.healthy and not card.cordoned)
             alike = Counter((_kind_of(card), state.load(card, Plane.BOTH)) for card in usable)
             for (kind, load), cards in alike.items():
-                shares += self._fits_card(vendor, kind, load) * np.int32(cards * kind.most_per_container)
-        enough: Mask = fits & (shares >= self.column("cards", _cards_asked, np.int32))
+                shares += self._fits_card(vendor, kind, load) * (cards * kind.most_per_container)
+        enough: Mask = fits & (shares >= self.column("cards", _cards_asked))
         return enough
 
     def _amounts(self, resource: str) -> NDArray[Any]:
         return self.column(("resource", resource), lambda entry: entry.request.resources.get(resource, 0))
 
     def _fits_card(self, vendor: str, kind: "_CardKind", load: Load) -> Mask:
-        columns = self.column((vendor, kind), lambda entry: _needs_on(vendor, kind.card(), entry), np.int32)
+        columns = self.column((vendor, kind), lambda entry: _needs_on(vendor, kind.card(), entry))
         memory_mib, cores, free_cores, alone = columns
         short: Mask = reduce(np.logical_or, taken(load, Needs(memory_mib, cores, free_cores, alone != 0)))
         return ~short
@@ -199,7 +200,7 @@ def _largest_request(entry: Entry) -> DeviceRequest | None:
 
 def _cards_asked(entry: Entry) -> int:
     ask = _largest_request(entry)
-    return min(ask.at_once, 2**30) if ask else 0
+    return min(ask.at_once, LARGEST_AMOUNT) if ask else 0
 
 
 def _needs_on(vendor: str, card: Card, entry: Entry) -> Needs:
