@@ -3,6 +3,7 @@
 import pytest
 
 from allot.offline.cluster import at_once
+from schemas.orders import Evict
 from tests.support.builders import CARD_MIB, a_node, a_pod, a_running_pod, merged
 from tests.support.gangs import a_gang
 from tests.support.preemption import HIGH, a_high_pod, a_low_pod
@@ -104,3 +105,21 @@ def test_a_worker_that_must_wait_its_turn_looks_at_the_clock_again_however_busy_
 
     assert world.begin_round(other) is None
     assert next(numbers) < 5
+
+
+def test_a_preemptor_looks_elsewhere_when_the_node_of_its_hold_is_cordoned():
+    lows = [a_low_pod(f"low-{node}", CARD_MIB, node) for node in ("a", "b")]
+    world = World(a_node("a"), a_node("b"), *lows, stalled=[Evict]).add(a_high_pod("high", CARD_MIB))
+    assert world.held() == {"high": "a"}
+
+    assert world.change("a", {"spec": {"unschedulable": True}}, "node").held() == {"high": "b"}
+
+
+def test_a_pod_starts_as_soon_as_the_victim_that_skewed_its_spread_is_terminating():
+    victim = a_low_pod("victim", CARD_MIB, "a1", labels=WEB)
+    pinned = a_running_pod("pinned", CARD_MIB, "b1", spec={"priority": HIGH})
+    world = World(*zoned("a1", "b1"), *zoned("a2", mib=8000), victim, pinned, stalled=[Evict])
+    world.add(a_high_pod("high", CARD_MIB)).add(a_pod("web", 1000, labels=WEB, spec=spread(**WEB)))
+    assert (world.held(), world.node_of("web")) == ({"high": "a1"}, None)
+
+    assert world.terminate("victim").node_of("web") == "a2"

@@ -14,6 +14,7 @@ from scheduler.core.view.node import Plane
 from scheduler.core.view.view import View
 from schemas.decisions import WAITING
 from schemas.evictions import show_names
+from schemas.node import node_signal
 from schemas.pod import Condition
 from schemas.seat import Seat, Stage
 
@@ -102,7 +103,9 @@ def wait_for_room(view: View, holds: Collection[Seat]) -> Wait:
         condition=Condition(
             reason=WAITING, message=f"Room is held on {show_names(nodes)}, until {who} {verb} left."
         ),
-        wakes=frozenset({signals.ROOM, *map(signals.seats_signal, nodes), *victims}),
+        wakes=frozenset(
+            {signals.ROOM, *map(signals.seats_signal, nodes), *map(node_signal, nodes), *victims}
+        ),
         alarm=next_lingering(view),
     )
 

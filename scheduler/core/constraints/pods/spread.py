@@ -13,8 +13,9 @@ from scheduler.core.fit.filters import affinity_cause, taint_cause
 from scheduler.core.reasons import Cause
 from scheduler.core.view.columns import Mask
 from scheduler.core.view.view import View
+from schemas.pod import Pod
 from schemas.rules import NodeRules, Spread
-from schemas.seat import Seat
+from schemas.seat import Seat, Stage
 from schemas.selectors import show_requirements
 
 _TEXT = "node(s) didn't match pod topology spread constraints"
@@ -24,6 +25,11 @@ class TopologySpread(RowRule):
     @classmethod
     def of(cls, situation: Situation) -> Self | None:
         return cls(situation) if situation.pod.rules.spread else None
+
+    @staticmethod
+    def seat_signals(pod: Pod, seat: Seat) -> Iterable[str]:
+        # A victim stops counting here once it is terminating. That moves no counter, so its signals differ.
+        return ("terminating",) if seat.stage is Stage.TERMINATING else ()
 
     def judge(self) -> Blocks:
         view, rules = self.view, self.pod.rules
