@@ -156,7 +156,7 @@ async def _marked_version(context: Context, order: Bind) -> str | None:
         return None
     if is_marked(pod, order.ticket):
         return str(pod["metadata"]["resourceVersion"])
-    # Only the annotation names the order. It keeps the room booked, and no repeat could ever bind the pod.
+    # Only one copy of the mark names the order. It keeps the room booked, and no repeat could bind the pod.
     message = "an earlier attempt was withdrawn, and the pod is being placed again"
     await set_back(context, pod, order.ticket, message, "")
     return None

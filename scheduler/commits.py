@@ -120,7 +120,7 @@ def round_for(view: View, keys: tuple[str, ...], decision: Decision, worker: str
 
 
 def config_hash(policy: Policy) -> str:
-    """Bookings and queue entries are worked out once for each version of an object, under these terms."""
+    """Bookings and queue entries are worked out once for each version of an object, under this config."""
     return digest((policy, release()))
 
 

@@ -61,7 +61,7 @@ async def _attach_forever(
         guard.note_room()
 
     health, backoff = process.health, Backoff(longest=1)
-    ledger = RedisLedger(redis, terms=config_hash(process.settings.policy))
+    ledger = RedisLedger(redis, config_hash=config_hash(process.settings.policy))
     try:
         while True:
             health.starting(_LEDGER)
@@ -85,7 +85,7 @@ async def _attach_forever(
                 health.down("Redis", f"{process.settings.redis_url}: {error}")
                 await backoff.wait()
             # What still holds the old client, such as a call of the extender, must not reach the new life.
-            ledger = RedisLedger(redis, terms=config_hash(process.settings.policy))
+            ledger = RedisLedger(redis, config_hash=config_hash(process.settings.policy))
     finally:
         if not guest:
             with suppress(LedgerLostError, TimeoutError, *REDIS_ERRORS):

@@ -68,7 +68,7 @@ async def live_mirror(settings: Settings, clock: LedgerClock | None = None) -> A
     """Give a view of the running scheduler's ledger. It writes nothing, and sets `clock` by the ledger's."""
     try:
         async with connect_redis(settings) as redis:
-            ledger = RedisLedger(redis, terms=config_hash(settings.policy))
+            ledger = RedisLedger(redis, config_hash=config_hash(settings.policy))
             ledger.clock = clock or ledger.clock
             await ledger.visit()
             if not (await ledger.status()).ready:

@@ -67,8 +67,10 @@ def _is_full(error: ResponseError) -> bool:
 class RedisLedger:
     """A client that is attached to one life of the ledger, and refuses to act on any other."""
 
-    def __init__(self, redis: Redis, journal_length: int = ledger.JOURNAL_LENGTH, terms: str = "") -> None:
-        self.life, self._terms = "", terms
+    def __init__(
+        self, redis: Redis, journal_length: int = ledger.JOURNAL_LENGTH, config_hash: str = ""
+    ) -> None:
+        self.life, self._config_hash = "", config_hash
         self.clock = LedgerClock()
         self._redis: Any = redis  # Its annotations cover the blocking and the async client at once.
         self._keys = {table: f"{{allot}}:{table}" for table in _TABLES}
@@ -90,7 +92,7 @@ class RedisLedger:
         """Attach to the present life. A new one starts if there is none, or if `ending` names it."""
         await self.read_clock()
         reply = await self._run(
-            "open", {"fresh": secrets.token_hex(4), "ending": ending, "terms": self._terms}
+            "open", {"fresh": secrets.token_hex(4), "ending": ending, "config_hash": self._config_hash}
         )
         if reply == b"taken":
             raise LedgerTakenError
@@ -112,7 +114,11 @@ class RedisLedger:
         self.clock.correct(seconds + microseconds / 1e6, at_most_seconds_old=time.monotonic() - asked)
 
     async def has_other_config(self) -> bool:
-        return await self._redis.hget(self._keys["meta"], "terms") not in (None, b"", self._terms.encode())
+        return await self._redis.hget(self._keys["meta"], "terms") not in (
+            None,
+            b"",
+            self._config_hash.encode(),
+        )
 
     async def lead(self, owner: str, seconds: float) -> bool:
         return await self._run("lead", {"owner": owner, "milliseconds": int(seconds * 1000)}) == b"leading"

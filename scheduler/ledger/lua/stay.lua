@@ -1,4 +1,4 @@
--- stay.lua: say that a worker with this life's terms is at work, or is leaving.
+-- stay.lua: say that a worker with this life's config is at work, or is leaving.
 -- Input  leaving
 -- Reply  "done" | "lost"
 if not attached then return "lost" end

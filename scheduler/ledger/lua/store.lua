@@ -3,6 +3,7 @@
 -- ARGV   1 the life that the caller is attached to   2 the input, as JSON   3 the limits, as JSON
 -- hash: life, terms, replid, format, epoch, position, horizon, applied, listed_at, floor:<kind>
 --       keys: how many lasting keys exist   middle: a position   written: the journal's bytes since middle
+--       terms is the config hash. Workers of 0.1.0 look for it under that name, and stand by.
 local meta = KEYS[1]
 local facts = KEYS[2] -- hash: key -> body
 local heads = KEYS[3] -- hash: key -> what the ledger knows of its newest update, tombstones included
@@ -25,7 +26,7 @@ local alarms = KEYS[19] -- sorted set: shape -> when to wake it
 local verdicts = KEYS[20] -- hash: shape -> why it waits
 local leader = KEYS[21] -- string with an expiry: the worker that dispatches
 local busy = KEYS[22] -- sorted set: worker -> when it last got a claim
-local tenancy = KEYS[23] -- string with an expiry: workers with meta.terms are at work
+local tenancy = KEYS[23] -- string with an expiry: workers with this life's config are at work
 
 local life, input, limits = ARGV[1], cjson.decode(ARGV[2]), cjson.decode(ARGV[3])
 local SEP, PAST_SEP, NONE = "\1", "\2", {}
