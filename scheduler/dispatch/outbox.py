@@ -24,6 +24,12 @@ class _Item:
     last_sent: float = 0
     wanted: bool = True
 
+    def turn(self) -> float:
+        if self.desired.turn is None:
+            return 0
+        # The orders of gangs that are stuck would fill the window, and no later gang would be bound.
+        return self.desired.turn if self.sendings < 2 else math.inf
+
     def pause(self) -> float:
         pause = min(FIRST_RETRY_SECONDS << min(self.sendings, 8), LONGEST_RETRY_SECONDS)
         if self.desired.urgent:
@@ -54,7 +60,7 @@ class _Lane:
     def has_backlog(self, now: float) -> bool:
         while self._later and self._later[0][0] <= now:
             item = heapq.heappop(self._later)[2]
-            heapq.heappush(self._due, (item.desired.turn or 0, next(self._sequence), item))
+            heapq.heappush(self._due, (item.turn(), next(self._sequence), item))
         return bool(self._due)
 
     def take(self, now: float, window: int) -> Iterator[DesiredOrder]:

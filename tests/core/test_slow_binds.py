@@ -86,3 +86,12 @@ def test_gangs_do_not_wait_for_each_other_where_nothing_is_busy(round_trip, plug
     whole = gangs_made_whole(binds_a_second=500, round_trip=round_trip, plugin_seconds=plugin_seconds)
 
     assert max(whole) < 1.5 * 8 * (round_trip + plugin_seconds)
+
+
+def test_gangs_whose_orders_never_settle_do_not_keep_out_a_later_gang():
+    outbox = Outbox()
+    for node in range(64):
+        outbox.set_desired(node, [DesiredOrder("bind", lambda: "stuck", turn=1)], 0)
+    outbox.set_desired("free", [DesiredOrder("bind", lambda: "later", turn=2)], 0)
+
+    assert "later" in {desired.make() for second in range(40) for desired in outbox.take(second)}
