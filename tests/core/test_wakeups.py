@@ -123,3 +123,12 @@ def test_a_pod_starts_as_soon_as_the_victim_that_skewed_its_spread_is_terminatin
     assert (world.held(), world.node_of("web")) == ({"high": "a1"}, None)
 
     assert world.terminate("victim").node_of("web") == "a2"
+
+
+def test_a_pod_wakes_for_a_resource_that_its_node_begins_to_list():
+    pods = [a_pod(name, cards=1, limits={f"example.com/{name}": 1}) for name in ("rdma", "fpga")]
+    world = World(a_node(), *pods)
+
+    world.change("n", {"status": {"allocatable": {"example.com/fpga": "1"}}}, "node")
+
+    assert world.bound() == ["fpga"]

@@ -67,6 +67,7 @@ class ProbeTable:
         self._resources: set[str] = set()
         self._node_filters = _Numbers(_node_filter_of)
         self._levels = _Numbers(_level_of)
+        self._resource_sets = _Numbers(_resources_of)
 
     def add(self, entry: Entry) -> int:
         """Return the entry's index in every column."""
@@ -122,8 +123,11 @@ class ProbeTable:
 
     def _fits_beside(self, state: NodeState) -> Mask:
         assert state.node
-        fits = np.ones(len(self.entries), np.bool_)
-        for resource in self._resources:
+        # Only what the node lists gets a column: pods can ask for any number of names.
+        listed = state.node.allocatable.keys() | self._view.vendors.unadvertised
+        numbers = self.column("resources", self._resource_sets)
+        fits = np.array([listed >= _resources_of(each) for each in self._resource_sets.examples])[numbers]
+        for resource in self._resources & listed:
             free = allocatable(self._view, state.node, resource) - state.used(resource, Plane.BOTH)
             fits &= self._amounts(resource) <= max(free, 0)
         shares = np.zeros(len(self.entries), np.int64)
@@ -187,6 +191,10 @@ def _kind_of(card: Card) -> _CardKind:
 
 def _node_filter_of(entry: Entry) -> Hashable:
     return entry.request.node_rules, *(vendor.name for vendor in entry.request.vendors)
+
+
+def _resources_of(entry: Entry) -> frozenset[str]:
+    return frozenset(resource for resource, amount in entry.request.resources.items() if amount)
 
 
 def _level_of(entry: Entry) -> _Level:
