@@ -1,13 +1,12 @@
 """Gets a worker the shape that is first in the queue, sleeping ones included."""
 
-from itertools import islice
-
 from msgspec.structs import replace
 
 from scheduler.core.pending import is_behind, rank_of
 from scheduler.core.sleepers.index import Sleeper, SleeperIndex
 from scheduler.mirror import Mirror
 from scheduler.rate_limit import RateLimit
+from scheduler.set_aside import SetAside
 from schemas.ledger import Claim, Wakeup
 
 # An idle worker tries shapes again whose message may be out of date: this many a second, or a few at once.
@@ -25,7 +24,8 @@ class Claims:
         """Claim the first shape that may fit. The view has then reached the claim's position."""
         mirror, woken, has_caught_news = self._mirror, set(wake), False
         while True:
-            woken.update(sleeper.shape for sleeper in islice(self.sleepers.worth_trying(now), 1))
+            if first := self._first_sleeper(now):
+                woken.add(first.shape)
             wakeup = Wakeup(shapes=tuple(sorted(woken)), position=self._view.position)
             claim = await mirror.ledger.claim(self._worker, limit, now, wakeup)
             if claim is None:
@@ -36,7 +36,7 @@ class Claims:
                 woken.clear()
                 continue
             await mirror.catch_up(claim.position)
-            rival = self._first_rival(claim, now)
+            rival = self._first_sleeper(now, but=claim.shape)
             if rival is None or rival.rank > claim.rank or rival.shape in woken:
                 return self._up_to(claim, rival)
             woken.add(rival.shape)  # Catching up has shown room that it is entitled to first.
@@ -56,8 +56,10 @@ class Claims:
         self.has_parked = False
         return await self._mirror.advance() and self.sleepers.has_news
 
-    def _first_rival(self, claim: Claim, now: float) -> Sleeper | None:
-        return next((each for each in self.sleepers.worth_trying(now) if each.shape != claim.shape), None)
+    def _first_sleeper(self, now: float, but: str = "") -> Sleeper | None:
+        with SetAside("sleeping shapes"):  # A shape that this passes over is still refreshed.
+            return next((each for each in self.sleepers.worth_trying(now) if each.shape != but), None)
+        return None
 
     def _up_to(self, claim: Claim, sleeper: Sleeper | None) -> Claim:
         """Where pods have had to wait, a batch ends at the first that another shape's pod goes before."""

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class SetAside:
-    """Surrounds the dispatcher's work on one subject. A generator would cost more than most of that work."""
+    """Surrounds the work on one subject. A generator would cost more than most of that work."""
 
     def __init__(self, subject: str) -> None:
         self._subject = subject
@@ -31,7 +31,7 @@ class SetAside:
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
         if isinstance(error, Exception):
             FAILED.inc()
-            log.error("set aside an order", exc_info=error, extra={"subject": self._subject})
+            log.error("set aside work that failed", exc_info=error, extra={"subject": self._subject})
         return isinstance(error, Exception)
 
 

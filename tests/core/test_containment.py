@@ -3,6 +3,7 @@ from dataclasses import replace
 from allot.recording.reader import Recording
 from allot.replay.verify import verify
 from scheduler import set_aside
+from scheduler.core.sleepers.probes import ProbeTable
 from scheduler.dispatch import binding
 from scheduler.worker import MOST_FUTILE_ROUNDS
 from schemas.ledger import Ceiling
@@ -69,3 +70,11 @@ def test_an_order_that_cannot_be_made_holds_up_no_other(monkeypatch, caplog):
 
     assert World(a_node(), a_pod("cursed"), a_pod("other"), faulty=True).bound() == ["other"]
     assert "ZeroDivisionError" in caplog.text
+
+
+def test_a_failure_to_screen_the_sleeping_shapes_ends_no_worker(monkeypatch, caplog):
+    world = World(a_node(), a_pod("first", cards=1), faulty=True).add(a_pod("second", cards=1))
+    monkeypatch.setattr(ProbeTable, "may_fit", lambda *_: 1 / 0)
+
+    assert world.remove("first").bound() == ["second"]
+    assert [record.subject for record in caplog.records] == ["sleeping shapes"]
