@@ -85,16 +85,16 @@ class Preempt(Action):
         attempt = Attempt(situation)
         if pod.key in self.old_holds and (renewed := self._renew(attempt, self.old_holds[pod.key])):
             return renewed
-        objection = self._objection(pod)
-        if not objection and (seat := self._room_without_victims(attempt)):
+        objection, policy = self._objection(pod), self.victim_policy()
+        search = VictimSearch(self.draft, situation, policy)
+        if not objection and (seat := self._room_without_victims(attempt, search)):
             return self._hold(attempt.plan(replace(seat, nominates=True)), pod)
-        policy = self.victim_policy()
         if not policy.tiers():
             return NO_WAIT
         if not objection and self.now < self.unit.evicts_from:
             delay = f"its preemption delay lasts until {write_time(self.unit.evicts_from)}"
             return cannot_help(delay).plus(Wait(alarm=self.unit.evicts_from))
-        return objection or self._evict(situation, policy)
+        return objection or self._evict(situation, search)
 
     def conclude(self, outcome: Outcome, unfit: list[Failure]) -> list[Failure]:
         if outcome.plan:
@@ -130,18 +130,18 @@ class Preempt(Action):
             return cannot_help("the pod's preemptionPolicy is Never")
         return self._backoff
 
-    def _room_without_victims(self, attempt: Attempt) -> Seat | None:
+    def _room_without_victims(self, attempt: Attempt, search: VictimSearch) -> Seat | None:
         """Return a seat that is free, or will be once the pods that are leaving anyway have left."""
         is_anyone_leaving = self.view.index(VictimIndex).terminating or self.view.preemptors
         if self.unit.is_single and not is_anyone_leaving:
             return None  # The room is the same in which it has just failed to be placed.
-        return attempt.seat_on_node(attempt.pod.nominated) or attempt.best_seat()
+        if seat := attempt.seat_on_node(attempt.pod.nominated):
+            return seat
+        # The search needs its arrays anyway. A gang's members share one ranking, which is cheaper still.
+        return attempt.best_seat() if not self.unit.is_single or search.may_need_nobody() else None
 
-    def _evict(self, situation: Situation, policy: VictimPolicy) -> Plan | Wait:
-        search, nominated = (
-            VictimSearch(self.draft, situation, policy),
-            self.view.nodes.get(situation.pod.nominated),
-        )
+    def _evict(self, situation: Situation, search: VictimSearch) -> Plan | Wait:
+        nominated = self.view.nodes.get(situation.pod.nominated)
         choice: Choice | None = None
         # After a loss of the ledger, the victims on the nominated node may be half gone.
         if nominated and any(seat.stage is Stage.TERMINATING for seat in nominated.seats.values()):

@@ -33,6 +33,10 @@ class Need:
     usable: Mask
     count: Ints  # By row.
 
+    def is_met(self) -> Mask:
+        met: Mask = (self.usable & ~_any_lack(self.deficits)).sum(axis=0) >= self.count
+        return met
+
 
 class Lacks(NamedTuple):
     needs: list[Need]  # What the pod lacks on any of the rows.

@@ -62,6 +62,12 @@ class VictimSearch:
         """Return the rows on which the pod fails, if at all, only in ways that eviction could cure."""
         return self._lacks.large_enough.copy()
 
+    def may_need_nobody(self) -> bool:
+        rows = self.curable_rows()
+        for need in self._lacks.needs:
+            rows &= need.is_met()
+        return bool(rows.any())
+
     def least_harm(self, nodes: Collection[str] | None = None) -> Choice | None:
         """Search tier by tier: the first that has a set at all has the least harmful one."""
         rows, best = self.curable_rows(), None
