@@ -161,6 +161,7 @@ class Gang:
             priority=self.priority,
             may_preempt=all(each.may_preempt for each in own),
             preemption_delay=max((each.preemption_delay for each in own), default=0),
+            is_member=True,
         )
 
     @cached_property

@@ -26,6 +26,7 @@ from schemas.pod import Pod
 KAI_SAFE_FROM = 100
 _KAI_DEFAULT_CLASS = "train"
 _KAI_CLASS_BY_KIND = {"Deployment": "inference", "Notebook": "build"}
+_KAI_CLASSES = (_KAI_DEFAULT_CLASS, *_KAI_CLASS_BY_KIND.values())
 _EVERYTHING, _MOST_CHANGES = "*", 1000
 _STATING = frozenset(
     {keys.PREEMPTIBLE, keys.PREEMPTABLE, keys.PREEMPTIBILITY, keys.MIN_RUNTIME, keys.COOLDOWN}
@@ -38,6 +39,7 @@ class Precedence(NamedTuple):
     preemptible: bool = True  # A group's or a workload's no is not in this: see `victim_group`.
     min_runtime: int = 0  # In seconds, as is the next.
     preemption_delay: float = 0
+    is_member: bool = False  # Of a gang.
 
 
 def precedence_of(view: View, pod: Pod) -> Precedence:
@@ -62,6 +64,7 @@ def precedence_of(view: View, pod: Pod) -> Precedence:
         preemptible=preemptible,
         min_runtime=ceil(max(runtimes)),
         preemption_delay=max(delays),
+        is_member=is_member,
     )
 
 
@@ -141,11 +144,12 @@ class PrecedenceChanges:
 
 
 def _classes_in(fact: Fact | None) -> tuple[str, ...]:
-    defaults = (_KAI_DEFAULT_CLASS, *_KAI_CLASS_BY_KIND.values())
     if isinstance(fact, Group):
         named = (fact.priority_class, fact.annotations.get(keys.PRIORITY_CLASS, ""))
-        return (*named, *defaults) if fact.queue and not isinstance(fact, PodGroup) else named
-    if isinstance(fact, Pod) and membership(fact):
+        return (*named, *_KAI_CLASSES) if fact.queue and not isinstance(fact, PodGroup) else named
+    if isinstance(fact, Pod):
         named = (fact.labels.get(keys.KAI_PRIORITY_CLASS, ""), fact.annotations.get(keys.PRIORITY_CLASS, ""))
-        return (*named, *defaults) if is_kais(fact.scheduler, fact.labels, fact.annotations) else named
+        defaults = _KAI_CLASSES if is_kais(fact.scheduler, fact.labels, fact.annotations) else ()
+        if (defaults or any(named)) and membership(fact):
+            return *named, *defaults
     return ()

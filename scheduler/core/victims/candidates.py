@@ -8,7 +8,6 @@ from scheduler.core.gangs.precedence import precedence_of
 from scheduler.core.victims.pdb import Coverage
 from scheduler.core.view.view import View
 from schemas.evictions import read_eviction_note
-from schemas.gangs.membership import membership
 from schemas.gangs.precedence import stated_preemptible
 from schemas.gangs.priority import SYSTEM_CRITICAL
 from schemas.node import node_signal
@@ -96,7 +95,6 @@ def candidate_of(view: View, key: str) -> Candidate | None:
         since = max(since, start + runtime)
     if note := read_eviction_note(pod):
         since = max(since, note.until)
-    budgets, in_gang = view.index(Coverage).covering(pod), membership(pod) is not None
     return Candidate(
         weight_of(precedence.priority),
         -start,
@@ -104,6 +102,6 @@ def candidate_of(view: View, key: str) -> Candidate | None:
         key,
         min(since, LATEST),
         seat.amounts,
-        budgets,
-        in_gang,
+        view.index(Coverage).covering(pod),
+        precedence.is_member,
     )
