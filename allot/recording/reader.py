@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import math
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -77,6 +78,20 @@ class Recording:
                 self.flaw = self._flaw(stop.cause, items.number)
                 if not items.opened:
                     raise InputError(self.flaw.message) from None
+
+    def play(
+        self,
+        on_opening: Callable[[Opening], None],
+        on_step: Callable[[ReadStep], None],
+        until: float = math.inf,
+    ) -> None:
+        for item in self:
+            if item.at > until:
+                break
+            if isinstance(item, Opening):
+                on_opening(item)
+            else:
+                on_step(item)
 
     def lacks(self, pod: str, nearest: str = "") -> InputError:
         """Return the error for a pod that a whole pass over the recording did not find."""

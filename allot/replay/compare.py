@@ -45,13 +45,7 @@ def compare(
     }
     other = msgspec.structs.replace(policy, **{name: new for name, (_, new) in changed.items()})
     runs = _Runs(policy, other, recording.start, pod)
-    for item in recording:
-        if item.at > until:
-            break
-        if isinstance(item, Opening):
-            runs.open(item)
-        else:
-            runs.follow(item)
+    recording.play(runs.open, runs.follow, until)
     recorded, rerun, figures = runs.finish(min(until, recording.end))
     if pod and not runs.pods:
         raise recording.lacks(pod)

@@ -43,13 +43,7 @@ def pod_path(name: str) -> str:
 
 def tell(recording: Recording, name: str, until: float = math.inf) -> Story:
     teller = _Teller(pod_path(name))
-    for item in recording:
-        if item.at > until:
-            break
-        if isinstance(item, Opening):
-            teller.open(item)
-        else:
-            teller.follow(item)
+    recording.play(teller.open, teller.follow, until)
     if not teller.events:
         raise recording.lacks(teller.path, *teller.nearest)
     return Story(pod=teller.path, events=teller.events)

@@ -56,11 +56,7 @@ class _Sides(NamedTuple):
 
 def verify(recording: Recording) -> Verification:
     verifier = _Verifier(recording)
-    for item in recording:
-        if isinstance(item, Opening):
-            verifier.open(item)
-        else:
-            verifier.follow(item)
+    recording.play(verifier.open, verifier.follow)
     return verifier.finish()
 
 
