@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 from tests.chaos.gains import Gains, Signs, is_staged, read_signs
-from tests.chaos.order import Order
+from tests.chaos.order import ARENA, Order
 
 LOCK = "hami.io/mutex.lock"
 HIGHEST_PRIORITY = 1000
@@ -37,6 +37,7 @@ class Pod:
     told: str
     lacks_room: bool  # That, and no refusal or quota, is why it waits.
     promised: bool  # Marked for a node, or nominated to one.
+    in_arena: bool  # It can run only on the node of the staged contest, and no other pod can.
     signs: Signs
 
     @property
@@ -58,6 +59,7 @@ class Node:
     name: str
     cards: tuple  # (card, MiB, cores, slots)
     lock: str  # namespace/name of the pod
+    is_arena: bool
 
 
 def read_pod(raw):
@@ -87,6 +89,7 @@ def read_pod(raw):
         promised="allot.io/mark" in notes
         or ("allot.io/Assigned", "True") in conditions
         or "nominatedNodeName" in status,
+        in_arena=ARENA in spec.get("nodeSelector", {}),
         signs=read_signs(raw),
     )
 
@@ -100,6 +103,7 @@ def read_node(raw):
         name=meta["name"],
         cards=tuple((c["id"], c["devmem"], c["devcore"], c["count"]) for c in cards),
         lock="/".join(notes.get(LOCK, "").split(",")[1:]),
+        is_arena=ARENA in meta["labels"],
     )
 
 
@@ -151,6 +155,8 @@ class Checker:
 
     def _judge_binding(self, pod):
         node = self.nodes[pod.node]
+        if pod.in_arena:
+            yield from self.order.judge_winner(pod, self.pods.values())
         if pod.cards and node.lock != pod.name:
             yield f"wrong hand-over: {pod.name} was bound while the lock of {node.name} named {node.lock!r}"
         distinct = {card for card, _, _ in pod.shares} & {card for card, *_ in node.cards}
@@ -200,7 +206,9 @@ class Checker:
         if not pod.cards:
             return pod.minimum
         count = 0
-        for cards in self._room().values():
+        for name, cards in self._room().items():
+            if self.nodes[name].is_arena != pod.in_arena:
+                continue
             copies = [min(mib // pod.mib, cores // pod.cores, slots) for mib, cores, slots in cards.values()]
             count += sum(copies) if pod.cards == 1 else sum(n > 0 for n in copies) // pod.cards
         return min(count, self._quota_left(pod.namespace) // (pod.mib * pod.cards))

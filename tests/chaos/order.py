@@ -1,8 +1,11 @@
 """The rule that order was kept. Like the checker, it imports nothing of Allot.
 
 A fault may let a pod go out of turn: the worker that has the first one can stall, and a lost ledger loses its
-reservations. So the rule judges the calm after each storm, on the queue that the storm has left.
+reservations. So the rule judges the calm after each storm, on the queue that the storm has left,
+and on a contest that is staged for one card.
 """
+
+ARENA = "chaos.allot.io/arena"  # Labels and taints the contest's node.
 
 
 class Order:
@@ -11,6 +14,7 @@ class Order:
     def __init__(self):
         self.is_judging = False
         self.judged = 0  # Bindings for which some other pod was waiting.
+        self.contested = 0  # Those in the arena.
         self._passed_over = {}  # uid -> what happened
 
     def see(self, before, pod, others):
@@ -19,14 +23,26 @@ class Order:
             # It may have had its place already, and only be bound later.
             self._passed_over.pop((pod or before).uid, None)
         if self.is_judging and pod and pod.node and before and not before.node:
-            in_line = [other for other in others if _is_in_line(other)]
+            in_line = [other for other in others if _is_in_line(other) and other.in_arena == pod.in_arena]
             self.judged += bool(in_line)
             for other in in_line:
                 if _goes_before(other, pod) and _would_fit_instead(other, pod):
-                    self._passed_over[other.uid] = f"out of order: {pod.name} was bound before {other.name}"
+                    self._passed_over[other.uid] = _complaint(pod, other)
+
+    def judge_winner(self, winner, others):
+        """The arena has room for one, so a contestant that is passed over cannot merely be bound later."""
+        rivals = [other for other in others if other.in_arena and other.waits]
+        self.contested += bool(rivals)
+        for rival in rivals:
+            if _goes_before(rival, winner):
+                yield _complaint(winner, rival)
 
     def unfinished(self):
         return list(self._passed_over.values())
+
+
+def _complaint(bound, waiting):
+    return f"out of order: {bound.name} was bound before {waiting.name}"
 
 
 def _is_in_line(pod):

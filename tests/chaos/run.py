@@ -13,6 +13,7 @@ from runtime.service import together, wait_for_event
 from schemas.errors import InputError
 from schemas.vendors import vendors_of
 from tests.chaos.checker import Checker
+from tests.chaos.contest import Contest
 from tests.chaos.faults import FAULTS, schedule
 from tests.chaos.history import History
 from tests.chaos.workload import QUOTAS, STAMPED_POD, Workload
@@ -38,9 +39,11 @@ class FaultRun:
         self._settings = load_settings({"kubeconfig": rig.environment["KUBECONFIG"]}, rig.environment)
         self._history = History(rig.kube, self.checker)
         self._workload = Workload(rig.kube, Random(f"jobs {seed}"))
+        self._contest = Contest(rig.kube, Random(f"contest {seed}"))
 
     async def run(self, faults, kinds=FAULTS):
         await self._workload.prepare()
+        await self._contest.prepare()
         await self._history.start()
         kubelets = Kubelets(self._rig.kube, vendors_of(self._settings.policy))
         jobs = (
@@ -66,11 +69,13 @@ class FaultRun:
 
     async def _storms(self, faults):
         for start in range(0, len(faults), STORM_FAULTS):
+            await self._contest.enter()
             over = asyncio.Event()
             await together(self._workload.run(over), self._storm(faults[start : start + STORM_FAULTS], over))
             await self._rest()
             await self._calm()
         await self._workload.clear()
+        await self._contest.clear()
         await self._rest()
         code, output, errors = await run_allot("audit", **self._rig.environment)
         if problems := [*self.checker.broken, *([output + errors] if code else ())]:
@@ -100,10 +105,11 @@ class FaultRun:
         """Let running jobs end and new ones come, without faults, and judge who gets the room."""
         order = self.checker.order
         order.is_judging = True
-        await self._workload.turn_over(_CALM_JOBS)
+        await together(self._workload.turn_over(_CALM_JOBS), self._contest.hold())
         await self._rest()
         order.is_judging = False
         self.checker.tally["bindings judged for their order"] = order.judged
+        self.checker.tally["contests for one card"] = order.contested
 
     async def _rest(self):
         started = time.monotonic()

@@ -44,3 +44,11 @@ def test_a_pod_that_is_only_bound_later_is_not_passed_over():
 
 def test_nothing_is_judged_during_a_storm():
     assert judged(FIRST, SECOND, is_judging=False) == []
+
+
+def test_a_contestant_is_passed_over_at_once_whatever_its_size():
+    first, second = replace(FIRST, in_arena=True, mib=9000), replace(SECOND, in_arena=True)
+
+    assert "out of order" in "".join(Order().judge_winner(bound(second), [first]))
+    assert not list(Order().judge_winner(bound(first), [second]))
+    assert not list(Order().judge_winner(bound(second), [FIRST]))

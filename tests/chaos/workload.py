@@ -48,7 +48,7 @@ class Workload:
                 if self._random.random() < 0.9 and await self._waits(job[0]):
                     continue
                 self._jobs.remove(job)
-                await self._end(job)
+                await end_job(self._kube, job)
             job = self._next_job()
             await asyncio.gather(*(self._kube.post(collection_of(pod), pod) for pod in job))
             self._jobs.append(job)
@@ -58,12 +58,14 @@ class Workload:
         running = [job for job in self._jobs if not await self._waits(job[0])]
         for old in self._random.sample(running, min(jobs, len(running))):
             new = self._next_job()
-            await asyncio.gather(self._end(old), *(self._kube.post(collection_of(pod), pod) for pod in new))
+            await asyncio.gather(
+                end_job(self._kube, old), *(self._kube.post(collection_of(pod), pod) for pod in new)
+            )
             self._jobs[self._jobs.index(old)] = new
 
     async def clear(self):
         while self._jobs:
-            await self._end(self._jobs.pop())
+            await end_job(self._kube, self._jobs.pop())
 
     def _next_job(self):
         random, name = self._random, f"j{next(self._numbers)}"
@@ -85,21 +87,22 @@ class Workload:
         ]
 
     async def _waits(self, manifest):
-        pod = await self._kube.find(_path(manifest))
+        pod = await self._kube.find(path_of(manifest))
         return pod and "nodeName" not in pod["spec"]
 
-    async def _end(self, job):
-        for path in map(_path, job):
-            while pod := await self._kube.find(path):
-                # A real kubelet admits a pod before it acts on its deletion, and the stand-in does not.
-                if "nodeName" in pod["spec"] and pod["status"]["phase"] == "Pending":
-                    await asyncio.sleep(0.02)
-                    continue
-                with suppress(ApiError):
-                    unchanged = {"resourceVersion": pod["metadata"]["resourceVersion"]}
-                    await self._kube.request("DELETE", path, {"preconditions": unchanged})
-                    break
+
+async def end_job(kube, job):
+    for path in map(path_of, job):
+        while pod := await kube.find(path):
+            # A real kubelet admits a pod before it acts on its deletion, and the stand-in does not.
+            if "nodeName" in pod["spec"] and pod["status"]["phase"] == "Pending":
+                await asyncio.sleep(0.02)
+                continue
+            with suppress(ApiError):
+                unchanged = {"resourceVersion": pod["metadata"]["resourceVersion"]}
+                await kube.request("DELETE", path, {"preconditions": unchanged})
+                break
 
 
-def _path(manifest):
+def path_of(manifest):
     return pod_path(manifest["metadata"]["namespace"], manifest["metadata"]["name"])
