@@ -1,4 +1,5 @@
 PYTHON ?= python3
+WORKERS ?= 2
 BIN := .venv/bin
 # The tests start hundreds of processes. Without bytecode, each would compile its libraries anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -9,7 +10,7 @@ demo: .venv/installed
 	@$(BIN)/allot sandbox --demo
 
 test: lint
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n $(WORKERS) --dist loadfile --no-loadscope-reorder
 
 chaos: .venv/installed-dev
 	$(BIN)/python -m tests.chaos --faults 500

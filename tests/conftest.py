@@ -1,16 +1,54 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
+from allot.sandbox.role_processes import RoleProcess
 from allot.sandbox.servers import running_servers
 from runtime.event_loop import patch_wait_for
 from runtime.kube import Kube
+from runtime.service import relax_collector
 from tests.support.chart import account_objects
 from tests.support.cluster import Cluster, collection_of
+from tests.support.fork_server import start_role
 from tests.support.proxy import running_proxy
 
 patch_wait_for()  # Tests run roles in this process too.
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
+RoleProcess.start = start_role
+os.environ.setdefault("GOGC", "400")  # The servers in Go then spend memory, not CPU.
+
+LONG_FILES = (
+    "tests/chaos/test_run.py",
+    "tests/core/test_busy_worlds.py",
+    "tests/live/test_benchmarks.py",
+    "tests/live/test_chart.py",
+    "tests/live/test_dashboard.py",
+    "tests/live/test_differential.py",
+    "tests/live/test_end_to_end.py",
+    "tests/live/test_gangs.py",
+    "tests/live/test_handover.py",
+    "tests/live/test_recovery.py",
+    "tests/live/test_sandbox.py",
+    "tests/live/test_vendors.py",
+    "tests/released/test_running.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    """Start the shared cluster late, as it costs CPU when idle, and long files early, to end together."""
+    on_the_cluster = {item.path for item in items if "servers" in item.fixturenames}
+
+    def turn(item):
+        name = item.nodeid.partition("::")[0]
+        return item.path in on_the_cluster, name not in LONG_FILES
+
+    items.sort(key=turn)
+
+
+def pytest_collection_finish():
+    relax_collector()
 
 
 @pytest.fixture(scope="session")

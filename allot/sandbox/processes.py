@@ -38,7 +38,7 @@ async def accepts_connections(port: int) -> bool:
     return True
 
 
-def _die_with_parent() -> None:
+def die_with_parent() -> None:
     if _prctl:
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
@@ -79,7 +79,7 @@ class Child:
                 cwd=self._folder,
                 env=self._environment,
                 start_new_session=True,
-                preexec_fn=_die_with_parent,
+                preexec_fn=die_with_parent,
             )
 
     async def ready(self) -> None:

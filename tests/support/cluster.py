@@ -4,10 +4,11 @@ import asyncio
 import inspect
 import json
 import signal
-import sys
 import time
 from collections import Counter
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryFile
 
 from redis.asyncio import Redis
 
@@ -30,12 +31,13 @@ from schemas.kinds import KINDS
 from schemas.vendors import vendors_of
 from tests.support.builders import a_pod, assignment_of
 from tests.support.chart import token_of
+from tests.support.fork_server import ALLOT, Forked, can_fork
 
 PATIENCE_SECONDS = 90
 LOCKS = ("hami.io/mutex.lock", "cambricon.com/dsmlu.lock", "hamivgpu")
 
 
-async def eventually(probe, what="the condition"):
+async def eventually(probe, what="the condition", pause=0.05):
     """Poll a function or coroutine function until it returns something true, and return that."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
@@ -43,7 +45,7 @@ async def eventually(probe, what="the condition"):
         if result := await result if inspect.isawaitable(result) else result:
             return result
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        await asyncio.sleep(0.05)
+        await asyncio.sleep(pause)
 
 
 def collection_of(manifest):
@@ -260,7 +262,8 @@ class Cluster:
                 unchanged = (await mirror.ledger.status()).position == view.position
                 return (bound, others) if quiet and same and caught_up and unchanged else None
 
-        return await eventually(lambda: _or_none(probe()), "every pod to be decided")
+        # Listing every pod is dear, and the state that is waited for lasts.
+        return await eventually(lambda: _or_none(probe()), "every pod to be decided", pause=0.2)
 
     async def until_view(self, test, what="the ledger"):
         async def probe():
@@ -327,11 +330,19 @@ class Cluster:
 
 async def run_allot(*arguments, **variables):
     """Return the exit code, the output and the errors."""
-    pipe, environment = asyncio.subprocess.PIPE, child_environment({"COLUMNS": "160", **variables})
-    command = (sys.executable, "-m", "allot", *map(str, arguments))
-    process = await asyncio.create_subprocess_exec(*command, stdout=pipe, stderr=pipe, env=environment)
-    output, errors = await process.communicate()
-    return process.returncode, output.decode(), errors.decode()
+    command, environment = [*ALLOT, *map(str, arguments)], child_environment({"COLUMNS": "160", **variables})
+    with TemporaryFile() as output, TemporaryFile() as errors:
+        if can_fork(command, environment):
+            process = Forked(0, command, environment, Path.cwd(), output, errors)
+            code = await asyncio.to_thread(process.wait)
+        else:
+            process = await asyncio.create_subprocess_exec(
+                *command, stdout=output, stderr=errors, env=environment
+            )
+            code = await process.wait()
+        output.seek(0)
+        errors.seek(0)
+        return code, output.read().decode(), errors.read().decode()
 
 
 def _uids(view):
