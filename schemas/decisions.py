@@ -1,5 +1,7 @@
 """The stored traces of decisions."""
 
+from enum import StrEnum, auto
+
 from schemas.fact import Record
 from schemas.ledger import WHOLE_ROAD, Lane
 from schemas.pod import Condition
@@ -12,12 +14,18 @@ REFUSED = "Refused"
 SCHEDULER_ERROR = "SchedulerError"
 
 
+class Borrowing(StrEnum):
+    UNTIL_DEADLINE = auto()
+    UNTIL_EVICTED = auto()
+
+
 class Probe(Record, frozen=True, kw_only=True):
     """A waiting pod that stands for all of its shape that make the same request."""
 
     pod: str  # Its key.
     priority: int  # Of its unit.
     may_preempt: bool = False
+    borrows: Borrowing | None = None  # How it might use room that is held.
 
 
 class Screen(Record, frozen=True, kw_only=True):

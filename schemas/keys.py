@@ -45,6 +45,9 @@ KAI_PREEMPTION_DELAY = "kai.scheduler/preemption-delay"
 PREEMPTABLE = "volcano.sh/preemptable"
 PREEMPTIBILITY = "kai.scheduler/preemptibility"
 
+# On a pod that may run in held room, and be evicted when that is needed.
+BACKFILL, EVICTABLE = "allot.io/backfill", "evictable"
+
 # The hand-over to HAMi's device plugins.
 ASSIGNED_NODE = "hami.io/vgpu-node"
 ASSIGNED_TIME = "hami.io/vgpu-time"
@@ -71,6 +74,7 @@ ASSIGNED = "allot.io/Assigned"  # The type of a pod's condition.
 EVICTION = "allot.io/eviction"
 GANG_SHORT = "allot.io/gang-short"
 GANG_START = "allot.io/gang-start"
+LENDER = "allot.io/borrowed-from"
 LOCK_TICKET = "allot.io/lock-ticket"
 MARK = "allot.io/mark"
 NOTICE = "allot.io/notice"
@@ -79,10 +83,11 @@ SETBACK = "allot.io/setback"
 WHY = "allot.io/why"
 WITHDRAWN = "allot.io/withdrawn"  # On a node.
 
-WRITTEN_BY_ALLOT = frozenset({ASSIGNED_NODE, EVICTION, GANG_SHORT, GANG_START, MARK, SETBACK, WHY})
+WRITTEN_BY_ALLOT = frozenset({ASSIGNED_NODE, EVICTION, GANG_SHORT, GANG_START, LENDER, MARK, SETBACK, WHY})
 READ_ON_PODS = WRITTEN_BY_ALLOT | {NODE_POLICY, CARD_POLICY, SCORING_WEIGHTS, NUMA_FIRST}
 READ_ON_PODS |= {KAI_FRACTION, KAI_MEMORY}
 READ_ON_PODS |= {PRIORITY_CLASS, PREEMPTIBLE, MIN_RUNTIME, PREEMPTION_DELAY, COOLDOWN, KAI_PREEMPTION_DELAY}
 READ_ON_PODS |= {FOLLOW_WORKLOAD, LWS_SIZE}
+READ_ON_PODS |= {BACKFILL}
 READ_ON_PODS |= {GANG, GANG_MINIMUM, VOLCANO_GROUP, VOLCANO_ROLE, KAI_GROUP, PREEMPTABLE, *SLA_KEYS}
 READ_ON_NODES = frozenset({NOTICE, REJECTIONS, WITHDRAWN})

@@ -14,9 +14,10 @@ from schemas.resources import Role, containers_of, pod_requests
 from schemas.rules import Rules, read_rules
 from schemas.scopes import scopes_of
 from schemas.seat import Grant, Mark, read_assigned
-from schemas.text import read_time
+from schemas.text import read_seconds, read_time
 
 _MOST_ANNOTATION_KIB = 240  # Of the 256 that Kubernetes allows.
+_USUAL_GRACE_SECONDS = 30
 
 
 class Container(Record, frozen=True, kw_only=True):
@@ -64,6 +65,8 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     started: int | None = None
     running: bool = False  # Kept only where a PodGroup's status counts it.
     deleted: int | None = None  # When its grace period ends.
+    active_deadline_seconds: int = 0  # From its start.
+    grace_seconds: int = _USUAL_GRACE_SECONDS
     gated: bool = False
     mirror: bool = False
     owner: Owner | None = None
@@ -119,6 +122,8 @@ def read_pod(raw: Json, wanted: Keys[str]) -> Pod | None:
         started=read_time(status.get("startTime")),
         running=status.get("phase") == "Running" and _is_counted(raw),
         deleted=read_time(meta.get("deletionTimestamp")),
+        active_deadline_seconds=read_seconds(spec.get("activeDeadlineSeconds"), 0),
+        grace_seconds=read_seconds(spec.get("terminationGracePeriodSeconds"), _USUAL_GRACE_SECONDS),
         gated=bool(spec.get("schedulingGates")),
         mirror="kubernetes.io/config.mirror" in annotations_of(raw),
         containers=tuple(read_container(role, container) for role, container in containers),

@@ -63,6 +63,9 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     sla_hold_seconds: Annotated[
         float, Meta(ge=1, description="How long an overdue gang or pod holds room, before it pauses as long.")
     ] = 1800.0
+    backfill: Annotated[
+        bool, Meta(description="Lend held room to pods that end in time, or that agree to be evicted.")
+    ] = True
     partial_gang_seconds: Annotated[
         float, Meta(gt=0, description="How long a gang may stay partly bound before its members are evicted.")
     ] = 300.0

@@ -81,12 +81,16 @@ class Seat(Record, frozen=True, kw_only=True):
     volumes: tuple[VolumeChoice, ...] = ()  # The pod is bound only after these claims are.
     quorum: Quorum | None = None  # While a gang's member is reserved.
     edited: str = ""  # How a bound pod's annotations differ from what it is charged.
+    lender: str = ""  # The pod or gang whose held room it has borrowed.
+    bind_by: float = 0  # A borrower that is bound later would not end in time.
     # While held:
     victims: tuple[str, ...] = ()  # The keys of the pods that are to make room.
     quotas: dict[str, str] = {}  # By the key of each victim that goes for quota: that quota's path.
     nominates: bool = False  # The pod is a preemptor, and its status names the node.
     standing: str = ""  # A unit whose standing sorts before this displaces the hold.
     shape: str = ""  # Where the pod waits meanwhile.
+    lends_until: float = 0  # By the deadlines of other pods, its unit cannot start before this,
+    free_by: float = 0  # and all that the unit holds is free by this.
 
     @property
     def in_now(self) -> bool:
@@ -102,8 +106,13 @@ class Seat(Record, frozen=True, kw_only=True):
         return self._urgency not in ("", ORDINARY)
 
     @property
+    def collects(self) -> bool:
+        """Say whether the hold waits for pods to end by themselves."""
+        return self.is_urgent and not self.nominates
+
+    @property
     def hold_kind(self) -> HoldKind:
-        if self.nominates or not self.is_urgent:
+        if not self.collects:
             return HoldKind.PREEMPTING
         return HoldKind.PARTLY_BOUND if self._urgency == PARTLY_BOUND else HoldKind.OVERDUE
 

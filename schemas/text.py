@@ -39,6 +39,11 @@ def read_time(text: str | None) -> int | None:
     return int(moment.timestamp()) if moment.tzinfo else None
 
 
+def read_seconds(value: int | None, default: int) -> int:
+    """Kubernetes allows 64 bits, and a time that far ahead has no date."""
+    return default if value is None else min(max(value, 0), 2**32)
+
+
 def write_time(seconds: float, *, micro: bool = False) -> str:
     pattern = "%Y-%m-%dT%H:%M:%S.%fZ" if micro else "%Y-%m-%dT%H:%M:%SZ"
     return datetime.fromtimestamp(seconds, UTC).strftime(pattern)

@@ -84,5 +84,7 @@ class Promises:
             for card in state.cards(vendor):
                 sizes |= zip(card.counters, (card.memory_mib, card.cores, card.slots), strict=True)
         for name, amount in sorted(seat.amounts.items()):
-            if amount and name in sizes and (used := state.used(name, plane)) > sizes[name]:
+            # A borrower need not fit beside the holds.
+            used = state.now.get(name, 0) if seat.lender else state.used(name, plane)
+            if amount and name in sizes and used > sizes[name]:
                 yield f"overbooks {name} of {seat.node}: {used} of {sizes[name]}"

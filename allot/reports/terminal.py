@@ -12,7 +12,7 @@ from allot.reports.top import CardUse, Holding, NodeUse, Occupancy, Tenant
 from schemas.evictions import show_names
 from schemas.quantity import show_amount
 from schemas.seat import Stage
-from schemas.text import printable
+from schemas.text import printable, write_time
 
 
 class _Paint(NamedTuple):
@@ -97,8 +97,10 @@ def _totals(occupancy: Occupancy) -> Text:
 
 def draw_holding(holding: Holding) -> Text:
     cards = f"{holding.memory_mib} MiB of {holding.cards} card(s)" if holding.cards else "room"
+    start = f"; latest start {write_time(holding.latest_start)}" if holding.latest_start else ""
+    lent = f"; lent to {show_names(holding.borrowers)}" if holding.borrowers else ""
     return plain(f"  Held for {holding.holder} ({holding.cause}): ", "blue") + plain(
-        f"{cards} on {show_names(holding.nodes)}"
+        f"{cards} on {show_names(holding.nodes)}{start}{lent}"
     )
 
 

@@ -3,10 +3,11 @@
 import re
 import time
 from collections import defaultdict
+from math import ceil
 
 import msgspec
 
-from scheduler.core.actions.messages import holder_of
+from scheduler.core.actions.holds import holder_of
 from scheduler.core.constraints.rejections import in_words, rejections_on
 from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.core.pending import waiting_pods
@@ -65,6 +66,8 @@ class Holding(msgspec.Struct, frozen=True, kw_only=True):
     nodes: list[str]
     cards: int
     memory_mib: int  # All that is held, whether or not it is free yet.
+    latest_start: int | None = None  # By the deadlines of the pods in its way.
+    borrowers: list[str] = []
 
 
 class Occupancy(msgspec.Struct, frozen=True, kw_only=True):
@@ -95,6 +98,9 @@ def holdings(view: View) -> list[Holding]:
     for key, hold in sorted(view.holds.items(), key=lambda item: (item[1].standing, item[0])):
         if hold.node and (pod := view.pods.get(key)):
             by_holder[holder_of(pod), hold.hold_kind.value][pod.path] = hold
+    borrowers = defaultdict(list)
+    for key in view.borrowers.keys() & view.pods.keys():
+        borrowers[view.borrowers[key].lender].append(view.pods[key].path)
     return [
         Holding(
             holder=holder,
@@ -103,6 +109,8 @@ def holdings(view: View) -> list[Holding]:
             nodes=sorted({hold.node for hold in holds.values()}),
             cards=len({(hold.node, grant.card) for hold in holds.values() for grant in hold.grants}),
             memory_mib=sum(grant.memory_mib for hold in holds.values() for grant in hold.grants),
+            latest_start=ceil(max(hold.free_by for hold in holds.values())) or None,
+            borrowers=sorted(borrowers[holder]),
         )
         for (holder, cause), holds in by_holder.items()
     ]

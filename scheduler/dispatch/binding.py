@@ -7,6 +7,7 @@ from scheduler.core.fit.filters import affinity_cause, cordon_cause, taint_cause
 from scheduler.core.view.view import View
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
 from scheduler.dispatch.volumes import awaits_volumes
+from schemas import keys
 from schemas.gangs.quorum import start_annotation
 from schemas.ledger import Table
 from schemas.lock import Ticket
@@ -26,6 +27,8 @@ def needs_lock(view: View, seat: Seat) -> bool:
 
 def bind_order(view: View, pod: Pod, seat: Seat, node: Node) -> Bind:
     annotations = start_annotation(seat.quorum, seat.at)
+    if seat.lender:
+        annotations[keys.LENDER] = seat.lender
     for name in dict.fromkeys(grant.vendor for grant in seat.grants):
         grants = [grant for grant in seat.grants if grant.vendor == name]
         annotations |= view.vendors[name].write_grants(pod, grants, node, seat.at)
@@ -70,6 +73,8 @@ def harmful_change(view: View, key: str, node: Node, now: float) -> str:
         return f"node {node.name} was cordoned, tainted or relabelled before the pod was bound"
     if node.name in view.index(Rejections).suspects(now) and now < rejections_on(view, node.name, now).until:
         return f"the kubelet of node {node.name} rejected other pods before this one was bound"
+    if 0 < view.seats[key].bind_by < now:
+        return f"it would no longer end before {view.seats[key].lender} needs the room that it had borrowed"
     for grant in view.seats[key].grants:
         devices = view.nodes[node.name].devices.get(grant.vendor)
         cards = devices.cards if devices and not devices.problem else ()

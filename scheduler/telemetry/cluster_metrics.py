@@ -29,6 +29,7 @@ GAUGES = {
     "allot_reserved_pods": "Pods that have their room and are not bound yet.",
     "allot_oldest_lock_seconds": "The age of the oldest node lock.",
     "allot_held_memory_bytes": "Card memory that is kept for a waiting pod.",
+    "allot_backfilled_pods": "Pods that have borrowed held room, and still run.",
     "allot_overbooked_cards": "Cards with more booked than they have, whoever placed the pods.",
     "allot_edited_pods": "Bound pods whose assignment annotations are not what they were given or ask for.",
     "allot_rejecting_nodes": "Nodes whose kubelet has rejected three pods or more in a row.",
@@ -85,6 +86,7 @@ def fill_page(page: Page, view: View, now: float, *, legacy: bool) -> Iterator[N
     page.add("allot_oldest_lock_seconds", "", round(now - locked_at))
     notes = (rejections_on(view, name, now) for name in view.index(Rejections).suspects(now))
     page.add("allot_rejecting_nodes", "", sum(1 for note in notes if note.count >= MOST_REJECTIONS))
+    page.add("allot_backfilled_pods", "", len(view.borrowers))
     _add_holds(page, view)
     yield from _add_pending(page, view, now)
 

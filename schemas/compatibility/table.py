@@ -79,6 +79,12 @@ _ALLOT = (
     honoured(keys.PREEMPTIBLE, ANY, "Whether its pods can be victims.", _BOOLEAN),
     honoured(keys.MIN_RUNTIME, ANY, "How long after its start a pod is no victim.", _DURATION),
     honoured(keys.PREEMPTION_DELAY, ANY, "How long its pods wait before they evict.", _DURATION),
+    honoured(
+        keys.BACKFILL,
+        POD,
+        "With `evictable` it may run in held room, and is evicted when that is needed.",
+        Form(keys.EVICTABLE.__eq__, keys.EVICTABLE),
+    ),
 )
 
 _HAMI = (
@@ -336,6 +342,11 @@ _COSCHEDULING = (
 
 _KUBERNETES = (
     honoured("spec.schedulerName spec.nodeName spec.schedulingGates", POD, "Whether Allot places it."),
+    honoured(
+        "spec.activeDeadlineSeconds spec.terminationGracePeriodSeconds",
+        POD,
+        "When it is gone, for backfill. The deadline of its Job counts too.",
+    ),
     honoured(
         "spec.containers.resources spec.initContainers.resources spec.resources spec.overhead "
         "spec.containers.ports.hostPort",

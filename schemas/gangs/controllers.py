@@ -3,13 +3,15 @@
 from collections.abc import Container
 from typing import Self
 
+from msgspec.structs import replace
+
 from schemas import keys
 from schemas.errors import InputError
 from schemas.fact import Json, annotations_of, labels_of
 from schemas.gangs.group import Rule
 from schemas.gangs.owners import Workload
 from schemas.gangs.precedence import GROUPING_SCHEDULERS, is_kais
-from schemas.text import go_int, quoted
+from schemas.text import go_int, quoted, read_seconds, read_time
 
 _PREFIXES = ("allot.io/", "kai.scheduler/", "runai/queue", "scheduling.volcano.sh/", "volcano.sh/")
 _MARKS = frozenset({keys.PRIORITY_CLASS, keys.PREEMPTION_DELAY, keys.KAI_PREEMPTION_DELAY})
@@ -64,6 +66,16 @@ class DaemonSet(Controller, frozen=True, kw_only=True, tag="daemonset"):
 class Job(Controller, frozen=True, kw_only=True, tag="job"):
     api, family, plural = "batch/v1", "Job", "jobs"
 
+    stopped_at: int = 0  # When its controller deletes its pods, by its activeDeadlineSeconds.
+
+    @classmethod
+    def read_if_relevant(cls, raw: Json, wanted: Container[str] = ()) -> Self | None:
+        return cls.read(raw) if _job_deadline(raw) else super().read_if_relevant(raw, wanted)
+
+    @classmethod
+    def read(cls, raw: Json, wanted: Container[str] = ()) -> Self:
+        return replace(super().read(raw, wanted), stopped_at=_job_deadline(raw))
+
     @classmethod
     def read_rule(cls, spec: Json, annotations: dict[str, str]) -> Rule:
         text = annotations.get(keys.KAI_MINIMUM, "1")
@@ -71,6 +83,14 @@ class Job(Controller, frozen=True, kw_only=True, tag="job"):
         if count is None:
             raise InputError(f"{keys.KAI_MINIMUM} is {quoted(text)}, which is no number of pods")
         return Rule(minimum=max(count, super().read_rule(spec, annotations).minimum))
+
+
+def _job_deadline(raw: Json) -> int:
+    """It does not run while the Job is suspended, and is void once the Job is complete."""
+    spec, status = raw.get("spec") or {}, raw.get("status") or {}
+    seconds, start = read_seconds(spec.get("activeDeadlineSeconds"), 0), read_time(status.get("startTime"))
+    is_running = not (spec.get("suspend") or status.get("completionTime"))
+    return start + seconds if start and seconds and is_running else 0
 
 
 CONTROLLERS: tuple[type[Controller], ...] = (Deployment, ReplicaSet, StatefulSet, DaemonSet, Job)

@@ -11,9 +11,10 @@ from typing import NamedTuple, Self
 import msgspec
 
 from scheduler.core.actions.distance import NEVER, Nearest, distance_of
-from scheduler.core.actions.holds import as_hold, next_lingering
+from scheduler.core.actions.forecast import Forecast
+from scheduler.core.actions.holds import as_hold, next_lingering, try_without
 from scheduler.core.actions.topology import is_company
-from scheduler.core.actions.trial import Action, Failure, Outcome, added_to_first, try_unit
+from scheduler.core.actions.trial import Action, Failure, Outcome, added_to_first
 from scheduler.core.actions.unit import Unit
 from scheduler.core.constraints.pods.spread import TopologySpread
 from scheduler.core.fit.screen import usable_rows
@@ -65,6 +66,7 @@ class Collect(Action):
         self._nearest: dict[PodRequest, Nearest] = {}
         self._met: set[Cause] = set()  # The causes that ruled out nodes.
         self._is_refused = False
+        self._forecast = Forecast(draft, unit, old_holds, now)
 
     @classmethod
     def of(cls, draft: Draft, unit: Unit, old_holds: Mapping[str, Seat], now: float) -> Self | None:
@@ -76,7 +78,14 @@ class Collect(Action):
             with suppress(InputError):
                 requests.add(self.view.request(self.view.pods[member.key]))
         self._is_refused = not may_collect(self.view, requests, self.unit.standing)
-        return Outcome() if self._is_refused else try_unit(self)
+        if self._is_refused:
+            return Outcome()
+        # The holds stay where they would be if nothing had been lent.
+        borrowers = self._forecast.borrowers()
+        outcome = try_without(self, borrowers)
+        if outcome.plan:
+            outcome.plan = self._forecast.written_into(outcome.plan, borrowers)
+        return outcome
 
     def begin_try(self) -> None:
         self._nearest = {}
@@ -86,9 +95,9 @@ class Collect(Action):
             return added_to_first(unfit, _OVER_THE_LIMIT)
         # Any room that frees up may be nearer, and a pod that does not end makes its place worse.
         alarm = next_lingering(self.view) if outcome.plan else 0
-        return added_to_first(
-            unfit, Wait.for_cures(self._met), Wait(wakes=frozenset({signals.ANY_ROOM}), alarm=alarm)
-        )
+        any_room = Wait(wakes=frozenset({signals.ANY_ROOM}), alarm=alarm)
+        forecast = self._forecast.in_words(outcome.plan) if outcome.plan else NO_WAIT
+        return added_to_first(unfit, Wait.for_cures(self._met), any_room, forecast)
 
     def precedence(self, key: str) -> int:
         """Return how far a member's old hold is from being free."""
@@ -115,6 +124,7 @@ class Collect(Action):
         if plan is None:
             return NO_WAIT
         plan = as_hold(plan, pod.key, self.unit)
+        self._forecast.note(attempt, plan)
         self.draft.adopt(plan)
         node = self.view.holds[pod.key].node
         return Plan(

@@ -1,10 +1,12 @@
 """Holds: how a unit treats those of others, and the pods on their way out that its own wait for."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import msgspec
 
+from scheduler.core.actions.trial import Action, Outcome, try_unit
 from scheduler.core.actions.unit import Unit
 from scheduler.core.plan import Draft, Plan
 from scheduler.core.reasons import Wait, earliest
@@ -14,8 +16,9 @@ from scheduler.core.view.node import Plane
 from scheduler.core.view.view import View
 from schemas.decisions import WAITING
 from schemas.evictions import show_names
+from schemas.gangs.membership import membership
 from schemas.node import node_signal
-from schemas.pod import Condition
+from schemas.pod import Condition, Pod
 from schemas.seat import Seat, Stage
 
 
@@ -67,6 +70,29 @@ class LiftedHolds:
         }
         used |= {name: view.shared(name, Plane.NEXT) for name in seat.shared}
         return any(amount > limits.get(counter, amount) for counter, amount in used.items())
+
+
+def holder_of(pod: Pod) -> str:
+    return member.gang.title if (member := membership(pod)) else f"pod {pod.path}"
+
+
+def try_without(action: Action, seats: Mapping[str, Seat]) -> Outcome:
+    """Try the unit as if these seats took none of their nodes' room. In quotas and rules they still count."""
+    if not seats:
+        return try_unit(action)
+    draft, taken = action.draft, Counter[str]()
+    for key, seat in seats.items():
+        taken.update({counters.in_ledger(seat.node, name): amount for name, amount in seat.amounts.items()})
+        draft.seat(key, msgspec.structs.replace(seat, amounts={}, grants=()))
+    outcome = try_unit(action)
+    draft.adopt(Plan(seats=dict(seats)))
+    if outcome.plan:
+        raised = (
+            msgspec.structs.replace(each, limit=each.limit + taken[each.counter])
+            for each in outcome.plan.ceilings
+        )
+        outcome.plan = replace(outcome.plan, ceilings=tuple(raised))
+    return outcome
 
 
 def as_hold(plan: Plan, key: str, unit: Unit, victims: Collection[str] = ()) -> Plan:

@@ -6,6 +6,7 @@ from math import ceil
 import msgspec
 
 from scheduler.core.actions.allocate import kind_of_request
+from scheduler.core.actions.holds import holder_of
 from scheduler.core.actions.pipeline import Result
 from scheduler.core.actions.trial import Failure
 from scheduler.core.fit.filters import fixed_causes
@@ -15,7 +16,6 @@ from scheduler.core.sla import Turn, own_turn
 from scheduler.core.view.view import View
 from schemas.decisions import UNSCHEDULABLE, WAITING
 from schemas.errors import InputError
-from schemas.gangs.membership import membership
 from schemas.pod import Condition, Pod
 from schemas.text import write_time
 
@@ -60,10 +60,6 @@ def condition_for(view: View, pod: Pod, shared: Condition, now: float) -> Condit
     """Add a lone pod's own deadline to what its whole shape is told. Replicas differ in their age."""
     remark = turn_in_words(own_turn(pod, now, view.policy), holds_room=pod.key in view.holds)
     return Wait(condition=shared).plus(Wait.saying(remark)).condition if remark else shared
-
-
-def holder_of(pod: Pod) -> str:
-    return member.gang.title if (member := membership(pod)) else f"pod {pod.path}"
 
 
 def held_from(view: View, pod: Pod, standing: str) -> Wait:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from scheduler.core.actions.allocate import Allocate, kind_of_request
+from scheduler.core.actions.backfill import Backfill, Recall, borrowing_of
 from scheduler.core.actions.collect import Collect
 from scheduler.core.actions.holds import LiftedHolds, mark_lingering
 from scheduler.core.actions.preempt import Preempt
@@ -15,8 +16,8 @@ from scheduler.core.view.view import View
 from schemas.decisions import Probe
 from schemas.seat import Seat
 
-# What is tried for a unit that `Allocate` cannot place. Each holds room that is not free yet.
-ACTIONS: tuple[type[Action], ...] = (StandAside, Preempt, Collect)
+# For a unit that neither `Allocate` nor `Backfill` can place. Each holds room that is not free yet.
+ACTIONS: tuple[type[Action], ...] = (StandAside, Recall, Preempt, Collect)
 
 
 @dataclass(slots=True)
@@ -37,6 +38,11 @@ def schedule(draft: Draft, unit: Unit, now: float) -> Result:
         return Result((lifted.settle(free.plan),), reserved=True)
 
     failures, effort, plan = allocate.conclude(free, []), free.effort, None
+    if failures and (backfill := Backfill.of(draft, unit, lifted.own, now)):
+        lent = backfill.run()
+        if lent.plan:
+            return Result((lifted.settle(lent.plan),), reserved=True)
+        failures, effort = backfill.conclude(lent, failures), effort + lent.effort
     lingering = mark_lingering(draft, now) if failures else Plan()
     for kind in ACTIONS if failures else ():
         if action := kind.of(draft, unit, lifted.own, now):
@@ -58,7 +64,8 @@ def _probes(view: View, unit: Unit, *, holds_room: bool) -> frozenset[Probe]:
     """Name one member for each kind of request. Room that none of them could use is no help to the unit."""
     pods = (view.pods[member.key] for member in unit.waiting)
     may_preempt = unit.may_preempt and view.policy.preemption and not holds_room
-    kinds = {(kind_of_request(view, pod), may_preempt and pod.may_preempt): pod.key for pod in pods}
+    kinds = {(kind_of_request(view, pod), may_preempt and pod.may_preempt): pod for pod in pods}
     return frozenset(
-        Probe(pod=key, priority=unit.priority, may_preempt=evicts) for (_, evicts), key in kinds.items()
+        Probe(pod=pod.key, priority=unit.priority, may_preempt=evicts, borrows=borrowing_of(pod))
+        for (_, evicts), pod in kinds.items()
     )

@@ -1,9 +1,11 @@
 """The decision for a pod that belongs to no gang: a unit of one, in a shape with its replicas."""
 
-from collections.abc import Sequence, Set
+import math
+from collections.abc import Mapping, Sequence, Set
 
 import msgspec
 
+from scheduler.core.actions.backfill import end_if_bound, job_signals
 from scheduler.core.actions.messages import failures_in_words, held_from, noted
 from scheduler.core.actions.pipeline import schedule
 from scheduler.core.actions.unit import is_shunned_by_all, singling_terms, unit_of_pod
@@ -44,7 +46,8 @@ def pass_over(draft: Draft, pod: Pod, wait: Wait, now: float) -> Decision:
     """Try the replicas that may fare better than the pod that must wait."""
     view, plans = draft.view, list[Plan]()
     deadline = lone_sla(pod, view.policy).deadline
-    if pod.key in view.holds or (deadline is None and not singling_terms(view, pod)):
+    lends_until = max((hold.lends_until for hold in view.holds.values()), default=0)
+    if pod.key in view.holds or (deadline is None and not lends_until and not singling_terms(view, pod)):
         return Decision(wait=wait)
     replicas = view.index(PendingIndex).without_seat(shape_of(pod, view.policy))
     due: set[int] = set()  # The times of creation of the replicas whose turn it is to hold room.
@@ -53,7 +56,12 @@ def pass_over(draft: Draft, pod: Pod, wait: Wait, now: float) -> Decision:
         turns = {created: turn_at(deadline - pod.created + created, now, view.policy) for created in births}
         due = {created for created, turn in turns.items() if turn.holds}
         wait = wait.plus(Wait(alarm=min(turn.ends for turn in turns.values())))
-    others = _may_fare_better(view, pod, replicas, due)
+    ends: dict[str, float] = {}  # Of the replicas that end soon enough to borrow held room.
+    if lends_until:
+        every_end = {replica.key: end_if_bound(view, replica, now) for replica in replicas}
+        ends = {key: end for key, end in every_end.items() if end <= lends_until}
+        wait = wait.plus(Wait(wakes=job_signals(replicas)))
+    others = _may_fare_better(view, pod, replicas, due, ends)
     others.sort(key=lambda each: rank_of(each, view.policy), reverse=True)
     while others and len(plans) < _MOST_PLANS:
         pod = others.pop()
@@ -61,17 +69,24 @@ def pass_over(draft: Draft, pod: Pod, wait: Wait, now: float) -> Decision:
         plans += decision.plans
         if decision.wait:
             wait = wait.plus(decision.wait.without_words())
-            others = _may_fare_better(view, pod, others, due)
+            others = _may_fare_better(view, pod, others, due, ends)
     return Decision(tuple(plans), None if others else wait)
 
 
-def _may_fare_better(view: View, failed: Pod, replicas: Sequence[Pod], due: Set[int]) -> list[Pod]:
-    """Return the replicas that may hold room while the failed one may not, or that fewer pods shun."""
+def _may_fare_better(
+    view: View, failed: Pod, replicas: Sequence[Pod], due: Set[int], ends: Mapping[str, float]
+) -> list[Pod]:
+    """Return the replicas that may hold or borrow room that the failed one may not, or that fewer shun."""
     terms = singling_terms(view, failed)
     luckier = set() if failed.created in due else due
-    if not (terms or luckier):
+    briefer = {key for key, end in ends.items() if end < ends.get(failed.key, math.inf)}
+    if not (terms or luckier or briefer):
         return []
-    return [pod for pod in replicas if pod.created in luckier or not is_shunned_by_all(view, terms, pod)]
+    return [
+        pod
+        for pod in replicas
+        if pod.created in luckier or pod.key in briefer or not is_shunned_by_all(view, terms, pod)
+    ]
 
 
 def stray_holds(view: View, first: Pod) -> dict[str, Seat | None]:

@@ -10,6 +10,7 @@ from scheduler.core.constraints.unrecorded import UNDERSTATED
 from scheduler.core.fit.floor import at_least_the_spec
 from scheduler.core.view import counters, signals
 from scheduler.core.view.view import View
+from schemas import keys
 from schemas.errors import InputError
 from schemas.fact import Fact
 from schemas.gangs.membership import membership
@@ -87,8 +88,9 @@ def _bound_seat(pod: Pod, vendors: Vendors) -> Seat:
     # Should the node's plugin change, nobody knows which cards the kubelet picked from the pool.
     unknown |= {counters.blind(grant.vendor): 1 for grant in grants if ANONYMOUS in grant.tags}
     seat = new_seat(pod, Stage.BOUND if pod.deleted is None else Stage.TERMINATING, pod.node, grants, vendors)
-    if unknown or edited:
-        return msgspec.structs.replace(seat, amounts=seat.amounts | unknown, edited=edited)
+    lender = pod.annotations.get(keys.LENDER, "")
+    if unknown or edited or lender:
+        return msgspec.structs.replace(seat, amounts=seat.amounts | unknown, edited=edited, lender=lender)
     return seat
 
 

@@ -228,4 +228,6 @@ class SleeperIndex(Index):
 def _frees_room(old: Seat, new: Seat | None) -> bool:
     if new is None or (new.node, new.amounts) != (old.node, old.amounts):
         return True
+    if new.lends_until > old.lends_until or (new.collects and not old.collects):
+        return True  # For borrowers.
     return (old.in_now and not new.in_now) or (old.in_next and not new.in_next)

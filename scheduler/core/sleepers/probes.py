@@ -19,9 +19,9 @@ from scheduler.core.view.columns import Mask, allocatable
 from scheduler.core.view.node import Load, NodeState, Plane, add_amounts
 from scheduler.core.view.request import DeviceRequest, PodRequest
 from scheduler.core.view.view import View
-from schemas.decisions import Probe, Screen
+from schemas.decisions import Borrowing, Probe, Screen
 from schemas.quantity import LARGEST_AMOUNT
-from schemas.seat import Stage
+from schemas.seat import Seat, Stage
 from schemas.vendors.cards import Card
 
 _NEVER = Needs(memory_mib=LARGEST_AMOUNT, cores=0, free_cores=0, alone=True)
@@ -40,6 +40,12 @@ class _Level(NamedTuple):
 
     priority: int
     may_preempt: bool
+    borrows: Borrowing | None
+
+    def may_use(self, hold: Seat) -> bool:
+        if self.borrows and (hold.lends_until or (hold.collects and self.borrows is Borrowing.UNTIL_EVICTED)):
+            return True
+        return hold.yields_to(self.priority)
 
 
 class _Numbers:
@@ -111,9 +117,7 @@ class ProbeTable:
     def _obstacles(self, state: NodeState, level: _Level) -> "_Obstacles":
         view = self._view
         yielding = {
-            key
-            for key, seat in state.seats.items()
-            if seat.stage is Stage.HELD and seat.yields_to(level.priority)
+            key for key, seat in state.seats.items() if seat.stage is Stage.HELD and level.may_use(seat)
         }
         evicts = level.may_preempt and outranks_any(view, level.priority)
         if evicts:
@@ -198,7 +202,7 @@ def _resources_of(entry: Entry) -> frozenset[str]:
 
 
 def _level_of(entry: Entry) -> _Level:
-    return _Level(entry.probe.priority, entry.probe.may_preempt)
+    return _Level(entry.probe.priority, entry.probe.may_preempt, entry.probe.borrows)
 
 
 def _largest_request(entry: Entry) -> DeviceRequest | None:

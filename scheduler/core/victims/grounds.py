@@ -45,6 +45,8 @@ def eviction_message(view: View, holder: str, victim: str) -> str:
     pod, hold = view.pods[holder], view.holds[holder]
     if not hold.node:
         return hold.why
+    if hold.is_urgent and victim in view.borrowers:
+        return f"Evicted for {pod.path}, which needs the held room that it had borrowed on node {hold.node}."
     quota = hold.quotas.get(victim)
     purpose = f"to free quota {quota} for it" if quota else f"to make room on node {hold.node}"
     return f"Preempted by {pod.path} (priority {precedence_of(view, pod).priority}), {purpose}."

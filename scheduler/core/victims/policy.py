@@ -1,6 +1,6 @@
 """Who may be evicted for a unit. Disruption budgets, gangs and minimum runtimes hold under every policy."""
 
-from collections.abc import Container, Sequence, Set
+from collections.abc import Collection, Container, Sequence, Set
 from typing import NamedTuple
 
 from scheduler.core.plan import Plan
@@ -22,7 +22,18 @@ class Eligible(NamedTuple):
         return candidate.weight <= self.top_weight and candidate.key not in self.spared
 
 
+class AllBut(Container[str]):
+    """The `spared` of a tier that names its few victims."""
+
+    def __init__(self, keys: Container[str]) -> None:
+        self._keys = keys
+
+    def __contains__(self, key: object) -> bool:
+        return key not in self._keys
+
+
 class VictimPolicy:
+    nodes: Collection[str] | None = None  # The only ones worth a search. The bounds do not see who is spared.
     limits_sets = False  # Set it if `objection` can object: the search then weighs pods against each other.
 
     def tiers(self) -> Sequence[Eligible]:

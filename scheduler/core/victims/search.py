@@ -53,7 +53,7 @@ class VictimSearch:
         self._view, self._now = draft.view, situation.now
         self.attempt = Attempt(replace(situation, plane=Plane.NEXT))
         self.allowed = AllowedVictims(self._view, self._now, policy)
-        self._tiers = policy.tiers()
+        self._tiers, self._worth_searching = policy.tiers(), policy.nodes
         self._nodes, self._index = NodeSearch(draft, self.attempt), self._view.index(VictimIndex)
         self._hopeless: dict[int, Cause] = {}
         self._vetoed = False
@@ -71,6 +71,7 @@ class VictimSearch:
     def least_harm(self, nodes: Collection[str] | None = None) -> Choice | None:
         """Search tier by tier: the first that has a set at all has the least harmful one."""
         rows, best = self.curable_rows(), None
+        nodes = self._worth_searching if nodes is None else nodes
         if nodes is not None:
             rows &= np.isin(np.arange(len(rows)), [self._view.nodes[name].row for name in nodes])
         for tier in self._tiers if rows.any() else ():

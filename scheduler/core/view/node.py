@@ -1,6 +1,7 @@
 """One node in the view: its fact, its cards and what its pods take."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
@@ -77,6 +78,15 @@ class NodeState:
         self._pools = [vendors[name] for name, r in self.devices.items() if r.cards and r.cards[0].anonymous]
         self._count_pools()
         return True
+
+    def copy(self) -> "NodeState":
+        """Return the node with counters of its own, on which to `count` what may come."""
+        other = copy(self)
+        other.now, other.next = dict(self.now), dict(self.next)
+        other._unassigned = [
+            (other.now if plane is self.now else other.next, amounts) for plane, amounts in self._unassigned
+        ]
+        return other
 
     def count(self, seat: Seat, sign: int, planes: Planes) -> None:
         if planes.now:

@@ -73,6 +73,7 @@ class View:
         self.position = 0
         self.seats: dict[str, Seat] = {}
         self.holds: dict[str, Seat] = {}
+        self.borrowers: dict[str, Seat] = {}
         self.preemptors: dict[str, set[str]] = {}  # victim's key -> keys of the holds that name it
         self.verdicts: dict[str, Verdict] = {}
         self.nodes: dict[str, NodeState] = {}
@@ -175,6 +176,8 @@ class View:
             self._count(key, old, -1)
             del self.seats[key], self.nodes[old.node].seats[key]
             self.holds.pop(key, None)
+            if old.lender:
+                del self.borrowers[key]
             for victim in old.victims:
                 self._set_preemptors(victim, self.preemptors.get(victim, set()) - {key})
         if seat:
@@ -184,6 +187,8 @@ class View:
             self.seats[key] = state.seats[key] = seat
             if seat.stage is Stage.HELD:
                 self.holds[key] = seat
+            if seat.lender:
+                self.borrowers[key] = seat
             self._count(key, seat, 1)
             self._changed(state)
         if old and not (seat and seat.node == old.node):
