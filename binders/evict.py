@@ -97,7 +97,7 @@ async def _rehearse(kube: Kube, running: _Running) -> dict[str, str]:
         if raw:
             budget = read_budget(raw)
             own = [v.ticket for v in covered if (v.ticket.namespace, v.budget) == (namespace, name)]
-            for ticket in [each for each in own if each.name not in budget.disrupted][budget.allowed :]:
+            for ticket in own[budget.allowed :]:
                 refusals[ticket.uid] = f"PodDisruptionBudget {budget.path} allows {budget.allowed} of {count}"
     return refusals
 

@@ -15,7 +15,7 @@ _MOST_NAMES = 3
 
 class Victim(Record, frozen=True, kw_only=True):
     ticket: Ticket
-    budget: str = ""  # The name of the PodDisruptionBudget that covers it.
+    budget: str = ""  # The name of the PodDisruptionBudget that its eviction is charged to.
     message: str = ""  # Why it goes, if not for what the order says.
 
 

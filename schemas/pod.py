@@ -6,6 +6,7 @@ from typing import Self
 import msgspec
 
 from schemas import keys
+from schemas.budget import Health, read_health, unready_signal
 from schemas.compatibility.differences import Difference, differences_in
 from schemas.compatibility.entry import On
 from schemas.errors import InputError
@@ -64,6 +65,7 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     created: int = 0
     started: int | None = None
     running: bool = False  # Kept only where a PodGroup's status counts it.
+    health: Health = Health.READY  # Kept only once it is bound.
     deleted: int | None = None  # When its grace period ends.
     active_deadline_seconds: int = 0  # From its start.
     grace_seconds: int = _USUAL_GRACE_SECONDS
@@ -96,7 +98,8 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
         return msgspec.structs.replace(self, version="", condition=Condition(), nominated="")
 
     def signals(self) -> tuple[str, ...]:
-        return ()  # A pod matters to others through its seat, which has signals of its own.
+        # All else of a pod matters to others through its seat, which has signals of its own.
+        return (unready_signal(self.namespace),) if self.health is Health.UNREADY else ()
 
 
 def read_pod(raw: Json, wanted: Keys[str]) -> Pod | None:
@@ -121,6 +124,7 @@ def read_pod(raw: Json, wanted: Keys[str]) -> Pod | None:
         created=read_time(meta.get("creationTimestamp")) or 0,
         started=read_time(status.get("startTime")),
         running=status.get("phase") == "Running" and _is_counted(raw),
+        health=read_health(status) if spec.get("nodeName") else Health.READY,
         deleted=read_time(meta.get("deletionTimestamp")),
         active_deadline_seconds=read_seconds(spec.get("activeDeadlineSeconds"), 0),
         grace_seconds=read_seconds(spec.get("terminationGracePeriodSeconds"), _USUAL_GRACE_SECONDS),

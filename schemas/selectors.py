@@ -43,6 +43,10 @@ class LabelSelector(Spec, frozen=True):
             requirement.matches(labels) for requirement in self.match_expressions
         )
 
+    @property
+    def requirements(self) -> "Requirements":
+        return canonical([*requiring(self.match_labels), *self.match_expressions])
+
 
 class NodeTerm(Spec, frozen=True):
     match_expressions: tuple[Requirement, ...] = ()
@@ -92,10 +96,7 @@ Requirements = tuple[Requirement, ...]
 
 def read_requirements(raw: Json | None) -> Requirements | None:
     """Read a label selector into one form that can be hashed. None selects nothing, and () everything."""
-    if raw is None:
-        return None
-    selector = msgspec.convert(raw, LabelSelector)
-    return canonical([*requiring(selector.match_labels), *selector.match_expressions])
+    return None if raw is None else msgspec.convert(raw, LabelSelector).requirements
 
 
 def requiring(labels: Mapping[str, str]) -> list[Requirement]:

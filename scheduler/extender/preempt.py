@@ -23,23 +23,19 @@ def refine(judge: Judge, proposals: Mapping[str, MetaVictims]) -> dict[str, Meta
     if not (view.policy.preemption and judge.pod.may_preempt):
         return {}
     for state in judge.states(sorted(proposals)):
-        proposal = proposals[state.name]
-        proposed = {f"{Pod.kind()}/{pod.uid}" for pod in proposal.pods or ()}
-        if (outcome := _complete(situation, state, proposed)) is None:
+        proposed = {f"{Pod.kind()}/{pod.uid}" for pod in proposals[state.name].pods or ()}
+        if (victims := _complete(situation, state, proposed)) is None:
             continue
-        victims, violations = outcome
         if not victims:
             return {}  # Pods that are ending will make room here, so nobody is evicted anywhere.
         # kube-scheduler takes the first for the most important.
         pods = sorted((view.pods[key] for key in victims), key=lambda pod: (-pod.priority, pod.path))
-        refined[state.name] = MetaVictims(
-            pods=[MetaPod(uid=pod.uid) for pod in pods], violations=max(violations, proposal.violations)
-        )
+        refined[state.name] = MetaVictims(pods=[MetaPod(uid=pod.uid) for pod in pods])
     return refined
 
 
-def _complete(situation: Situation, state: NodeState, proposed: Set[str]) -> tuple[Set[str], int] | None:
-    """Return all the victims and how many of them break a budget, or None to drop the node."""
+def _complete(situation: Situation, state: NodeState, proposed: Set[str]) -> Set[str] | None:
+    """Return all the victims, or None to drop the node."""
     view, pod = situation.view, situation.pod
     if not all(key in state.seats and key in view.pods for key in proposed):
         return None
@@ -57,11 +53,10 @@ def _complete(situation: Situation, state: NodeState, proposed: Set[str]) -> tup
     going = allowed.victims(running.keys())
     if allowed.staying(going) or not going <= state.seats.keys():
         return None
-    violations = allowed.budgets.violations(running)
-    # It deletes them without asking the budgets, so the rest of a gang must not break one.
-    if allowed.budgets.violations(going) > violations:
+    # It deletes them, so no Eviction API stands between this answer and a broken budget.
+    if allowed.budgets.objection(going):
         return None
     with Draft(view) as draft:
         draft.seat(_PROPOSAL, Seat(stage=Stage.HELD, node=state.name, amounts={}, victims=tuple(going)))
         more = VictimSearch(draft, situation, policy).within(state)
-    return None if more is None else (going | proposed | more, violations)
+    return None if more is None else going | proposed | more

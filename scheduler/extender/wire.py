@@ -68,7 +68,6 @@ class MetaVictims(_Body, frozen=True, kw_only=True):
 
 class _Victims(_Body, frozen=True, kw_only=True):
     pods: list[_Object] | None = None
-    violations: int = msgspec.field(default=0, name="NumPDBViolations")
 
 
 class PreemptCall(_Body, frozen=True, kw_only=True):
@@ -78,10 +77,7 @@ class PreemptCall(_Body, frozen=True, kw_only=True):
 
     def proposals(self) -> dict[str, MetaVictims]:
         return self.node_name_to_meta_victims or {
-            node: MetaVictims(
-                pods=[MetaPod(uid=pod.metadata.uid) for pod in victims.pods or ()],
-                violations=victims.violations,
-            )
+            node: MetaVictims(pods=[MetaPod(uid=pod.metadata.uid) for pod in victims.pods or ()])
             for node, victims in (self.node_name_to_victims or {}).items()
         }
 

@@ -129,9 +129,10 @@ def test_preempt_keeps_the_proposal_and_adds_what_the_cards_need():
     assert refined(crowded(), n=[]) == {"n": (["large"], 0)}
 
 
-def test_preempt_breaks_no_budget_but_counts_those_that_the_proposal_breaks():
+def test_preempt_breaks_no_budget_whether_it_adds_the_victim_or_kube_scheduler_proposed_it():
     assert refined(crowded(a_budget("web", 0, **WEB)), n=["proposed"]) == {}
-    assert refined(crowded(a_budget("web", 0, **WEB)), n=["large"]) == {"n": (["large"], 1)}
+    assert refined(crowded(a_budget("web", 0, **WEB)), n=["large"]) == {}
+    assert refined(crowded(a_budget("web", 1, **WEB)), violations=1, n=["large"]) == {"n": (["large"], 0)}
     assert refined(crowded(a_budget("all", 1, selector={})), n=["proposed"]) == {}
     assert refined(crowded(a_budget("all", 2, selector={})), n=["proposed"])["n"][0] == ["large", "proposed"]
 

@@ -1,19 +1,21 @@
-"""Which PodDisruptionBudgets cover a pod, and what they still allow after the planned evictions."""
+"""Which PodDisruptionBudgets the Eviction API would ask about a pod, and what they still allow."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
 
+from scheduler.core.constraints.pods.index import anchors
 from scheduler.core.reasons import Cause
 from scheduler.core.view.columns import Mask
 from scheduler.core.view.node import Plane
 from scheduler.core.view.view import Index, View
-from schemas.budget import Budget
+from schemas.budget import Budget, Health, unready_signal
 from schemas.fact import Fact
 from schemas.ledger import Ceiling
 from schemas.pod import Pod
+from schemas.rules import PodSet
 from schemas.seat import Stage
 
 NO_BUDGET, SEVERAL_BUDGETS = 0, 1  # The other numbers each stand for one.
@@ -21,10 +23,14 @@ _MOST_ANSWERS = 10_000
 
 
 def alters_coverage(old: Fact | None, new: Fact | None) -> bool:
-    """Most changes of a budget are of its status alone."""
+    """Most changes of a budget are of its counts alone."""
     if isinstance(old, Budget) and isinstance(new, Budget):
-        return (old.selector, old.problem) != (new.selector, new.problem)
+        return _terms(old) != _terms(new)
     return isinstance(old or new, Budget)
+
+
+def _terms(budget: Budget) -> tuple[object, ...]:
+    return budget.selector, budget.waives_unready, budget.problem
 
 
 class _Namespace:
@@ -33,9 +39,17 @@ class _Namespace:
         selectors = [budget.selector for budget in budgets if budget.selector]
         tested = {each.key for selector in selectors for each in selector.match_expressions}
         self._label_keys = sorted(tested.union(*(selector.match_labels for selector in selectors)))
+        self._waiving = {(budget.key,) for budget in budgets if budget.waives_unready}
         self._answers: dict[tuple[str | None, ...], tuple[str, ...]] = {}
 
     def covering(self, pod: Pod) -> tuple[str, ...]:
+        if not pod.node or pod.health is Health.PENDING or pod.deleted is not None:
+            return ()
+        selecting = self._selecting(pod)
+        # A pod under several budgets is refused before its readiness is looked at.
+        return () if pod.health is Health.UNREADY and selecting in self._waiving else selecting
+
+    def _selecting(self, pod: Pod) -> tuple[str, ...]:
         values = tuple(map(pod.labels.get, self._label_keys))
         if values not in self._answers:
             if len(self._answers) > _MOST_ANSWERS:
@@ -68,7 +82,7 @@ class Coverage(Index):
         return SEVERAL_BUDGETS + 1 + len(self.numbers) + len(self._unused)
 
     def covering(self, pod: Pod) -> tuple[str, ...]:
-        """Return the budgets' keys, in the order of their names."""
+        """Return the keys of the budgets that have a say in the pod's eviction, by their names."""
         namespace = self._namespaces.get(pod.namespace)
         return namespace.covering(pod) if namespace else ()
 
@@ -84,8 +98,12 @@ class Budgets:
     def __init__(self, view: View) -> None:
         self._view, self._known, self._coverage = view, view.facts(Budget), view.index(Coverage)
         planned = (key for key in view.preemptors if key in view.seats and key in view.pods)
-        self._planned = self._charges(key for key in planned if view.seats[key].stage is Stage.BOUND)
-        self._causes: dict[tuple[str, ...], Cause] = {}
+        running = (view.pods[key] for key in planned if view.seats[key].stage is Stage.BOUND)
+        # A budget lists a victim, and has counted it, a moment before the pod is seen to terminate.
+        self._planned = Counter(
+            budget.key for pod in running for budget in self.covering(pod) if pod.name not in budget.disrupted
+        )
+        self._causes: dict[tuple[tuple[str, ...], frozenset[str]], Cause] = {}
 
     @cached_property
     def spent(self) -> Mask | None:
@@ -101,15 +119,10 @@ class Budgets:
         return [self._known[key] for key in self._coverage.covering(pod)]
 
     def objection(self, victims: Iterable[str]) -> Cause | None:
-        ordered = sorted(victims) if self._known else []
-        for key in ordered:
-            if len(budgets := self._coverage.covering(self._view.pods[key])) > 1:
-                return self._cause(budgets)
-        broken = (key for key, count in self._charges(ordered).items() if count > self._left(key))
-        return next((self._cause((key,)) for key in broken), None)
-
-    def violations(self, victims: Iterable[str]) -> int:
-        return sum(max(0, count - self._left(key)) for key, count in self._charges(victims).items())
+        if not self._known:
+            return None
+        coverings = [self._coverage.covering(self._view.pods[key]) for key in sorted(victims)]
+        return self.fewer_than(len(coverings), coverings)
 
     def fewer_than(
         self, victims: int, coverings: Collection[tuple[str, ...]], *, spent_only: bool = False
@@ -120,7 +133,7 @@ class Budgets:
             left = self._left(budgets[0]) if len(budgets) == 1 else 0
             if count > left and not (spent_only and left):
                 most, culprit = most - count + left, culprit or budgets
-        return self._cause(culprit) if culprit and most < victims else None
+        return self._cause(culprit, frozenset().union(*coverings)) if culprit and most < victims else None
 
     def booking(self, victims: Iterable[str]) -> tuple[dict[str, int], tuple[Ceiling, ...]]:
         """Return what a hold adds to the budgets' counters, and the ceilings that rivals must share."""
@@ -137,14 +150,12 @@ class Budgets:
         return max(0, self._known[budget].allowed - self._planned[budget])
 
     def _charges(self, victims: Iterable[str]) -> Counter[str]:
-        """Count the victims by budget, except those that a budget has counted itself."""
         pods = (self._view.pods[key] for key in victims) if self._known else ()
-        covered = ((pod, budget) for pod in pods for budget in self.covering(pod))
-        return Counter(budget.key for pod, budget in covered if pod.name not in budget.disrupted)
+        return Counter(budget for pod in pods for budget in self._coverage.covering(pod))
 
-    def _cause(self, budgets: tuple[str, ...]) -> Cause:
-        if budgets not in self._causes:
-            first, *others = (self._known[key] for key in budgets)
+    def _cause(self, named: tuple[str, ...], involved: frozenset[str]) -> Cause:
+        if (named, involved) not in self._causes:
+            first, *others = (self._known[key] for key in named)
             # The Eviction API refuses a pod under several, whatever they allow.
             text = (
                 f"node(s) had a pod under two PodDisruptionBudgets ({first.path} and {others[0].path})"
@@ -152,8 +163,18 @@ class Budgets:
                 else f"node(s) had pods protected by PodDisruptionBudget {first.path}"
             )
             # Only one budget is named, but any other that gives way may be the cure.
-            self._causes[budgets] = Cause(text, wakes=(Budget.kind(), *map(_counter, sorted(self._planned))))
-        return self._causes[budgets]
+            wakes = {Budget.kind(), *map(_counter, self._planned)}
+            wakes.update(signal for key in involved for signal in _escapes(self._known[key]))
+            self._causes[named, involved] = Cause(text, wakes=tuple(sorted(wakes)))
+        return self._causes[named, involved]
+
+
+def _escapes(budget: Budget) -> Iterator[str]:
+    """Name the signals that a pod touches when it gets out from under a budget that stays as it is."""
+    if budget.waives_unready:
+        yield unready_signal(budget.namespace)
+    if budget.selector and (labels := budget.selector.requirements):
+        yield from anchors(PodSet(labels=labels, namespaces=(budget.namespace,)))
 
 
 def _counter(budget: str) -> str:
