@@ -11,19 +11,17 @@ from binders.context import Context
 from binders.event_recorder import pod_reference
 from binders.locks import clear_needless_lock, take_lock
 from binders.podgroups import outgrown
-from binders.pods import find_pod, is_marked, may_still_bind
+from binders.pods import find_pod, is_marked, mark_metadata, may_still_bind
 from binders.status import set_back, void
 from binders.volcano import withdraw_unclaimed_cards
 from runtime.kube import MERGE_PATCH, STRATEGIC_PATCH, ApiError, pod_path
 from runtime.tracing import annotate
 from schemas import keys
-from schemas.fact import Json, annotations_of
+from schemas.fact import annotations_of
 from schemas.lock import Ticket
 from schemas.orders import Bind, Void
 from schemas.seat import Mark, assigned_condition, read_assigned, read_setback
-from schemas.text import to_json
 
-_LONGEST_LABEL = 63
 _TRIES = 5
 _DRY_RUN = {"dryRun": "All"}
 
@@ -62,7 +60,7 @@ async def would_bind(context: Context, order: Bind) -> bool:
         return False
     try:
         if order.mark:
-            await _takes_updates(context, order)
+            await _takes_updates(context, order, order.mark)
             await _takes_mark(context, order, order.mark)
         await _post_binding(context, order, None)
     except ApiError as error:
@@ -85,7 +83,7 @@ async def _bind(context: Context, order: Bind) -> str:
         await asyncio.sleep(1)  # Until the group's event is in, the pod would only be reserved again.
         await void(context, Void(ticket=order.ticket, node=order.node, message=change))
         return "group_changed"
-    if order.mark and not await _takes_updates(context, order):
+    if order.mark and not await _takes_updates(context, order, order.mark):
         return "outdated"
     if order.locks and not await take_lock(context.kube, order.node, order.ticket, order.locks):
         return "lock_busy"
@@ -100,16 +98,16 @@ async def _bind(context: Context, order: Bind) -> str:
             return "old_epoch"
         if await _post_binding(context, order, version):
             return "bound"
-        version = await _marked_version(context, order) if order.mark else None
+        version = await _marked_version(context, order)  # One that waited for volumes is marked too.
     return "outdated"
 
 
-async def _takes_updates(context: Context, order: Bind) -> bool:
+async def _takes_updates(context: Context, order: Bind, mark: Mark) -> bool:
     """Raise the refusal if admission lets nobody update the pod. Its plugin must, and would fail it for good.
 
     The mark cannot find that out, since it is written through the status. Return False if the pod is gone.
     """
-    path, body = pod_path(order.ticket.namespace, order.ticket.name), {"metadata": _mark_metadata(order)}
+    path, body = pod_path(order.ticket.namespace, order.ticket.name), {"metadata": mark_metadata(mark)}
     try:
         await context.kube.request("PATCH", path, body, {"Content-Type": MERGE_PATCH}, _DRY_RUN)
     except ApiError as error:
@@ -121,7 +119,7 @@ async def _takes_updates(context: Context, order: Bind) -> bool:
 
 async def _takes_mark(context: Context, order: Bind, mark: Mark) -> None:
     path = f"{pod_path(order.ticket.namespace, order.ticket.name)}/status"
-    body = {"metadata": _mark_metadata(order), "status": {"conditions": [assigned_condition(mark)]}}
+    body = {"metadata": mark_metadata(mark), "status": {"conditions": [assigned_condition(mark)]}}
     await context.kube.request("PATCH", path, body, {"Content-Type": STRATEGIC_PATCH}, _DRY_RUN)
 
 
@@ -129,7 +127,7 @@ async def _mark(context: Context, order: Bind, mark: Mark) -> str | None:
     """Return the version at which the pod carries this order's mark, or None if it never will."""
     ticket = order.ticket
     body = {
-        "metadata": {"uid": ticket.uid, "resourceVersion": ticket.version, **_mark_metadata(order)},
+        "metadata": {"uid": ticket.uid, "resourceVersion": ticket.version, **mark_metadata(mark)},
         "status": {"conditions": [assigned_condition(mark)]},
     }
     try:
@@ -140,14 +138,6 @@ async def _mark(context: Context, order: Bind, mark: Mark) -> str | None:
             raise
         return await _marked_version(context, order)
     return str(marked["resourceVersion"])
-
-
-def _mark_metadata(order: Bind) -> Json:
-    return {
-        "annotations": {keys.MARK: to_json(order.mark)},
-        # HAMi's node monitor selects pods by this label, and a Binding does not copy labels.
-        "labels": {keys.ASSIGNED_NODE: order.node if len(order.node) <= _LONGEST_LABEL else None},
-    }
 
 
 async def _marked_version(context: Context, order: Bind) -> str | None:

@@ -1,15 +1,25 @@
 """What a pod, as it is at this moment, says about an order."""
 
 from runtime.kube import Kube, pod_path
+from schemas import keys
 from schemas.fact import Json, annotations_of
 from schemas.lock import Ticket
-from schemas.seat import read_assigned, read_mark
+from schemas.seat import Mark, read_assigned, read_mark
+from schemas.text import to_json
+
+_LONGEST_LABEL = 63
 
 
 async def find_pod(kube: Kube, ticket: Ticket) -> Json | None:
     """Return the ticket's pod, and never a namesake."""
     pod = await kube.find(pod_path(ticket.namespace, ticket.name))
     return pod if pod and pod["metadata"]["uid"] == ticket.uid else None
+
+
+def mark_metadata(mark: Mark) -> Json:
+    # HAMi's node monitor selects pods by this label, and a Binding does not copy labels.
+    label = mark.node if mark.grants and len(mark.node) <= _LONGEST_LABEL else None
+    return {"annotations": {keys.MARK: to_json(mark)}, "labels": {keys.ASSIGNED_NODE: label}}
 
 
 def is_marked(pod: Json, ticket: Ticket) -> bool:

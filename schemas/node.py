@@ -9,6 +9,7 @@ import msgspec
 from schemas.compatibility.differences import Difference, differences_in
 from schemas.compatibility.entry import On
 from schemas.fact import Fact, Json, annotations_of, identity
+from schemas.features import declared_features
 from schemas.lock import Lock, read_lock
 from schemas.resources import resource_list
 from schemas.selectors import Taint
@@ -21,6 +22,7 @@ class Node(Fact, frozen=True, kw_only=True, tag="node"):
     unschedulable: bool = False
     allocatable: dict[str, int] = {}
     capacity: dict[str, int] = {}  # Extended resources only: some vendors' cards are derived from them.
+    features: tuple[str, ...] = ()  # Those that it declares, and that a pod can need.
     differences: tuple[Difference, ...] = ()
     lock: Lock = Lock()
     first_seen: int = 0  # When the ledger first saw this lock, by its own clock.
@@ -54,6 +56,7 @@ def read_node(raw: Json, wanted: Container[str]) -> Node:
         annotations=annotations_of(raw, wanted),
         taints=msgspec.convert(spec.get("taints") or (), tuple[Taint, ...]),
         unschedulable=bool(spec.get("unschedulable")),
+        features=declared_features(status),
         differences=differences_in(raw, On.NODE),
         lock=read_lock(annotations_of(raw)),
     )

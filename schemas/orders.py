@@ -40,6 +40,7 @@ class ClaimVolumes(Order, frozen=True, kw_only=True, tag="claim-volumes"):
     epoch: str
     node: str
     choices: tuple[VolumeChoice, ...]
+    mark: Mark | None = None  # With it the pod is nominated to the node, and keeps its reservation.
 
 
 class Unlock(Order, frozen=True, kw_only=True, tag="unlock"):

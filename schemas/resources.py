@@ -62,26 +62,34 @@ def pod_requests(spec: Json, status: Json) -> Amounts:
         for condition in status.get("conditions") or ()
     )
 
-    def requests(role: Role, container: Json) -> Amounts:
+    def requests(container: Json) -> Amounts:
         resources = container.get("resources") or {}
         # The API server copies limits into missing requests; a manifest read from a file has not met it.
         asked = _thousandths(resources.get("limits")) | _thousandths(resources.get("requests"))
-        running = statuses.get(container["name"], {})
-        if role is Role.INIT or running.get("resources") is None:
-            return asked
-        granted = _thousandths(running["resources"].get("requests"))
-        return largest({} if infeasible else asked, granted, _thousandths(running.get("allocatedResources")))
+        return _while_resized(asked, statuses.get(container["name"], {}), infeasible=infeasible)
 
-    amounts = peak((role, requests(role, container)) for role, container in containers_of(spec))
-    for name, amount in _thousandths((spec.get("resources") or {}).get("requests")).items():
-        if name in ("cpu", "memory") or name.startswith("hugepages-"):
-            amounts[name] = amount
+    amounts = peak((role, requests(container)) for role, container in containers_of(spec))
+    if of_pod := _thousandths((spec.get("resources") or {}).get("requests")):
+        stated = _while_resized(of_pod, status, infeasible=infeasible)
+        amounts |= {name: amount for name, amount in stated.items() if _may_be_pod_level(name)}
     return {
         # One above the largest allocatable, so that an absurd request never comes to fit.
         name: min(accounted(name, amount), LARGEST_AMOUNT + 1)
         for name, amount in total(amounts, _thousandths(spec.get("overhead"))).items()
         if amount > 0
     }
+
+
+def _while_resized(asked: Amounts, status: Json, *, infeasible: bool) -> Amounts:
+    """Given a container's or a pod's own status, return the most that it has or may yet get."""
+    if status.get("resources") is None:
+        return asked
+    granted = _thousandths(status["resources"].get("requests"))
+    return largest({} if infeasible else asked, granted, _thousandths(status.get("allocatedResources")))
+
+
+def _may_be_pod_level(name: str) -> bool:
+    return name in ("cpu", "memory") or name.startswith("hugepages-")
 
 
 def resource_list(quantities: Json | None) -> Amounts:

@@ -6,6 +6,7 @@ import msgspec
 
 from schemas.compatibility.differences import Difference
 from schemas.fact import Json, Record
+from schemas.features import needed_features
 from schemas.selectors import (
     NodeSelector,
     NodeTerm,
@@ -30,6 +31,7 @@ class NodeRules(Record, frozen=True, kw_only=True):
     selector: tuple[tuple[str, str], ...] = ()
     affinity: NodeSelector | None = None
     tolerations: tuple[Toleration, ...] = ()
+    features: tuple[str, ...] = ()  # Those that the node's kubelet must declare.
 
 
 class PreferredNodes(Spec, frozen=True):
@@ -82,6 +84,7 @@ def read_rules(raw: Json, differences: Iterable[Difference]) -> Rules:
             selector=tuple(sorted((spec.get("nodeSelector") or {}).items())),
             affinity=msgspec.convert(node_affinity.get(_REQUIRED), NodeSelector | None),
             tolerations=msgspec.convert(spec.get("tolerations") or (), tuple[Toleration, ...]),
+            features=needed_features(spec),
         ),
         mounts=read_mounts(raw),
         unsupported=tuple(each.key for each in differences if each.refused),

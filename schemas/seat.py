@@ -41,7 +41,8 @@ class VolumeChoice(Record, frozen=True, kw_only=True):
     """How a claim that waits for its first pod is to be bound."""
 
     claim: str  # As NAMESPACE/NAME.
-    volume: str = ""  # Empty if one is to be made for the seat's node.
+    volume: str = ""  # Empty if one is to be made.
+    made_for: str = ""  # The node that it is made for, if that is another member's and not the seat's.
     version: str  # That of the volume, or else of the claim, when this was chosen.
 
 

@@ -61,6 +61,10 @@ class VolumeClaim(Fact, frozen=True, kw_only=True, tag="persistentvolumeclaim"):
     lost: bool = False
     deleting: bool = False
 
+    @property
+    def spans_nodes(self) -> bool:
+        return "ReadWriteMany" in self.access_modes or "ReadOnlyMany" in self.access_modes
+
     def signals(self) -> tuple[str, ...]:
         return (claim_signal(self.path),)
 
@@ -110,10 +114,12 @@ class StorageCapacity(Fact, frozen=True, kw_only=True, tag="csistoragecapacity")
 
 class Driver(Fact, frozen=True, kw_only=True, tag="csidriver"):
     reports_capacity: bool = False
+    must_be_on_node: bool = False  # Its volumes' pods go only to nodes whose CSINode lists it.
 
 
 class NodeDrivers(Fact, frozen=True, kw_only=True, tag="csinode"):
     limits: dict[str, int] = {}  # driver -> the most volumes that it attaches to this node
+    installed: tuple[str, ...] = ()
 
 
 class Attachment(Fact, frozen=True, kw_only=True, tag="volumeattachment"):
@@ -255,13 +261,22 @@ def read_capacity(raw: Json, wanted: Container[str]) -> StorageCapacity:
 
 
 def read_driver(raw: Json, wanted: Container[str]) -> Driver:
-    return Driver(**identity(raw), reports_capacity=bool((raw.get("spec") or {}).get("storageCapacity")))
+    spec = raw.get("spec") or {}
+    return Driver(
+        **identity(raw),
+        reports_capacity=bool(spec.get("storageCapacity")),
+        must_be_on_node=bool(spec.get("preventPodSchedulingIfMissing")),
+    )
 
 
 def read_node_drivers(raw: Json, wanted: Container[str]) -> NodeDrivers:
     drivers = (raw.get("spec") or {}).get("drivers") or ()
     counts = ((driver["name"], (driver.get("allocatable") or {}).get("count")) for driver in drivers)
-    return NodeDrivers(**identity(raw), limits={name: count for name, count in counts if count is not None})
+    return NodeDrivers(
+        **identity(raw),
+        limits={name: count for name, count in counts if count is not None},
+        installed=tuple(sorted(driver["name"] for driver in drivers)),
+    )
 
 
 def read_attachment(raw: Json, wanted: Container[str]) -> Attachment:

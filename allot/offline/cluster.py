@@ -233,7 +233,10 @@ class InstantBinder(Binder):
             else:
                 claim = find(self._view, VolumeClaim, choice.claim)
                 if claim and not claim.selected_node:
-                    self.publish(replace(claim, selected_node=order.node))
+                    self.publish(replace(claim, selected_node=choice.made_for or order.node))
+        pod = self._pod(order.ticket)
+        if pod and order.mark and pod.version == order.ticket.version:
+            self.publish(replace(pod, nominated=order.node, assigned=order.mark))
 
     def clear_nomination(self, order: ClearNomination) -> None:
         if pod := self._pod(order.ticket):

@@ -83,7 +83,7 @@ def _placement(view: View, pod: Pod, now: float) -> Explanation:
             or pod.annotations.get(keys.WHY)
             or f"Allot did not place it; its scheduler is {pod.scheduler}."
         )
-        if awaits_volumes(view, seat):
+        if awaits_volumes(view, pod.key):
             claims = ", ".join(name_claim(each.claim) for each in seat.volumes)
             why = f"It waits for {claims} to be bound. {why}"
         return _seated(pod, seat, why)

@@ -103,7 +103,7 @@ class Reservations(Reconciler):
             yield void_seat(view, subject, f"node {seat.node} went away before the pod was bound")
         elif change := harmful_change(view, subject, node, now):
             yield void_seat(view, subject, change)
-        elif needs_lock(view, seat) or awaits_volumes(view, seat):
+        elif needs_lock(view, seat) or awaits_volumes(view, subject):
             self.enqueue(subject, now + 1)  # In case the node changes or goes away.
         else:
             yield bind_pod(view, subject, node)

@@ -73,7 +73,7 @@ class NodeLocks(Reconciler):
         seat = self.view.seats.get(key)
         if seat is None or seat.stage is not Stage.RESERVED or key not in self.view.pods:
             return False
-        return needs_lock(self.view, seat) and not awaits_volumes(self.view, seat)
+        return needs_lock(self.view, seat) and not awaits_volumes(self.view, key)
 
     def _awaits_second_plugin(self, node: str, upcoming: str, waited: float) -> bool:
         """The first plugin to serve a pod frees the lock. The second must not find the next pod in it."""

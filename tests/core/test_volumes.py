@@ -3,6 +3,7 @@ import pytest
 from allot.reports.why import explain_pod, find_pod
 from schemas.orders import Bind, Void
 from tests.support.builders import CARD_MIB, a_node, a_pod
+from tests.support.gangs import a_gang
 from tests.support.rules import (
     DRIVER,
     HOST,
@@ -256,3 +257,68 @@ def test_a_claim_deleted_during_the_wait_frees_the_card():
 
     assert world.used() == (0, 0, 0)
     assert "not found" in world.message("p")
+
+
+def sharing_gang(*nodes, mode="ReadWriteMany", **class_fields):
+    claim = a_claim("x", mode=mode)
+    return World(*zoned(*nodes), a_class(**class_fields), claim, *a_gang("g", 2, spec=mounting("x")))
+
+
+@pytest.mark.parametrize("mode", ["ReadWriteMany", "ReadOnlyMany"])
+@pytest.mark.parametrize("rebuilt", [False, True])
+def test_a_gang_has_its_shared_volume_made_for_one_member_and_waits_on_all_its_nodes(mode, rebuilt):
+    world = sharing_gang("a1", "b1", mode=mode)
+    assert world.selected_node("x") == "a1"
+    if rebuilt:
+        world.rebuild()
+
+    assert (world.bound(), {world.nominated("g-0"), world.nominated("g-1")}) == ([], {"a1", "b1"})
+    assert world.provision("x", mode=mode).bound() == ["g-0", "g-1"]
+
+
+def test_no_member_waits_where_the_class_makes_no_volumes():
+    topologies = [{"matchLabelExpressions": [{"key": ZONE, "values": ["a"]}]}]
+
+    assert "room for 1 of the 2" in sharing_gang("a1", "b1", allowedTopologies=topologies).message("g-0")
+
+
+def test_no_member_is_bound_if_the_shared_volume_turns_out_to_reach_too_few():
+    world = sharing_gang("a1", "b1").provision("x", nodes=on_nodes(ZONE, "a"))
+    assert world.wait(5).bound() == []
+
+    world.add(*zoned("a2"))
+    assert {world.node_of("g-0"), world.node_of("g-1")} == {"a1", "a2"}
+
+
+def test_a_gang_is_placed_again_when_the_provisioner_of_its_shared_volume_gives_up():
+    world = sharing_gang("a1", "b1")
+
+    world.change("x", {"metadata": {"annotations": {SELECTED_NODE: None}}}, CLAIM).wait(5)
+
+    assert voids(world) == ['persistentvolumeclaim "x" could not be provisioned on a1'] * 2
+    assert world.provision("x").bound() == ["g-0", "g-1"]
+
+
+@pytest.mark.parametrize("mib", [1000, None], ids=["with a card", "without"])
+def test_a_pod_is_nominated_while_it_waits_for_its_volume_and_no_longer(mib):
+    world = World(a_node(), a_class(), a_claim("x"), user("p", "x", mib=mib), volume_timeout_seconds=60)
+    reservation = dict(world.view.seats)
+    assert world.nominated("p") == "n"
+    assert world.change("p", {"metadata": {"labels": {"edited": "yes"}}}).view.seats == reservation
+
+    assert world.wait(61).wait(10).nominated("p") is None
+
+
+@pytest.mark.parametrize("claim", [a_bound_claim("x"), [a_class(), a_claim("x")]], ids=["bound", "unbound"])
+@pytest.mark.parametrize("cure", ["installed", "not needed"])
+def test_a_driver_can_keep_its_pods_off_the_nodes_that_lack_it(claim, cure, no_refreshes):
+    driver = of_storage("CSIDriver", DRIVER, spec={"preventPodSchedulingIfMissing": True})
+    world = World(*zoned("a1", "b1"), a_csi_node("a1", 5, "another"), driver, *claim, user("p", "x"))
+    assert f"2 node(s) did not have the CSI driver {DRIVER} installed" in world.message("p")
+    assert world.add(a_pod("plain", 1000)).node_of("plain")
+
+    if cure == "installed":
+        world.add(a_csi_node("b1", None))
+    else:
+        world.remove(DRIVER, "csidriver")
+    assert (world.node_of("p") or world.selected_node("x")) == ("b1" if cure == "installed" else "a1")

@@ -15,6 +15,7 @@ from schemas.pod import read_pod
 from schemas.seat import VolumeChoice
 from tests.support.builders import a_node, a_pod
 from tests.support.cluster import eventually
+from tests.support.gangs import a_gang
 from tests.support.proxy import failure
 from tests.support.rules import (
     HOST,
@@ -43,6 +44,13 @@ async def selected_node(cluster, claim, *, other_than=None):
         return node if node != other_than else None
 
     return await eventually(probe, f"a node for claim {claim}")
+
+
+async def provision(cluster, claim, **fields):
+    """Without the claim's UID, the controller would bind the volume only at its next resync."""
+    metadata = (await cluster.kube.get(f"{CLAIMS}/{claim}"))["metadata"]
+    reference = {key: metadata[key] for key in ("namespace", "name", "uid")}
+    await cluster.create(a_volume(f"for-{claim}", claimRef=reference, **fields))
 
 
 async def test_of_thirty_anti_affine_shapes_exactly_five_bind_and_thirty_spread_ones_bind_evenly(cluster):
@@ -100,9 +108,31 @@ async def test_a_pod_keeps_its_card_while_its_volume_is_made_and_moves_if_that_f
     await cluster.running("small")
     await cluster.waiting("large", "lacked free GPU memory")
     await cluster.event("p", "WaitingForVolume")
-    claim = {"namespace": "default", "name": "made"}
-    await cluster.create(a_volume("for-made", nodes=on_nodes(HOST, node), claimRef=claim))
+    await provision(cluster, "made", nodes=on_nodes(HOST, node))
     assert (await cluster.running("p"))["spec"]["nodeName"] == node
+    await cluster.assert_sound()
+
+
+async def test_a_gang_that_shares_a_new_volume_is_nominated_and_then_bound_on_all_its_nodes(cluster):
+    await cluster.given(*zoned("a1", "b1"), a_class(), a_claim("shared", mode="ReadWriteMany"))
+    pods = [*a_gang("g", 2, spec=mounting("shared")), a_pod("cardless", spec=mounting("shared"))]
+    names = [pod["metadata"]["name"] for pod in pods]
+    await cluster.create(*pods)
+
+    await selected_node(cluster, "shared")
+    waiting = [
+        await cluster.until_pod(name, lambda pod: "nominatedNodeName" in pod["status"]) for name in names
+    ]
+    await provision(cluster, "shared", mode="ReadWriteMany")
+
+    running = [await cluster.running(name) for name in names]
+    nodes = [pod["spec"]["nodeName"] for pod in running]
+    assert nodes == [pod["status"]["nominatedNodeName"] for pod in waiting]
+    assert [pod["metadata"].get("labels", {}).get("hami.io/vgpu-node") for pod in running] == [
+        *nodes[:2],
+        None,
+    ]
+    assert not any("allot.io/setback" in pod["metadata"]["annotations"] for pod in running)
     await cluster.assert_sound()
 
 

@@ -76,3 +76,26 @@ def test_a_resize_counts_the_larger_size_unless_it_is_infeasible(wanted, running
     status = {"containerStatuses": [cpu(running)], "conditions": conditions}
 
     assert pod_requests({"containers": [cpu(wanted)]}, status) == {"cpu": millicores}
+
+
+@pytest.mark.parametrize(
+    ("wanted", "allocated", "running", "reason", "millicores"),
+    [
+        ("2", "2", "8", "", 8000),
+        ("2", "2", "2", "", 2000),
+        ("12", "8", "8", "Deferred", 12_000),
+        ("4", "12", "8", "", 12_000),
+        ("1000", "8", "8", "Infeasible", 8000),
+    ],
+)
+def test_a_resize_of_the_whole_pod_counts_alike(wanted, allocated, running, reason, millicores):
+    conditions = [{"type": "PodResizePending", "reason": reason}] if reason else []
+    status = cpu(running) | {"allocatedResources": {"cpu": allocated}, "conditions": conditions}
+
+    assert pod_requests(cpu(wanted) | {"containers": [cpu("1")]}, status) == {"cpu": millicores}
+
+
+def test_an_init_container_that_is_being_resized_counts_its_larger_size():
+    spec = {"containers": [cpu("1", "app")], "initContainers": [cpu("2")]}
+
+    assert pod_requests(spec, {"initContainerStatuses": [cpu("8")]}) == {"cpu": 8000}

@@ -1,6 +1,7 @@
 """A `World`'s binder. It patches manifests, so what it writes comes back through the real readers."""
 
 from allot.offline.cluster import GRACE_SECONDS, Binder, setback_note
+from binders.pods import may_still_bind
 from schemas import keys
 from schemas.evictions import EvictionNote
 from schemas.gangs.podgroups import POD_GROUPS
@@ -42,7 +43,13 @@ class ManifestBinder(Binder):
                 reference = {"namespace": namespace, "name": name}
                 self._patch("persistentvolume", choice.volume, {"spec": {"claimRef": reference}})
             else:
-                self._patch("persistentvolumeclaim", name, annotated({SELECTED_NODE: order.node}))
+                self._patch(
+                    "persistentvolumeclaim", name, annotated({SELECTED_NODE: choice.made_for or order.node})
+                )
+        status = {"nominatedNodeName": order.node, "conditions": [assigned_condition(order.mark)]}
+        self._patch_if_unchanged(
+            order.ticket, annotated({keys.MARK: to_json(order.mark)}) | {"status": status}
+        )
 
     def clear_nomination(self, order):
         self._patch("pod", order.ticket.name, {"status": {"nominatedNodeName": None}})
@@ -108,7 +115,7 @@ class ManifestBinder(Binder):
 
     def _patch_if_unchanged(self, ticket, patch):
         pod = self._world.objects.get(("pod", ticket.name))
-        if pod and pod["metadata"]["resourceVersion"] == ticket.version:
+        if pod and may_still_bind({"status": {}} | pod, ticket):
             self._patch("pod", ticket.name, patch)
 
     def _patch(self, kind, name, patch):

@@ -12,7 +12,7 @@ from scheduler.core.constraints.rejections import RejectingNodes
 from scheduler.core.constraints.unbindable import Unbindable
 from scheduler.core.constraints.unrecorded import DoubtedAssignments
 from scheduler.core.constraints.untranslated import Untranslated
-from scheduler.core.constraints.volumes.attach import AttachLimits, ExclusiveMounts
+from scheduler.core.constraints.volumes.attach import AttachLimits, ExclusiveMounts, InstalledDrivers
 from scheduler.core.constraints.volumes.binding import VolumeClaims
 
 CONSTRAINTS: tuple[type[Constraint], ...] = (
@@ -20,6 +20,7 @@ CONSTRAINTS: tuple[type[Constraint], ...] = (
     Unbindable,
     Quotas,
     VolumeClaims,
+    InstalledDrivers,
     Within,
     Affinity,
     TopologySpread,

@@ -42,6 +42,11 @@ def affinity_cause(node: Node, rules: NodeRules) -> Cause | None:
     return _NOT_SELECTED
 
 
+def features_cause(node: Node, rules: NodeRules) -> Cause | None:
+    missing = [name for name in rules.features if name not in node.features]
+    return Cause(f"node(s) didn't declare the feature {missing[0]}") if missing else None
+
+
 def devices_cause(state: NodeState, node: Node, request: PodRequest) -> Cause | None:
     for vendor in request.vendors:
         devices = state.devices.get(vendor.name)
@@ -72,6 +77,7 @@ def fixed_cause(state: NodeState, node: Node, request: PodRequest, policy: Polic
         cordon_cause(node, rules)
         or taint_cause(node, rules)
         or affinity_cause(node, rules)
+        or features_cause(node, rules)
         or devices_cause(state, node, request)
     )
 

@@ -1,7 +1,8 @@
-"""The volume rules that depend on other pods: what cannot be shared, and how many volumes a node attaches."""
+"""What pods cannot share, how many volumes a node attaches, and whether it has their drivers."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
 
 from scheduler.core.constraints.base import Blocks, Constraint, RowRule, Situation
@@ -9,7 +10,7 @@ from scheduler.core.constraints.domains import mask_of
 from scheduler.core.constraints.volumes.index import VolumeUsers
 from scheduler.core.reasons import Cause, crowded
 from scheduler.core.view import signals
-from scheduler.core.view.columns import UNLIMITED, Ints, column
+from scheduler.core.view.columns import UNLIMITED, Ints, Mask, column
 from scheduler.core.view.indexes import FactIndex, Grouped, find, place_of
 from scheduler.core.view.node import NodeState, Plane
 from scheduler.core.view.view import RowLog, View
@@ -20,6 +21,7 @@ from schemas.seat import Seat
 from schemas.storage import (
     Attachment,
     Disk,
+    Driver,
     Handle,
     Mounts,
     NodeDrivers,
@@ -122,6 +124,16 @@ class _Attached(FactIndex):
 
         return column(self.view, (self, driver, upcoming), self._changes, fill, blank=UNLIMITED)
 
+    def lacking(self, driver: str) -> Mask:
+        """Return the rows on which the driver is not installed."""
+
+        def fill(state: NodeState, node: Node) -> int:
+            drivers = find(self.view, NodeDrivers, node.name)
+            return drivers.installed.count(driver) if drivers else 0
+
+        missing: Mask = column(self.view, (self, driver), self._changes, fill, blank=0) == 0
+        return missing
+
     def file(self, fact: Fact, *, present: bool) -> None:
         if isinstance(fact, Pod):
             if fact.rules.mounts and (seat := self.view.seats.get(fact.key)):
@@ -176,6 +188,30 @@ def _limits_of(view: View, node: str) -> dict[str, int]:
     return drivers.limits if drivers else {}
 
 
+class InstalledDrivers(RowRule):
+    """A CSIDriver with `preventPodSchedulingIfMissing` keeps its volumes' pods off nodes that lack it."""
+
+    def __init__(self, situation: Situation, drivers: list[str]) -> None:
+        super().__init__(situation)
+        self._drivers = drivers
+
+    @classmethod
+    def of(cls, situation: Situation) -> Self | None:
+        view, mounts = situation.view, situation.pod.rules.mounts
+        if mounts is None:
+            return None
+        needed = {driver.name for driver in view.facts(Driver).values() if driver.must_be_on_node}
+        if needed:
+            needed &= {driver for driver, _ in _handles(mounts, partial(find, view))}
+        return cls(situation, sorted(needed)) if needed else None
+
+    def judge(self) -> Blocks:
+        wakes = (NodeDrivers.kind(), Driver.kind())
+        for driver in self._drivers:
+            cause = Cause(f"node(s) did not have the CSI driver {driver} installed", wakes=wakes)
+            yield cause, self.view.index(_Attached).lacking(driver)
+
+
 class AttachLimits(Constraint):
     def __init__(self, situation: Situation, mounts: Mounts, handles: set[Handle]) -> None:
         view = self._view = situation.view
@@ -191,7 +227,7 @@ class AttachLimits(Constraint):
         view, mounts = situation.view, situation.pod.rules.mounts
         if mounts is None or not view.facts(NodeDrivers):
             return None
-        handles = set(_handles(mounts, lambda kind, path: find(view, kind, path)))
+        handles = set(_handles(mounts, partial(find, view)))
         return cls(situation, mounts, handles) if handles else None
 
     def blocks(self) -> Blocks:

@@ -16,6 +16,7 @@ from scheduler.core.view.indexes import find
 from scheduler.core.view.node import NodeState
 from scheduler.core.view.view import View
 from schemas.decisions import WAITING
+from schemas.gangs.membership import membership
 from schemas.node import Node
 from schemas.pod import Pod
 from schemas.seat import Seat, Stage, VolumeChoice, read_setback
@@ -56,7 +57,7 @@ class VolumeClaims(Constraint):
         self._veto = next(filter(None, (self._unusable(*each) for each in claims.items())), None)
         usable = [] if self._veto else sorted(filter(None, claims.values()), key=lambda c: (c.size, c.name))
         self._fixed = [block for claim in usable if claim.bound for block in _out_of_reach(view, claim)]
-        self._unbound = [_Unbound(view, claim) for claim in usable if not claim.bound]
+        self._unbound = [_Unbound(view, claim, pod) for claim in usable if not claim.bound]
 
     @classmethod
     def of(cls, situation: Situation) -> Self | None:
@@ -146,10 +147,12 @@ class VolumeClaims(Constraint):
 class _Unbound:
     """The ways in which one claim that waits for its first pod can get a volume."""
 
-    def __init__(self, view: View, claim: VolumeClaim) -> None:
+    def __init__(self, view: View, claim: VolumeClaim, pod: Pod) -> None:
         self._view, self._claim, self._users = view, claim, view.index(VolumeUsers)
         self._class = cast(StorageClass, find(view, StorageClass, claim.storage_class))
         self._promised = _promised_volume(view, claim)
+        # A lone pod waits to see how far the volume reaches. A gang cannot, as the volume waits for it.
+        self._may_be_elsewhere = claim.spans_nodes and membership(pod) is not None
         wakes = (claim_signal(claim.path), class_signal(claim.storage_class), Driver.kind(), _CHOICES)
         self._no_volume, self._no_space, self._elsewhere = (
             Cause(f"node(s) {text} (claim {claim.name})", wakes=wakes)
@@ -162,7 +165,7 @@ class _Unbound:
 
     def blocks(self) -> Blocks:
         view, (node, volumes) = self._view, self._sources()
-        if node:
+        if node and not self._may_be_elsewhere:
             yield self._elsewhere, ~mask_of(view, [view.nodes[node].row] if node in view.nodes else [])
         served = _mask(view, [rows for _, rows in volumes])
         allowed, spacious = self._provisioning
@@ -173,7 +176,8 @@ class _Unbound:
 
     def choose(self, state: NodeState, taken: Set[str]) -> VolumeChoice | Cause:
         claim, (node, volumes) = self._claim, self._sources(state.row)
-        if node not in ("", state.name):
+        made_for = "" if node == state.name else node
+        if made_for and not self._may_be_elsewhere:
             return self._elsewhere
         for volume, _ in volumes:
             if volume.name not in taken:
@@ -181,9 +185,9 @@ class _Unbound:
         allowed, spacious = self._provisioning
         if not allowed[state.row] or (not node and self._is_settled()):
             return self._no_volume
-        return (
-            VolumeChoice(claim=claim.path, version=claim.version) if spacious[state.row] else self._no_space
-        )
+        if not spacious[state.row]:
+            return self._no_space
+        return VolumeChoice(claim=claim.path, made_for=made_for, version=claim.version)
 
     def _sources(self, row: int | None = None) -> tuple[str, Iterable[_Offer]]:
         """Return the node that a volume is already being made for, or else the volumes to choose from."""
@@ -204,7 +208,9 @@ class _Unbound:
         users = self._users.of(self._claim.path)
         seats = (self._view.seats[cast(str, key)] for key in (users.members if users else ()))
         choices = [
-            _EarlierChoice(seat.stage is Stage.HELD, "" if choice.volume else seat.node, choice.volume)
+            _EarlierChoice(
+                seat.stage is Stage.HELD, "" if choice.volume else choice.made_for or seat.node, choice.volume
+            )
             for seat in seats
             for choice in seat.volumes
             if choice.claim == self._claim.path
