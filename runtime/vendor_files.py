@@ -4,14 +4,14 @@ import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
 
 import msgspec
 
 from runtime.files import read_yaml
 from schemas.errors import InputError
 from schemas.text import quoted
-from schemas.vendor_settings import Template, VendorSettings
+from schemas.vendor_settings import MOST_INSTANCES, Geometry, Template, VendorSettings
 from schemas.vendors import BUILT_IN, sibling
 from schemas.vendors.nvidia import NVIDIA
 from schemas.vendors.plain import HCU
@@ -40,11 +40,9 @@ def read_vendor_settings(value: Any, source: str) -> tuple[VendorSettings, ...]:
         stated = _by_field(entry, VendorSettings, place)
         if not stated.get("name"):
             raise InputError(f"{place} has no name. Add one")
-        templates = stated.get("templates")
-        if isinstance(templates, list):
-            stated["templates"] = [
-                _by_field(t, Template, place) if isinstance(t, dict) else t for t in templates
-            ]
+        for key, kind in (("templates", Template), ("mig_geometries", Geometry)):
+            if isinstance(stated.get(key), list):
+                stated[key] = [_by_field(t, kind, place) if isinstance(t, dict) else t for t in stated[key]]
         entries.append(VendorSettings(**{key: _read(key, v, f"{place}: {key}") for key, v in stated.items()}))
     return tuple(entries)
 
@@ -72,6 +70,8 @@ def _read(field: str, value: Any, place: str) -> Any:
         if "regex" in cure:
             example = "example.com/gpu" if field.endswith(("_resource", "_key")) else "Example-A1"
             cure = f"Write it like {example}"
+            if field == "mig_geometries":
+                cure = "Name each group with letters, digits and underscores only"
         elif "enum" in cure:
             cure = f"Use one of {', '.join(get_args(get_args(_TYPES[field])[0]))}"
         raise InputError(
@@ -121,13 +121,46 @@ def _nvidia_section(
     volcano = _differences(VOLCANO, section, place)
     has_volcanos_names = str(section.get("resourcecountname")).startswith("volcano.sh/")
     if has_volcanos_names and any(e.name == VOLCANO.name and e.rewrite_requests is False for e in own):
-        return [volcano]
+        geometries = _geometries(section.get("knownmiggeometries") or [], f"{place}: knownMigGeometries")
+        return [msgspec.structs.replace(volcano, mig_geometries=geometries or None)]
     nvidia, factor = _differences(NVIDIA, section, place), volcano.mib_per_memory_unit
     if factor and (has_volcanos_names or nvidia.memory_resource == VOLCANO.memory_resource):
         if nvidia.mib_per_memory_unit not in (None, factor):
             raise InputError(f"{place}: memoryFactor and gpuMemoryFactor disagree. Remove one")
         nvidia = msgspec.structs.replace(nvidia, mib_per_memory_unit=factor)
     return [nvidia, VendorSettings(name=VOLCANO.name, mib_per_memory_unit=factor)]
+
+
+class _Instances(msgspec.Struct):
+    memory: int
+    count: Annotated[int, msgspec.Meta(ge=0, le=MOST_INSTANCES)]
+
+
+class _MigGroup(msgspec.Struct):
+    group: str
+    geometries: list[_Instances]
+
+
+class _MigModels(msgspec.Struct, rename="camel"):
+    models: list[str]
+    allowed_geometries: list[_MigGroup]
+
+
+def _geometries(listed: Any, place: str) -> Any:
+    try:
+        known = msgspec.convert(listed, list[_MigModels], strict=False)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{place} is not usable. {error}") from None
+    geometries = [
+        {
+            "models": entry.models,
+            "group": allowed.group,
+            "instances_mib": [each.memory for each in allowed.geometries for _ in range(each.count)],
+        }
+        for entry in known
+        for allowed in entry.allowed_geometries
+    ]
+    return _read("mig_geometries", geometries, place)
 
 
 def _describes(section: dict[str, Any], vendor: Vendor) -> bool:

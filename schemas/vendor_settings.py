@@ -15,10 +15,22 @@ _Resource = Annotated[str, Meta(pattern=rf"^{_DOMAIN}/{_NAME}\Z")]
 _Key = Annotated[str, Meta(pattern=rf"^({_DOMAIN}/)?{_NAME}\Z")]
 _Mib = Annotated[int, Meta(ge=0, lt=2**31)]
 
+MOST_INSTANCES = 16
+
 
 class Template(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: str
     memory_mib: Annotated[int, Meta(gt=0, lt=2**31)]
+
+
+class Geometry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One way in which Volcano's plugin may cut a card into MIG instances."""
+
+    models: Annotated[tuple[Annotated[str, Meta(min_length=1)], ...], Meta(min_length=1, max_length=64)]
+    group: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_]{1,63}\Z")]  # Volcano reads no name with a hyphen.
+    instances_mib: Annotated[
+        tuple[Annotated[int, Meta(gt=0, lt=2**24)], ...], Meta(min_length=1, max_length=MOST_INSTANCES)
+    ]
 
 
 class VendorSettings(
@@ -57,3 +69,4 @@ class VendorSettings(
     soft_sharing: bool | None = None
     super_pod: bool | None = None
     rewrite_requests: bool | None = None
+    mig_geometries: Annotated[tuple[Geometry, ...], Meta(max_length=256)] | None = None

@@ -12,8 +12,11 @@ from schemas.pod import Container, Pod
 from schemas.resources import Role
 from schemas.seat import Grant
 from schemas.text import go_bool, go_int, quoted
+from schemas.vendor_settings import Geometry
+from schemas.vendors import volcano_mig
 from schemas.vendors.cards import Amendment, Card, CardFilter, Cut, Held, Share
 from schemas.vendors.encoding import LARGEST_NUMBER, encode_grants
+from schemas.vendors.mig import MIG
 from schemas.vendors.nvidia import NVIDIA, read_modes
 from schemas.vendors.vendor import HAMI_NAMES, Annotations, Vendor, asks_for, whole_number
 
@@ -23,9 +26,10 @@ MODES_KEY = "volcano.sh/vgpu-mode"
 @dataclass(frozen=True, kw_only=True)
 class Volcano(Vendor):
     rewrite_requests: bool = True  # The webhook turns them into NVIDIA's, for nodes on HAMi's plugin.
-    modes = ("", "hami-core", "mps")  # Its MIG instances go by geometries that the node does not show.
+    mig_geometries: tuple[Geometry, ...] = ()  # The plugin's own. The node does not show them.
+    modes = ("", "hami-core", "mps", MIG)
     rounds_down = True
-    cut_rule = "card on which the percentage comes to a unit of memory"
+    cut_rule = "free MIG instance that covers the request, or card on which it comes to a unit of memory"
 
     def annotation_keys(self) -> set[str]:
         return super().annotation_keys() | {MODES_KEY}
@@ -61,7 +65,12 @@ class Volcano(Vendor):
         for resource in (self.memory_resource, self.cores_resource):
             if cards and self.is_serving(node) and not node.allocatable.get(resource):
                 raise InputError(f"the device plugin offers no {resource}")
-        return cards
+        return tuple(
+            volcano_mig.mig_card(card, self.mig_geometries, self.mib_per_memory_unit)
+            if card.mode == MIG
+            else card
+            for card in cards
+        )
 
     def wants_cards(self, container: Container) -> bool:
         """Volcano also books a card for a container that states only memory."""
@@ -85,7 +94,13 @@ class Volcano(Vendor):
 
     def cuts(self, card: Card, share: Share, asked: Cut, held: Held) -> Iterable[Cut]:
         memory_mib = asked.memory_mib - asked.memory_mib % self.mib_per_memory_unit
-        return (asked._replace(memory_mib=memory_mib),) if memory_mib else ()
+        asked = asked._replace(memory_mib=memory_mib)
+        if card.mode == MIG:
+            return volcano_mig.instances(card, share, asked, held)
+        return (asked,) if memory_mib and not held(card, volcano_mig.INSTANCE) else ()
+
+    def clashes(self, tags: tuple[str, ...]) -> Iterable[str]:
+        return volcano_mig.clashing_tags(tags, self.mig_geometries) if tags else ()
 
     def write_grants(self, pod: Pod, grants: Sequence[Grant], node: Node, now: float) -> dict[str, str]:
         inits = sum(container.role is not Role.APP for container in pod.containers)
@@ -94,6 +109,7 @@ class Volcano(Vendor):
                 grant,
                 container=grant.container - inits,  # An entry's position is one in spec.containers.
                 vendor="NVIDIA",
+                card=volcano_mig.instance_id(grant) if grant.tags else grant.card,
                 memory_mib=grant.memory_mib // self.mib_per_memory_unit,
             )
             for grant in grants
@@ -111,7 +127,9 @@ class Volcano(Vendor):
     def as_booked(self, grant: Grant, pod: Pod) -> Grant:
         booked = structs.replace(grant, memory_mib=grant.memory_mib * self.mib_per_memory_unit)
         if "[" in grant.card:
-            raise InputError("it was given a MIG instance")
+            if not self.mig_geometries:
+                raise InputError("it was given a MIG instance, and no geometries are known")
+            booked = volcano_mig.on_its_card(booked)
         if not (booked.memory_mib and booked.is_sound):
             raise InputError(f"it was given {grant.memory_mib} units of memory")
         return booked

@@ -14,6 +14,7 @@ from schemas.vendors.cards import Card, Cut, Share
 from schemas.vendors.encoding import MOST_CARDS
 from schemas.vendors.mig import MIG
 from schemas.vendors.vendor import Vendor, whole_number
+from schemas.vendors.volcano_mig import INSTANCE
 
 
 def share_asked(vendor: Vendor, pod: Pod, position: int) -> Share:
@@ -62,6 +63,8 @@ def at_least_the_spec(vendor: Vendor, pod: Pod, stated: Sequence[Grant]) -> Iter
 
 def at_least_on_card(vendor: Vendor, share: Share, grant: Grant, card: Card) -> Grant:
     """Raise a grant to what the share comes to on its card: a percentage of it, or a profile that fits."""
+    if INSTANCE in grant.tags:
+        return grant  # Volcano states what was asked, not the instance's size. The tags keep others off it.
     # HAMi books an exclusive device's cores as it pleases, and the grant's tags keep others off it.
     needed = needs(card, share)
     asked = Cut(needed.memory_mib, 0 if share.exclusive else needed.cores)
