@@ -31,8 +31,17 @@ SLA_KEYS = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
 # How a workload states its gang's size.
 VOLCANO_MINIMUM = "scheduling.volcano.sh/group-min-member"
 KAI_MINIMUM = "kai.scheduler/batch-min-member"
+KAI_SEGMENT_SIZE = "kai.scheduler/segment-size"
+KAI_SKIP_GROUPER = "kai.scheduler/skip-podgrouper"  # Another controller names the pods' PodGroup.
 FOLLOW_WORKLOAD = "allot.io/follow-workload"  # On a pod: read its owner, as Volcano and KAI would.
 LWS_SIZE = "leaderworkerset.sigs.k8s.io/size"  # On its pods.
+
+# Which of a gang's members go first, where they may run, and how long it may stay partly bound.
+VOLCANO_TASK_PRIORITY = "volcano.sh/task-priority"
+KAI_TASK_PRIORITY = "kai.scheduler/task-priority"
+VOLCANO_CARD_SPREAD = "volcano.sh/vgpu-podgroup-policy"
+KAI_NODE_POOL = "kai.scheduler/node-pool"
+KAI_STALENESS = "kai.scheduler/staleness-grace-period"
 
 # Whom a pod, a PodGroup or a workload may evict, and when it may be a victim.
 PRIORITY_CLASS = "allot.io/priority-class"
@@ -89,5 +98,6 @@ READ_ON_PODS |= {KAI_FRACTION, KAI_MEMORY}
 READ_ON_PODS |= {PRIORITY_CLASS, PREEMPTIBLE, MIN_RUNTIME, PREEMPTION_DELAY, COOLDOWN, KAI_PREEMPTION_DELAY}
 READ_ON_PODS |= {FOLLOW_WORKLOAD, LWS_SIZE}
 READ_ON_PODS |= {BACKFILL}
+READ_ON_PODS |= {KAI_SKIP_GROUPER, KAI_STALENESS, VOLCANO_CARD_SPREAD, VOLCANO_TASK_PRIORITY}
 READ_ON_PODS |= {GANG, GANG_MINIMUM, VOLCANO_GROUP, VOLCANO_ROLE, KAI_GROUP, PREEMPTABLE, *SLA_KEYS}
 READ_ON_NODES = frozenset({NOTICE, REJECTIONS, WITHDRAWN})

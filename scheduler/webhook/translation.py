@@ -40,7 +40,6 @@ _VOLCANO_ANNOTATIONS = {
     VOLCANO.use_ids_key: NVIDIA.use_ids_key,
     VOLCANO.nouse_ids_key: NVIDIA.nouse_ids_key,
 }
-_VOLCANO_GROUP_POLICY = "volcano.sh/vgpu-podgroup-policy"
 
 
 class Translation:
@@ -93,11 +92,8 @@ class Translation:
 
     def _spread_over_cards(self) -> None:
         containers = starmap(read_container, containers_of(self._pod["spec"]))
-        if self._notes.get(_VOLCANO_GROUP_POLICY) == "spread" and self._vendors.asked_by(*containers):
+        if self._notes.get(keys.VOLCANO_CARD_SPREAD) == "spread" and self._vendors.asked_by(*containers):
             self._notes.setdefault(keys.CARD_POLICY, "spread")
-            self.warnings.append(
-                f"{_VOLCANO_GROUP_POLICY}: the least used card is preferred, but may hold another member"
-            )
 
     def _from_kai(self) -> None:
         given = {

@@ -6,7 +6,7 @@ from typing import Any
 from schemas import keys
 from schemas.compatibility.entry import Entry, Form, On, honoured, refused, reported
 from schemas.fact import Json, annotations_of, labels_of
-from schemas.gangs.duration import positive_seconds
+from schemas.gangs.duration import positive_seconds, signed_seconds
 from schemas.gangs.precedence import KAI_PREEMPTIBILITY, is_kais
 from schemas.text import go_bool, go_int
 
@@ -21,6 +21,8 @@ _DURATION = Form(
 )
 _BOOLEAN = Form(lambda text: go_bool(text) is not None, "true or false. It counts as false")
 _COUNT = Form(lambda text: go_int(text) is not None and 0 <= int(text) < 2**31, "a whole number from 0")
+_INTEGER = Form(lambda text: go_int(text) is not None, "a whole number")
+_SIGNED_DURATION = Form(lambda text: signed_seconds(text) is not None, "a duration, such as 90s or -1s")
 _PREEMPTIBILITY = Form(KAI_PREEMPTIBILITY.__contains__, "preemptible or non-preemptible")
 
 
@@ -64,8 +66,9 @@ _MIN_RESOURCES = reported(
     when=lambda _, raw: not raw["metadata"]["name"].startswith("podgroup-"),
     only="unless Volcano's controller derived it",
 )
-_TASK_ORDER = "Allot takes a gang's members by priority, age and name. Give the pods priority classes."
-_STALENESS = "Allot ends every partly bound gang after the same time. Set partial_gang_seconds."
+_TASK_ORDER = "Which of a gang's members start first. Victims among them go by priority and age."
+_STALENESS = "How long the gang may stay partly bound. Negative: for ever."
+_ALLOCATION_GATE = "scheduling.volcano.sh/queue-allocation-gate"
 
 _ALLOT = (
     honoured(f"{keys.GANG} {keys.GANG_MINIMUM}", POD, "A gang without a PodGroup."),
@@ -111,6 +114,17 @@ _HAMI = (
         NODE,
         "These cards, by id or index, take no new pods. An entry that names no card is reported.",
     ),
+    reported(
+        "cambricon.com/use-mlutype cambricon.com/nouse-mlutype birentech.com/use-biren "
+        "birentech.com/nouse-biren vastaitech.com/use-va vastaitech.com/nouse-va",
+        POD,
+        "HAMi defines it, and does not read it either. Use a nodeSelector, or the cards' ids.",
+    ),
+    reported(
+        "hami.io/numa-alignment",
+        POD,
+        "Allot does not choose a card again for the plugin. Use nvidia.com/numa-bind.",
+    ),
     honoured(keys.NODE_LOCK, NODE, "A node takes one pod with devices at a time."),
     honoured(
         "limits.nvidia.com/gpumem limits.nvidia.com/gpucores",
@@ -127,7 +141,28 @@ _HAMI = (
 
 _VOLCANO = (
     honoured(f"{keys.VOLCANO_GROUP} {keys.VOLCANO_ROLE}", POD, "Its PodGroup, and its role there."),
-    honoured("spec.minMember spec.minTaskMember spec.subGroupPolicy", GROUP, "The gang's minimum."),
+    honoured(
+        "spec.minMember spec.minTaskMember spec.subGroupPolicy",
+        GROUP,
+        "The gang's minimum. A Job without `minAvailable` needs all its tasks' minimums.",
+    ),
+    honoured(
+        "Job CronJob",
+        KIND,
+        "Through the PodGroups and pods that Volcano's controller manager makes. Keep it running.",
+    ),
+    honoured(keys.VOLCANO_TASK_PRIORITY, POD, _TASK_ORDER, _INTEGER),
+    honoured(
+        keys.VOLCANO_CARD_SPREAD,
+        POD,
+        "It shares no card with another pod of its group.",
+        Form("spread".__eq__, "spread"),
+    ),
+    honoured(
+        "volcano.sh/resource-group",
+        POD,
+        "Through the nodeSelector, affinity and tolerations that Volcano's webhook adds. Keep it running.",
+    ),
     honoured(keys.VOLCANO_MINIMUM, WORKLOAD, "The gang's minimum, from the first pod.", _COUNT),
     honoured("spec.priorityClassName", GROUP, "The priority of all its pods."),
     honoured(keys.PREEMPTABLE, ANY, "Whether its pods can be victims.", _BOOLEAN),
@@ -173,12 +208,39 @@ _VOLCANO = (
     _queue("spec.queue", GROUP),
     _queue("scheduling.volcano.sh/queue-name", POD + WORKLOAD),
     _MIN_RESOURCES,
-    reported(
-        "scheduling.volcano.sh/queue-allocation-gate",
+    refused(
+        "spec.schedulingGates.name",
         POD,
-        "Allot does not lift the scheduling gate that Volcano's webhook adds for it. Remove it.",
+        f"Only Volcano lifts it. Remove the annotation {_ALLOCATION_GATE}, and create the pod again.",
+        when=lambda name, _: name == _ALLOCATION_GATE,
+        only=f"`{_ALLOCATION_GATE}`",
+        noun="Volcano's scheduling gate",
     ),
-    reported("volcano.sh/task-priority", POD, _TASK_ORDER),
+    reported(
+        _ALLOCATION_GATE,
+        POD,
+        "Allot does not lift the scheduling gate that Volcano's webhook may add for it. Remove it.",
+    ),
+    refused(
+        "spec.containers.resources.limits",
+        POD,
+        "Allot does not drive MindCluster's virtual NPUs. Use HAMi's Ascend plugin and its resources.",
+        when=lambda limits, _: isinstance(limits, dict) and "huawei.com/npu-core" in limits,
+        only="`huawei.com/npu-core`",
+        noun="huawei.com/npu-core",
+    ),
+    reported(
+        "scheduling.volcano.sh/group-name",
+        POD,
+        f"It makes no pod a member, in Volcano either. Write {keys.VOLCANO_GROUP}.",
+        when=lambda _, raw: keys.VOLCANO_GROUP not in annotations_of(raw),
+        only=f"without `{keys.VOLCANO_GROUP}`",
+    ),
+    reported(
+        "scheduling.volcano.sh/group-min-resources",
+        WORKLOAD,
+        "Volcano defines it, and does not read it either. Only the pods' requests count.",
+    ),
     reported(
         "volcano.sh/task-topology-affinity volcano.sh/task-topology-anti-affinity "
         "volcano.sh/task-topology-task-order",
@@ -201,9 +263,14 @@ _VOLCANO = (
         f"Allot scores nodes by its node policy. Use {keys.NODE_POLICY}.",
     ),
     reported(
-        "volcano.sh/vgpu-podgroup-policy",
-        POD,
-        "Allot prefers the least used card, which may hold another member.",
+        "volcano.sh/gpu-index volcano.sh/gpu-unhealthy-ids",
+        POD + NODE,
+        "Allot does not drive Volcano's older plugin for shared GPUs. Move the node to HAMi's.",
+    ),
+    reported(
+        "Numatopology NodeShard ColocationConfiguration",
+        KIND,
+        "Allot does not read them. Its node_selector says which nodes it uses.",
     ),
     reported(
         "volcano.sh/qos-level volcano.sh/oversubscription volcano.sh/oversubscription-cpu "
@@ -222,14 +289,36 @@ _VOLCANO = (
 _KAI = (
     honoured(f"{keys.KAI_GROUP} kai.scheduler/subgroup-name", POD, "Its PodGroup, and its sub-group there."),
     honoured("spec.minMember spec.minSubGroup spec.subGroups", GROUP, "The gang's minimum."),
-    honoured(keys.KAI_MINIMUM, WORKLOAD, "A Job's minimum, from the first pod."),
+    honoured(
+        keys.KAI_MINIMUM,
+        WORKLOAD,
+        "A Job's minimum, from the first pod. On a JobSet, how many of its replicated jobs are needed.",
+    ),
+    honoured(
+        keys.KAI_SEGMENT_SIZE,
+        POD + WORKLOAD,
+        "In a PyTorchJob's worker template, it rounds the minimum up to whole segments.",
+    ),
+    honoured(
+        keys.KAI_SKIP_GROUPER,
+        POD + WORKLOAD,
+        f"With `true`, KAI's pods wait until `{keys.KAI_GROUP}` names their PodGroup.",
+    ),
+    honoured(keys.KAI_TASK_PRIORITY, POD, _TASK_ORDER, _INTEGER),
+    honoured("spec.stalenessGracePeriod", GROUP, _STALENESS),
+    honoured(keys.KAI_STALENESS, ANY, _STALENESS, _SIGNED_DURATION),
+    honoured(
+        keys.KAI_NODE_POOL,
+        ANY + NODE,
+        "KAI's pods run on nodes with the same value, or with none if they have none. `allot` suits all.",
+    ),
     honoured(keys.LWS_SIZE, POD, "The minimum of a LeaderWorkerSet's replica."),
     honoured("spec.priorityClassName", GROUP, "The priority of all its pods."),
     honoured(
         f"{keys.KAI_PRIORITY_CLASS} ray.io/priority-class-name", POD + WORKLOAD, "The priority of KAI's pods."
     ),
     honoured("spec.preemptibility", GROUP, "Whether its pods can be victims."),
-    honoured(keys.PREEMPTIBILITY, ANY, "Whether its pods can be victims.", _PREEMPTIBILITY),
+    honoured(keys.PREEMPTIBILITY, ANY, "Whether its pods can be victims. Any no wins.", _PREEMPTIBILITY),
     honoured("spec.preemptionDelay", GROUP, "How long its pods wait before they evict."),
     honoured(keys.KAI_PREEMPTION_DELAY, ANY, "How long its pods wait before they evict.", _DURATION),
     honoured(
@@ -240,6 +329,8 @@ _KAI = (
     honoured(
         f"{keys.KAI_CARD_GROUP} {keys.KAI_RESERVED_CARD}", POD, "A card that KAI shares counts as taken."
     ),
+    honoured("nvidia.com/mig-PROFILE", POD, "A resource that the node lists, like any other."),
+    honoured("nvidia.com/gpu.memory", NODE, "The size of its cards, on NVIDIA's own plugin."),
     _hard_topology(
         "spec.topologyConstraint.requiredTopologyLevel "
         "spec.subGroups.topologyConstraint.requiredTopologyLevel",
@@ -277,26 +368,17 @@ _KAI = (
         only="on KAI's pod without a queue label",
     ),
     reported(
-        "kai.scheduler/node-pool",
-        POD + WORKLOAD,
-        "Allot uses every node that its node_selector admits. Give the pods a nodeSelector.",
+        "mps",
+        POD,
+        "Allot shares a card as the node's plugin does. Set nvidia.com/vgpu-mode to mps.",
+        when=lambda wanted, raw: wanted == "true" and _is_kai_pod(raw),
+        only="`true`, on KAI's pod",
     ),
     reported(
-        "kai.scheduler/segment-size",
-        POD + WORKLOAD,
-        "Allot adds workers above the minimum one by one. Write a PodGroup with subGroups.",
-    ),
-    reported(
-        keys.KAI_MINIMUM,
-        WORKLOAD,
-        "Allot starts all the replicated jobs of a JobSet together. Write a PodGroup with minSubGroup.",
-        when=lambda _, raw: "replicatedJobs" in (raw.get("spec") or ()),
-        only="on a JobSet",
-    ),
-    reported(
-        "kai.scheduler/skip-podgrouper",
-        POD + WORKLOAD,
-        f"Allot derives the gang of a pod that names no PodGroup. Put {keys.KAI_GROUP} in the pod template.",
+        "node-role.kubernetes.io/cpu-worker node-role.kubernetes.io/gpu-worker "
+        "node-role.kubernetes.io/mig-enabled",
+        NODE,
+        "Allot goes by a node's resources, whatever its role. Use a taint, or node_selector.",
     ),
     reported(
         "autoscaling.knative.dev/min-scale",
@@ -305,9 +387,11 @@ _KAI = (
         when=lambda _, raw: _is_kai_pod(raw) and keys.KAI_GROUP not in annotations_of(raw),
         only="on KAI's pod, until it names a PodGroup",
     ),
-    reported("kai.scheduler/task-priority", POD, _TASK_ORDER),
-    reported("spec.stalenessGracePeriod", GROUP, _STALENESS),
-    reported("kai.scheduler/staleness-grace-period", POD + WORKLOAD, _STALENESS),
+    reported(
+        "SchedulingShard Config Karta BindRequest",
+        KIND,
+        "Allot does not read them. Its settings replace a shard's, and Karta's gangs need the pod-grouper.",
+    ),
     reported(
         "spec.markUnschedulable",
         GROUP,

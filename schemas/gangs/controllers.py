@@ -6,15 +6,16 @@ from typing import Self
 from msgspec.structs import replace
 
 from schemas import keys
-from schemas.errors import InputError
 from schemas.fact import Json, annotations_of, labels_of
-from schemas.gangs.group import Rule
+from schemas.gangs.group import Rule, read_count, stated_count
 from schemas.gangs.owners import Workload
 from schemas.gangs.precedence import GROUPING_SCHEDULERS, is_kais
-from schemas.text import go_int, quoted, read_seconds, read_time
+from schemas.text import read_seconds, read_time
 
 _PREFIXES = ("allot.io/", "kai.scheduler/", "runai/queue", "scheduling.volcano.sh/", "volcano.sh/")
-_MARKS = frozenset({keys.PRIORITY_CLASS, keys.PREEMPTION_DELAY, keys.KAI_PREEMPTION_DELAY})
+_MARKS = frozenset(
+    {keys.PRIORITY_CLASS, keys.PREEMPTION_DELAY, keys.KAI_PREEMPTION_DELAY, keys.VOLCANO_CARD_SPREAD}
+)
 
 
 def follows_its_workload(scheduler: str, labels: dict[str, str], annotations: dict[str, str]) -> bool:
@@ -78,11 +79,8 @@ class Job(Controller, frozen=True, kw_only=True, tag="job"):
 
     @classmethod
     def read_rule(cls, spec: Json, annotations: dict[str, str]) -> Rule:
-        text = annotations.get(keys.KAI_MINIMUM, "1")
-        count = read_count(text)
-        if count is None:
-            raise InputError(f"{keys.KAI_MINIMUM} is {quoted(text)}, which is no number of pods")
-        return Rule(minimum=max(count, super().read_rule(spec, annotations).minimum))
+        volcanos = super().read_rule(spec, annotations).minimum
+        return Rule(minimum=max(stated_count(annotations, keys.KAI_MINIMUM), volcanos))
 
 
 def _job_deadline(raw: Json) -> int:
@@ -95,8 +93,3 @@ def _job_deadline(raw: Json) -> int:
 
 CONTROLLERS: tuple[type[Controller], ...] = (Deployment, ReplicaSet, StatefulSet, DaemonSet, Job)
 CONTROLLER_KINDS = {(each.api, each.family): each for each in CONTROLLERS}
-
-
-def read_count(text: str) -> int | None:
-    number = go_int(text)
-    return number if number is not None and 0 <= number < 2**31 else None

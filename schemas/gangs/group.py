@@ -1,7 +1,7 @@
 """The one type that every PodGroup, and every workload that implies a gang, is reduced to."""
 
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import Annotated, ClassVar, Self
 
 import msgspec
@@ -9,11 +9,13 @@ import msgspec
 from schemas import keys
 from schemas.compatibility.differences import Difference, differences_in
 from schemas.compatibility.entry import On
+from schemas.errors import InputError
 from schemas.fact import Fact, Json, Record, annotations_of, identity, labels_of, shorten_texts
+from schemas.gangs.duration import signed_seconds
 from schemas.gangs.precedence import stated_min_runtime, stated_preemptible, stated_preemption_delay
 from schemas.pod import Owner, read_owner
 from schemas.selectors import LabelSelector
-from schemas.text import digest, read_time
+from schemas.text import digest, go_int, quoted, read_time
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
@@ -102,6 +104,8 @@ class Group(Fact, frozen=True, kw_only=True):
     preemptible: bool | None = None
     min_runtime: float = 0  # In seconds, as is the next.
     preemption_delay: float = 0
+    staleness_grace: float | None = None  # How many seconds it may stay partly bound. Negative: for ever.
+    node_pool: str = ""  # One of KAI's.
     owner: Owner | None = None
     differences: tuple[Difference, ...] = ()
     topology: str = ""  # A refused field, as release 0.1.0 recorded it.
@@ -112,10 +116,12 @@ class Group(Fact, frozen=True, kw_only=True):
         labels, annotations = labels_of(raw), annotations_of(raw)
         common: Json = identity(raw) | {
             "created": read_time(raw["metadata"].get("creationTimestamp")) or 0,
-            "annotations": annotations_of(raw, (*keys.SLA_KEYS, keys.PRIORITY_CLASS)),
+            "annotations": annotations_of(raw, (*keys.SLA_KEYS, keys.PRIORITY_CLASS, keys.KAI_SKIP_GROUPER)),
             "preemptible": stated_preemptible(labels, annotations),
             "min_runtime": stated_min_runtime(labels, annotations),
             "preemption_delay": stated_preemption_delay(annotations),
+            "staleness_grace": signed_seconds(annotations.get(keys.KAI_STALENESS, "")),
+            "node_pool": labels.get(keys.KAI_NODE_POOL, ""),
             "differences": differences_in(raw, cls.on),
             "owner": read_owner(raw["metadata"]),
             "progress": cls.read_progress(raw),
@@ -151,6 +157,20 @@ class Group(Fact, frozen=True, kw_only=True):
 
     def signals(self) -> tuple[str, ...]:
         return (group_signal(self.family, self.namespace, self.name),)
+
+
+def read_count(text: str) -> int | None:
+    number = go_int(text)
+    return number if number is not None and 0 <= number < 2**31 else None
+
+
+def stated_count(annotations: Mapping[str, str], key: str) -> int:
+    """Return 0 if it is not stated. KAI makes no group of a workload with a value that it cannot read."""
+    text = annotations.get(key, "0")
+    count = read_count(text)
+    if count is None:
+        raise InputError(f"{key} is {quoted(text)}, which is no whole number from 0")
+    return count
 
 
 def group_signal(family: str, namespace: str, name: str) -> str:

@@ -146,7 +146,7 @@ def _of_operator(owner: Owner, labels: dict[str, str]) -> _Found | None:
             owners.LeaderWorkerSet.family, name, owners.LEADER if is_leader else owners.WORKER, replica
         )
     if name := labels.get("jobset.sigs.k8s.io/jobset-name"):
-        return _Found(owners.JobSet.family, name, labels.get("jobset.sigs.k8s.io/replicatedjob-name", ""))
+        return _Found(owners.JobSet.family, name, labels.get(owners.REPLICATED_JOB, ""))
     if labels.get("training.kubeflow.org/operator-name") == "mpi-operator":
         name = labels.get("training.kubeflow.org/job-name")
         return _Found(owners.MPIJob.family, name, "launcher") if name else None

@@ -1,5 +1,6 @@
 """Workloads whose pods form a gang without any PodGroup, as KAI's users expect."""
 
+from math import ceil
 from typing import ClassVar
 
 import msgspec
@@ -7,12 +8,13 @@ import msgspec
 from schemas import keys
 from schemas.compatibility.entry import On
 from schemas.fact import Json, annotations_of, labels_of
-from schemas.gangs.group import Count, Group, Part, Rule
+from schemas.gangs.group import Branch, Count, Group, Part, Rule, Split, stated_count
 from schemas.gangs.precedence import kai_queue
-from schemas.selectors import Spec
+from schemas.selectors import LabelSelector, Spec
 
 RAY_HEAD = "headgroup"
 LEADER, WORKER = "leader", "worker"
+REPLICATED_JOB = "jobset.sigs.k8s.io/replicatedjob-name"
 _RAY_PRIORITY_CLASS = "ray.io/priority-class-name"
 
 
@@ -33,8 +35,20 @@ class Workload(Group, frozen=True, kw_only=True):
         raise NotImplementedError
 
 
+class _Metadata(Spec, frozen=True):
+    annotations: dict[str, str] | None = None
+
+
+class _Template(Spec, frozen=True):
+    metadata: _Metadata | None = None
+
+    def count(self, key: str) -> int:
+        return stated_count((self.metadata and self.metadata.annotations) or {}, key)
+
+
 class _Replicas(Spec, frozen=True):
     replicas: Count = 1
+    template: _Template = _Template()
 
 
 class _SchedulingPolicy(Spec, frozen=True):
@@ -71,9 +85,20 @@ class KubeflowJob(Workload, frozen=True, kw_only=True):
         )
         if job.launcher_creation_policy == "WaitForWorkersReady":
             minimum = min(minimum, replicas.get(WORKER, 0))
+        if cls is PyTorchJob and "Worker" in roles:
+            minimum = _in_whole_segments(minimum, replicas.get("master", 0), roles["Worker"])
         # Where some replicas may be left out, the one that the others connect to must not be among them.
         needs_master = replicas.get("master") and minimum < sum(replicas.values())
         return Rule(minimum=minimum, parts=(Part(role="master", minimum=1),) if needs_master else ())
+
+
+def _in_whole_segments(minimum: int, masters: int, workers: _Replicas) -> int:
+    """KAI needs all of each segment that the minimum reaches into."""
+    size = workers.template.count(keys.KAI_SEGMENT_SIZE)
+    if not size or minimum <= masters:
+        return minimum
+    needed = min(ceil((minimum - masters) / size) * size, workers.replicas)
+    return max(minimum, masters + needed)
 
 
 class PyTorchJob(KubeflowJob, frozen=True, kw_only=True, tag="pytorchjob"):
@@ -162,7 +187,7 @@ class _JobSpec(Spec, frozen=True):
     completions: Count | None = None
 
 
-class _JobTemplate(Spec, frozen=True):
+class _JobTemplate(_Template, frozen=True):
     spec: _JobSpec = _JobSpec()
 
 
@@ -191,14 +216,25 @@ class JobSet(Workload, frozen=True, kw_only=True, tag="jobset"):
         in_order = read.startup_policy.startup_policy_order == "InOrder"
         # With this, a job's other pods are refused until its first is placed.
         leaders_only = "alpha.jobset.sigs.k8s.io/exclusive-topology" in annotations
-        parts = []
+        jobs_needed = min(stated_count(annotations, keys.KAI_MINIMUM), len(read.replicated_jobs))
+        parts, splits = [], []
         for job in read.replicated_jobs:
-            each = job.template.spec
-            pods = 1 if leaders_only else min(each.parallelism, each.completions or each.parallelism)
-            parts.append(
-                Part(role=job.name, minimum=job.replicas * pods, late=in_order or bool(job.depends_on))
-            )
-        return Rule(parts=tuple(parts))
+            each, stated = job.template.spec, job.template.count(keys.KAI_MINIMUM)
+            pods = min(each.parallelism, each.completions or each.parallelism)
+            pods = 1 if leaders_only else stated or pods
+            late = not jobs_needed and (in_order or bool(job.depends_on))
+            parts.append(Part(role=job.name, minimum=job.replicas * pods, late=late))
+            if stated and not (late or jobs_needed):
+                splits.append(_by_replica(job, pods))
+        branches = (Branch(name="", minimum=jobs_needed),) if jobs_needed else ()
+        return Rule(parts=tuple(parts), splits=tuple(splits), branches=branches)
+
+
+def _by_replica(job: _ReplicatedJob, pods: int) -> Split:
+    """One replica's spare pods must not stand in for another's."""
+    selector = LabelSelector(match_labels={REPLICATED_JOB: job.name})
+    labels = ("jobset.sigs.k8s.io/job-index",)
+    return Split(name=job.name, selector=selector, labels=labels, size=pods, minimum=job.replicas)
 
 
 KUBEFLOW_JOBS = (PyTorchJob, TFJob, XGBoostJob, PaddleJob, JAXJob, MPIJob, MPIOperatorJob)

@@ -8,9 +8,10 @@ import msgspec
 from schemas import keys
 from schemas.compatibility.entry import On
 from schemas.fact import Json, annotations_of, labels_of
-from schemas.gangs.duration import positive_seconds
+from schemas.gangs.duration import positive_seconds, signed_seconds
 from schemas.gangs.group import Branch, Count, Group, Part, Progress, Rule, Split
 from schemas.gangs.precedence import stated_preemptible, stated_preemption_delay
+from schemas.pod import read_owner
 from schemas.selectors import LabelSelector, Spec
 from schemas.text import go_int, quoted
 
@@ -65,8 +66,12 @@ class VolcanoGroup(PodGroup, frozen=True, kw_only=True, tag="volcano-podgroup"):
     @classmethod
     def read_spec(cls, raw: Json) -> Json:
         spec = msgspec.convert(raw.get("spec") or {}, _VolcanoSpec)
+        minimum, of_all_roles = spec.min_member, sum(spec.min_task_member.values())
+        owner = read_owner(raw["metadata"])
+        if not minimum and owner and owner.api_version.startswith("batch.volcano.sh/"):
+            minimum = of_all_roles  # Volcano's webhook would have made this the Job's minAvailable.
         # Volcano's own jobs rely on this: their task minimums default to all replicas.
-        roles = spec.min_task_member if sum(spec.min_task_member.values()) <= spec.min_member else {}
+        roles = spec.min_task_member if of_all_roles <= minimum else {}
         splits = (
             Split(
                 name=policy.name,
@@ -79,7 +84,7 @@ class VolcanoGroup(PodGroup, frozen=True, kw_only=True, tag="volcano-podgroup"):
         )
         return {
             "rule": Rule(
-                minimum=spec.min_member,
+                minimum=minimum,
                 parts=tuple(Part(role=role, minimum=count) for role, count in sorted(roles.items()) if count),
                 splits=tuple(splits),
             ),
@@ -120,6 +125,7 @@ class _KaiSpec(Spec, frozen=True):
     priority_class_name: str = ""
     preemptibility: str = ""
     preemption_delay: str = ""
+    staleness_grace_period: str = ""
 
 
 class KaiGroup(PodGroup, frozen=True, kw_only=True, tag="kai-podgroup"):
@@ -138,6 +144,9 @@ class KaiGroup(PodGroup, frozen=True, kw_only=True, tag="kai-podgroup"):
             "preemptible": stated_preemptible(labels, annotations),
             "preemption_delay": positive_seconds(spec.preemption_delay)
             or stated_preemption_delay(annotations),
+            "staleness_grace": signed_seconds(
+                spec.staleness_grace_period or annotations.get(keys.KAI_STALENESS, "")
+            ),
         }
 
     @classmethod

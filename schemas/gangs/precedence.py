@@ -4,13 +4,14 @@ from collections.abc import Mapping
 
 from schemas import keys
 from schemas.gangs.duration import positive_seconds
-from schemas.text import go_bool
+from schemas.text import go_bool, go_int
 
 VOLCANO_SCHEDULER = "volcano"
 KAI_SCHEDULERS = frozenset({"kai-scheduler", "runai-scheduler"})
 # The controllers of these schedulers give every pod a PodGroup, a moment after it is created.
 GROUPING_SCHEDULERS = KAI_SCHEDULERS | {VOLCANO_SCHEDULER}
 KAI_PREEMPTIBILITY = {"preemptible": True, "non-preemptible": False}
+_ABOVE_UNLABELLED = 2**64  # KAI puts every pod with a task priority before those without.
 
 Texts = Mapping[str, str]
 
@@ -25,8 +26,25 @@ def is_kais(scheduler: str, labels: Texts, annotations: Texts) -> bool:
         scheduler in KAI_SCHEDULERS
         or keys.KAI_QUEUE in labels
         or keys.RUNAI_QUEUE in labels
+        or keys.KAI_NODE_POOL in labels
         or keys.KAI_GROUP in annotations
     )
+
+
+def is_volcanos_system_pod(scheduler: str, namespace: str, annotations: Texts) -> bool:
+    """Volcano evicts none of these."""
+    return namespace == "kube-system" and (
+        scheduler == VOLCANO_SCHEDULER or keys.VOLCANO_GROUP in annotations
+    )
+
+
+def task_priority(priority: int, labels: Texts, annotations: Texts) -> int:
+    """Return a pod's rank within its gang, given its own priority. It counts nowhere else."""
+    kais = go_int(labels.get(keys.KAI_TASK_PRIORITY, ""))
+    if kais is not None:
+        return _ABOVE_UNLABELLED + kais
+    volcanos = go_int(annotations.get(keys.VOLCANO_TASK_PRIORITY, ""))
+    return priority if volcanos is None else volcanos
 
 
 def stated_preemptible(labels: Texts, annotations: Texts) -> bool | None:

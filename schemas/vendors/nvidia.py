@@ -18,6 +18,8 @@ from schemas.vendors.encoding import LARGEST_NUMBER, MOST_CARDS, Registered, dec
 from schemas.vendors.plain import assignment_keys, id_list_keys
 from schemas.vendors.vendor import HAMI_NAMES, Annotations, Vendor, whole_number
 
+MEMORY_LABEL = "nvidia.com/gpu.memory"  # On a node: the MiB of each card.
+
 _EXCLUSIVE = "allot.io/exclusive-cards"  # It stands for 100 cores in each container that states only a count.
 _LINKS = "hami.io/node-nvidia-score"
 _MODES = "nvidia.com/vgpu-mode"
@@ -68,7 +70,7 @@ class Nvidia(Vendor):
         count = max(node.capacity.get(self.count_resource, 0), node.allocatable.get(self.count_resource, 0))
         if count > MOST_CARDS:
             raise InputError(f"{self.count_resource} is {count}, and the limit is {MOST_CARDS}")
-        stated = go_int(node.labels.get("nvidia.com/gpu.memory", "")) or 0
+        stated = go_int(node.labels.get(MEMORY_LABEL, "")) or 0
         return tuple(
             Card(
                 id=f"{node.name}-whole-{index}",

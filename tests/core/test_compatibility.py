@@ -13,7 +13,7 @@ from tests.support.world import World
 
 SERVED = {"scheduler_name": ("kai-scheduler",)}
 DIALECT_OF = {"Volcano": "volcano", "KAI": "kai", "coscheduling": "coscheduling"}
-LISTS = {"subGroups", "subGroupPolicy"}
+LISTS = {"subGroups", "subGroupPolicy", "containers"}
 # For the entries that depend on their value. Any other gets "x".
 VALUES = {
     ("volcano.sh/numa-topology-policy", Treatment.REFUSED): "restricted",
@@ -22,6 +22,8 @@ VALUES = {
     ("spec.networkTopology.mode", Treatment.REPORTED): "soft",
     ("spec.subGroupPolicy.networkTopology.mode", Treatment.REPORTED): "soft",
     ("spec.markUnschedulable", Treatment.REPORTED): False,
+    ("spec.containers.resources.limits", Treatment.REFUSED): {"huawei.com/npu-core": "2"},
+    ("mps", Treatment.REPORTED): "true",
 }
 CASES = [
     pytest.param(project, entry, key, on, id=f"{project} {on} {key} {entry.treatment}")
@@ -30,7 +32,7 @@ CASES = [
     if entry.form or entry.treatment is not Treatment.HONOURED
     for key in entry.keys
     for on in entry.on
-    if on in (On.POD, On.WORKLOAD, On.POD_GROUP) and key != keys.KAI_MINIMUM
+    if on in (On.POD, On.WORKLOAD, On.POD_GROUP) and key != "spec.schedulingGates.name"
 ]
 
 
@@ -75,6 +77,16 @@ def test_each_line_is_refused_or_reported_and_doctor_lists_it(project, entry, ke
     assert words in told
     assert bool(world.bound()) == (entry.treatment is not Treatment.REFUSED)
     assert [blocks for message, _, blocks in doctor(world) if words in message] == [not world.bound()]
+
+
+def test_doctor_lists_a_gate_that_only_volcano_would_lift():
+    def gated(name):
+        return doctor(World(a_node(), a_pod("p", spec={"schedulingGates": [{"name": name}]})))
+
+    ((message, _, blocks),) = gated("scheduling.volcano.sh/queue-allocation-gate")
+    assert blocks
+    assert "Only Volcano lifts it" in message
+    assert gated("example.com/other") == []
 
 
 def test_every_annotation_that_is_read_on_pods_is_in_the_table():

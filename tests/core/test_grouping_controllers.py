@@ -3,6 +3,7 @@
 import pytest
 
 from schemas import keys
+from schemas.orders import Bind
 from tests.support.builders import a_node, a_pod, merged
 from tests.support.gangs import (
     KAI,
@@ -10,6 +11,9 @@ from tests.support.gangs import (
     a_controller,
     a_group,
     a_pytorch_job,
+    controllers_group,
+    controllers_mark,
+    members,
     owned,
     pods_of,
     pytorch_pods,
@@ -18,6 +22,7 @@ from tests.support.world import World
 
 SERVED = {"scheduler_name": ("kai-scheduler", "volcano")}
 THREE = {keys.VOLCANO_MINIMUM: "3"}
+DEPLOYED = a_controller("ReplicaSet", annotations=THREE, spec=VOLCANO)
 
 
 def mark(world, name, key=keys.VOLCANO_GROUP):
@@ -50,6 +55,53 @@ def test_nothing_is_bound_while_the_controller_marks_one_pod_after_another():
         assert mark(world, f"job-{number}").wait(5).bound() == []
 
     assert len(world.add(a_node("m")).bound()) == 3
+
+
+@pytest.mark.parametrize(
+    ("dialect", "owner", "pods"),
+    [
+        ("volcano", DEPLOYED, pods_of(DEPLOYED, 3)),
+        ("kai", a_pytorch_job(2), [merged(pod, {"spec": KAI}) for pod in pytorch_pods(2, {})]),
+    ],
+)
+def test_a_gang_keeps_its_room_when_it_is_marked_between_its_reservation_and_its_binding(
+    dialect, owner, pods
+):
+    world = World(a_node(cards=3), owner, *pods, stalled=[Bind], **SERVED).wait(1)
+    world.add(a_pod("rival", cards=1), controllers_group(dialect, pods)).wait(1)
+
+    for pod in pods:
+        world.change(pod["metadata"]["name"], controllers_mark(dialect, pod)).wait(1)
+    world.stalled.clear()
+
+    assert world.wait(10).bound() == sorted(pod["metadata"]["name"] for pod in pods)
+
+
+def test_a_pod_that_names_no_group_is_no_member_of_one_that_a_user_wrote():
+    master, *workers = pytorch_pods(2)
+    named = (merged(pod, {"metadata": {"annotations": {keys.KAI_GROUP: "own"}}}) for pod in workers)
+    job = a_pytorch_job(2, runPolicy={"schedulingPolicy": {"minAvailable": 1}})
+
+    world = World(a_node(cards=2), job, master).add(a_group("own", 2, "kai"), *named)
+
+    assert world.wait(5).bound() == ["job-master-0"]
+
+
+def test_a_volcano_job_that_missed_volcanos_webhook_still_needs_all_its_tasks():
+    group = owned(a_group("g", 0, minTaskMember={"w": 2}), "batch.volcano.sh/v1alpha1", "Job")
+
+    assert "room for 1 of the 2" in World(a_node(), group, *members("g", 2, role="w")).message("g-w-0")
+
+
+@pytest.mark.parametrize("is_on_the_job", [True, False])
+def test_with_skip_podgrouper_no_pod_is_bound_before_another_controller_has_marked_it(is_on_the_job):
+    skip = {"metadata": {"annotations": {keys.KAI_SKIP_GROUPER: "true"}}}
+    job = merged(a_controller("Job", spec=KAI), skip if is_on_the_job else {})
+    (pod,) = pods_of(job, 1)
+    world = World(a_node(), job, merged(pod, {} if is_on_the_job else skip), **SERVED).wait(60)
+    assert "waits until the annotation pod-group-name" in world.message("job-0")
+
+    assert mark(world.add(a_group("made", 1, "kai")), "job-0", keys.KAI_GROUP).bound() == ["job-0"]
 
 
 def test_a_replacement_joins_the_pods_that_a_controller_marked_before_it_was_removed():

@@ -84,6 +84,12 @@ def test_a_kai_group_is_safe_from_100_unless_it_says_otherwise(spec, evicted):
     assert world.add(urgent()).evicted == evicted
 
 
+def test_a_kai_group_without_a_class_ranks_as_train():
+    world = running(a_group("g", 1, "kai"), *members("g", 1, "kai"))
+
+    assert world.add(a_kai_pod("t", "train")).wait(5).evicted == []
+
+
 def a_deployment(**metadata):
     replica_set = owned(a_controller("ReplicaSet", spec=KAI), "apps/v1", "Deployment")
     return [a_controller("Deployment", spec=KAI, **metadata), replica_set, *pods_of(replica_set, 1)]
@@ -95,6 +101,12 @@ def test_a_notebook_does_not_evict_a_deployments_pod_but_does_evict_a_jobs():
 
     assert running(*a_deployment()).add(notebook, *pods_of(notebook, 1)).wait(5).evicted == []
     assert running(job, *pods_of(job, 1)).add(notebook, *pods_of(notebook, 1)).evicted == ["job-0"]
+
+
+def test_a_deployments_pod_stays_safe_between_its_mark_and_the_sight_of_its_group():
+    world = running(*a_deployment()).change("job-0", {"metadata": {"annotations": {"pod-group-name": "pg"}}})
+
+    assert world.add(a_kai_pod("notebook", "build")).wait(5).evicted == []
 
 
 def a_job(**metadata):

@@ -100,5 +100,30 @@ def pytorch_pods(workers, labels=QUEUE):
     return [owned(pod, "kubeflow.org/v1", "PyTorchJob") for pod in pods]
 
 
+def _controllers_name(dialect, pod):
+    (owner,) = pod["metadata"]["ownerReferences"]
+    return f"podgroup-{owner['uid']}" if dialect == "volcano" else f"pg-{owner['name']}-{owner['uid']}"
+
+
+def controllers_group(dialect, pods):
+    """The PodGroup that Volcano's controller manager makes for a ReplicaSet, or KAI's for a PyTorchJob."""
+    name, (owner,) = _controllers_name(dialect, pods[0]), pods[0]["metadata"]["ownerReferences"]
+    if dialect == "volcano":
+        group = a_group(name, len(pods), queue="default", minResources={"pods": str(len(pods))})
+        return merged(group, {"metadata": {"ownerReferences": [owner]}, "status": {"phase": "Pending"}})
+    roles = [{"name": "master", "minMember": 1}, {"name": "worker", "minMember": len(pods) - 1}]
+    group = a_group(name, len(pods), "kai", queue="default-queue", priorityClassName="train", subGroups=roles)
+    return merged(group, {"metadata": {"ownerReferences": [merged(owner, {"controller": None})]}})
+
+
+def controllers_mark(dialect, pod):
+    """The patch with which they then put one pod after another in it, whether or not it has a node."""
+    name = _controllers_name(dialect, pod)
+    if dialect == "volcano":
+        return {"metadata": {"annotations": {keys.VOLCANO_GROUP: name}}}
+    role = {"kai.scheduler/subgroup-name": pod["metadata"]["labels"]["training.kubeflow.org/replica-type"]}
+    return {"metadata": {"annotations": {keys.KAI_GROUP: name}, "labels": role}}
+
+
 def sla(duration):
     return {"sla-waiting-time": duration}

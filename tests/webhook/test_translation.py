@@ -91,7 +91,7 @@ def test_volcanos_choice_of_cards_is_kept():
 
     assert World(a_node(cards=2), admitted(pod)).cards_of("a") == [1]
     assert admitted(pod)["metadata"]["annotations"]["nvidia.com/vgpu-mode"] == "hami-core"
-    assert "vgpu-podgroup-policy" in admit(pod, "default", Settings()).warnings[0]
+    assert admit(pod, "default", Settings()).warnings == []
 
 
 def test_the_rewrite_follows_the_configured_names_units_and_defaults():

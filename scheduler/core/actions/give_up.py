@@ -19,7 +19,9 @@ _RECHECK_SECONDS = 1  # No signal tells when a reserved member is bound.
 
 def give_up(gang: Gang, partly_since: float, now: float) -> Plan | Wait:
     """Return the plan for a partly bound gang whose other members have just found no room, or why not."""
-    view, seconds = gang.view, gang.view.policy.partial_gang_seconds
+    view, seconds = gang.view, gang.partial_seconds
+    if seconds < 0:
+        return _waiting("Its staleness grace period is negative, so its members stay.", 0)
     end = eviction_time(gang, partly_since)
     if end is None or now < end:
         when = f"{seconds:g} s after it fell short" if end is None else f"by {write_time(end)}"

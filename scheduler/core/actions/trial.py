@@ -17,6 +17,7 @@ from scheduler.core.view.columns import Mask
 from scheduler.core.view.node import Plane
 from scheduler.core.view.view import View
 from schemas.errors import InputError
+from schemas.gangs.precedence import task_priority
 from schemas.ledger import Ceiling
 from schemas.pod import Pod
 from schemas.seat import Seat
@@ -99,7 +100,11 @@ def try_unit(action: Action) -> Outcome:
 
 def seniority(pod: Pod) -> tuple[int, int, int, str]:
     """Order a gang's members. By length first, so that worker-2 precedes worker-10."""
-    return -pod.priority, pod.created, len(pod.name), pod.name
+    return -_task_priority(pod), pod.created, len(pod.name), pod.name
+
+
+def _task_priority(pod: Pod) -> int:
+    return task_priority(pod.priority, pod.labels, pod.annotations)
 
 
 def _orders(action: Action) -> Iterator[list[Member]]:
@@ -109,7 +114,7 @@ def _orders(action: Action) -> Iterator[list[Member]]:
     members = sorted(waiting, key=lambda member: seniority(pods[member.key]))
     largest_first = sorted(members, key=lambda member: sizes[member.key], reverse=True)
     yield sorted(
-        largest_first, key=lambda member: (action.precedence(member.key), -pods[member.key].priority)
+        largest_first, key=lambda member: (action.precedence(member.key), -_task_priority(pods[member.key]))
     )
     first = pods[members[0].key]
     if len(set(sizes.values())) > 1 or any(pods[member.key].rules != first.rules for member in members):

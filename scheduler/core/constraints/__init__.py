@@ -4,11 +4,13 @@ from scheduler.core.constraints.base import Constraint
 from scheduler.core.constraints.domains import Within
 from scheduler.core.constraints.interconnect import Interconnect
 from scheduler.core.constraints.node_lock import StalledNodes
+from scheduler.core.constraints.node_pools import KaiNodePool
 from scheduler.core.constraints.pods.affinity import Affinity, AntiAffinity
 from scheduler.core.constraints.pods.spread import TopologySpread
 from scheduler.core.constraints.preferences import Preferences
 from scheduler.core.constraints.quota.rule import Quotas
 from scheduler.core.constraints.rejections import RejectingNodes
+from scheduler.core.constraints.separate_cards import SeparateCards
 from scheduler.core.constraints.unbindable import Unbindable
 from scheduler.core.constraints.unrecorded import DoubtedAssignments
 from scheduler.core.constraints.untranslated import Untranslated
@@ -22,11 +24,13 @@ CONSTRAINTS: tuple[type[Constraint], ...] = (
     VolumeClaims,
     InstalledDrivers,
     Within,
+    KaiNodePool,
     Affinity,
     TopologySpread,
     AntiAffinity,
     ExclusiveMounts,
     AttachLimits,
+    SeparateCards,
     RejectingNodes,
     StalledNodes,
     DoubtedAssignments,

@@ -15,8 +15,9 @@ from scheduler.core.view.view import View
 from schemas import keys
 from schemas.compatibility.differences import refusal
 from schemas.decisions import REFUSED, WAITING
-from schemas.gangs.controllers import CONTROLLERS, read_count
-from schemas.gangs.group import Group, Part, Rule
+from schemas.gangs.controllers import CONTROLLERS
+from schemas.gangs.duration import signed_seconds
+from schemas.gangs.group import Group, Part, Rule, read_count
 from schemas.gangs.membership import ANNOTATED, BARE, DIALECTS, UNREAD, FinishedMember, GangName
 from schemas.gangs.owners import WORKER, LeaderWorkerSet
 from schemas.gangs.precedence import KAI_SCHEDULERS, is_kais
@@ -45,7 +46,7 @@ class Gang:
     leaving: list[Member] = field(default_factory=list)
     finished: list[FinishedMember] = field(default_factory=list)
     pods: list[Pod] = field(default_factory=list)  # All that are not leaving, gated ones too.
-    # The workload's pods that a controller has put in a PodGroup. They count here too, if they have room.
+    # A controller moves a workload's pods to its PodGroup one by one. Those with room count on both sides.
     regrouped: list[Member] = field(default_factory=list)
 
     @cached_property
@@ -94,8 +95,21 @@ class Gang:
             PriorityClass.kind(),
             *(group.signals()[0] for group in self.groups),
             *(name.signal for name in deployments),
-            *self.view.index(GangIndex).regrouped.of(self.name),
+            *self.roles_across,
         }
+
+    @cached_property
+    def roles_across(self) -> dict[str, str]:
+        """Return the roles of a workload's pods in its PodGroup or, for the PodGroup, of those not yet."""
+        index = self.view.index(GangIndex)
+        if self.name.is_derived:
+            return dict(index.regrouped.of(self.name))
+        roles: dict[str, str] = {}
+        if self.group and max(self.group.rule.minimum, self.group.rule.fewest_in_parts) > 1:
+            for pod in {pod.owner: pod for pod in self.pods}.values():
+                if workload := index.workload_behind(self.group, pod):
+                    roles |= index.roles.of(workload)
+        return roles
 
     @cached_property
     def rule(self) -> Rule:
@@ -125,6 +139,12 @@ class Gang:
     @cached_property
     def obstacle(self) -> Condition | None:
         """Return what keeps the gang from being tried at all."""
+        if self.name.is_derived and self._skips_kais_grouper():
+            message = (
+                f"{self.name.title} has {keys.KAI_SKIP_GROUPER}, so it waits until the annotation "
+                f"{keys.KAI_GROUP} names its PodGroup."
+            )
+            return Condition(reason=WAITING, message=message)
         if self.group is None and not self.is_nominal:
             return self._without_group()
         for group in self.groups:
@@ -135,6 +155,19 @@ class Gang:
                 message = f"{group.title} has {what}, which Allot does not support. {cure}"
                 return Condition(reason=REFUSED, message=message)
         return None
+
+    def _skips_kais_grouper(self) -> bool:
+        stated = (*(pod.annotations for pod in self.pods), *(group.annotations for group in self.groups))
+        return any(annotations.get(keys.KAI_SKIP_GROUPER) == "true" for annotations in stated)
+
+    @cached_property
+    def partial_seconds(self) -> float:
+        """Return how long it may stay partly bound. A negative time has no end."""
+        stated = (
+            *(group.staleness_grace for group in self.groups),
+            *(signed_seconds(pod.annotations.get(keys.KAI_STALENESS, "")) for pod in self.pods),
+        )
+        return next((each for each in stated if each is not None), self.view.policy.partial_gang_seconds)
 
     @property
     def presumption(self) -> Quorum | None:
@@ -242,7 +275,7 @@ def read_gang(view: View, name: GangName) -> Gang:
                 gang.waiting.append(member)
         elif seat.stage is not Stage.MARKED:  # That one is being voided, and will wait again.
             gang.seated.append(member)
-    for key, role in sorted(index.regrouped.of(name).items()):
+    for key, role in sorted(gang.roles_across.items()):
         seat, pod = view.seats.get(key), view.pods[key]
         if seat and seat.stage in (Stage.RESERVED, Stage.BOUND) and key not in view.preemptors:
             gang.regrouped.append(Member(key, role, pod.labels))

@@ -23,6 +23,16 @@ class GangIndex(FactIndex):
         namesakes = self._groups.of(name.signal).values()
         return max(namesakes, key=lambda group: (group.created, sortable(group.version)), default=None)
 
+    def workload_behind(self, group: Group, pod: Pod) -> GangName | None:
+        """Return the gang that a member was in before a controller made this group, and put it there."""
+        implied = membership_by_owner(pod)
+        if implied is None or pod.owner is None:
+            return None
+        workload = self.group_of(implied.gang)
+        # Volcano's and KAI's both put the UID of the workload in the name.
+        is_made_for_it = pod.owner.uid in group.name or (workload is not None and workload.uid in group.name)
+        return implied.gang if is_made_for_it else None
+
     def file(self, fact: Fact, *, present: bool) -> None:
         if isinstance(fact, Pod):
             if member := membership(fact):

@@ -41,4 +41,4 @@ def eviction_time(gang: Gang, partly_since: float) -> float | None:
     if any(note and note.reason == GANG_INCOMPLETE and not note.refusal for note in notes):
         return 0  # The first victims and their replacements buy the rest no time.
     noted = noted_short_at(gang)
-    return None if noted is None else max(partly_since, noted) + gang.view.policy.partial_gang_seconds
+    return None if noted is None else max(partly_since, noted) + gang.partial_seconds

@@ -16,6 +16,7 @@ from schemas.gangs.membership import membership
 from schemas.gangs.podgroups import PodGroup
 from schemas.gangs.precedence import (
     is_kais,
+    is_volcanos_system_pod,
     stated_min_runtime,
     stated_preemptible,
     stated_preemption_delay,
@@ -45,11 +46,10 @@ class Precedence(NamedTuple):
 def precedence_of(view: View, pod: Pod) -> Precedence:
     is_member = membership(pod) is not None  # As all of KAI's pods are.
     groups = groups_of(view, pod) if is_member else controllers_of(view, pod)
+    is_spared = is_volcanos_system_pod(pod.scheduler, pod.namespace, pod.annotations)
     if not (groups or is_member) and _STATING.isdisjoint(pod.labels) and _STATING.isdisjoint(pod.annotations):
-        return Precedence(pod.priority)
-    kais = is_kais(pod.scheduler, pod.labels, pod.annotations)
-    if is_member:
-        kais = kais or any(group.queue for group in groups if not isinstance(group, PodGroup))
+        return Precedence(pod.priority, preemptible=not is_spared)
+    kais = is_member and follows_kai(pod, groups)
     chosen = _chosen_class(view, pod, groups, kais=kais) if is_member else None
     priority = chosen.value if chosen else pod.priority
     preemptible = stated_preemptible(pod.labels, pod.annotations)
@@ -61,10 +61,17 @@ def precedence_of(view: View, pod: Pod) -> Precedence:
     return Precedence(
         priority=priority,
         may_preempt=chosen is None or chosen.may_preempt,
-        preemptible=preemptible,
+        preemptible=preemptible and not is_spared,
         min_runtime=ceil(max(runtimes)),
         preemption_delay=max(delays),
         is_member=is_member,
+    )
+
+
+def follows_kai(pod: Pod, groups: Sequence[Group]) -> bool:
+    """Say whether KAI's rules apply to a member, by what it or one of its workloads says."""
+    return is_kais(pod.scheduler, pod.labels, pod.annotations) or any(
+        group.queue for group in groups if not isinstance(group, PodGroup)
     )
 
 
@@ -86,7 +93,7 @@ def stated_class_names(pod: Pod, groups: Sequence[Group], *, kais: bool) -> Iter
 
 def _chosen_class(view: View, pod: Pod, groups: Sequence[Group], *, kais: bool) -> PriorityClass | None:
     names = list(filter(None, stated_class_names(pod, groups, kais=kais)))
-    if kais and not (pod.priority_class or pod.priority or keys.KAI_GROUP in pod.annotations):
+    if kais and not (pod.priority_class or pod.priority):
         kinds = (group.owner.kind for group in groups if group.owner)
         names.append(next(filter(None, map(_KAI_CLASS_BY_KIND.get, kinds)), _KAI_DEFAULT_CLASS))
     return next(filter(None, (class_named(view, name, groups) for name in names)), None)

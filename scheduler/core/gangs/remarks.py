@@ -1,17 +1,18 @@
 """What a pod, its workloads, a PodGroup or a node says that Allot does not act on."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from typing import NamedTuple
 
 from scheduler.core.gangs.index import groups_of
-from scheduler.core.gangs.precedence import class_named
+from scheduler.core.gangs.precedence import class_named, follows_kai
 from scheduler.core.view.view import View
 from schemas import keys
 from schemas.compatibility.differences import refusal, remarks_on
 from schemas.gangs.group import Group
 from schemas.gangs.membership import membership
 from schemas.gangs.podgroups import PodGroup
-from schemas.gangs.precedence import is_kais
 from schemas.node import Node
 from schemas.pod import Pod
 from schemas.text import comma_list, quoted
@@ -47,13 +48,31 @@ def remarks_on_node(view: View, node: Node) -> list[str]:
     return remarks
 
 
+class Line(NamedTuple):
+    key: str
+    treatment: str  # "refused" or "reported".
+
+
+def differing_objects(view: View) -> dict[Line, list[str]]:
+    """Name the objects that have each line of the table that is not honoured."""
+    found = defaultdict(set)
+    for table in view.fact_tables():
+        for fact in table.values():
+            if not isinstance(fact, Pod | Group | Node):
+                break
+            for each in fact.differences:
+                name = fact.title if isinstance(fact, Group) else f"{type(fact).__name__} {fact.path}"
+                found[Line(each.key, "refused" if each.refused else "reported")].add(name)
+    return {line: sorted(names) for line, names in sorted(found.items())}
+
+
 def _on_classes(view: View, pod: Pod, workloads: Sequence[Group]) -> Iterator[str]:
     own = [
         notes.get(keys.PRIORITY_CLASS, "")
         for notes in (pod.annotations, *(each.annotations for each in workloads))
     ]
     labelled = [pod.labels.get(keys.KAI_PRIORITY_CLASS, ""), *(each.priority_class for each in workloads)]
-    if is_kais(pod.scheduler, pod.labels, pod.annotations) or any(each.queue for each in workloads):
+    if follows_kai(pod, workloads):
         own += labelled
     elif any(labelled):
         yield f"The label {keys.KAI_PRIORITY_CLASS} counts only for KAI's pods. Use {keys.PRIORITY_CLASS}."
@@ -73,6 +92,10 @@ def _out_of_reach(workload: Group) -> Iterator[str]:
         stated.append("a priority class")
     if workload.preemption_delay:
         stated.append("a preemption delay")
+    if workload.node_pool:
+        stated.append("a node pool")
+    if workload.annotations.get(keys.KAI_SKIP_GROUPER) == "true":
+        stated.append(keys.KAI_SKIP_GROUPER)
     for what in stated:
         yield (
             f"Its {workload.family} has {what}, which is ignored: nothing in the pod points to it. "
