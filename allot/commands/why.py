@@ -33,7 +33,6 @@ def show_explanation(explanation: Explanation) -> None:
     console.print(plain(f"{explanation.pod} is {explanation.state}{where}", "bold"), soft_wrap=True)
     lines = [f"{p.container}: {p.memory_mib} MiB and {p.cores} cores of {p.card}" for p in explanation.cards]
     trace = explanation.trace_url and f"Trace: {explanation.trace_url}"
-    for line in filter(
-        None, (*lines, explanation.message, explanation.warning, explanation.preemption, trace)
-    ):
+    lines += [explanation.message, *explanation.notes, explanation.warning]
+    for line in filter(None, (*lines, explanation.protection, explanation.preemption, trace)):
         console.print(plain(f"  {line}"), soft_wrap=True)

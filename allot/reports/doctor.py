@@ -18,6 +18,7 @@ from scheduler.core.constraints.untranslated import unserved_request
 from scheduler.core.gangs.gang import Gang, read_gang
 from scheduler.core.gangs.index import GangIndex
 from scheduler.core.gangs.remarks import remarks_for, remarks_on_group, remarks_on_node
+from scheduler.core.victims.protection import ProtectionKind, protected_pods
 from scheduler.core.view.view import View
 from schemas.compatibility.differences import refusal
 from schemas.decisions import REFUSED
@@ -31,6 +32,11 @@ from schemas.text import quoted
 from schemas.vendors.volcano import VOLCANO
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+
+_PROTECTED = {
+    ProtectionKind.NON_PREEMPTIBLE: "These are not preemptible, at any priority. `allot why` says why.",
+    ProtectionKind.MIN_RUNTIME: "These cannot be preempted until their minimum runtime is over.",
+}
 
 
 class _Right(NamedTuple):
@@ -81,13 +87,22 @@ async def check_up(kube: Kube, picture: Picture, now: float) -> list[Finding]:
         "locks": _locks(view, now) if all(kind.fact is not Pod for kind in picture.denied) else (),
         "assignments": _assignments(view),
     }
-    return [*_findings(remarks), *check_manifests(view)]
+    return [*_findings(remarks), *check_manifests(view), *check_protection(view, now)]
 
 
 def check_manifests(view: View) -> list[Finding]:
     """List each line that Allot would treat otherwise than its own project does."""
     gangs = [read_gang(view, name) for name in view.index(GangIndex).roles]
     return _findings({"pods": _pods(view), "gangs": _gangs(gangs), "manifests": _lines(view, gangs)})
+
+
+def check_protection(view: View, now: float) -> list[Finding]:
+    remarks = (
+        _Remark(_PROTECTED[kind], path, blocking=False)
+        for kind, paths in protected_pods(view, now).items()
+        for path in paths
+    )
+    return _findings({"preemption": remarks})
 
 
 def _findings(remarks: Mapping[str, Iterable[_Remark]]) -> list[Finding]:
@@ -198,6 +213,10 @@ def _lines(view: View, gangs: Iterable[Gang]) -> Iterator[_Remark]:
             yield _Remark(remark, f"Pod {pod.path}", blocking=False)
     groups = (fact for table in view.fact_tables() for fact in table.values() if isinstance(fact, Group))
     for group in groups:
+        if group.problem and group.key not in named_by_gangs:
+            yield _Remark(
+                f"These cannot be read: {group.problem}. Correct them.", group.title, blocking=False
+            )
         for remark in remarks_on_group(view, group):
             yield _Remark(remark, group.title, blocking=False)
         for what, cure in map(refusal, () if group.key in named_by_gangs else group.refused_keys):

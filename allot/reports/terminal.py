@@ -41,7 +41,18 @@ def draw(occupancy: Occupancy) -> RenderableType:
         parts += [plain(f"  ! {warning}", "yellow") for warning in node.warnings]
         if node.cards:
             parts.append(_cards(node))
-    return Group(*parts, _totals(occupancy), *map(draw_holding, occupancy.held), *_pending(occupancy))
+        parts += [
+            plain(f"  KAI gave {each.pod} {each.size} of {each.card}", "dim") for each in node.kai_shares
+        ]
+    parts += [_totals(occupancy), *map(draw_holding, occupancy.held), *_stated(occupancy)]
+    return Group(*parts, *_pending(occupancy))
+
+
+def _stated(occupancy: Occupancy) -> list[Text]:
+    """Show what workloads have asked for: their protection, and the lines that are not honoured."""
+    lines = [(f"Protected ({kind})", pods) for kind, pods in occupancy.protected.items()]
+    lines += [(f"{each.treatment.title()} {each.key}", each.objects) for each in occupancy.differences]
+    return [plain(f"  {heading}: ", "blue") + plain(show_names(names)) for heading, names in lines]
 
 
 def _heading(node: NodeUse) -> Text:

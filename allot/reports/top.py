@@ -7,10 +7,13 @@ from math import ceil
 
 import msgspec
 
+from allot.reports.kai_shares import KaiShare, kai_shares
 from scheduler.core.actions.holds import holder_of
 from scheduler.core.constraints.rejections import in_words, rejections_on
 from scheduler.core.constraints.unrecorded import discrepancy
+from scheduler.core.gangs.remarks import differing_objects
 from scheduler.core.pending import waiting_pods
+from scheduler.core.victims.protection import ProtectionKind, protected_pods
 from scheduler.core.view.node import NodeState
 from scheduler.core.view.view import View
 from schemas.seat import Seat, Stage
@@ -51,6 +54,7 @@ class NodeUse(msgspec.Struct, frozen=True, kw_only=True):
     problems: list[str]
     warnings: list[str]  # Of pods whose assignment annotations are wrong.
     cards: list[CardUse]
+    kai_shares: list[KaiShare] = []
 
 
 class Pending(msgspec.Struct, frozen=True, kw_only=True):
@@ -70,10 +74,18 @@ class Holding(msgspec.Struct, frozen=True, kw_only=True):
     borrowers: list[str] = []
 
 
+class Differing(msgspec.Struct, frozen=True, kw_only=True):
+    key: str
+    treatment: str
+    objects: list[str]
+
+
 class Occupancy(msgspec.Struct, frozen=True, kw_only=True):
     nodes: list[NodeUse]
     pending: list[Pending]
     held: list[Holding]
+    protected: dict[ProtectionKind, list[str]] = {}  # The pods that cannot be victims.
+    differences: list[Differing] = []
 
 
 def occupancy(view: View, now: float | None = None) -> Occupancy:
@@ -89,6 +101,11 @@ def occupancy(view: View, now: float | None = None) -> Occupancy:
             Pending(pod=p.path, reason=p.condition.reason, message=p.condition.message) for p in waiting
         ],
         held=holdings(view),
+        protected=protected_pods(view, now),
+        differences=[
+            Differing(key=line.key, treatment=line.treatment, objects=objects)
+            for line, objects in differing_objects(view).items()
+        ],
     )
 
 
@@ -150,6 +167,7 @@ def _node_use(view: View, state: NodeState, now: float) -> NodeUse:
         cards=[
             _card_use(view, state, vendor, card) for vendor in state.devices for card in state.cards(vendor)
         ],
+        kai_shares=kai_shares(view, state),
     )
 
 

@@ -1,24 +1,30 @@
 """Why one pod waits, why it is where it is, or who evicts it."""
 
 import time
+from collections.abc import Iterator
 from difflib import get_close_matches
 
 import msgspec
 
+from allot.reports.kai_shares import kai_shares
 from allot.reports.sources import Picture
 from runtime.settings import Settings
 from runtime.tracing import trace_link
 from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.core.decide import preview
+from scheduler.core.gangs.index import groups_of
 from scheduler.core.gangs.precedence import precedence_of
+from scheduler.core.gangs.remarks import remarks_for, remarks_on_group
 from scheduler.core.victims.grounds import eviction_message
 from scheduler.core.victims.policy import outranks_any
+from scheduler.core.victims.protection import protection_of
 from scheduler.core.view.view import View
 from scheduler.dispatch.volumes import awaits_volumes
 from schemas import keys
 from schemas.decisions import REFUSED
 from schemas.errors import InputError
 from schemas.evictions import read_eviction_note, show_names
+from schemas.gangs.podgroups import PodGroup
 from schemas.pod import Pod
 from schemas.seat import Seat, Stage
 from schemas.storage import name_claim
@@ -43,6 +49,8 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     preemption: str = ""  # Who evicts it, or why it evicts nobody.
     trace_url: str = ""
     warning: str = ""  # What is wrong with its assignment annotations.
+    protection: str = ""  # Why it cannot be a victim now.
+    notes: list[str] = []  # What the message leaves out: lines that are not enforced, and KAI's shares.
 
 
 def find_pod(view: View, path: str) -> Pod:
@@ -66,13 +74,26 @@ def explain_in(picture: Picture, path: str, settings: Settings, now: float) -> E
 
 
 def explain_pod(view: View, pod: Pod, now: float | None = None) -> Explanation:
-    explanation = _placement(view, pod, now or time.time())
+    now = now or time.time()
+    explanation, protection = _placement(view, pod, now), protection_of(view, pod, now)
     remark = discrepancy(view, pod.key)
     return msgspec.structs.replace(
         explanation,
-        preemption=preemption_remark(view, pod, explanation.reason),
+        preemption=preemption_remark(view, pod, explanation.reason, now),
         warning=f"Warning: {remark}." if remark else "",
+        protection=protection.message if protection else "",
+        notes=[note for note in dict.fromkeys(_notes(view, pod)) if note not in explanation.message],
     )
+
+
+def _notes(view: View, pod: Pod) -> Iterator[str]:
+    yield from remarks_for(view, pod)
+    for group in groups_of(view, pod):
+        if isinstance(group, PodGroup):
+            yield from remarks_on_group(view, group)
+    for share in kai_shares(view, view.nodes[pod.node]) if pod.node in view.nodes else ():
+        if share.pod == pod.path:
+            yield f"KAI gave it {share.size} of {share.card}, which is booked whole for {share.reservation}."
 
 
 def _placement(view: View, pod: Pod, now: float) -> Explanation:
@@ -143,12 +164,24 @@ def _seated(pod: Pod, seat: Seat, message: str, reason: str = "") -> Explanation
     )
 
 
-def preemption_remark(view: View, pod: Pod, reason: str) -> str:
+def _on_possible_victims(view: View, pod: Pod, now: float) -> str:
+    priority = precedence_of(view, pod).priority
+    if not outranks_any(view, priority):
+        return f"Preemption cannot help: no pod has a priority below {priority}."
+    protected = sorted(
+        other.path
+        for other in view.pods.values()
+        if protection_of(view, other, now) and precedence_of(view, other).priority < priority
+    )
+    if not protected:
+        return ""
+    return f"Lower pods that are not preemptible, or within their minimum runtime: {show_names(protected)}."
+
+
+def preemption_remark(view: View, pod: Pod, reason: str, now: float) -> str:
     """`reason` is why the pod waits, if it does. Its message has the obstacles that depend on the nodes."""
     if pod.key not in view.seats:
-        priority = precedence_of(view, pod).priority
-        hopeless = reason not in ("", REFUSED) and not outranks_any(view, priority)
-        return f"Preemption cannot help: no pod has a priority below {priority}." if hopeless else ""
+        return "" if reason in ("", REFUSED) else _on_possible_victims(view, pod, now)
     holds = sorted(key for key in view.preemptors.get(pod.key, ()) if key in view.pods)
     remarks = [eviction_message(view, key, pod.key) for key in holds]
     if not remarks and (note := read_eviction_note(pod)):

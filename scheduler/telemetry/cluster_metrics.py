@@ -16,7 +16,7 @@ from scheduler.core.view.view import View
 from scheduler.dispatch.binding import needs_lock
 from scheduler.ledger.connection import REDIS_ERRORS
 from scheduler.session import Session
-from scheduler.telemetry import metrics
+from scheduler.telemetry import metrics, workload_metrics
 from scheduler.telemetry.hami_metrics import HamiMetrics
 from schemas.ledger import Entry, Table
 from schemas.seat import HoldKind, Stage
@@ -33,6 +33,7 @@ GAUGES = {
     "allot_overbooked_cards": "Cards with more booked than they have, whoever placed the pods.",
     "allot_edited_pods": "Bound pods whose assignment annotations are not what they were given or ask for.",
     "allot_rejecting_nodes": "Nodes whose kubelet has rejected three pods or more in a row.",
+    **workload_metrics.GAUGES,
 }
 _PODS_A_STEP = 100
 _STEPS_A_TURN = 10
@@ -89,6 +90,7 @@ def fill_page(page: Page, view: View, now: float, *, legacy: bool) -> Iterator[N
     page.add("allot_backfilled_pods", "", len(view.borrowers))
     _add_holds(page, view)
     yield from _add_pending(page, view, now)
+    yield from workload_metrics.add_workload_metrics(page, view, now)
 
 
 def _add_holds(page: Page, view: View) -> None:

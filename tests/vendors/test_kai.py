@@ -3,9 +3,11 @@
 import pytest
 
 from allot.reports.audit import overbookings
+from allot.reports.top import occupancy
+from allot.reports.why import explain_pod, find_pod
 from scheduler.core.constraints.unrecorded import discrepancy
 from schemas.orders import RecordAssignment
-from tests.support.builders import a_node, a_pod, a_running_pod
+from tests.support.builders import a_node, a_pod, a_running_pod, merged
 from tests.support.reviews import admitted, unscheduled
 from tests.support.vendors import STOCK, a_stock_node
 from tests.support.world import World
@@ -42,6 +44,18 @@ def test_on_hamis_plugin_the_reserved_card_is_taken_and_the_others_are_open(stal
     assert world.used(card=1) == (0 if stalled else 16384, 100, 1)
     assert not any(discrepancy(world.view, key) for key in world.view.pods)
     assert world.remove("sharer").remove(HOLDER).cards_of("b") == [1]
+
+
+def test_each_running_fraction_is_shown_with_its_card_and_size():
+    node = a_node(cards=2, labels={"nvidia.com/gpu.memory": "16384"})
+    wide = merged(a_sharer(), {"metadata": {"name": "wide", "labels": {"runai-gpu-group": None}}})
+    wide["metadata"] |= {"labels": {"runai-gpu-group/g": "g"}, "annotations": {"gpu-memory": "2000"}}
+
+    view = World(node, a_reservation(), a_sharer(), wide).view
+
+    shares = [(each.pod, each.card, each.memory_mib) for each in occupancy(view).nodes[0].kai_shares]
+    assert shares == [("default/sharer", "GPU-n-1", 8150), ("default/wide", "GPU-n-1", 2000)]
+    assert explain_pod(view, find_pod(view, "sharer")).notes[-1].startswith("KAI gave it 8150 MiB of GPU-n-1")
 
 
 @pytest.mark.parametrize("card", ["", "1"])

@@ -82,7 +82,7 @@ export function drawWhy(path, why) {
     close.ariaLabel = "Close";
     const state = why.error ? "" : `${why.state}${why.node ? ` on ${why.node}` : ""}`;
     const cards = (why.cards ?? []).map((c) => `${c.container}: ${number(c.memory_mib)} MiB and ${c.cores} cores of ${c.card}`);
-    const lines = [...cards, why.error, why.message, why.warning, why.preemption].filter(Boolean);
+    const lines = [...cards, why.error, why.message, ...(why.notes ?? []), why.warning, why.protection, why.preemption].filter(Boolean);
     const link = /^https?:/.test(why.trace_url ?? "") && element("a", "", "Open its trace");
     if (link) Object.assign(link, { href: why.trace_url, target: "_blank" });
     return element("div", "row", close, heading(path, state), ...lines.map((line) => element("p", "", line)), link);
