@@ -14,6 +14,7 @@ from scheduler.core.pending import rank_of, standing_in
 from scheduler.core.placement.seats import freed_signals
 from scheduler.core.reasons import Wait
 from scheduler.core.sleepers.probes import Entry, ProbeTable
+from scheduler.core.sleepers.smallest import SmallestRequests
 from scheduler.core.view import signals
 from scheduler.core.view.columns import Ints, Mask
 from scheduler.core.view.node import NodeState
@@ -72,6 +73,7 @@ class SleeperIndex(Index):
 
     def _clear(self) -> None:
         self._table = ProbeTable(self.view)
+        self._smallest = SmallestRequests(self.view, self._table)
         self._indices: dict[str, list[int]] = {}  # By shape. Other entries of the table are outdated.
         self._current: Mask = np.zeros(0, np.bool_)
         self._ranks: list[tuple[str, int]] = []  # Sorted, each with its index.
@@ -95,7 +97,7 @@ class SleeperIndex(Index):
         if not self.has_news:
             return
         self._test_nodes()
-        hopeful = self._by_rank[(self._current & (self._helpers > 0))[self._by_rank]]
+        hopeful = self._in_turn(self._current & (self._helpers > 0))
         if not len(hopeful):
             self._helped, self._helpers = {}, np.zeros_like(self._helpers)
         for index in hopeful:
@@ -140,6 +142,11 @@ class SleeperIndex(Index):
         if new and new.screen:
             self._add(shape, new.screen, new.position)
 
+    def _in_turn(self, among: Mask) -> Ints:
+        """Return the indices of these entries in the order in which they are served."""
+        in_turn: Ints = self._by_rank[among[self._by_rank]]
+        return in_turn
+
     def _note(self, node: str, given: Iterable[str]) -> None:
         # While an entry is followed, the view still has the position of the one before.
         latest = dict.fromkeys(given, self.view.position + 1)
@@ -181,16 +188,24 @@ class SleeperIndex(Index):
                 break
             self._untested.add(node)  # It changed while a shape was being decided.
         self._oldest_new = math.inf
+        useless = self._useless(self._untested)
         while self._untested:
             node = self._untested.pop()
             if (before := self._helped.pop(node, None)) is not None:
                 self._helpers[: len(before)] -= before
             state = self.view.nodes.get(node)
-            if state and state.node and node in self._changes:
+            if state and state.node and node in self._changes and node not in useless:
                 helped = self._test(state, self._changes[node])
                 if helped.any():
                     self._helped[node] = helped
                     self._helpers += helped
+
+    def _useless(self, nodes: set[str]) -> set[str]:
+        useless = self._smallest.ruled_out(nodes, self._current)
+        if useless and (self._current & self._wants(signals.HOLD_ENDED)).any():
+            # The end of a hold helps those units whether they fit or not.
+            return {node for node in useless if signals.HOLD_ENDED not in self._changes.get(node, ())}
+        return useless
 
     def _test(self, state: NodeState, changes: _Changes) -> Mask:
         concerned = self._current & self._has_missed(changes)
@@ -205,7 +220,7 @@ class SleeperIndex(Index):
     def _next_to_collect(self, wanting: Mask) -> Mask:
         """Return the first entry that the limit on holds no longer keeps out, if one of the first few is."""
         allowed = np.zeros_like(wanting)
-        for index in self._by_rank[wanting[self._by_rank]][:_FEW]:
+        for index in self._in_turn(wanting)[:_FEW]:
             entry = self._table.entries[index]
             if may_collect(self.view, [entry.request], standing_in(entry.screen.rank)):
                 allowed[index] = True

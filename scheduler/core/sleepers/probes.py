@@ -22,7 +22,7 @@ from scheduler.core.view.view import View
 from schemas.decisions import Borrowing, Probe, Screen
 from schemas.quantity import LARGEST_AMOUNT
 from schemas.seat import Seat, Stage
-from schemas.vendors.cards import Card
+from schemas.vendors.cards import Card, CardFilter
 
 _NEVER = Needs(memory_mib=LARGEST_AMOUNT, cores=0, free_cores=0, alone=True)
 
@@ -48,7 +48,7 @@ class _Level(NamedTuple):
         return hold.yields_to(self.priority)
 
 
-class _Numbers:
+class Numbers:
     """Numbers values, so that an array can hold them. Each comes with the first entry that had it."""
 
     def __init__(self, value_of: Callable[[Entry], Hashable]) -> None:
@@ -71,9 +71,9 @@ class ProbeTable:
         self._view = view
         self._columns: dict[Hashable, NDArray[Any]] = {}
         self._resources: set[str] = set()
-        self._node_filters = _Numbers(_node_filter_of)
-        self._levels = _Numbers(_level_of)
-        self._resource_sets = _Numbers(_resources_of)
+        self._node_filters = Numbers(node_filter_of)
+        self._levels = Numbers(_level_of)
+        self._resource_sets = Numbers(_resources_of)
 
     def add(self, entry: Entry) -> int:
         """Return the entry's index in every column."""
@@ -133,7 +133,7 @@ class ProbeTable:
         fits = np.array([listed >= _resources_of(each) for each in self._resource_sets.examples])[numbers]
         for resource in self._resources & listed:
             free = allocatable(self._view, state.node, resource) - state.used(resource, Plane.BOTH)
-            fits &= self._amounts(resource) <= max(free, 0)
+            fits &= self.amounts(resource) <= max(free, 0)
         shares = np.zeros(len(self.entries), np.int64)
         for vendor, devices in state.devices.items():
             usable = (card for card in devices.cards if card.healthy and not card.cordoned)
@@ -143,7 +143,7 @@ class ProbeTable:
         enough: Mask = fits & (shares >= self.column("cards", _cards_asked))
         return enough
 
-    def _amounts(self, resource: str) -> NDArray[Any]:
+    def amounts(self, resource: str) -> NDArray[Any]:
         return self.column(("resource", resource), lambda entry: entry.request.resources.get(resource, 0))
 
     def _fits_card(self, vendor: str, kind: "_CardKind", load: Load) -> Mask:
@@ -193,7 +193,7 @@ def _kind_of(card: Card) -> _CardKind:
     )
 
 
-def _node_filter_of(entry: Entry) -> Hashable:
+def node_filter_of(entry: Entry) -> Hashable:
     return entry.request.node_rules, *(vendor.name for vendor in entry.request.vendors)
 
 
@@ -205,23 +205,24 @@ def _level_of(entry: Entry) -> _Level:
     return _Level(entry.probe.priority, entry.probe.may_preempt, entry.probe.borrows)
 
 
-def _largest_request(entry: Entry) -> DeviceRequest | None:
+def largest_ask(entry: Entry) -> DeviceRequest | None:
     """Of several containers one is tested: the pod does not fit where that one does not."""
     return max(entry.request.devices, key=lambda ask: (ask.at_once, ask.share.memory_mib), default=None)
 
 
+def kinds_allowed(ask: DeviceRequest) -> CardFilter:
+    """Leave out the lists of single cards, so that cards of one kind are tested together."""
+    return replace(ask.card_filter, ids=(), not_ids=())
+
+
 def _cards_asked(entry: Entry) -> int:
-    ask = _largest_request(entry)
+    ask = largest_ask(entry)
     return min(ask.at_once, LARGEST_AMOUNT) if ask else 0
 
 
 def _needs_on(vendor: str, card: Card, entry: Entry) -> Needs:
-    ask = _largest_request(entry)
-    if (
-        ask is None
-        or ask.vendor.name != vendor
-        or card_misfit(card, replace(ask.card_filter, ids=(), not_ids=()))
-    ):
+    ask = largest_ask(entry)
+    if ask is None or ask.vendor.name != vendor or card_misfit(card, kinds_allowed(ask)):
         return _NEVER
     needed = needs(card, ask.share, unused_only=entry.request.card_policy.unused_only)
     return _NEVER if needed.memory_mib > card.memory_mib or needed.cores > card.cores else needed
