@@ -57,6 +57,20 @@ PREEMPTIBILITY = "kai.scheduler/preemptibility"
 # On a pod that may run in held room, and be evicted when that is needed.
 BACKFILL, EVICTABLE = "allot.io/backfill", "evictable"
 
+# Which members of a gang are to share a domain of the network.
+TOPOLOGY_REQUIRED = "allot.io/topology-required"
+TOPOLOGY_PREFERRED = "allot.io/topology-preferred"
+KAI_TOPOLOGY = "kai.scheduler/topology"
+KAI_REQUIRED = "kai.scheduler/topology-required-placement"
+KAI_PREFERRED = "kai.scheduler/topology-preferred-placement"
+KAI_SEGMENT_REQUIRED = "kai.scheduler/segment-topology-required-placement"
+KAI_SEGMENT_PREFERRED = "kai.scheduler/segment-topology-preferred-placement"
+VOLCANO_TOPOLOGY_MODE = "volcano.sh/network-topology-mode"
+VOLCANO_TIER = "volcano.sh/network-topology-highest-tier"
+TOPOLOGY_KEYS = frozenset({TOPOLOGY_REQUIRED, TOPOLOGY_PREFERRED, VOLCANO_TOPOLOGY_MODE, VOLCANO_TIER})
+TOPOLOGY_KEYS |= {KAI_TOPOLOGY, KAI_REQUIRED, KAI_PREFERRED}
+TOPOLOGY_KEYS |= {KAI_SEGMENT_SIZE, KAI_SEGMENT_REQUIRED, KAI_SEGMENT_PREFERRED}
+
 # The hand-over to HAMi's device plugins.
 ASSIGNED_NODE = "hami.io/vgpu-node"
 ASSIGNED_TIME = "hami.io/vgpu-time"
@@ -100,4 +114,5 @@ READ_ON_PODS |= {FOLLOW_WORKLOAD, LWS_SIZE}
 READ_ON_PODS |= {BACKFILL}
 READ_ON_PODS |= {KAI_SKIP_GROUPER, KAI_STALENESS, VOLCANO_CARD_SPREAD, VOLCANO_TASK_PRIORITY}
 READ_ON_PODS |= {GANG, GANG_MINIMUM, VOLCANO_GROUP, VOLCANO_ROLE, KAI_GROUP, PREEMPTABLE, *SLA_KEYS}
+READ_ON_PODS |= TOPOLOGY_KEYS
 READ_ON_NODES = frozenset({NOTICE, REJECTIONS, WITHDRAWN})

@@ -21,6 +21,7 @@ from schemas.node import Node, read_node
 from schemas.pod import Pod, read_pod
 from schemas.quota import Quota, read_quota
 from schemas.rejections import FAILED, Rejection, read_rejection
+from schemas.topology.trees import TREE_KINDS
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ KINDS = (
         Kind(each, f"/apis/{each.api}/{each.plural}", each.read, optional=True)
         for each in (*POD_GROUPS, *WORKLOADS)
     ),
+    *(Kind(each, f"/apis/{each.api}/{each.plural}", each.read, optional=True) for each in TREE_KINDS),
     *(
         Kind(each, f"/apis/{each.api}/{each.plural}", each.read_if_relevant, optional=True)
         for each in CONTROLLERS

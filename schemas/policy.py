@@ -29,6 +29,12 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     topology_aware_scoring: Annotated[
         bool, Meta(description="Order cards by NUMA node before their score.")
     ] = True
+    topology_labels: Annotated[
+        tuple[str, ...],
+        Meta(
+            max_length=16, description="Node labels, widest first, that describe the network without a CRD."
+        ),
+    ] = ()
     bind_timeout_seconds: Annotated[
         float, Meta(gt=0, description="How long a node may take over one pod before others avoid it.")
     ] = 30.0

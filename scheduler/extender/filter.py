@@ -12,6 +12,7 @@ from scheduler.core.actions.allocate import reserve
 from scheduler.core.actions.holds import LiftedHolds
 from scheduler.core.constraints.base import Situation
 from scheduler.core.fit.screen import screen
+from scheduler.core.gangs.placement_groups import requires_topology
 from scheduler.core.pending import signature, standing_of
 from scheduler.core.placement.attempt import Attempt
 from scheduler.core.placement.explain import findings
@@ -77,6 +78,10 @@ class Judge:
 
     def situation(self) -> Situation:
         """Raise InputError for a request that cannot be honoured as written."""
+        if requires_topology(self.pod):
+            raise InputError(
+                "it requires a network topology, which Allot cannot keep as an extender. Set schedulerName to allot"
+            )
         return Situation(self.view, self.pod, self.view.request(self.pod), self._now)
 
     def states(self, names: Sequence[str]) -> list[NodeState]:

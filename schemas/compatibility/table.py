@@ -14,8 +14,6 @@ POD, WORKLOAD, GROUP, NODE = (On.POD,), (On.WORKLOAD,), (On.POD_GROUP,), (On.NOD
 QUOTA, KIND = (On.QUOTA,), (On.OWN_KIND,)
 ANY = POD + WORKLOAD + GROUP
 
-_TOPOLOGY_MODE = "volcano.sh/network-topology-mode"
-
 _DURATION = Form(
     lambda text: bool(positive_seconds(text)) or text in ("0", "0s"), "a duration, such as 90s or 1h30m"
 )
@@ -28,14 +26,6 @@ _PREEMPTIBILITY = Form(KAI_PREEMPTIBILITY.__contains__, "preemptible or non-pree
 
 def _is_named_queue(name: Any, raw: Json) -> bool:
     return name not in ("default", "default-queue")
-
-
-def _is_hard(topology: Any, raw: Json) -> bool:
-    return not (isinstance(topology, dict) and topology.get("mode") == "soft")
-
-
-def _is_soft_by_annotation(raw: Json) -> bool:
-    return annotations_of(raw).get(_TOPOLOGY_MODE, "").lower() == "soft"
 
 
 def _is_kai_pod(raw: Json) -> bool:
@@ -53,12 +43,6 @@ _queue = partial(
     only="other than the default",
     noun="Queue {value}",
 )
-_hard_topology = partial(
-    refused,
-    text="Remove it or make it a preference, or use another schedulerName.",
-    noun="a hard topology constraint ({key})",
-)
-_soft_topology = partial(reported, text="Allot knows no network topology. Use preferred pod affinity.")
 _MIN_RESOURCES = reported(
     "spec.minResources",
     GROUP,
@@ -87,6 +71,9 @@ _ALLOT = (
         POD,
         "With `evictable` it may run in held room, and is evicted when that is needed.",
         Form(keys.EVICTABLE.__eq__, keys.EVICTABLE),
+    ),
+    honoured(
+        f"{keys.TOPOLOGY_REQUIRED} {keys.TOPOLOGY_PREFERRED}", ANY, "Node labels whose values its pods share."
     ),
 )
 
@@ -175,15 +162,17 @@ _VOLCANO = (
         POD,
         "The request, through the webhook or on Volcano's own plugin.",
     ),
-    _hard_topology(
-        "spec.networkTopology spec.subGroupPolicy.networkTopology", GROUP, when=_is_hard, only="hard"
+    honoured(
+        "spec.networkTopology spec.subGroupPolicy.networkTopology",
+        GROUP,
+        "The tier within which its pods, or each sub-group's, run.",
     ),
-    _hard_topology(
-        f"{_TOPOLOGY_MODE} volcano.sh/network-topology-highest-tier",
-        POD,
-        when=lambda _, raw: not _is_soft_by_annotation(raw),
-        only="hard",
+    honoured(
+        f"{keys.VOLCANO_TOPOLOGY_MODE} {keys.VOLCANO_TIER}",
+        POD + WORKLOAD,
+        "The tier within which its pods run.",
     ),
+    honoured("HyperNode", KIND, "The network's tree."),
     refused(
         "volcano.sh/numa-topology-policy",
         POD,
@@ -191,13 +180,6 @@ _VOLCANO = (
         when=lambda policy, _: policy in ("restricted", "single-numa-node"),
         only="`restricted` or `single-numa-node`",
     ),
-    _soft_topology(
-        "spec.networkTopology.mode spec.subGroupPolicy.networkTopology.mode",
-        GROUP,
-        when=lambda mode, _: mode == "soft",
-        only="soft",
-    ),
-    _soft_topology(_TOPOLOGY_MODE, POD, when=lambda _, raw: _is_soft_by_annotation(raw), only="soft"),
     reported(
         "volcano.sh/numa-topology-policy",
         POD,
@@ -283,7 +265,7 @@ _VOLCANO = (
         NODE,
         "Allot has no queues to keep on a group of nodes. Use node affinity.",
     ),
-    reported("Queue HyperNode", KIND, "Allot does not read them. What refers to one is refused or reported."),
+    reported("Queue", KIND, "Allot does not read them. What refers to one is refused or reported."),
 )
 
 _KAI = (
@@ -331,33 +313,35 @@ _KAI = (
     ),
     honoured("nvidia.com/mig-PROFILE", POD, "A resource that the node lists, like any other."),
     honoured("nvidia.com/gpu.memory", NODE, "The size of its cards, on NVIDIA's own plugin."),
-    _hard_topology(
-        "spec.topologyConstraint.requiredTopologyLevel "
-        "spec.subGroups.topologyConstraint.requiredTopologyLevel",
+    honoured(
+        "spec.topologyConstraint spec.subGroups.topologyConstraint",
         GROUP,
+        "The level within which its pods, or a sub-group's, run.",
     ),
-    _hard_topology(
-        "kai.scheduler/topology-required-placement",
+    honoured(
+        f"{keys.KAI_TOPOLOGY} {keys.KAI_REQUIRED} {keys.KAI_PREFERRED}",
         POD + WORKLOAD,
-        when=lambda _, raw: not _is_owned_pod(raw),
-        only="not in a pod template, where KAI ignores it",
+        "The level within which its pods run. Without a Topology, a level is a node label.",
     ),
-    _hard_topology("kai.scheduler/segment-topology-required-placement", POD + WORKLOAD),
+    honoured(
+        f"{keys.KAI_SEGMENT_REQUIRED} {keys.KAI_SEGMENT_PREFERRED}",
+        POD + WORKLOAD,
+        "The level within which each segment runs.",
+    ),
+    honoured("Topology", KIND, "The network's tree."),
+    reported(
+        f"{keys.KAI_REQUIRED} {keys.KAI_PREFERRED}",
+        POD,
+        f"KAI ignores it there too. Move it to the workload, or use {keys.TOPOLOGY_REQUIRED}.",
+        when=lambda _, raw: _is_owned_pod(raw),
+        only="in a pod template",
+    ),
     refused(
         "grove.io/podgang",
         POD,
         "Allot does not derive Grove's gangs. Keep KAI's pod-grouper running, which marks the pod.",
         when=lambda _, raw: _is_kai_pod(raw) and keys.KAI_GROUP not in annotations_of(raw),
         only="on KAI's pod, until it names a PodGroup",
-    ),
-    _soft_topology(
-        "spec.topologyConstraint.preferredTopologyLevel "
-        "spec.subGroups.topologyConstraint.preferredTopologyLevel",
-        GROUP,
-    ),
-    _soft_topology(
-        "kai.scheduler/topology-preferred-placement kai.scheduler/segment-topology-preferred-placement",
-        POD + WORKLOAD,
     ),
     _queue("spec.queue", GROUP),
     _queue(f"{keys.KAI_QUEUE} {keys.RUNAI_QUEUE}", POD + WORKLOAD),
@@ -407,7 +391,7 @@ _KAI = (
         only="other than -1",
     ),
     reported(
-        "Queue Topology",
+        "Queue",
         KIND,
         "Allot does not read them, nor a queue's timers. What refers to one is refused or reported.",
     ),

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Container, Mapping
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, NamedTuple, Self
 
 import msgspec
 
@@ -16,6 +16,7 @@ from schemas.gangs.precedence import stated_min_runtime, stated_preemptible, sta
 from schemas.pod import Owner, read_owner
 from schemas.selectors import LabelSelector
 from schemas.text import digest, go_int, quoted, read_time
+from schemas.topology.constraints import GroupTopology, pod_group_topology
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
@@ -47,6 +48,11 @@ class Split(Record, frozen=True, kw_only=True):
     minimum: int  # Of sub-groups.
 
 
+class SubGroup(NamedTuple):
+    split: int  # Its position in the rule.
+    values: tuple[str, ...]  # Of the split's labels.
+
+
 class Rule(Record, frozen=True, kw_only=True):
     """What a gang needs before any member may start."""
 
@@ -54,6 +60,18 @@ class Rule(Record, frozen=True, kw_only=True):
     parts: tuple[Part, ...] = ()
     splits: tuple[Split, ...] = ()
     branches: tuple[Branch, ...] = ()  # Without any, every part is needed. Parents precede their children.
+
+    def sub_group_of(self, labels: Mapping[str, str]) -> SubGroup | None:
+        for position, split in enumerate(self.splits):
+            values = tuple(labels.get(label, "") for label in split.labels)
+            if values and all(values) and split.selector.matches(labels):
+                return SubGroup(position, values)
+        return None
+
+    @property
+    def fewest(self) -> int:
+        """Return the fewest members that could satisfy it."""
+        return max(1, self.minimum, self.fewest_in_parts, sum(s.size * s.minimum for s in self.splits))
 
     @property
     def fewest_in_parts(self) -> int:
@@ -109,6 +127,7 @@ class Group(Fact, frozen=True, kw_only=True):
     owner: Owner | None = None
     differences: tuple[Difference, ...] = ()
     topology: str = ""  # A refused field, as release 0.1.0 recorded it.
+    network: GroupTopology | None = None
     progress: Progress = Progress()
 
     @classmethod
@@ -127,7 +146,8 @@ class Group(Fact, frozen=True, kw_only=True):
             "progress": cls.read_progress(raw),
         }
         try:
-            return cls(**common | cls.read_spec(raw))
+            spec = cls.read_spec(raw)
+            return cls(**common | spec, network=cls.read_network(raw.get("spec") or {}, annotations))
         except ValueError as error:
             return cls(**common, problem=str(error).replace("`$", "`spec")[:200])
 
@@ -135,6 +155,10 @@ class Group(Fact, frozen=True, kw_only=True):
     def read_spec(cls, raw: Json) -> Json:
         """Return the fields that differ between kinds."""
         raise NotImplementedError
+
+    @classmethod
+    def read_network(cls, spec: Json, annotations: dict[str, str]) -> GroupTopology | None:
+        return pod_group_topology(annotations)
 
     @classmethod
     def read_progress(cls, raw: Json) -> Progress:

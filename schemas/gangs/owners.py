@@ -11,6 +11,7 @@ from schemas.fact import Json, annotations_of, labels_of
 from schemas.gangs.group import Branch, Count, Group, Part, Rule, Split, stated_count
 from schemas.gangs.precedence import kai_queue
 from schemas.selectors import LabelSelector, Spec
+from schemas.topology.constraints import GroupTopology, workload_topology
 
 RAY_HEAD = "headgroup"
 LEADER, WORKER = "leader", "worker"
@@ -29,6 +30,10 @@ class Workload(Group, frozen=True, kw_only=True):
             "queue": kai_queue(labels),
             "priority_class": labels.get(_RAY_PRIORITY_CLASS) or labels.get(keys.KAI_PRIORITY_CLASS, ""),
         }
+
+    @classmethod
+    def read_network(cls, spec: Json, annotations: dict[str, str]) -> GroupTopology | None:
+        return workload_topology(spec, annotations)
 
     @classmethod
     def read_rule(cls, spec: Json, annotations: dict[str, str]) -> Rule:

@@ -14,6 +14,7 @@ from schemas.gangs.precedence import stated_preemptible, stated_preemption_delay
 from schemas.pod import read_owner
 from schemas.selectors import LabelSelector, Spec
 from schemas.text import go_int, quoted
+from schemas.topology.constraints import GroupTopology, kai_group_topology, volcano_group_topology
 
 _DEEPEST_SUB_GROUP = 32
 _OURS = "allot"  # As a condition's transitionID, which Volcano fills with the id of a cycle.
@@ -93,6 +94,10 @@ class VolcanoGroup(PodGroup, frozen=True, kw_only=True, tag="volcano-podgroup"):
         }
 
     @classmethod
+    def read_network(cls, spec: Json, annotations: dict[str, str]) -> GroupTopology | None:
+        return volcano_group_topology(spec, annotations)
+
+    @classmethod
     def read_status(cls, status: Json) -> Json:
         conditions = status.get("conditions") or ()
         ours = (each for each in conditions if each.get("transitionID") == _OURS)
@@ -148,6 +153,10 @@ class KaiGroup(PodGroup, frozen=True, kw_only=True, tag="kai-podgroup"):
                 spec.staleness_grace_period or annotations.get(keys.KAI_STALENESS, "")
             ),
         }
+
+    @classmethod
+    def read_network(cls, spec: Json, annotations: dict[str, str]) -> GroupTopology | None:
+        return kai_group_topology(spec, annotations)
 
     @classmethod
     def read_status(cls, status: Json) -> Json:

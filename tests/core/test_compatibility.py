@@ -18,9 +18,6 @@ LISTS = {"subGroups", "subGroupPolicy", "containers"}
 VALUES = {
     ("volcano.sh/numa-topology-policy", Treatment.REFUSED): "restricted",
     ("volcano.sh/numa-topology-policy", Treatment.REPORTED): "best-effort",
-    ("volcano.sh/network-topology-mode", Treatment.REPORTED): "soft",
-    ("spec.networkTopology.mode", Treatment.REPORTED): "soft",
-    ("spec.subGroupPolicy.networkTopology.mode", Treatment.REPORTED): "soft",
     ("spec.markUnschedulable", Treatment.REPORTED): False,
     ("spec.containers.resources.limits", Treatment.REFUSED): {"huawei.com/npu-core": "2"},
     ("mps", Treatment.REPORTED): "true",
@@ -32,7 +29,7 @@ CASES = [
     if entry.form or entry.treatment is not Treatment.HONOURED
     for key in entry.keys
     for on in entry.on
-    if on in (On.POD, On.WORKLOAD, On.POD_GROUP) and key != "spec.schedulingGates.name"
+    if on in (On.POD, On.WORKLOAD, On.POD_GROUP) and key not in ("spec.schedulingGates.name", keys.KAI_REQUIRED, keys.KAI_PREFERRED)
 ]
 
 
@@ -112,14 +109,15 @@ def test_a_required_topology_in_a_template_alone_is_ignored_as_by_kai():
     )
 
     assert world.bound() == ["job-0"]
+    assert "KAI ignores it there too. Move it to the workload" in why(world, "job-0")
 
 
-def test_removing_a_refused_line_from_a_deployment_frees_its_pods():
+def test_removing_an_unknown_level_from_a_deployment_frees_its_pods():
     required = {"kai.scheduler/topology-required-placement": "rack"}
     replica_set = owned(a_controller("ReplicaSet", spec=KAI), "apps/v1", "Deployment")
     deployment = a_controller("Deployment", annotations=required, spec=KAI)
     world = World(a_node(), deployment, replica_set, *pods_of(replica_set, 1), **SERVED)
-    assert world.message("job-0").startswith("Deployment default/job has a hard topology constraint")
+    assert world.message("job-0").startswith("ReplicaSet default/job requires a topology, but no node has")
 
     world.change("job", {"metadata": {"annotations": dict.fromkeys(required)}}, "deployment")
     assert world.bound() == ["job-0"]

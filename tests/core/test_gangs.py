@@ -205,13 +205,9 @@ def test_the_groups_priority_class_ranks_it():
 @pytest.mark.parametrize(
     ("dialect", "spec", "words"),
     [
-        (
-            "volcano",
-            {"networkTopology": {"highestTierAllowed": 1}},
-            "hard topology constraint (networkTopology)",
-        ),
-        ("volcano", {"subGroupPolicy": [{"networkTopology": {"mode": "hard"}}]}, "hard topology constraint"),
-        ("kai", {"topologyConstraint": {"requiredTopologyLevel": "rack"}}, "requiredTopologyLevel"),
+        ("volcano", {"networkTopology": {"highestTierAllowed": 1}}, "there are no HyperNodes"),
+        ("volcano", {"subGroupPolicy": [{"networkTopology": {"mode": "firm"}}]}, "networkTopology.mode"),
+        ("kai", {"topologyConstraint": {"requiredTopologyLevel": "rack"}}, "no node has the level 'rack'"),
         ("volcano", {"minMember": "two"}, "Expected `int`, got `str` - at `spec.minMember`"),
         ("coscheduling", {"minMember": -1}, "spec.minMember"),
         ("kai", {"subGroups": [{"name": "a", "parent": "b"}]}, "the parent 'b' is not among its subGroups"),

@@ -36,6 +36,7 @@ from tests.support.gangs import QUEUE, a_controller, a_gang, a_group, a_workload
 from tests.support.odd import SEEDS, made_odd, odd_text
 from tests.support.preemption import a_budget, a_high_pod, a_low_pod
 from tests.support.quotas import a_quota, for_classes
+from tests.support.topology import a_hypernode, a_topology, kai_levels
 from tests.support.vendors import STOCK, VENDORS, a_mig_node, a_stock_node, vendor_node, vendor_pod
 from tests.support.world import START, World
 
@@ -50,6 +51,7 @@ RULES = {
     **rules.mounting("data"),
 }
 MOUNTS = [rules.a_class(), rules.a_claim("data"), a_pod("mounts", 100, spec=rules.mounting("data"))]
+SOFT, IN_ZONE = {"mode": "soft", "highestTierAllowed": 1}, kai_levels(rules.ZONE, topology=None)
 FINISHED = {"phase": "Succeeded", "containerStatuses": [{"name": "app0", "state": {"terminated": {}}}]}
 VICTIM = [a_low_pod("low", 16384, card=1, labels={"app": "db"}), a_high_pod("high", 16384)]
 LOCKED = {keys.NODE_LOCK: f"{write_time(START)},default,gone"}
@@ -64,7 +66,7 @@ def kubeflow(job):
 
 def controller(kind):
     timers = {keys.PREEMPTION_DELAY: "1s", keys.PRIORITY_CLASS: "c", **sla("1s")}
-    notes = {keys.VOLCANO_MINIMUM: "2", keys.KAI_MINIMUM: "2", **timers}
+    notes = {keys.VOLCANO_MINIMUM: "2", keys.KAI_MINIMUM: "2", keys.KAI_PREFERRED: rules.ZONE, **timers}
     workload = a_controller(kind.family, labels=QUEUE, annotations=notes, spec={"schedulerName": "allot"})
     return [workload, *(merged(pod, {"metadata": {"labels": QUEUE}}) for pod in pods_of(workload, 2))]
 
@@ -131,16 +133,28 @@ SAMPLES = {
     "volcano-podgroup": pod_group(
         "volcano",
         minTaskMember={"w": 1},
-        subGroupPolicy=[{"name": "s", "subGroupSize": 1, "minSubGroups": 1}],
+        subGroupPolicy=[{"name": "s", "subGroupSize": 1, "minSubGroups": 1, "networkTopology": SOFT}],
+        networkTopology=SOFT,
     ),
     "kai-podgroup": pod_group(
-        "kai", subGroups=[{"name": "all"}, {"name": "w", "minMember": 2, "parent": "all"}]
+        "kai",
+        subGroups=[{"name": "all", "topologyConstraint": IN_ZONE}, {"name": "w", "minMember": 2, "parent": "all"}],
+        topologyConstraint=IN_ZONE,
     ),
     "coscheduling-podgroup": pod_group("coscheduling"),
     **{job.kind(): kubeflow(job) for job in owners.KUBEFLOW_JOBS},
     **{kind.kind(): controller(kind) for kind in CONTROLLERS},
     "raycluster": [a_workload("ray.io/v1", "RayCluster", workerGroupSpecs=RAY_GROUPS), *ray_pods("head", 1)],
     "leaderworkerset": [an_lws(2, startupPolicy="LeaderReady"), *lws_pods(0, range(2))],
+    "topology": [
+        a_topology(rules.ZONE, rules.HOST, aliases={rules.ZONE: "zone"}),
+        *pod_group("kai", topologyConstraint=kai_levels("zone", rules.HOST)),
+    ],
+    "hypernode": [
+        a_hypernode("top", 2, children=["leaf"], nodes=["m"], pattern="^n", labels=ZONED, tierName="spine"),
+        a_hypernode("leaf", 1, nodes=["n"]),
+        *pod_group("volcano", networkTopology={"highestTierName": "spine"}),
+    ],
     "jobset": [a_jobset(WORKERS), *jobset_pods("workers", 2)],
 }
 

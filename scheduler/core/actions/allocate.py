@@ -56,7 +56,7 @@ class Allocate(Action):
 
     def _why_once(self, pod: Pod, within: Mask | None) -> Wait:
         """An explanation costs several attempts, so none is made that nobody would read."""
-        if self.unit.moves_when_held:
+        if self.unit.moves_when_held or self.is_quiet:
             return NO_WAIT
         case = (kind_of_request(self.view, pod), None if within is None else within.tobytes())
         if case in self._explained:

@@ -3,9 +3,9 @@
 from collections.abc import Hashable, Sequence
 
 from scheduler.core.actions.give_up import follow_up, give_up
+from scheduler.core.actions.member_order import in_order
 from scheduler.core.actions.messages import failures_in_words, held_from, noted, turn_in_words
 from scheduler.core.actions.pipeline import Result, schedule
-from scheduler.core.actions.trial import seniority
 from scheduler.core.actions.unit import Unit, fate_of, unit_of_pod
 from scheduler.core.gangs.gang import Gang, Member
 from scheduler.core.gangs.minimum import Minimum
@@ -14,6 +14,7 @@ from scheduler.core.pending import rank_for, urgency_of
 from scheduler.core.plan import Decision, Draft, Plan
 from scheduler.core.reasons import Wait, earliest
 from scheduler.core.sla import lone_sla, turn_at
+from scheduler.core.trees.tree import TREE_SIGNALS
 from schemas.decisions import WAITING
 from schemas.gangs.group import Rule
 from schemas.gangs.quorum import Quorum
@@ -114,13 +115,13 @@ def _ended(draft: Draft, gang: Gang, plan: Plan) -> Decision:
 
 def _grow(draft: Draft, gang: Gang, now: float) -> Decision:
     view, count = gang.view, len(gang.present)
-    members = sorted(gang.waiting, key=lambda member: seniority(view.pods[member.key]))
+    members = in_order(view, gang.waiting, gang.topology)
     plans: list[Plan] = []
     failed: list[Result] = []
     hopeless: set[Hashable] = set()
     alarm = 0.0
     for candidates, needed in Minimum(gang.rule, gang.present, members).increments():
-        kind = (needed, *(fate_of(view, view.pods[member.key]) for member in candidates))
+        kind = (needed, *(fate_of(view, view.pods[member.key], gang.topology) for member in candidates))
         if kind in hopeless and not any(member.key in view.holds for member in candidates):
             continue
         unit = _unit(gang, candidates, Rule(minimum=needed))
@@ -129,6 +130,7 @@ def _grow(draft: Draft, gang: Gang, now: float) -> Decision:
             turn = turn_at(lone_sla(pod, view.policy).deadline, now, view.policy)
             unit, alarm = unit_of_pod(pod, unit.shape, turn), earliest(alarm, turn.ends)
             unit.follow(gang.precedences[pod.key], pod.created)
+            unit.topology = gang.topology
         result = schedule(draft, unit, now)
         if result.reserved:
             plans.append(_vouched(gang, result.plans[0], count))
@@ -147,25 +149,30 @@ def _grow(draft: Draft, gang: Gang, now: float) -> Decision:
 
 
 def _unit(gang: Gang, waiting: Sequence[Member], rule: Rule) -> Unit:
-    unit = Unit(waiting=waiting, rule=rule, shape=gang.name.shape, priority=gang.priority)
+    unit = Unit(
+        waiting=waiting, rule=rule, shape=gang.name.shape, priority=gang.priority, topology=gang.topology
+    )
     unit.follow(gang.precedence, min(gang.view.pods[member.key].created for member in waiting))
     return unit
 
 
 def _failures(gang: Gang, results: Sequence[Result], unit: Unit) -> Wait:
     view = gang.view
-    wait = failures_in_words(view, results, named=len(gang.waiting) > 1)
+    nearness = next((result.nearness for result in results if result.nearness), "")
+    wait = Wait.saying(nearness).plus(failures_in_words(view, results, named=len(gang.waiting) > 1))
     return wait.plus(held_from(view, view.pods[unit.waiting[0].key], unit.standing))
 
 
 def _guards(gang: Gang) -> Plan:
-    return Plan(guards=(gang.name.signal, gang.name.seats_signal))
+    return Plan(guards=(gang.name.signal, gang.name.seats_signal, *(TREE_SIGNALS if gang.topology else ())))
 
 
 def _vouched(gang: Gang, plan: Plan, present: int) -> Plan:
     """Tie a plan that reserves room to the group and the members that it counted on."""
     name, group = gang.name, gang.group
     plan += _guards(gang)
+    if gang.topology:
+        plan = noted(plan, " ".join(filter(None, (gang.topology.whereabouts(), *gang.topology.remarks))))
     if gang.is_nominal:
         return noted(plan, gang.sla.complaint, quorum=gang.presumption)
     quorum = Quorum(

@@ -27,6 +27,7 @@ class Result:
     holds: tuple[Seat, ...] = ()  # All that the unit has now.
     failures: tuple[Failure, ...] = ()  # One for each kind of request.
     shortfall: str = ""  # How far the free room goes, if not far enough.
+    nearness: str = ""  # The same, of the best domain.
     effort: int = 0  # Members tried.
 
 
@@ -57,7 +58,14 @@ def schedule(draft: Draft, unit: Unit, now: float) -> Result:
     if failures:
         failures = added_to_first(failures, Wait(probes=_probes(draft.view, unit, holds_room=bool(holds))))
     plans = tuple(each for each in (lingering, lifted.settle(plan or Plan())) if each.seats)
-    return Result(plans, holds=holds, failures=tuple(failures), shortfall=free.shortfall, effort=effort)
+    return Result(
+        plans,
+        holds=holds,
+        failures=tuple(failures),
+        shortfall=free.shortfall,
+        nearness=free.nearness,
+        effort=effort,
+    )
 
 
 def _probes(view: View, unit: Unit, *, holds_room: bool) -> frozenset[Probe]:

@@ -1,6 +1,6 @@
 """Holds the room of pods that are to be evicted. Below the unit's minimum, nobody is."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from functools import cached_property
 from math import ceil
 from typing import Self
@@ -14,6 +14,7 @@ from scheduler.core.constraints.base import Situation
 from scheduler.core.constraints.pods.affinity import Affinity
 from scheduler.core.constraints.pods.index import selects
 from scheduler.core.constraints.pods.spread import TopologySpread
+from scheduler.core.fit.room import Room
 from scheduler.core.placement.attempt import Attempt
 from scheduler.core.plan import Draft, Plan
 from scheduler.core.reasons import NO_WAIT, Wait
@@ -22,6 +23,7 @@ from scheduler.core.victims.grounds import quota_grounds
 from scheduler.core.victims.index import VictimIndex
 from scheduler.core.victims.node_search import Choice
 from scheduler.core.victims.policy import ByPriority, VictimPolicy, outranks_any
+from scheduler.core.victims.room import RoomWithout
 from scheduler.core.victims.search import VictimSearch, cannot_help
 from scheduler.core.view.columns import Mask
 from schemas.errors import InputError
@@ -49,6 +51,10 @@ class Preempt(Action):
 
     def victim_policy(self) -> VictimPolicy:
         return ByPriority(self.view, self.unit.priority, self.spared)
+
+    def rooms(self) -> Iterator[Room]:
+        yield Room(self.view, self.plane)
+        yield from (RoomWithout(self.view, tier) for tier in self.victim_policy().tiers())
 
     def precedence(self, key: str) -> int:
         """Old holds come first, and of those the ones whose victims the others count on.

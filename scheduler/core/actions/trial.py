@@ -1,26 +1,36 @@
 """Tries to place a unit by one action: in each domain and order, member after member, up to its minimum."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from scheduler.core.actions.topology import ANYWHERE, Domain, domains_for
+from scheduler.core.actions.layout import Layout, Place, Searches
+from scheduler.core.actions.member_order import orders_of
+from scheduler.core.actions.sites import Site, Surroundings
+from scheduler.core.actions.topology import Domain, domains_for
 from scheduler.core.actions.unit import Unit, fate_of
 from scheduler.core.constraints.base import Situation
+from scheduler.core.constraints.domains import in_both
+from scheduler.core.fit.room import EmptyRoom, Room
 from scheduler.core.gangs.gang import Member
 from scheduler.core.gangs.minimum import Minimum
+from scheduler.core.gangs.placement_groups import PlacementGroup
+from scheduler.core.gangs.precedence import precedence_of
 from scheduler.core.plan import Draft, Plan
-from scheduler.core.reasons import Wait
+from scheduler.core.reasons import NO_WAIT, Wait
 from scheduler.core.view import counters
 from scheduler.core.view.columns import Mask
 from scheduler.core.view.node import Plane
-from scheduler.core.view.view import View
-from schemas.errors import InputError
-from schemas.gangs.precedence import task_priority
+from schemas.decisions import UNSCHEDULABLE
 from schemas.ledger import Ceiling
 from schemas.pod import Pod
 from schemas.seat import Seat
+
+# Once so many members have been tried, and the whole unit so many times, only the roomiest domains are left.
+_SPARE_EFFORT, _TRIES_OF_ALL = 2048, 8
+_MOST_RIVALS = 4  # At each level, for the domain with the fewest victims.
+_ANY_PLACE = (Place(None, is_told=True),)
 
 
 class Failure(NamedTuple):
@@ -37,6 +47,7 @@ class Outcome:
     plan: Plan | None = None  # It is in the draft.
     failures: list[Failure] = field(default_factory=list)
     shortfall: str = ""  # How far the room went at the first try, if not far enough.
+    nearness: str = ""  # How far that of the best domain went, as a sentence.
     effort: int = 0  # Members tried.
 
 
@@ -44,6 +55,7 @@ class Action:
     """One way to find room. It is made for one decision about one unit."""
 
     plane = Plane.NEXT  # Where its plans must fit. In `Plane.BOTH` they reserve room, and otherwise hold it.
+    is_quiet = False  # While it is set, nobody reads why a member does not fit.
 
     def __init__(self, draft: Draft, unit: Unit, old_holds: Mapping[str, Seat], now: float) -> None:
         """`old_holds` are the unit's own, which are lifted out of the draft."""
@@ -66,6 +78,12 @@ class Action:
         """Members with a lower number are placed first."""
         return 0
 
+    def rooms(self) -> Iterator[Room]:
+        """Yield the room that is free, and then ever more that it could make, to choose domains by."""
+        yield Room(self.view, self.plane)
+        if self.plane is Plane.NEXT:
+            yield EmptyRoom(self.view)
+
     def begin_try(self) -> None:
         """Forget what rested on the places of the last try."""
 
@@ -81,72 +99,99 @@ class Action:
 
 def try_unit(action: Action) -> Outcome:
     view, unit = action.view, action.unit
-    if unit.is_single:  # Most are, and have no domains, orders or ceilings to work out.
+    if unit.is_single and not unit.topology:  # Most are, and have no domains, orders or ceilings to work out.
         pod = view.pods[unit.waiting[0].key]
         placed = action.place(pod, None)
         return Outcome(placed) if isinstance(placed, Plan) else Outcome(failures=[Failure(pod, placed)])
-    outcome = Outcome()
-    for domain in domains_for(view, [view.pods[member.key] for member in unit.waiting]):
-        for order in _orders(action):
-            action.begin_try()
-            trial, minimum = _Trial(action, domain, outcome), Minimum(unit.rule, unit.present, order)
-            if minimum.reach(trial):
-                outcome.plan = trial.plan()
+    return _Tries(action).run()
+
+
+class _Harm(NamedTuple):
+    """The least sorts first."""
+
+    top_priority: int
+    victims: int
+    height: int  # Of the domain: a preference only decides between equal evictions.
+
+
+class _Tries:
+    """All tries of one unit by one action."""
+
+    def __init__(self, action: Action) -> None:
+        self._action, self._view, self._unit = action, action.view, action.unit
+        self._outcome = Outcome()
+        self._orders = list(orders_of(action.view, action.unit, action.precedence))
+        self._most_effort = _SPARE_EFFORT + _TRIES_OF_ALL * len(self._unit.waiting)
+
+    def run(self) -> Outcome:
+        outcome, pods = self._outcome, [self._view.pods[member.key] for member in self._unit.waiting]
+        domains = domains_for(self._view, pods, self._sites())
+        before = self._action.draft.checkpoint()
+        for domain in domains:
+            if plan := self._try(domain):
+                if domain.site and not domain.site.is_held and any(seat.victims for seat in plan.new_seats()):
+                    harm = self._harm(plan, domain.site)
+                    self._action.draft.rollback(before)
+                    plan = self._try(self._least_harmful(domain, harm, domains))
+                outcome.plan = plan
                 return outcome
-            outcome.shortfall = outcome.shortfall or minimum.shortfall()
+        if self._unit.topology:
+            outcome.failures.sort(key=lambda failure: not failure.wait.condition.message)
+        return outcome
+
+    def _sites(self) -> Iterable[Site | None]:
+        searches = self._searches(self._orders[0])
+        group = searches.outermost() if searches else None
+        return searches.start(group) if searches and group else [None]
+
+    def _searches(self, order: list[Member]) -> Searches | None:
+        action = self._action
+        if not self._unit.topology:
+            return None
+        around = Surroundings(self._unit.topology, action.rooms, action.old_holds, self._is_spent)
+        return Searches(self._view, self._unit, order, around)
+
+    def _is_spent(self) -> bool:
+        return self._outcome.effort > self._most_effort
+
+    def _try(self, domain: Domain) -> Plan | None:
+        action, unit = self._action, self._unit
+        for order in self._orders:
+            action.begin_try()
+            searches = self._searches(order)
+            layout = Layout(searches, domain.site, fills=action.plane is Plane.BOTH) if searches else None
+            trial, minimum = (
+                _Trial(action, domain, layout, self._outcome),
+                Minimum(unit.rule, unit.present, order),
+            )
+            if minimum.reach(trial):
+                return trial.plan()
+            if domain.site is None or domain.site.is_told:
+                self._outcome.shortfall = self._outcome.shortfall or minimum.shortfall()
             trial.rollback(0)
-    return outcome
+        return None
 
+    def _least_harmful(self, first: Domain, harm: _Harm, others: Iterable[Domain]) -> Domain:
+        """Counts cannot tell how many pods must go, so the next few domains of each level are tried too."""
+        assert first.site
+        best, draft, rivals = first, self._action.draft, Counter[int]()
+        for domain in others:
+            assert domain.site
+            if domain.site.stage > first.site.stage or self._is_spent():
+                break
+            rivals[domain.site.height] += 1
+            before = draft.checkpoint()
+            if rivals[domain.site.height] <= _MOST_RIVALS and (plan := self._try(domain)):
+                if (found := self._harm(plan, domain.site)) < harm:
+                    best, harm = domain, found
+                draft.rollback(before)
+        return best
 
-def seniority(pod: Pod) -> tuple[int, int, int, str]:
-    """Order a gang's members. By length first, so that worker-2 precedes worker-10."""
-    return -_task_priority(pod), pod.created, len(pod.name), pod.name
-
-
-def _task_priority(pod: Pod) -> int:
-    return task_priority(pod.priority, pod.labels, pod.annotations)
-
-
-def _orders(action: Action) -> Iterator[list[Member]]:
-    """The largest first packs best. But where some may be left out, only the smallest may suffice."""
-    pods, waiting = action.view.pods, action.unit.waiting
-    sizes = {member.key: _size(action.view, pods[member.key]) for member in waiting}
-    members = sorted(waiting, key=lambda member: seniority(pods[member.key]))
-    largest_first = sorted(members, key=lambda member: sizes[member.key], reverse=True)
-    yield sorted(
-        largest_first, key=lambda member: (action.precedence(member.key), -_task_priority(pods[member.key]))
-    )
-    first = pods[members[0].key]
-    if len(set(sizes.values())) > 1 or any(pods[member.key].rules != first.rules for member in members):
-        yield largest_first[::-1]
-
-
-class _Size(NamedTuple):
-    """The fields are in the order in which they count."""
-
-    cards: int = -1
-    whole_cards: int = 0
-    memory_mib: int = 0
-    memory_percent: int = 0
-    cores: int = 0
-    cpu: int = 0
-    host_memory: int = 0
-
-
-def _size(view: View, pod: Pod) -> _Size:
-    try:
-        shares = [ask.share for ask in view.request(pod).devices]
-    except InputError:
-        return _Size()
-    return _Size(
-        cards=sum(share.count for share in shares),
-        whole_cards=len([share for share in shares if share.memory_percent == 100 or share.cores == 100]),
-        memory_mib=sum(share.memory_mib for share in shares),
-        memory_percent=sum(share.memory_percent for share in shares),
-        cores=sum(share.cores for share in shares),
-        cpu=pod.requests.get("cpu", 0),
-        host_memory=pod.requests.get("memory", 0),
-    )
+    def _harm(self, plan: Plan, site: Site) -> _Harm:
+        view = self._view
+        victims = {key for seat in plan.new_seats() for key in seat.victims if key in view.pods}
+        priorities = (precedence_of(view, view.pods[key]).priority for key in victims)
+        return _Harm(max(priorities, default=-(2**31)), len(victims), site.height)
 
 
 class _Step(NamedTuple):
@@ -157,26 +202,23 @@ class _Step(NamedTuple):
 class _Trial:
     """Places members one after another in the draft, and sums their plans into one."""
 
-    def __init__(self, action: Action, domain: Domain, outcome: Outcome) -> None:
+    def __init__(self, action: Action, domain: Domain, layout: Layout | None, outcome: Outcome) -> None:
         self._action, self._draft, self._domain, self._outcome = action, action.draft, domain, outcome
+        self._layout = layout
         self._steps: list[_Step] = []
+        self._placed: list[str] = []  # The member of each step.
         self._hopeless: set[Hashable] = set()
 
     def place(self, key: str) -> bool:
-        view = self._draft.view
-        pod, before = view.pods[key], self._draft.checkpoint()
-        if self._hopeless and fate_of(view, pod) in self._hopeless:
+        view, topology = self._draft.view, self._action.unit.topology
+        pod = view.pods[key]
+        if self._hopeless and fate_of(view, pod, topology) in self._hopeless:
             return False
-        self._outcome.effort += 1
-        placed = self._action.place(pod, self._domain.allowed_for(view, pod))
-        if isinstance(placed, Plan):
-            self._steps.append(_Step(before, placed))
+        waits: list[Wait] = []
+        if self._place_or_move(key, waits):
             return True
-        # Only the try on the whole cluster is told, but what would cure the others wakes too.
-        self._outcome.failures.append(
-            Failure(pod, placed if self._domain is ANYWHERE else placed.without_words())
-        )
-        self._hopeless.add(fate_of(view, pod))
+        self._outcome.failures.append(Failure(pod, _first_told(waits)))
+        self._hopeless.add(fate_of(view, pod, topology))
         return False
 
     def checkpoint(self) -> int:
@@ -185,8 +227,66 @@ class _Trial:
     def rollback(self, checkpoint: int) -> None:
         if checkpoint < len(self._steps):
             self._draft.rollback(self._steps[checkpoint].checkpoint)
-            del self._steps[checkpoint:]
+            del self._steps[checkpoint:], self._placed[checkpoint:]
             self._hopeless.clear()
+        if self._layout:
+            self._layout.rollback(checkpoint)
+
+    def _place_or_move(self, key: str, waits: list[Wait], fixed: Collection[PlacementGroup] = ()) -> bool:
+        """Where a member does not fit, its sub-group tries other domains, and then the one around that."""
+        if self._place(key, waits):
+            return True
+        groups = self._layout.movable_groups(key) if self._layout else []
+        return any(
+            self._move(groups[depth], key, waits, {*fixed, *groups[: depth + 1]})
+            for depth in reversed(range(len(groups)))
+            if groups[depth] not in fixed
+        )
+
+    def _place(self, key: str, waits: list[Wait]) -> bool:
+        action, layout, view = self._action, self._layout, self._draft.view
+        pod, before = view.pods[key], self._draft.checkpoint()
+        by_affinity = self._domain.allowed_for(view, pod)
+        for nodes, is_told in layout.places_for(key, self._placed) if layout else _ANY_PLACE:
+            self._outcome.effort += 1
+            action.is_quiet = not is_told
+            placed = action.place(pod, in_both(nodes, by_affinity))
+            action.is_quiet = False
+            if isinstance(placed, Plan):
+                self._steps.append(_Step(before, placed))
+                self._placed.append(key)
+                if layout:
+                    layout.note_placed(key)
+                return True
+            # Only one try is told, but what would cure the others wakes too.
+            waits.append(placed if is_told and self._domain.nodes is None else placed.without_words())
+            if layout and waits[-1].condition.reason == UNSCHEDULABLE:
+                self._outcome.nearness = self._outcome.nearness or layout.nearness(key, self._placed)
+        return False
+
+    def _move(
+        self, group: PlacementGroup, key: str, waits: list[Wait], fixed: Collection[PlacementGroup]
+    ) -> bool:
+        """Place the group's members again elsewhere, with one more, or leave all as it was."""
+        assert self._layout
+        layout, choices = self._layout, dict(self._layout.choices)
+        _, sites, since, _ = choices[group]
+        steps, members = self._steps[since:], self._placed[since:]
+        # A group around this one may have been chosen for the same member, and stays.
+        kept = {each: choice for each, choice in choices.items() if each in fixed or choice.since < since}
+        self.rollback(since)
+        for site in sites:
+            layout.choices = dict(kept)
+            layout.choose(site, sites, since)
+            if all(self._place_or_move(each, waits, fixed) for each in (*members, key)):
+                return True
+            self.rollback(since)
+        for (_, plan), member in zip(steps, members, strict=True):
+            self._steps.append(_Step(self._draft.checkpoint(), plan))
+            self._placed.append(member)
+            self._draft.adopt(plan)
+        layout.choices = choices
+        return False
 
     def plan(self) -> Plan:
         """A step's ceilings held when it was taken, so each is raised by what the later steps add."""
@@ -208,6 +308,11 @@ class _Trial:
             ),
             guards=tuple(guard for plan in plans for guard in plan.guards),
         )
+
+
+def _first_told(waits: list[Wait]) -> Wait:
+    told = next((wait for wait in waits if wait.condition.message), NO_WAIT)
+    return told.plus(*(wait.without_words() for wait in waits)) if len(waits) > 1 else waits[0]
 
 
 def added_to_first(failures: list[Failure], *waits: Wait) -> list[Failure]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from scheduler.core.constraints.pods.index import TermIndex, selects
 from scheduler.core.gangs.gang import Member
+from scheduler.core.gangs.placement_groups import GangTopology
 from scheduler.core.gangs.precedence import Precedence
 from scheduler.core.pending import GENERATED_LABELS, signature, urgency_of
 from scheduler.core.sla import Turn
@@ -27,6 +28,7 @@ class Unit:
     may_preempt: bool = True
     evicts_from: float = 0  # The end of its preemption delay.
     urgency: str = ORDINARY  # With any other, it collects room.
+    topology: GangTopology | None = None
     moves_when_held: bool = False  # It waits in another shape now, so nobody reads why it got a hold.
 
     def follow(self, precedence: Precedence, waits_since: int) -> None:
@@ -67,6 +69,6 @@ def is_shunned_by_all(view: View, terms: frozenset[Term], pod: Pod) -> bool:
     return all(selects(view, term.pods, pod) for term in terms)
 
 
-def fate_of(view: View, pod: Pod) -> Hashable:
+def fate_of(view: View, pod: Pod, topology: GangTopology | None = None) -> Hashable:
     """Return a value that is equal for pods of which none fits if one does not."""
-    return signature(pod), singling_terms(view, pod)
+    return signature(pod), singling_terms(view, pod), *(topology.groups_of(pod.key) if topology else ())

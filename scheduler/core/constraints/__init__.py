@@ -23,7 +23,6 @@ CONSTRAINTS: tuple[type[Constraint], ...] = (
     Quotas,
     VolumeClaims,
     InstalledDrivers,
-    Within,
     KaiNodePool,
     Affinity,
     TopologySpread,
@@ -34,6 +33,7 @@ CONSTRAINTS: tuple[type[Constraint], ...] = (
     RejectingNodes,
     StalledNodes,
     DoubtedAssignments,
+    Within,  # After the others, so that their causes are found outside the domain too, and wake the pod.
     Interconnect,
     Preferences,
 )

@@ -96,3 +96,10 @@ def mask_of(view: View, rows: Collection[int] | Ints) -> Mask:
     mask = np.zeros(len(view.rows), np.bool_)
     mask[rows if isinstance(rows, np.ndarray) else np.fromiter(rows, np.int64, len(rows))] = True
     return mask
+
+
+def in_both(nodes: Mask | None, others: Mask | None) -> Mask | None:
+    """None stands for all nodes."""
+    if nodes is None or others is None:
+        return others if nodes is None else nodes
+    return nodes & others

@@ -8,9 +8,12 @@ from typing import NamedTuple
 import msgspec
 
 from scheduler.core.gangs.index import GangIndex, deployment_of, groups_of
+from scheduler.core.gangs.placement_groups import GangTopology, topology_of
 from scheduler.core.gangs.precedence import Precedence, precedence_of
 from scheduler.core.pending import is_pending
 from scheduler.core.sla import Sla, resolve_sla
+from scheduler.core.trees.tree import TREE_SIGNALS
+from scheduler.core.view.signals import ANY_NODE
 from scheduler.core.view.view import View
 from schemas import keys
 from schemas.compatibility.differences import refusal
@@ -96,6 +99,7 @@ class Gang:
             *(group.signals()[0] for group in self.groups),
             *(name.signal for name in deployments),
             *self.roles_across,
+            *((*TREE_SIGNALS, ANY_NODE) if self.topology else ()),
         }
 
     @cached_property
@@ -133,8 +137,14 @@ class Gang:
     @cached_property
     def minimum(self) -> int:
         """Return the fewest members that could satisfy the rule."""
-        rule = self.rule
-        return max(1, rule.minimum, rule.fewest_in_parts, sum(s.size * s.minimum for s in rule.splits))
+        return self.rule.fewest
+
+    @cached_property
+    def topology(self) -> GangTopology | None:
+        # A victim may yet be spared, and a pod that a controller has regrouped is still the workload's.
+        others = (self.view.pods[member.key] for member in (*self.leaving, *self.regrouped))
+        pods = [*self.pods, *(pod for pod in others if pod.deleted is None)]
+        return topology_of(self.view, self.groups, pods, self.rule)
 
     @cached_property
     def obstacle(self) -> Condition | None:
@@ -146,7 +156,7 @@ class Gang:
             )
             return Condition(reason=WAITING, message=message)
         if self.group is None and not self.is_nominal:
-            return self._without_group()
+            return self._without_group() or self._unknown_topology()
         for group in self.groups:
             if group.problem and (group.family in _CONTROLLERS or not self.is_nominal):
                 message = f"{group.title} cannot be read: {group.problem}. Correct it."
@@ -154,6 +164,12 @@ class Gang:
             for what, cure in map(refusal, group.refused_keys):
                 message = f"{group.title} has {what}, which Allot does not support. {cure}"
                 return Condition(reason=REFUSED, message=message)
+        return self._unknown_topology()
+
+    def _unknown_topology(self) -> Condition | None:
+        if self.topology and self.topology.obstacle:
+            message = f"{self.name.title} requires a topology, but {self.topology.obstacle}."
+            return Condition(reason=REFUSED, message=message)
         return None
 
     def _skips_kais_grouper(self) -> bool:

@@ -2,16 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from scheduler.core.gangs.gang import Member
-from schemas.gangs.group import Branch, Part, Rule
+from schemas.gangs.group import Branch, Part, Rule, SubGroup
 from schemas.text import quoted
-
-
-class _SubGroup(NamedTuple):
-    split: int  # Its position in the rule.
-    values: tuple[str, ...]  # Of the split's labels.
 
 
 class Placer(Protocol):
@@ -23,14 +18,18 @@ class Placer(Protocol):
 
 
 class _EndlessRoom:
+    def __init__(self) -> None:
+        self.placed: list[str] = []
+
     def place(self, key: str) -> bool:
+        self.placed.append(key)
         return True
 
     def checkpoint(self) -> int:
-        return 0
+        return len(self.placed)
 
     def rollback(self, checkpoint: int) -> None:
-        pass
+        del self.placed[checkpoint:]
 
 
 class Minimum:
@@ -39,14 +38,14 @@ class Minimum:
         self._rule, self._waiting = rule, waiting
         self.count = 0
         self._roles: Counter[str] = Counter()
-        self._sizes: Counter[_SubGroup] = Counter()
+        self._sizes: Counter[SubGroup] = Counter()
         self._complete: Counter[int] = Counter()
         self._tried: set[str] = set()
-        self._mates: defaultdict[_SubGroup, list[Member]] = defaultdict(list)
+        self._mates: defaultdict[SubGroup, list[Member]] = defaultdict(list)
         for member in present:
             self._count(member)
         for member in waiting if rule.splits else ():
-            if sub_group := self._sub_group(member):
+            if sub_group := self._rule.sub_group_of(member.labels):
                 self._mates[sub_group].append(member)
         self._children: defaultdict[str | None, list[Part | Branch]] = defaultdict(list)
         self._by_role: defaultdict[str, list[Member]] = defaultdict(list)
@@ -97,6 +96,12 @@ class Minimum:
                 self._take(member, placer)
         return not self.shortfall()
 
+    def first_choice(self) -> set[str]:
+        """Return the keys of the members that `reach` places if all of them fit."""
+        room = _EndlessRoom()
+        self.reach(room)
+        return set(room.placed)
+
     def increments(self) -> Iterator[tuple[list[Member], int]]:
         """Yield each way to grow: some waiting members, and how many of them must be seated together."""
         for member in self._untried():
@@ -108,7 +113,7 @@ class Minimum:
         return (member for member in self._waiting if member.key not in self._tried)
 
     def _increment(self, member: Member) -> tuple[list[Member], int]:
-        if sub_group := self._sub_group(member):
+        if sub_group := self._rule.sub_group_of(member.labels):
             missing = self._rule.splits[sub_group.split].size - self._sizes[sub_group]
             if missing > 0:
                 return self._mates[sub_group], missing
@@ -192,14 +197,7 @@ class Minimum:
     def _count(self, member: Member) -> None:
         self.count += 1
         self._roles[member.role] += 1
-        if sub_group := self._sub_group(member):
+        if sub_group := self._rule.sub_group_of(member.labels):
             self._sizes[sub_group] += 1
             if self._sizes[sub_group] == self._rule.splits[sub_group.split].size:
                 self._complete[sub_group.split] += 1
-
-    def _sub_group(self, member: Member) -> _SubGroup | None:
-        for position, split in enumerate(self._rule.splits):
-            values = tuple(member.labels.get(label, "") for label in split.labels)
-            if values and all(values) and split.selector.matches(member.labels):
-                return _SubGroup(position, values)
-        return None

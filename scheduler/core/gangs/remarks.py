@@ -96,6 +96,8 @@ def _out_of_reach(workload: Group) -> Iterator[str]:
         stated.append("a node pool")
     if workload.annotations.get(keys.KAI_SKIP_GROUPER) == "true":
         stated.append(keys.KAI_SKIP_GROUPER)
+    if workload.network and (workload.network.constraints or workload.network.segments):
+        stated.append("a topology constraint")
     for what in stated:
         yield (
             f"Its {workload.family} has {what}, which is ignored: nothing in the pod points to it. "

@@ -15,6 +15,7 @@ from scheduler.core.placement.seats import freed_signals
 from scheduler.core.reasons import Wait
 from scheduler.core.sleepers.probes import Entry, ProbeTable
 from scheduler.core.sleepers.smallest import SmallestRequests
+from scheduler.core.trees.tree import TREE_SIGNALS
 from scheduler.core.view import signals
 from scheduler.core.view.columns import Ints, Mask
 from scheduler.core.view.node import NodeState
@@ -46,7 +47,7 @@ def screened(view: View, wait: Wait) -> tuple[frozenset[str], Screen | None]:
         signals=tuple(sorted(wakes & _SCREENED)),
         rest=wait.rest,
     )
-    has_domains = any(_depends_on_domains(view, pod) for pod in pods)
+    has_domains = wakes.issuperset(TREE_SIGNALS) or any(_depends_on_domains(view, pod) for pod in pods)
     return wakes - _SCREENED | ({signals.ANY_NODE} if has_domains else set()), screen
 
 

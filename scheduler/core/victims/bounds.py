@@ -68,6 +68,16 @@ def counter_stacks(view: View, counter: str) -> Stacks:
     return stacks(view, counter, Layout(lambda _: [(counter,)], 1, 1, np.int64))
 
 
+def card_layout(view: View, vendor: str) -> Layout:
+    return Layout(lambda s: [card.counters for card in s.cards(vendor)], view.most_cards, 3, np.int32)
+
+
+def pooled_rows(view: View, vendor: str) -> Ints:
+    return columns.column(
+        view, ("pools", vendor), view.node_changes, lambda s, _: any(c.anonymous for c in s.cards(vendor))
+    )
+
+
 def _card_need(view: View, request: PodRequest, ask: DeviceRequest) -> Need:
     vendor = ask.vendor.name
     load = Load(*np.ascontiguousarray(columns.loads(view, vendor, Plane.NEXT).T))
@@ -75,11 +85,9 @@ def _card_need(view: View, request: PodRequest, ask: DeviceRequest) -> Need:
     usable: Mask = card_misfits(view, ask).T == 0
     for deficit, used in zip(deficits, (load.used_memory_mib, load.used_cores, load.used_slots), strict=True):
         usable &= deficit <= used
-    layout = Layout(lambda s: [card.counters for card in s.cards(vendor)], view.most_cards, 3, np.int32)
+    layout = card_layout(view, vendor)
     # In a pool a pod is not known to be on any one card, and the count resource says what is lacking.
-    pools = columns.column(
-        view, ("pools", vendor), view.node_changes, lambda s, _: any(c.anonymous for c in s.cards(vendor))
-    )
+    pools = pooled_rows(view, vendor)
     if pools.any():
         deficits = tuple(deficit * (1 - pools) for deficit in deficits)
     rows = np.arange(len(pools))

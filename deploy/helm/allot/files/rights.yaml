@@ -6,6 +6,7 @@ followed:
   apps: [daemonsets, deployments, replicasets, statefulsets]
   batch: [jobs]
   jobset.x-k8s.io: [jobsets]
+  kai.scheduler: [topologies]
   kubeflow.org: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
   leaderworkerset.x-k8s.io: [leaderworkersets]
   policy: [poddisruptionbudgets]
@@ -15,6 +16,7 @@ followed:
   scheduling.volcano.sh: [podgroups]
   scheduling.x-k8s.io: [podgroups]
   storage.k8s.io: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+  topology.volcano.sh: [hypernodes]
 
 roles:
   watcher:

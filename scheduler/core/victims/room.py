@@ -1,0 +1,40 @@
+"""The room that evictions could make, at best."""
+
+import numpy as np
+
+from scheduler.core.fit.room import Room
+from scheduler.core.victims.bounds import card_layout, counter_stacks, pooled_rows
+from scheduler.core.victims.index import Stacks, stacks
+from scheduler.core.victims.policy import Eligible
+from scheduler.core.view.columns import Ints
+from scheduler.core.view.node import Load, Plane
+from scheduler.core.view.request import DeviceRequest, PodRequest
+from scheduler.core.view.view import View
+
+
+class RoomWithout(Room):
+    """Leaves out every pod that is light enough for the tier, whatever else may protect it."""
+
+    def __init__(self, view: View, tier: Eligible) -> None:
+        super().__init__(view, Plane.NEXT)
+        self._top_weight = tier.top_weight
+
+    def copies_everywhere(self, request: PodRequest) -> Ints:
+        return self.copies(request, np.arange(len(self.view.rows)))
+
+    def free(self, resource: str, rows: Ints) -> Ints:
+        freed: Ints = self._freed(counter_stacks(self.view, resource))[0, rows, 0]
+        return super().free(resource, rows) + freed
+
+    def load(self, ask: DeviceRequest, rows: Ints) -> Load:
+        view, vendor, load = self.view, ask.vendor.name, super().load(ask, rows)
+        freed = self._freed(stacks(view, ("cards", vendor), card_layout(view, vendor)))[:, rows]
+        used = np.array([load.used_memory_mib, load.used_cores, load.used_slots]) - freed
+        # In a pool a pod is not known to be on any one card, and the count resource says what is free.
+        used[:, pooled_rows(view, vendor)[rows] != 0] = 0
+        return Load(load.memory_mib, load.cores, load.slots, *used)
+
+    def _freed(self, pods: Stacks) -> Ints:
+        """Return amounts by counter, row and part."""
+        freed: Ints = (pods.amounts * (pods.weight <= self._top_weight)).sum(axis=1, dtype=np.int64)
+        return freed.swapaxes(1, 2)
