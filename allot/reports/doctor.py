@@ -10,6 +10,7 @@ from allot.reports import hami_webhook
 from allot.reports.audit import overbookings
 from allot.reports.sources import Picture
 from allot.reports.top import occupancy
+from allot.reports.topology import topology_problems
 from runtime.kube import ApiError, Kube
 from scheduler.core.constraints.quota.usage import warning_on
 from scheduler.core.constraints.unbindable import withdrawal_of
@@ -93,7 +94,14 @@ async def check_up(kube: Kube, picture: Picture, now: float) -> list[Finding]:
 def check_manifests(view: View) -> list[Finding]:
     """List each line that Allot would treat otherwise than its own project does."""
     gangs = [read_gang(view, name) for name in view.index(GangIndex).roles]
-    return _findings({"pods": _pods(view), "gangs": _gangs(gangs), "manifests": _lines(view, gangs)})
+    return _findings(
+        {
+            "pods": _pods(view),
+            "gangs": _gangs(gangs),
+            "topology": _topology(view, gangs),
+            "manifests": _lines(view, gangs),
+        }
+    )
 
 
 def check_protection(view: View, now: float) -> list[Finding]:
@@ -204,6 +212,10 @@ def _gangs(gangs: Iterable[Gang]) -> Iterator[_Remark]:
             yield _Remark(gang.obstacle.message, gang.name.path, blocking=True)
         if gang.sla.complaint:
             yield _Remark(gang.sla.complaint, gang.name.path, blocking=False)
+
+
+def _topology(view: View, gangs: Iterable[Gang]) -> Iterator[_Remark]:
+    return map(_Remark._make, topology_problems(view, gangs))
 
 
 def _lines(view: View, gangs: Iterable[Gang]) -> Iterator[_Remark]:

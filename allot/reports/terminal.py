@@ -36,14 +36,18 @@ def plain(text: str, style: str = "") -> Text:
 
 def draw(occupancy: Occupancy) -> RenderableType:
     parts: list[RenderableType] = []
-    for node in occupancy.nodes:
-        parts += [_heading(node), *(plain(f"  ! {problem}", "red") for problem in node.problems)]
-        parts += [plain(f"  ! {warning}", "yellow") for warning in node.warnings]
-        if node.cards:
-            parts.append(_cards(node))
-        parts += [
-            plain(f"  KAI gave {each.pod} {each.size} of {each.card}", "dim") for each in node.kai_shares
-        ]
+    unlisted = {node.name: node for node in occupancy.nodes}
+    for domain in occupancy.domains:
+        title = f"{'=' * (domain.depth + 1)} {domain.level} {domain.name}"
+        parts.append(
+            plain(title, "bold blue") + plain(f"  {domain.idle_cards} of {domain.cards} cards idle", "dim")
+        )
+        for name in domain.nodes:
+            parts += _node(unlisted.pop(name))
+    if occupancy.domains and unlisted:
+        parts.append(Text("= in no domain", "bold blue"))
+    for node in unlisted.values():
+        parts += _node(node)
     parts += [_totals(occupancy), *map(draw_holding, occupancy.held), *_stated(occupancy)]
     return Group(*parts, *_pending(occupancy))
 
@@ -53,6 +57,13 @@ def _stated(occupancy: Occupancy) -> list[Text]:
     lines = [(f"Protected ({kind})", pods) for kind, pods in occupancy.protected.items()]
     lines += [(f"{each.treatment.title()} {each.key}", each.objects) for each in occupancy.differences]
     return [plain(f"  {heading}: ", "blue") + plain(show_names(names)) for heading, names in lines]
+
+
+def _node(node: NodeUse) -> list[RenderableType]:
+    problems = [plain(f"  ! {problem}", "red") for problem in node.problems]
+    warnings = [plain(f"  ! {warning}", "yellow") for warning in node.warnings]
+    shares = [plain(f"  KAI gave {each.pod} {each.size} of {each.card}", "dim") for each in node.kai_shares]
+    return [_heading(node), *problems, *warnings, *([_cards(node)] if node.cards else []), *shares]
 
 
 def _heading(node: NodeUse) -> Text:

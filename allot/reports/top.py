@@ -1,6 +1,5 @@
 """How the cluster is occupied: each node's cards and their pods, the pending pods, and held room."""
 
-import re
 import time
 from collections import defaultdict
 from math import ceil
@@ -8,6 +7,7 @@ from math import ceil
 import msgspec
 
 from allot.reports.kai_shares import KaiShare, kai_shares
+from allot.reports.topology import DomainUse, domain_uses, in_counting_order
 from scheduler.core.actions.holds import holder_of
 from scheduler.core.constraints.rejections import in_words, rejections_on
 from scheduler.core.constraints.unrecorded import discrepancy
@@ -86,6 +86,7 @@ class Occupancy(msgspec.Struct, frozen=True, kw_only=True):
     held: list[Holding]
     protected: dict[ProtectionKind, list[str]] = {}  # The pods that cannot be victims.
     differences: list[Differing] = []
+    domains: list[DomainUse] = []  # Of the network, if the cluster describes one.
 
 
 def occupancy(view: View, now: float | None = None) -> Occupancy:
@@ -94,12 +95,13 @@ def occupancy(view: View, now: float | None = None) -> Occupancy:
     return Occupancy(
         nodes=[
             _node_use(view, state, now)
-            for state in sorted(view.nodes.values(), key=_in_counting_order)
+            for state in sorted(view.nodes.values(), key=lambda state: in_counting_order(state.name))
             if state.node
         ],
         pending=[
             Pending(pod=p.path, reason=p.condition.reason, message=p.condition.message) for p in waiting
         ],
+        domains=domain_uses(view),
         held=holdings(view),
         protected=protected_pods(view, now),
         differences=[
@@ -131,11 +133,6 @@ def holdings(view: View) -> list[Holding]:
         )
         for (holder, cause), holds in by_holder.items()
     ]
-
-
-def _in_counting_order(state: NodeState) -> tuple[str, str]:
-    """Put node-2 before node-10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), state.name), state.name
 
 
 def _node_use(view: View, state: NodeState, now: float) -> NodeUse:

@@ -80,7 +80,7 @@ class Judge:
         """Raise InputError for a request that cannot be honoured as written."""
         if requires_topology(self.pod):
             raise InputError(
-                "it requires a network topology, which Allot cannot keep as an extender. Set schedulerName to allot"
+                "it requires a network topology, which an extender cannot keep. Set schedulerName to allot"
             )
         return Situation(self.view, self.pod, self.view.request(self.pod), self._now)
 

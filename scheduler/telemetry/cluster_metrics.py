@@ -12,12 +12,15 @@ from runtime.exposition import EXPORTERS, Page, labels
 from scheduler.core.constraints.rejections import MOST_REJECTIONS, Rejections, rejections_on
 from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.core.pending import waiting_pods
+from scheduler.core.trees.tree import tree_named, tree_names
+from scheduler.core.trees.use import idle_card_counts
 from scheduler.core.view.view import View
 from scheduler.dispatch.binding import needs_lock
 from scheduler.ledger.connection import REDIS_ERRORS
 from scheduler.session import Session
 from scheduler.telemetry import metrics, workload_metrics
 from scheduler.telemetry.hami_metrics import HamiMetrics
+from schemas.errors import InputError
 from schemas.ledger import Entry, Table
 from schemas.seat import HoldKind, Stage
 
@@ -32,6 +35,7 @@ GAUGES = {
     "allot_backfilled_pods": "Pods that have borrowed held room, and still run.",
     "allot_overbooked_cards": "Cards with more booked than they have, whoever placed the pods.",
     "allot_edited_pods": "Bound pods whose assignment annotations are not what they were given or ask for.",
+    "allot_largest_idle_domain_cards": "The most idle cards in any one domain of a level of the network.",
     "allot_rejecting_nodes": "Nodes whose kubelet has rejected three pods or more in a row.",
     **workload_metrics.GAUGES,
 }
@@ -89,6 +93,7 @@ def fill_page(page: Page, view: View, now: float, *, legacy: bool) -> Iterator[N
     page.add("allot_rejecting_nodes", "", sum(1 for note in notes if note.count >= MOST_REJECTIONS))
     page.add("allot_backfilled_pods", "", len(view.borrowers))
     _add_holds(page, view)
+    _add_domains(page, view)
     yield from _add_pending(page, view, now)
     yield from workload_metrics.add_workload_metrics(page, view, now)
 
@@ -99,6 +104,18 @@ def _add_holds(page: Page, view: View) -> None:
             cause = "preemption" if hold.hold_kind is HoldKind.PREEMPTING else "waiting"
             named = labels({"namespace": pod.namespace, "pod": pod.name, "node": hold.node, "cause": cause})
             page.add("allot_held_memory_bytes", named, sum(grant.memory_mib for grant in hold.grants) << 20)
+
+
+def _add_domains(page: Page, view: View) -> None:
+    for name in tree_names(view):
+        with suppress(InputError):
+            for level in tree_named(view, name).levels[:-1]:
+                most = int(level.sums(idle_card_counts(view)).max())
+                page.add(
+                    "allot_largest_idle_domain_cards",
+                    labels({"tree": name.title, "level": level.name.noun}),
+                    most,
+                )
 
 
 def _add_pending(page: Page, view: View, now: float) -> Iterator[None]:

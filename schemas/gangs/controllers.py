@@ -14,7 +14,8 @@ from schemas.text import read_seconds, read_time
 
 _PREFIXES = ("allot.io/", "kai.scheduler/", "runai/queue", "scheduling.volcano.sh/", "volcano.sh/")
 _MARKS = frozenset(
-    {keys.PRIORITY_CLASS, keys.PREEMPTION_DELAY, keys.KAI_PREEMPTION_DELAY, keys.VOLCANO_CARD_SPREAD} | keys.TOPOLOGY_KEYS
+    {keys.PRIORITY_CLASS, keys.PREEMPTION_DELAY, keys.KAI_PREEMPTION_DELAY, keys.VOLCANO_CARD_SPREAD}
+    | keys.TOPOLOGY_KEYS
 )
 
 

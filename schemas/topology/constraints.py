@@ -26,6 +26,12 @@ class TreeName(Record, frozen=True, kw_only=True):
     topology: str = ""
     labels: tuple[str, ...] = ()  # The widest first.
 
+    @property
+    def title(self) -> str:
+        if self.source is Source.TOPOLOGY:
+            return f"Topology {self.topology}"
+        return "HyperNodes" if self.source is Source.HYPERNODES else "node labels"
+
 
 HYPERNODES = TreeName(source=Source.HYPERNODES)
 
@@ -65,6 +71,11 @@ class GroupTopology(Record, frozen=True, kw_only=True):
     segments: Segments | None = None
     kai_topology: str = ""  # For the segments of pods that name none.
     replicas: int = 0  # How many pods a controller will make. It makes them a few at a time.
+
+    @property
+    def all_constraints(self) -> list[TopologyConstraint]:
+        of_segments = [self.segments.constraint] if self.segments else []
+        return [*self.constraints, *(each.constraint for each in self.sub_groups), *of_segments]
 
 
 class _Size(Spec, frozen=True):

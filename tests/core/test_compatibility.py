@@ -29,7 +29,8 @@ CASES = [
     if entry.form or entry.treatment is not Treatment.HONOURED
     for key in entry.keys
     for on in entry.on
-    if on in (On.POD, On.WORKLOAD, On.POD_GROUP) and key not in ("spec.schedulingGates.name", keys.KAI_REQUIRED, keys.KAI_PREFERRED)
+    if on in (On.POD, On.WORKLOAD, On.POD_GROUP)
+    and key not in ("spec.schedulingGates.name", keys.KAI_REQUIRED, keys.KAI_PREFERRED)
 ]
 
 

@@ -202,4 +202,6 @@ def test_a_level_on_the_owner_that_no_node_has_is_named():
     job = a_pytorch_job(1)
     job["metadata"]["annotations"] = {"kai.scheduler/topology-required-placement": "rack"}
 
-    assert "no node has the level 'rack'" in World(a_node(cards=2), job, *pytorch_pods(1)).message("job-master-0")
+    assert "no node has the level 'rack'" in World(a_node(cards=2), job, *pytorch_pods(1)).message(
+        "job-master-0"
+    )

@@ -138,7 +138,10 @@ SAMPLES = {
     ),
     "kai-podgroup": pod_group(
         "kai",
-        subGroups=[{"name": "all", "topologyConstraint": IN_ZONE}, {"name": "w", "minMember": 2, "parent": "all"}],
+        subGroups=[
+            {"name": "all", "topologyConstraint": IN_ZONE},
+            {"name": "w", "minMember": 2, "parent": "all"},
+        ],
         topologyConstraint=IN_ZONE,
     ),
     "coscheduling-podgroup": pod_group("coscheduling"),

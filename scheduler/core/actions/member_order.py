@@ -35,7 +35,9 @@ def orders_of(view: View, unit: Unit, precedence: Callable[[str], int]) -> Itera
     sizes = {member.key: _size(view, pods[member.key]) for member in waiting}
     members = in_order(view, waiting, unit.topology)
     largest_first = sorted(members, key=lambda member: sizes[member.key], reverse=True)
-    preferred = sorted(largest_first, key=lambda member: (precedence(member.key), -_task_priority(pods[member.key])))
+    preferred = sorted(
+        largest_first, key=lambda member: (precedence(member.key), -_task_priority(pods[member.key]))
+    )
     yield _by_group(preferred, unit.topology)
     first = pods[members[0].key]
     if len(set(sizes.values())) > 1 or any(pods[member.key].rules != first.rules for member in members):

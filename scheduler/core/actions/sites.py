@@ -16,7 +16,7 @@ from scheduler.core.constraints.pods.index import selects
 from scheduler.core.fit.room import Room
 from scheduler.core.gangs.placement_groups import GangTopology, PlacementGroup
 from scheduler.core.scoring.least_waste.cost import lasting_requests
-from scheduler.core.trees.tree import Level
+from scheduler.core.trees.tree import HOSTNAME, Level
 from scheduler.core.view.columns import Ints, Mask
 from scheduler.core.view.request import PodRequest
 from scheduler.core.view.view import View
@@ -25,7 +25,6 @@ from schemas.pod import Pod
 from schemas.seat import Seat
 
 _MOST_KINDS = 8  # Members with rarer requests are taken to fit anywhere.
-_HOST = "kubernetes.io/hostname"
 
 
 class Kind(NamedTuple):
@@ -246,5 +245,5 @@ def cards_of(request: PodRequest) -> int:
 
 
 def _is_one_per_node(view: View, pod: Pod) -> bool:
-    apart = (term.pods for term in pod.rules.anti_affinity if term.topology_key == _HOST)
+    apart = (term.pods for term in pod.rules.anti_affinity if term.topology_key == HOSTNAME)
     return bool(pod.ports) or any(selects(view, pods, pod) for pods in apart)

@@ -189,7 +189,8 @@ def topology_of(view: View, groups: Sequence[Group], pods: Sequence[Pod], rule: 
     asks = any(group.network for group in groups) or any(
         not keys.TOPOLOGY_KEYS.isdisjoint(pod.annotations) for pod in pods
     )
-    return GangTopology(view, groups, pods, rule) if asks else None
+    topology = GangTopology(view, groups, pods, rule) if asks else None
+    return topology if topology and (topology.groups or topology.obstacle or topology.remarks) else None
 
 
 def requires_topology(pod: Pod) -> bool:

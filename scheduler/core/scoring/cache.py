@@ -7,6 +7,8 @@ import numpy as np
 from scheduler.core.fit.filters import admitted, fixed_causes
 from scheduler.core.fit.screen import screen
 from scheduler.core.scoring.policies import NODE_POLICIES, NodePolicy
+from scheduler.core.trees.tree import main_tree
+from scheduler.core.trees.use import used_domains_first
 from scheduler.core.view.columns import Ints, column, name_order
 from scheduler.core.view.node import NodeState, Plane
 from scheduler.core.view.request import PodRequest
@@ -84,15 +86,17 @@ def lane_for(view: View, offered: Lane) -> Lane:
 
 
 def tie_keys(view: View, request: PodRequest, lane: Lane) -> Ints:
-    """Return the bits of a ranking key that come from a node's name and lane."""
-    order = name_order(view)
+    """Return the bits of a ranking key that come from a node's name, domains and lane."""
+    names = name_order(view)
+    tree = main_tree(view) if request.devices and request.node_policy != "spread" else None
+    order = used_domains_first(view, tree) if tree else names
     if lane == WHOLE_ROAD:
         return order
     kept = view.cached(("lane", lane), dict[str, Ints])
-    if kept.get("order") is not order:
-        kept.update(order=order, keys=order | np.where(order % lane.of == lane.number, 0, _ELSEWHERE))
+    if kept.get("names") is not names:
+        kept.update(names=names, lanes=np.where(names % lane.of == lane.number, 0, _ELSEWHERE))
     if request.devices:
-        return kept["keys"]
+        return kept["lanes"] | order
     # No lane is a reason to put a pod without GPUs on a node that has some.
     with_cards = column(view, "lane of cards", view.node_changes, lambda s, _: _ELSEWHERE if s.devices else 0)
-    return kept["keys"] | with_cards
+    return kept["lanes"] | order | with_cards

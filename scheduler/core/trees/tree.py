@@ -27,6 +27,7 @@ from schemas.topology.constraints import HYPERNODES, Source, TopologyConstraint,
 from schemas.topology.trees import TREE_KINDS, HyperNode, Topology, TreeFact
 
 TREE_SIGNALS = tuple(kind.kind() for kind in TREE_KINDS)
+HOSTNAME = "kubernetes.io/hostname"
 _CLUSTER = LevelName("cluster", ())
 
 
@@ -74,6 +75,11 @@ class Tree:
     @property
     def top(self) -> int:
         return len(self.levels) - 1
+
+    @cached_property
+    def group_levels(self) -> Sequence[Level]:
+        """Return the levels that group nodes: all but the whole cluster, and that of single hosts."""
+        return [level for level in self.levels[:-1] if HOSTNAME not in level.name.names]
 
     def height_of(self, name: str) -> int:
         """Raise InputError for a level that the tree lacks."""
@@ -176,7 +182,7 @@ class _Grower:
         in_use = set(self._of_row.tolist())
         paths = {path: number for path, number in self._numbers.items() if number in in_use}
         levels = [Level(_CLUSTER, ("", ""), np.minimum(self._of_row, 1))]
-        for length, name in enumerate(self._outline.levels, 1):
+        for length, name in enumerate(_told_apart(self._outline.levels), 1):
             domains = sorted({path[:length] for path in paths if len(path) >= length})
             numbers = {domain: number for number, domain in enumerate(domains, 1)}
             by_path = np.zeros(len(self._numbers) + 1, np.int64)
@@ -185,6 +191,15 @@ class _Grower:
             names = (each[-1] if namesakes[each[-1]] == 1 else "/".join(each) for each in domains)
             levels.append(Level(name, ("", *names), by_path[self._of_row]))
         return levels[::-1]
+
+
+def _told_apart(levels: Sequence[LevelName]) -> list[LevelName]:
+    """Labels may differ only in their prefix, and tiers may have the same name."""
+    nouns = Counter(level.noun for level in levels)
+    return [
+        level if nouns[level.noun] == 1 else level._replace(noun=f"{level.noun} (level {depth})")
+        for depth, level in enumerate(levels, 1)
+    ]
 
 
 def _grower(view: View, name: TreeName) -> _Grower | str:
