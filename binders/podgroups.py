@@ -10,14 +10,16 @@ from schemas import keys
 from schemas.fact import Json
 from schemas.gangs.controllers import CONTROLLERS
 from schemas.gangs.group import Group
+from schemas.gangs.kubernetes import ALL_POD_GROUPS
 from schemas.gangs.owners import WORKLOADS
-from schemas.gangs.podgroups import POD_GROUPS
 from schemas.gangs.quorum import Quorum
 from schemas.orders import TellGroup
 from schemas.text import write_time
 
-_POD_GROUPS = {group.kind(): group for group in POD_GROUPS}
-_GROUPS: dict[str, type[Group]] = {group.kind(): group for group in (*POD_GROUPS, *WORKLOADS, *CONTROLLERS)}
+_POD_GROUPS = {group.kind(): group for group in ALL_POD_GROUPS}
+_GROUPS: dict[str, type[Group]] = {
+    group.kind(): group for group in (*ALL_POD_GROUPS, *WORKLOADS, *CONTROLLERS)
+}
 _reads: WeakValueDictionary[str, SharedRead[Json | None]] = WeakValueDictionary()
 
 

@@ -11,9 +11,9 @@ from schemas import storage
 from schemas.budget import Budget, read_budget
 from schemas.fact import Fact, Json, identity
 from schemas.gangs.controllers import CONTROLLERS
+from schemas.gangs.kubernetes import ALL_POD_GROUPS
 from schemas.gangs.membership import FINISHED, FinishedMember, read_finished_member
 from schemas.gangs.owners import WORKLOADS
-from schemas.gangs.podgroups import POD_GROUPS
 from schemas.gangs.priority import PriorityClass, read_priority_class
 from schemas.mix import Mix
 from schemas.namespace import Namespace, read_namespace
@@ -62,7 +62,7 @@ KINDS = (
     Kind(PriorityClass, "/apis/scheduling.k8s.io/v1/priorityclasses", read_priority_class),
     *(
         Kind(each, f"/apis/{each.api}/{each.plural}", each.read, optional=True)
-        for each in (*POD_GROUPS, *WORKLOADS)
+        for each in (*ALL_POD_GROUPS, *WORKLOADS)
     ),
     *(Kind(each, f"/apis/{each.api}/{each.plural}", each.read, optional=True) for each in TREE_KINDS),
     *(

@@ -72,6 +72,7 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     gated: bool = False
     mirror: bool = False
     owner: Owner | None = None
+    scheduling_group: str = ""  # The name of its PodGroup in Kubernetes' own API.
     requests: dict[str, int] = {}
     containers: tuple[Container, ...] = ()
     initialized: bool = False  # It has ordinary init containers, and all have succeeded.
@@ -128,6 +129,7 @@ def read_pod(raw: Json, wanted: Keys[str]) -> Pod | None:
         deleted=read_time(meta.get("deletionTimestamp")),
         active_deadline_seconds=read_seconds(spec.get("activeDeadlineSeconds"), 0),
         grace_seconds=read_seconds(spec.get("terminationGracePeriodSeconds"), _USUAL_GRACE_SECONDS),
+        scheduling_group=(spec.get("schedulingGroup") or {}).get("podGroupName") or "",
         gated=bool(spec.get("schedulingGates")),
         mirror="kubernetes.io/config.mirror" in annotations_of(raw),
         containers=tuple(read_container(role, container) for role, container in containers),

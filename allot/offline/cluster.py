@@ -21,7 +21,7 @@ from scheduler.worker import Outcome, Worker
 from schemas import keys
 from schemas.events import Gone
 from schemas.fact import Fact
-from schemas.gangs.podgroups import POD_GROUPS
+from schemas.gangs.kubernetes import ALL_POD_GROUPS
 from schemas.ledger import Delivery
 from schemas.lock import Lock, Ticket
 from schemas.node import Node
@@ -261,7 +261,7 @@ class InstantBinder(Binder):
             self.publish(replace(pod, condition=order.condition, nominated=order.nominated))
 
     def tell_group(self, order: TellGroup) -> None:
-        dialect = next(each for each in POD_GROUPS if each.kind() == order.kind)
+        dialect = next(each for each in ALL_POD_GROUPS if each.kind() == order.kind)
         if group := self._view.facts(dialect).get(f"{order.kind}/{order.uid}"):
             self.publish(replace(group, progress=order.progress))
 

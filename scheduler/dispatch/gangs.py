@@ -10,14 +10,14 @@ from scheduler.core.view.view import View
 from scheduler.dispatch.notes import annotate
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
 from schemas import keys
+from schemas.gangs.kubernetes import ALL_POD_GROUPS
 from schemas.gangs.membership import FinishedMember, GangName, membership
-from schemas.gangs.podgroups import POD_GROUPS
 from schemas.ledger import Table
 from schemas.orders import TellGroup
 
 _PAUSE_SECONDS = 0.5  # Between two looks at a gang that keeps changing.
 _MOST_NOTES = 3  # One is enough, but its pod may be the next to go.
-_POD_GROUPS = {group.kind(): group for group in POD_GROUPS}
+_POD_GROUPS = {group.kind(): group for group in ALL_POD_GROUPS}
 
 
 class Gangs(Reconciler):

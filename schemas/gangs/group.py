@@ -120,6 +120,7 @@ class Group(Fact, frozen=True, kw_only=True):
     queue: str = ""
     priority_class: str = ""
     preemptible: bool | None = None
+    goes_whole: bool = False  # No member is evicted unless all are, whatever the minimum.
     min_runtime: float = 0  # In seconds, as is the next.
     preemption_delay: float = 0
     staleness_grace: float | None = None  # How many seconds it may stay partly bound. Negative: for ever.

@@ -9,6 +9,7 @@ from schemas.fact import Fact, Json, Record, identity
 from schemas.gangs import owners
 from schemas.gangs.controllers import CONTROLLER_KINDS, follows_its_workload
 from schemas.gangs.group import group_signal
+from schemas.gangs.kubernetes import KubernetesGroup
 from schemas.gangs.podgroups import CoschedulingGroup, KaiGroup, VolcanoGroup
 from schemas.gangs.precedence import VOLCANO_SCHEDULER
 from schemas.pod import Owner, Pod, read_pod
@@ -21,6 +22,7 @@ DIALECTS = {
     VolcanoGroup.family: VolcanoGroup.api,
     KaiGroup.family: KaiGroup.api,
     CoschedulingGroup.family: CoschedulingGroup.api,
+    KubernetesGroup.family: "scheduling.k8s.io, which needs the feature gate GenericWorkload",
 }
 FINISHED = "status.phase!=Pending,status.phase!=Running"  # A field selector has no "or".
 _LONE_FAMILIES = frozenset({BARE, UNREAD, *(family for _, family in CONTROLLER_KINDS)})
@@ -105,6 +107,8 @@ def _named(pod: Pod) -> _Found | None:
     notes, labels = pod.annotations, pod.labels
     if name := notes.get(keys.GANG):
         return _Found(ANNOTATED, name)
+    if pod.scheduling_group:
+        return _Found(KubernetesGroup.family, pod.scheduling_group)
     if name := notes.get(keys.VOLCANO_GROUP):
         return _Found(
             VolcanoGroup.family, name, notes.get(keys.VOLCANO_ROLE) or labels.get(keys.VOLCANO_ROLE, "")

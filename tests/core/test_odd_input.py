@@ -32,7 +32,19 @@ from tests.core.test_derived_gangs import (
 from tests.support import rules, world
 from tests.support.binder import annotated
 from tests.support.builders import a_container, a_node, a_pod, merged
-from tests.support.gangs import QUEUE, a_controller, a_gang, a_group, a_workload, members, owned, pods_of, sla
+from tests.support.gangs import (
+    QUEUE,
+    a_controller,
+    a_gang,
+    a_group,
+    a_kubernetes_group,
+    a_workload,
+    kubernetes_members,
+    members,
+    owned,
+    pods_of,
+    sla,
+)
 from tests.support.odd import SEEDS, made_odd, odd_text
 from tests.support.preemption import a_budget, a_high_pod, a_low_pod
 from tests.support.quotas import a_quota, for_classes
@@ -129,6 +141,19 @@ SAMPLES = {
     "priorityclass": [
         {"kind": "PriorityClass", "metadata": {"name": "c"}, "value": 5, "preemptionPolicy": "Never"},
         *pod_group("volcano", priorityClassName="c"),
+    ],
+    "kubernetes-podgroup": [
+        a_kubernetes_group("g", 2, disruptionMode={"all": {}}, priorityClassName="c")
+        | {
+            "status": {
+                "conditions": [{"type": "PodGroupInitiallyScheduled", "status": "False", "reason": "x"}]
+            }
+        },
+        *kubernetes_members("g", 2),
+    ],
+    "kubernetes-alpha-podgroup": [
+        a_kubernetes_group("g", 2, "v1alpha2", disruptionMode="PodGroup"),
+        *kubernetes_members("g", 2),
     ],
     "volcano-podgroup": pod_group(
         "volcano",

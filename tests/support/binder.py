@@ -4,7 +4,7 @@ from allot.offline.cluster import GRACE_SECONDS, Binder, setback_note
 from binders.pods import may_still_bind
 from schemas import keys
 from schemas.evictions import EvictionNote
-from schemas.gangs.podgroups import POD_GROUPS
+from schemas.gangs.kubernetes import ALL_POD_GROUPS
 from schemas.quota import WARNING
 from schemas.seat import assigned_condition
 from schemas.storage import SELECTED_NODE
@@ -84,7 +84,7 @@ class ManifestBinder(Binder):
 
     def tell_group(self, order):
         current = self._world.objects[order.kind, order.name].get("status", {})
-        dialect = next(each for each in POD_GROUPS if each.kind() == order.kind)
+        dialect = next(each for each in ALL_POD_GROUPS if each.kind() == order.kind)
         status = dialect.status_patch(order.progress, current, write_time(self._world.now))
         notice = annotated({keys.NOTICE: order.progress.notice or None})
         self._patch(order.kind, order.name, notice | {"status": status})

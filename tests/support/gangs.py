@@ -127,3 +127,21 @@ def controllers_mark(dialect, pod):
 
 def sla(duration):
     return {"sla-waiting-time": duration}
+
+
+def a_kubernetes_group(name, minimum, version="v1beta1", **spec):
+    """Without a minimum it has the policy `basic`."""
+    policy = {"gang": {"minCount": minimum}} if minimum else {"basic": {}}
+    return {
+        "apiVersion": f"scheduling.k8s.io/{version}",
+        "kind": "PodGroup",
+        "metadata": {"name": name, "namespace": "default"},
+        "spec": {"schedulingPolicy": policy, **spec},
+    }
+
+
+def kubernetes_members(group, count):
+    return [
+        a_pod(f"{group}-{i}", cards=1, spec={"schedulingGroup": {"podGroupName": group}})
+        for i in range(count)
+    ]

@@ -41,6 +41,7 @@ class Proxy:
 
     def __init__(self, servers, session):
         self.rules, self.calls, self.url = [], [], ""
+        self.rewrite = None  # A function of the bytes of each answer, and of each line of a new watch.
         self._servers, self._session, self._watches = servers, session, set()
         self._context = ssl.create_default_context(cafile=servers.certificate)
 
@@ -85,7 +86,7 @@ class Proxy:
             ) as upstream:
                 if call.is_watch and upstream.ok:
                     return await self._stream(request, upstream)
-                body = await upstream.read()
+                body = (self.rewrite or bytes)(await upstream.read())
                 return web.Response(status=upstream.status, body=body, content_type=upstream.content_type)
         except (aiohttp.ClientError, OSError) as error:
             return failure(503, f"the API server is away: {error}")
@@ -95,8 +96,8 @@ class Proxy:
         self._watches.add(upstream)
         with suppress(aiohttp.ClientError, OSError):
             await response.prepare(request)
-            async for chunk in upstream.content.iter_any():
-                await response.write(chunk)
+            async for chunk in upstream.content if self.rewrite else upstream.content.iter_any():
+                await response.write((self.rewrite or bytes)(chunk))
         self._watches.discard(upstream)
         return response
 

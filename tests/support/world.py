@@ -8,9 +8,9 @@ from msgspec.structs import asdict
 from allot.offline.cluster import OfflineCluster
 from scheduler.set_aside import FAILED
 from schemas.events import Gone
+from schemas.gangs.kubernetes import ALL_POD_GROUPS
 from schemas.gangs.membership import FinishedMember
 from schemas.gangs.owners import WORKLOADS
-from schemas.gangs.podgroups import POD_GROUPS
 from schemas.kinds import KINDS
 from schemas.policy import Policy
 from schemas.rejections import Rejection
@@ -25,7 +25,7 @@ MOST_STEPS = 5000  # Between two rests.
 
 _READERS = {kind.name: kind.read for kind in KINDS}
 # The custom resources, whose facts are not named after their manifests' kind.
-_CUSTOM_KINDS = {(each.api, "PodGroup"): each.kind() for each in POD_GROUPS}
+_CUSTOM_KINDS = {(each.api, "PodGroup"): each.kind() for each in ALL_POD_GROUPS}
 _CUSTOM_KINDS |= {(each.api, each.family): each.kind() for each in WORKLOADS}
 
 

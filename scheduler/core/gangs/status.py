@@ -7,7 +7,9 @@ import msgspec
 from scheduler.core.gangs.gang import Gang
 from scheduler.core.gangs.minimum import Minimum
 from scheduler.core.gangs.remarks import remarks_on_group
+from schemas.decisions import SCHEDULER_ERROR, UNSCHEDULABLE
 from schemas.gangs.group import Progress
+from schemas.gangs.kubernetes import SCHEDULED, KubernetesGroup
 from schemas.gangs.podgroups import CoschedulingGroup, KaiGroup, VolcanoGroup
 from schemas.pod import Condition
 
@@ -110,8 +112,24 @@ def _coscheduling(gang: Gang, counts: Progress, seen: Progress) -> Progress:
     )
 
 
+def _kubernetes(gang: Gang, counts: Progress, seen: Progress) -> Progress:
+    """Its condition tells of the first start alone, and knows two reasons for a wait."""
+    assert isinstance(gang.group, KubernetesGroup)
+    if seen.reason == SCHEDULED:
+        return seen
+    if len([pod for pod in gang.pods if pod.node]) + len(gang.succeeded) >= gang.minimum:
+        reason, message = SCHEDULED, "The gang has its minimum."
+    elif complaint := _complaint(gang):
+        reason = SCHEDULER_ERROR if complaint.reason == SCHEDULER_ERROR else UNSCHEDULABLE
+        message = complaint.message
+    else:
+        return seen
+    return Progress(condition=gang.group.condition_type, reason=reason, message=message)
+
+
 _DIALECTS: dict[str, Callable[[Gang, Progress, Progress], Progress]] = {
     VolcanoGroup.family: _volcano,
     KaiGroup.family: _kai,
     CoschedulingGroup.family: _coscheduling,
+    KubernetesGroup.family: _kubernetes,
 }

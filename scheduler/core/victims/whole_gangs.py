@@ -26,12 +26,13 @@ class VictimGroup:
 def victim_group(view: View, pod: Pod) -> VictimGroup | None:
     member = membership(pod)
     gang = read_gang(view, member.gang) if member and not is_placed_singly(member.gang, view) else None
-    if gang is None or gang.is_nominal or gang.minimum == 1:
+    goes_whole = gang and gang.group and gang.group.goes_whole
+    if gang is None or gang.is_nominal or (gang.minimum == 1 and not goes_whole):
         refusals = _refusals(groups_of(view, pod))
         return VictimGroup(frozenset({pod.key}), lambda _: True, _ABOVE_ALL, refusals) if refusals else None
     refusals = _refusals(gang.groups)
     rule, present = gang.rule, gang.present
-    spare = len(present) - gang.minimum
+    spare = 0 if goes_whole else len(present) - gang.minimum
 
     def survives(lost: Set[str]) -> bool:
         if len(lost) > spare or not (rule.parts or rule.splits):

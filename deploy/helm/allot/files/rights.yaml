@@ -11,7 +11,7 @@ followed:
   leaderworkerset.x-k8s.io: [leaderworkersets]
   policy: [poddisruptionbudgets]
   ray.io: [rayclusters]
-  scheduling.k8s.io: [priorityclasses]
+  scheduling.k8s.io: [podgroups, priorityclasses]
   scheduling.run.ai: [podgroups]
   scheduling.volcano.sh: [podgroups]
   scheduling.x-k8s.io: [podgroups]
@@ -43,10 +43,12 @@ roles:
       - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
       - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get]}
       # A gang's group or owner is read before its first Binding, and a group is told its state.
-      - apiGroups: [scheduling.run.ai, scheduling.volcano.sh, scheduling.x-k8s.io]
+      - apiGroups: [scheduling.k8s.io, scheduling.run.ai, scheduling.volcano.sh, scheduling.x-k8s.io]
         resources: [podgroups]
         verbs: [get, patch]
-      - {apiGroups: [scheduling.run.ai, scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}
+      - apiGroups: [scheduling.k8s.io, scheduling.run.ai, scheduling.x-k8s.io]
+        resources: [podgroups/status]
+        verbs: [patch]
       - {apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [get]}
       - {apiGroups: [batch], resources: [jobs], verbs: [get]}
       - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get]}
