@@ -8,6 +8,7 @@ import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
+from tests.chaos.budgets import Disruptions, budget_refusals, is_guarded
 from tests.chaos.gains import Gains, Signs, is_staged, read_signs
 from tests.chaos.order import ARENA, Order
 
@@ -39,6 +40,8 @@ class Pod:
     promised: bool  # Marked for a node, or nominated to one.
     in_arena: bool  # It can run only on the node of the staged contest, and no other pod can.
     signs: Signs
+    guarded: bool = False  # It is under the disruption budget.
+    budget_refusals: int = 0
 
     @property
     def namespace(self):
@@ -91,6 +94,8 @@ def read_pod(raw):
         or "nominatedNodeName" in status,
         in_arena=ARENA in spec.get("nodeSelector", {}),
         signs=read_signs(raw),
+        guarded=is_guarded(raw),
+        budget_refusals=budget_refusals(raw),
     )
 
 
@@ -115,6 +120,7 @@ class Checker:
         self.pods, self.nodes = {}, {}
         self.broken, self.tally = [], Counter()
         self.order = Order()
+        self.disruptions = Disruptions()
         self._gains = Gains()
 
     def see(self, version, state, gone=False):
@@ -130,6 +136,7 @@ class Checker:
                 self.pods[state.uid] = state
             problems = [
                 *self._gains.see(state, gone),
+                *self.disruptions.see(before, state),
                 *(() if is_staged(state) else self._see_pod(before, state)),
             ]
         self.broken += [f"at version {version}: {problem}" for problem in problems]

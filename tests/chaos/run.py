@@ -71,6 +71,7 @@ class FaultRun:
         for start in range(0, len(faults), STORM_FAULTS):
             await self._contest.enter()
             over = asyncio.Event()
+            await self.checker.disruptions.grant_one(self._rig.kube)
             await together(self._workload.run(over), self._storm(faults[start : start + STORM_FAULTS], over))
             await self._rest()
             await self._calm()
@@ -109,6 +110,7 @@ class FaultRun:
         await self._rest()
         order.is_judging = False
         self.checker.tally["bindings judged for their order"] = order.judged
+        self.checker.tally["disruptions of the budget"] = self.checker.disruptions.spent
         self.checker.tally["contests for one card"] = order.contested
 
     async def _rest(self):

@@ -6,6 +6,7 @@ from itertools import count
 
 from allot.sandbox.kubelet import STOP_SECONDS
 from runtime.kube import ApiError, pod_path
+from tests.chaos.budgets import BUDGET, GUARDED
 from tests.chaos.checker import GROUP, HIGHEST_PRIORITY, MINIMUM
 from tests.support.builders import a_node, a_pod
 from tests.support.cluster import collection_of
@@ -26,7 +27,7 @@ class Workload:
 
     async def prepare(self):
         manifests = [a_node(f"n{i}", cards=_CARDS) for i in range(_NODES)]
-        manifests.append(a_pod("stamped", cpu="1m"))
+        manifests += [a_pod("stamped", cpu="1m"), BUDGET]
         urgent = {"metadata": {"name": "urgent"}, "value": HIGHEST_PRIORITY}
         manifests.append({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", **urgent})
         for name, mib in QUOTAS.items():
@@ -81,8 +82,10 @@ class Workload:
             notes |= {GROUP: name, MINIMUM: str(size)}
         namespace = random.choice(("default", "default", *QUOTAS))
         spec = {"priorityClassName": "urgent"} if random.random() < 0.25 else {}
+        # A partly bound gang must be free to end, so only lone pods are guarded.
+        labels = GUARDED if kind > 0.7 else {}
         return [
-            a_pod(f"{name}-{i}", namespace=namespace, annotations=notes, spec=spec, **asks)
+            a_pod(f"{name}-{i}", namespace=namespace, labels=labels, annotations=notes, spec=spec, **asks)
             for i in range(size)
         ]
 
