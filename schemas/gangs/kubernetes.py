@@ -53,19 +53,17 @@ class KubernetesGroup(PodGroup, frozen=True, kw_only=True, tag="kubernetes-podgr
     @classmethod
     def status_patch(cls, progress: Progress, status: Json, time: str) -> Json:
         conditions = status.get("conditions") or []
-        earlier = next((each for each in conditions if each.get("type") == cls.condition_type), {})
-        state = str(progress.reason == SCHEDULED)
-        # A true condition is final.
-        if not progress.condition or earlier.get("status") == "True":
+        earlier: Json = next((each for each in conditions if each.get("type") == cls.condition_type), {})
+        if not progress.condition or earlier.get("status") == "True":  # A true condition is final.
             return {}
+        state = "True" if progress.reason == SCHEDULED else "False"
+        since = earlier.get("lastTransitionTime") if earlier.get("status") == state else time
         ours = {
             "type": cls.condition_type,
             "status": state,
             "reason": progress.reason,
             "message": progress.message,
-            "lastTransitionTime": earlier.get("lastTransitionTime")
-            if earlier.get("status") == state
-            else time,
+            "lastTransitionTime": since,
         }
         return {"conditions": [*(each for each in conditions if each is not earlier), ours]}
 
