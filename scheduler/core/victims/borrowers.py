@@ -26,7 +26,7 @@ def eviction_obstacle(view: View, pod: Pod) -> str:
         return "it is not preemptible"
     if precedence.min_runtime or view.policy.preemption_min_runtime_seconds:
         return "it has a minimum runtime"
-    if view.index(Coverage).covering(pod):
+    if view.index(Coverage).selecting(pod):
         return "a PodDisruptionBudget covers it"
     group = victim_group(view, pod)
     if group and group.priority > precedence.priority:

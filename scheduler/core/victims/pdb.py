@@ -45,11 +45,11 @@ class _Namespace:
     def covering(self, pod: Pod) -> tuple[str, ...]:
         if not pod.node or pod.health is Health.PENDING or pod.deleted is not None:
             return ()
-        selecting = self._selecting(pod)
+        selecting = self.selecting(pod)
         # A pod under several budgets is refused before its readiness is looked at.
         return () if pod.health is Health.UNREADY and selecting in self._waiving else selecting
 
-    def _selecting(self, pod: Pod) -> tuple[str, ...]:
+    def selecting(self, pod: Pod) -> tuple[str, ...]:
         values = tuple(map(pod.labels.get, self._label_keys))
         if values not in self._answers:
             if len(self._answers) > _MOST_ANSWERS:
@@ -85,6 +85,11 @@ class Coverage(Index):
         """Return the keys of the budgets that have a say in the pod's eviction, by their names."""
         namespace = self._namespaces.get(pod.namespace)
         return namespace.covering(pod) if namespace else ()
+
+    def selecting(self, pod: Pod) -> tuple[str, ...]:
+        """Return those that would have a say if the pod were running and ready."""
+        namespace = self._namespaces.get(pod.namespace)
+        return namespace.selecting(pod) if namespace else ()
 
     def number_of(self, budgets: tuple[str, ...]) -> int:
         if len(budgets) > 1:
