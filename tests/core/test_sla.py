@@ -4,7 +4,9 @@ import pytest
 
 from allot.reports.top import Holding, holdings
 from allot.reports.why import explain_pod, find_pod
+from scheduler.core.actions import collect
 from scheduler.core.pending import shape_of
+from scheduler.core.sleepers import index as sleepers
 from schemas.gangs.duration import positive_seconds
 from tests.support.builders import CARD_MIB, a_node, a_pod, a_running_pod
 from tests.support.gangs import a_gang, a_group, members, sla
@@ -344,6 +346,26 @@ def test_a_unit_over_the_limit_on_holds_is_told_so_and_takes_the_next_that_ends(
     assert sorted(world.held()) == [f"p{i:02}" for i in range(1, 33)]
     assert world.view.verdicts[last] is verdict, "those further behind are not tried"
     assert sorted(world.remove_all(["old-0-0", "old-0-1"]).held()) == [f"p{i:02}" for i in range(3, 35)]
+
+
+def test_a_unit_takes_the_hold_that_ends_in_its_pool_however_many_are_refused_ahead_of_it(
+    monkeypatch, no_refreshes
+):
+    monkeypatch.setattr(collect, "MOST_COLLECTORS", 1)
+    monkeypatch.setattr(sleepers, "_FEW", 2)
+    nodes = [
+        each for n in "ab" for each in (a_node(n, labels={"pool": n}), a_running_pod(f"old-{n}", 9000, n))
+    ]
+
+    def due(name, seconds, pool=""):
+        spec = {"nodeSelector": {"pool": pool}} if pool else {}
+        return a_pod(name, cards=1, annotations=sla(f"{seconds}s"), labels={"run": name}, spec=spec)
+
+    anywhere = [due(f"any{i}", 3) for i in range(3)]
+    world = World(*nodes, due("in-a", 1, "a"), due("in-b", 2, "b"), *anywhere, due("next", 4, "b")).wait(9)
+    assert sorted(world.held()) == ["in-a", "in-b"]
+
+    assert sorted(world.remove("in-b").held()) == ["in-a", "next"]
 
 
 def test_the_limit_on_holds_is_not_shared_between_node_pools():

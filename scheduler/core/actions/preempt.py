@@ -154,7 +154,7 @@ class Preempt(Action):
             choice = search.least_harm([nominated.name])
         choice = choice or search.least_harm()
         if choice is None:
-            return search.obstacles()
+            return search.obstacles().plus(search.unnamed_lack_of_room())
         charges, preconditions = search.allowed.preconditions(choice.victims)
         with self.draft.without() as absence:
             absence.only(choice.victims)

@@ -219,11 +219,13 @@ class SleeperIndex(Index):
         return helped
 
     def _next_to_collect(self, wanting: Mask) -> Mask:
-        """Return the first entry that the limit on holds no longer keeps out, if one of the first few is."""
-        allowed = np.zeros_like(wanting)
-        for index in self._in_turn(wanting)[:_FEW]:
+        """Return the first entry that the limit on holds no longer keeps out, if there is one."""
+        allowed, by_rank = np.zeros_like(wanting), self._by_rank[wanting[self._by_rank]]
+        # If the limit keeps out the first that could use some nodes, it keeps out all behind it.
+        _, firsts = np.unique(self._table.pools()[by_rank], return_index=True)
+        for tried, index in enumerate(by_rank[np.sort(firsts)]):
             entry = self._table.entries[index]
-            if may_collect(self.view, [entry.request], standing_in(entry.screen.rank)):
+            if tried == _FEW or may_collect(self.view, [entry.request], standing_in(entry.screen.rank)):
                 allowed[index] = True
                 break
         return allowed

@@ -15,7 +15,7 @@ from scheduler.core.fit.filters import fixed_cause
 from scheduler.core.victims.candidates import weight_of
 from scheduler.core.victims.index import VictimIndex
 from scheduler.core.victims.policy import outranks_any
-from scheduler.core.view.columns import Mask, allocatable
+from scheduler.core.view.columns import Ints, Mask, allocatable
 from scheduler.core.view.node import Load, NodeState, Plane, add_amounts
 from scheduler.core.view.request import DeviceRequest, PodRequest
 from scheduler.core.view.view import View
@@ -72,6 +72,7 @@ class ProbeTable:
         self._columns: dict[Hashable, NDArray[Any]] = {}
         self._resources: set[str] = set()
         self._node_filters = Numbers(node_filter_of)
+        self._pools = Numbers(_pool_of)
         self._levels = Numbers(_level_of)
         self._resource_sets = Numbers(_resources_of)
 
@@ -101,6 +102,10 @@ class ProbeTable:
             allowed[number] = not fixed_cause(state, state.node, examples[number].request, self._view.policy)
         admitted: Mask = among & (allowed[0] if len(examples) == 1 else allowed[numbers])
         return admitted
+
+    def pools(self) -> Ints:
+        """Return a number for each entry. Those with the same could use the same nodes."""
+        return self.column("pool", self._pools)
 
     def may_fit(self, state: NodeState, among: Mask) -> Mask:
         """Return those of the entries that could fit the node, at best. A pod that does fit is among them."""
@@ -195,6 +200,10 @@ def _kind_of(card: Card) -> _CardKind:
 
 def node_filter_of(entry: Entry) -> Hashable:
     return entry.request.node_rules, *(vendor.name for vendor in entry.request.vendors)
+
+
+def _pool_of(entry: Entry) -> Hashable:
+    return node_filter_of(entry), *(ask.card_filter for ask in entry.request.devices)
 
 
 def _resources_of(entry: Entry) -> frozenset[str]:

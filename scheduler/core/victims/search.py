@@ -13,14 +13,14 @@ from scheduler.core.fit.filters import fixed_causes
 from scheduler.core.gangs.precedence import precedence_of
 from scheduler.core.placement.attempt import Attempt
 from scheduler.core.plan import Draft
-from scheduler.core.reasons import Cause, Wait, earliest, list_causes
+from scheduler.core.reasons import NO_WAIT, Cause, Wait, earliest, list_causes
 from scheduler.core.victims.allowed import AllowedVictims
 from scheduler.core.victims.bounds import Bounds, Counted, Lacks, counter_stacks, needs_of
 from scheduler.core.victims.candidates import LATEST, Candidate, Harm
 from scheduler.core.victims.index import VictimIndex
 from scheduler.core.victims.node_search import Choice, NodeSearch
 from scheduler.core.victims.policy import Eligible, VictimPolicy
-from scheduler.core.view import counters
+from scheduler.core.view import counters, signals
 from scheduler.core.view.columns import Mask
 from scheduler.core.view.node import NodeState, Plane
 from schemas.evictions import read_eviction_note
@@ -125,6 +125,12 @@ class VictimSearch:
         )
         why = _VETOED if self._vetoed else list_causes(by_text, _MOST_CAUSES)
         return cannot_help(why).plus(Wait.for_cures(+causes), Wait(alarm=earliest(*alarms)))
+
+    def unnamed_lack_of_room(self) -> Wait:
+        """A pod over its quota is told only that. If eviction could cure it, the pod waits for room too."""
+        veto = self.attempt.veto()
+        lacks_room = veto and veto.evictable and not self._vetoed
+        return Wait(wakes=frozenset({signals.ROOM})) if lacks_room else NO_WAIT
 
     @cached_property
     def _blocked(self) -> _Blocked:
