@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from allot.offline.cluster import at_once
 from schemas.orders import Report
 from tests.support.builders import CARD_MIB, a_node, a_pod, a_running_pod, merged
 from tests.support.gangs import a_gang, sla
@@ -149,6 +150,40 @@ def test_a_pod_over_its_quota_blocks_nobody_and_keeps_its_place(no_refreshes):
 
     assert world.remove("old-n-0").remove("old-n-1").bound() == ["first", "p000"]
     assert world.remove("first").bound() == ["p000", "second"]
+
+
+def test_a_preemptor_over_its_quota_gets_the_room_that_it_lacked(no_refreshes):
+    tenants = [a_running_pod(f"old-{i}", CARD_MIB, card=i, spec={"priority": HIGH}) for i in range(2)]
+    mate = a_low_pod("mate", CARD_MIB, "small", namespace="team")
+    world = World(a_node(cards=2), a_node("small"), *tenants, mate, a_quota(2 * CARD_MIB, namespace="team"))
+    world.add(a_high_pod("high", cards=2, namespace="team"), a_pod("low", cards=2, spec=NEVER))
+
+    assert world.remove_all(["old-0", "old-1"]).evicted == ["mate"]
+    assert world.finish().bound() == ["high"]
+
+
+def test_a_preemptor_whose_quota_no_eviction_frees_sleeps_through_a_release(no_refreshes):
+    mate = a_running_pod("mate", CARD_MIB, namespace="team", spec={"priority": HIGH})
+    lows = a_low_pod("a", 8000, card=1), a_low_pod("b", 8000, card=1)
+    world = World(a_node(cards=2), mate, *lows, a_quota(CARD_MIB, namespace="team"))
+    world.add(a_high_pod("high", 1000, namespace="team"))
+
+    assert rounds_for(world, lambda: world.remove("a")) == 0
+
+
+@pytest.mark.parametrize("newcomers", [[], distinct(2, "new", mib=16_000)], ids=["idle", "later pods"])
+def test_a_worker_that_stalls_on_one_sleeper_does_not_hide_the_next(newcomers, no_refreshes):
+    world = RecordedWorld(*full_node(cards=2), *distinct(2, cards=1)).wait(5)
+    stalling, *world.workers = world.workers
+    racing, world.offline.step = world.offline.step, lambda _: False
+    world.remove_all(["old-n-0", "old-n-1"]).add(*newcomers)
+    at_once(stalling.mirror.advance())
+    assert world.begin_round(stalling)  # It never commits.
+    world.offline.step = racing
+    if newcomers:
+        world.now += 2  # The others were busy, and look only now.
+
+    assert world.wait(0.1).wait(1.5).node_of("p001") == "n"
 
 
 class Model:
