@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from runtime.bus import BUS_ERRORS, Bus, connected_bus
+from runtime.bus import BUS_ERRORS, ORDERS, Bus, connected_bus
 from runtime.event_loop import run_loop
 from runtime.service import Process, together
 from scheduler.epoch import consumer_of
@@ -95,7 +95,7 @@ class Deputy:
     async def _renew_leases(self, ledger: RedisLedger) -> None:
         while True:
             if self._is_needed():
-                await ledger.stay()
+                await ledger.stay(deciding=self._process.name)
                 self._leads = await ledger.lead(self._process.name, LEAD_SECONDS)
                 await asyncio.sleep(LEAD_SECONDS / 6)
             else:
@@ -113,6 +113,7 @@ class Deputy:
     async def _dispatch(self, ledger: RedisLedger, bus: Bus) -> None:
         while not self._leads:  # noqa: ASYNC110
             await asyncio.sleep(_LOOK_SECONDS)
+        await bus.ensure(ORDERS)  # So that this connection knows how large an order may be.
         mirror = await Mirror.load(ledger, self._process.settings.policy)
         session = Session(self._process, bus, ledger, mirror)
         await together(mirror.follow_forever(), send_orders(session, self._is_on_duty))

@@ -100,8 +100,9 @@ class RedisLedger:
         if lost_keys:
             log.warning("rebuilding the ledger: some of its keys were deleted, or evicted by Redis")
 
-    async def stay(self, *, leaving: bool = False) -> None:
-        await self._run("stay", {"leaving": leaving})
+    async def stay(self, *, leaving: bool = False, deciding: str = "") -> None:
+        """Renew the tenancy, and the claim of the worker that is `deciding`."""
+        await self._run("stay", {"leaving": leaving, "deciding": deciding, "now": self.clock.now()})
 
     async def visit(self) -> None:
         """Attach to the present life without ever starting one, as tools that only read do."""

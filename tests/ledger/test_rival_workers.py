@@ -9,7 +9,7 @@ import pytest
 from scheduler.claims import Claims
 from scheduler.commits import commit_for, update_for
 from scheduler.core.decide import decide
-from scheduler.ledger import JournalGapError, LedgerLostError
+from scheduler.ledger import CLAIM_SECONDS, JournalGapError, LedgerLostError
 from scheduler.ledger.redis import RedisLedger
 from scheduler.mirror import Mirror
 from scheduler.worker import Worker
@@ -83,6 +83,17 @@ async def test_three_workers_that_decided_on_one_view_commit_only_what_fits(redi
 
     assert [await race(lambda commit: commit) for _ in range(runs)] == [fit] * runs
     assert await race(without_ceilings) == 3
+
+
+async def test_a_renewed_claim_stays_with_its_worker_and_holds_up_no_other_shape(redis):
+    ledger = await a_ledger(redis, a_node(), a_pod("slow", 1000, spec={"priority": 9}), a_pod("low", 1000))
+    now = ledger.clock.now()
+    slow = await ledger.claim("deciding", 1, now - CLAIM_SECONDS)
+
+    await ledger.stay(deciding="deciding")
+
+    assert (await ledger.claim("other", 1, now)).keys == ("pod/low",)
+    assert (await ledger.claim("other", 1, now + 10 * CLAIM_SECONDS)).shape == slow.shape
 
 
 async def test_a_plan_is_refused_if_its_node_changed_meanwhile(redis):

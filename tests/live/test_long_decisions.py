@@ -1,5 +1,8 @@
 """A core that is made slow."""
 
+import json
+
+from scheduler.ledger import CLAIM_SECONDS
 from tests.support.builders import a_node, a_pod
 from tests.support.cluster import eventually
 from tests.support.handicaps import handicapped
@@ -30,6 +33,12 @@ async def test_a_lone_worker_binds_pods_and_keeps_its_leases_during_a_decision(b
             return all(end > earlier + 3000 for end, earlier in zip(await renewals(), before, strict=True))
 
         await eventually(renewed, "the leases to be renewed")
+
+        async def claim_outlives_its_time():
+            claims = map(json.loads, await cluster.redis.hvals("{allot}:claims"))
+            return any(claim.get("renewed", 0) > claim["since"] + CLAIM_SECONDS for claim in claims)
+
+        await eventually(claim_outlives_its_time, "the claim to be renewed")
         assert "a slow decision ends" not in worker.log.read_text()
         await cluster.running("slow")
         await cluster.assert_sound()

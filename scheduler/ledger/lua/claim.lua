@@ -8,7 +8,7 @@ local live, listed = {}, redis.call("HGETALL", claims)
 for i = 1, #listed, 2 do
   local shape, claim = listed[i], cjson.decode(listed[i + 1])
   -- An owner has one claim at a time, so its earlier one ended with a reply that it never got.
-  if claim.owner == input.owner or input.now - claim.since >= limits.claim_seconds then
+  if claim.owner == input.owner or input.now - (claim.renewed or claim.since) >= limits.claim_seconds then
     redis.call("HDEL", claims, shape)
     stirred[shape] = true
   elseif input.now - claim.since < limits.precedence_seconds then

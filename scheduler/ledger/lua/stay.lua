@@ -1,6 +1,14 @@
 -- stay.lua: say that a worker with this life's config is at work, or is leaving.
--- Input  leaving
+-- Input  leaving, deciding: a worker whose claim is to last from `now` on
 -- Reply  "done" | "lost"
 if not attached then return "lost" end
 if input.leaving then redis.call("DEL", tenancy) else redis.call("SET", tenancy, 1, "EX", limits.tenancy_seconds) end
+local listed = input.deciding ~= "" and redis.call("HGETALL", claims) or NONE
+for i = 1, #listed, 2 do
+  local claim = cjson.decode(listed[i + 1])
+  if claim.owner == input.deciding then
+    claim.renewed = input.now -- Not `since`: the shapes behind it must not wait any longer for that.
+    redis.call("HSET", claims, listed[i], cjson.encode(claim))
+  end
+end
 return "done"
