@@ -109,7 +109,7 @@ async def _takes_updates(context: Context, order: Bind, mark: Mark) -> bool:
     """
     path, body = pod_path(order.ticket.namespace, order.ticket.name), {"metadata": mark_metadata(mark)}
     try:
-        await context.kube.request("PATCH", path, body, {"Content-Type": MERGE_PATCH}, _DRY_RUN)
+        await context.kube.patch(path, body, MERGE_PATCH, **_DRY_RUN)
     except ApiError as error:
         if error.status != 404:
             raise
@@ -120,7 +120,7 @@ async def _takes_updates(context: Context, order: Bind, mark: Mark) -> bool:
 async def _takes_mark(context: Context, order: Bind, mark: Mark) -> None:
     path = f"{pod_path(order.ticket.namespace, order.ticket.name)}/status"
     body = {"metadata": mark_metadata(mark), "status": {"conditions": [assigned_condition(mark)]}}
-    await context.kube.request("PATCH", path, body, {"Content-Type": STRATEGIC_PATCH}, _DRY_RUN)
+    await context.kube.patch(path, body, STRATEGIC_PATCH, **_DRY_RUN)
 
 
 async def _mark(context: Context, order: Bind, mark: Mark) -> str | None:

@@ -100,9 +100,11 @@ class Kube:
     async def post(self, path: str, body: Json) -> Json:
         return await self.request("POST", path, body)
 
-    async def patch(self, path: str, body: object, kind: str = MERGE_PATCH) -> Json:
+    async def patch(self, path: str, body: object, kind: str = MERGE_PATCH, **query: str) -> Json:
         """Return the patched object's metadata."""
-        reply = await self.request("PATCH", path, body, {"Content-Type": kind, "Accept": _METADATA_ONLY})
+        reply = await self.request(
+            "PATCH", path, body, {"Content-Type": kind, "Accept": _METADATA_ONLY}, query
+        )
         metadata: Json = reply["metadata"]
         return metadata
 
