@@ -14,6 +14,7 @@ BENCHMARKS = (
     "lifetimes",
     "preemption",
     "gangs",
+    "topology",
     "replay",
     "tracing",
 )

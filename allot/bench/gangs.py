@@ -8,6 +8,7 @@ from allot.bench.work import as_facts, gpu_nodes, gpu_pod, running_pods
 from allot.offline.cluster import Offline
 from schemas import keys
 from schemas.events import Gone
+from schemas.fact import Json
 from schemas.policy import Policy
 
 _REPEATS = 3
@@ -19,7 +20,9 @@ async def run(scale: float) -> list[Figure]:
     offline.observe(as_facts(chain(gpu_nodes(nodes), running_pods(nodes, 6)), offline.view.policy))
     gang = {keys.GANG: "wide", keys.GANG_MINIMUM: str(size)}
     # The first repeat of each fills the caches.
-    repeats = [[_seconds(offline, size, notes) for notes in (gang, {})] for _ in range(_REPEATS)]
+    repeats = [
+        [seconds_to_place(offline, _pods(size), notes) for notes in (gang, {})] for _ in range(_REPEATS)
+    ]
     together, singly = map(min, zip(*repeats, strict=True))
     return [
         Figure(
@@ -32,8 +35,11 @@ async def run(scale: float) -> list[Figure]:
     ]
 
 
-def _seconds(offline: Offline, size: int, annotations: dict[str, str]) -> float:
-    pods = [gpu_pod(f"p{i}", 8192, 50) for i in range(size)]
+def _pods(size: int) -> list[Json]:
+    return [gpu_pod(f"p{i}", 8192, 50) for i in range(size)]
+
+
+def seconds_to_place(offline: Offline, pods: list[Json], annotations: dict[str, str]) -> float:
     for pod in pods:
         pod["metadata"]["annotations"] = annotations
     facts = list(as_facts(pods, offline.view.policy))

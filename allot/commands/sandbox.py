@@ -31,6 +31,7 @@ def sandbox(
     binders: Annotated[int, typer.Option(min=1, max=32, help="Binders.")] = 1,
     nodes: Annotated[int, typer.Option(min=0, max=10_000, help="Simulated nodes.")] = 2,
     gpus: Annotated[int, typer.Option(min=0, max=64, help="Cards of 16384 MiB on each node.")] = 4,
+    racks: Annotated[int, typer.Option(min=0, max=1000, help="Racks to divide those nodes into.")] = 0,
     vendor: Annotated[
         list[str] | None, typer.Option(help="Add a node with eight cards of this vendor, such as MLU.")
     ] = None,
@@ -40,12 +41,15 @@ def sandbox(
     json: JsonFlag = False,
 ) -> None:
     """Run Allot on a real control plane with simulated GPU nodes, all on this machine."""
+    if racks > nodes:
+        raise InputError(f"--racks is {racks}, but there are {nodes} nodes. Raise --nodes")
     others = nodes_of_vendors(vendor or (), vendors_of(settings.policy))
     layout = Layout(
         workers=workers,
         binders=binders,
         nodes=nodes,
         gpus=gpus,
+        racks=racks,
         others=others,
         webhook=webhook,
         jaeger=jaeger,

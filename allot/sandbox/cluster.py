@@ -11,6 +11,7 @@ from allot.sandbox.jaeger import running_jaeger
 from allot.sandbox.kubelet import Kubelets
 from allot.sandbox.manifests import card_entry, node_manifest
 from allot.sandbox.podgroups import install_crds, podgroup_crds
+from allot.sandbox.racks import describe_racks, rack_labels, tree_crds
 from allot.sandbox.role_processes import (
     CONNECTIONS,
     RoleProcess,
@@ -34,6 +35,7 @@ class Layout:
     binders: int
     nodes: int
     gpus: int  # On each node.
+    racks: int = 0
     others: tuple[Json, ...] = ()  # More nodes.
     webhook: bool = False
     jaeger: bool = False
@@ -63,10 +65,14 @@ async def running_sandbox(layout: Layout, settings: Settings) -> AsyncIterator[S
                 card_entry(name, i, numa=2 * i // layout.gpus if layout.gpus > 2 else 0)
                 for i in range(layout.gpus)
             ]
-            await kube.post("/api/v1/nodes", node_manifest(name, cards))
+            node = node_manifest(name, cards)
+            node["metadata"]["labels"] |= rack_labels(number, layout.nodes, layout.racks)
+            await kube.post("/api/v1/nodes", node)
         for node in layout.others:
             await kube.post("/api/v1/nodes", node)
-        await install_crds(kube, podgroup_crds())
+        await install_crds(kube, [*podgroup_crds(), *tree_crds()])
+        if layout.racks:
+            await describe_racks(kube, layout.racks)
         environment = servers.environment | settings_environment(settings)
         if layout.jaeger:
             jaeger = await stack.enter_async_context(running_jaeger(servers.folder))

@@ -9,8 +9,10 @@ from schemas.gangs.podgroups import POD_GROUPS
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 
-def minimal_crd(api: str, kind: str, plural: str, *, status_subresource: bool = False) -> Json:
-    """Define a namespaced kind that accepts any fields."""
+def minimal_crd(
+    api: str, kind: str, plural: str, *, status_subresource: bool = False, scope: str = "Namespaced"
+) -> Json:
+    """Define a kind that accepts any fields."""
     group, version = api.split("/")
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     served = {"name": version, "served": True, "storage": True, "schema": schema}
@@ -20,7 +22,7 @@ def minimal_crd(api: str, kind: str, plural: str, *, status_subresource: bool = 
         "metadata": {"name": f"{plural}.{group}"},
         "spec": {
             "group": group,
-            "scope": "Namespaced",
+            "scope": scope,
             "names": {"kind": kind, "plural": plural},
             "versions": [served | ({"subresources": {"status": {}}} if status_subresource else {})],
         },

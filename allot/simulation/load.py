@@ -27,11 +27,13 @@ _CLUSTER_WIDE = frozenset(
     {
         "CSIDriver",
         "CSINode",
+        "HyperNode",
         "Namespace",
         "Node",
         "PersistentVolume",
         "PriorityClass",
         "StorageClass",
+        "Topology",
         "VolumeAttachment",
     }
 )
@@ -46,7 +48,7 @@ def read_manifests(path: Path, text: str, wanted: Container[str]) -> Scenario:
         try:
             if (raw["apiVersion"], raw["kind"]) in _WORKLOADS and not (dumped and "uid" in raw["metadata"]):
                 scenario.pods += _replicas(raw, wanted, MOST_PODS - len(scenario.pods))
-            elif not (kind := _kind_of(raw)):
+            if not (kind := _kind_of(raw)):
                 scenario.ignored[raw["kind"]] += 1
             elif isinstance(fact := _read(kind, raw, wanted), Node):
                 scenario.nodes.append(fact)
@@ -120,11 +122,19 @@ def _kind_of(raw: Json) -> Kind | None:
     )
 
 
+def _namespace_of(raw: Json) -> str:
+    return "" if raw["kind"] in _CLUSTER_WIDE else raw["metadata"].get("namespace") or "default"
+
+
+def _uid_of(raw: Json) -> str:
+    uid: str = raw["metadata"].get("uid", f"{_namespace_of(raw)}.{raw['metadata']['name']}")
+    return uid
+
+
 def _read(kind: Kind, raw: Json, wanted: Container[str]) -> Fact | None:
     """Read an object, filling in defaults and checking types as the API server would have."""
     meta = raw["metadata"]
-    namespace = (meta.get("namespace") or "default") if raw["kind"] not in _CLUSTER_WIDE else ""
-    filled = {"uid": f"{namespace}.{meta['name']}"} | meta | {"resourceVersion": "1", "namespace": namespace}
+    filled = meta | {"uid": _uid_of(raw), "resourceVersion": "1", "namespace": _namespace_of(raw)}
     fact = kind.read(raw | {"metadata": filled}, wanted)
     if fact and fact.problem and "uid" not in meta:
         raise InputError(fact.problem)
@@ -139,7 +149,14 @@ def _replicas(raw: Json, wanted: Container[str], most: int) -> Iterator[Pod]:
         raise InputError(f"{field} is {quoted(count)}, but must be a whole number from 0 to {most}")
     identity = {"name": raw["metadata"]["name"], "namespace": raw["metadata"].get("namespace")}
     manifest = template | {"apiVersion": "v1", "kind": "Pod"}
-    manifest["metadata"] = (template.get("metadata") or {}) | identity
+    owner = {
+        "apiVersion": raw["apiVersion"],
+        "kind": raw["kind"],
+        "name": identity["name"],
+        "controller": True,
+    }
+    owners = {"ownerReferences": [owner | {"uid": _uid_of(raw)}]}
+    manifest["metadata"] = (template.get("metadata") or {}) | identity | owners
     kind = _kind_of(manifest)
     pod = _read(kind, manifest, wanted) if kind else None
     assert isinstance(pod, Pod)

@@ -14,6 +14,8 @@ from msgspec.structs import replace
 from allot.reports.top import occupancy
 from allot.simulation.placer import Cluster
 from allot.simulation.scenario import MOST_PODS, Scenario
+from scheduler.core.gangs.gang import is_placed_singly
+from scheduler.core.view.view import View
 from schemas.errors import InputError
 from schemas.gangs.membership import membership
 from schemas.node import Node
@@ -82,7 +84,7 @@ class Simulation:
                 "or to be selected by stock_plugin_nodes"
             )
         self._units = self._group([pod for pod in scenario.pods if not pod.node and pod.deleted is None])
-        self._lone = [unit for unit in self._units if not _gang_of(unit.pods[0])]
+        self._lone = [unit for unit in self._units if not _gang_of(self._cluster.view, unit.pods[0])]
         self._mean_size = sum(unit.size for unit in self._lone) / (len(self._lone) or 1)
         self._run = Run(cards=self._cluster.capacity // 1000)
         self._check_length()
@@ -174,7 +176,7 @@ class Simulation:
         units: dict[str, list[Pod]] = {}
         for pod in pods:
             ours = replace(pod, scheduler="allot", gated=False)
-            units.setdefault(_gang_of(pod) or pod.key, []).append(ours)
+            units.setdefault(_gang_of(self._cluster.view, pod) or pod.key, []).append(ours)
         return [_Unit(unit, sum(map(self._cluster.size_of, unit))) for unit in units.values()]
 
     def _shuffled(self, nodes: list[Node]) -> list[Node]:
@@ -203,6 +205,6 @@ class Simulation:
         return self._cluster.allocated / self._cluster.capacity
 
 
-def _gang_of(pod: Pod) -> str:
+def _gang_of(view: View, pod: Pod) -> str:
     member = membership(pod)
-    return member.gang.shape if member and not member.gang.is_of_lone_pods else ""
+    return member.gang.shape if member and not is_placed_singly(member.gang, view) else ""

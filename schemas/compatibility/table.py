@@ -484,12 +484,7 @@ _KUBERNETES = (
         "With `all`, no member is evicted alone. Otherwise only those above the minimum are.",
     ),
     honoured("Workload", KIND, "Through the PodGroups that controllers make from its templates."),
-    refused(
-        "spec.schedulingConstraints.topology",
-        GROUP,
-        "Remove it, or use another schedulerName.",
-        noun="a hard topology constraint ({key})",
-    ),
+    honoured("spec.schedulingConstraints.topology", GROUP, "The node label whose value its pods share."),
     refused(
         "spec.parentCompositePodGroupName",
         GROUP,

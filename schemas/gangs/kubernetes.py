@@ -8,6 +8,7 @@ from schemas.fact import Json
 from schemas.gangs.group import Count, Progress, Rule
 from schemas.gangs.podgroups import POD_GROUPS, PodGroup
 from schemas.selectors import Spec
+from schemas.topology.constraints import GroupTopology, by_labels, pod_group_topology
 
 SCHEDULED = "Scheduled"  # The reason of a condition that is true.
 
@@ -20,7 +21,16 @@ class _Policy(Spec, frozen=True):
     gang: _Gang = _Gang()  # Under the policy `basic`, each pod starts when it fits.
 
 
+class _Level(Spec, frozen=True):
+    key: str
+
+
+class _Constraints(Spec, frozen=True):
+    topology: tuple[_Level, ...] = ()
+
+
 class _Spec(Spec, frozen=True):
+    scheduling_constraints: _Constraints = _Constraints()
     scheduling_policy: _Policy = _Policy()
     priority_class_name: str = ""
     disruption_mode: str | Json = ""  # A word in 1.36, and a choice of fields since.
@@ -41,6 +51,11 @@ class KubernetesGroup(PodGroup, frozen=True, kw_only=True, tag="kubernetes-podgr
             "priority_class": spec.priority_class_name,
             "goes_whole": spec.disruption_mode in ("PodGroup", {"all": {}}),
         }
+
+    @classmethod
+    def read_network(cls, spec: Json, annotations: dict[str, str]) -> GroupTopology | None:
+        levels = msgspec.convert(spec, _Spec).scheduling_constraints.topology
+        return pod_group_topology(annotations, by_labels(tuple(level.key for level in levels), ()))
 
     @classmethod
     def read_status(cls, status: Json) -> Json:

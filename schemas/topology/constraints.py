@@ -188,7 +188,7 @@ def pod_group_topology(
 
 def own_constraint(annotations: Texts) -> TopologyConstraint | None:
     required = comma_list(annotations.get(keys.TOPOLOGY_REQUIRED, ""))
-    return _by_labels(required, comma_list(annotations.get(keys.TOPOLOGY_PREFERRED, "")))
+    return by_labels(required, comma_list(annotations.get(keys.TOPOLOGY_PREFERRED, "")))
 
 
 def kai_constraint(annotations: Texts) -> TopologyConstraint | None:
@@ -219,7 +219,7 @@ def _kai(stated: _KaiConstraint, inherited_topology: str = "") -> TopologyConstr
     required, preferred = stated.required_topology_level, stated.preferred_topology_level
     topology = stated.topology or inherited_topology
     if not topology:  # KAI would drop the constraint. But a level is a node label, which is enough.
-        return _by_labels(comma_list(required), comma_list(preferred))
+        return by_labels(comma_list(required), comma_list(preferred))
     tree = TreeName(source=Source.TOPOLOGY, topology=topology)
     return (
         TopologyConstraint(tree=tree, required=required, preferred=preferred)
@@ -228,7 +228,7 @@ def _kai(stated: _KaiConstraint, inherited_topology: str = "") -> TopologyConstr
     )
 
 
-def _by_labels(required: tuple[str, ...], preferred: tuple[str, ...]) -> TopologyConstraint | None:
+def by_labels(required: tuple[str, ...], preferred: tuple[str, ...]) -> TopologyConstraint | None:
     labels = tuple(dict.fromkeys(required + preferred))
     if not labels:
         return None

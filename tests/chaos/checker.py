@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from tests.chaos.budgets import Disruptions, budget_refusals, is_guarded
 from tests.chaos.gains import Gains, Signs, is_staged, read_signs
 from tests.chaos.order import ARENA, Order
+from tests.chaos.racks import RACK, REQUIRED, allowed_node_sets, judge_rack
 
 LOCK = "hami.io/mutex.lock"
 HIGHEST_PRIORITY = 1000
@@ -39,6 +40,7 @@ class Pod:
     lacks_room: bool  # That, and no refusal or quota, is why it waits.
     promised: bool  # Marked for a node, or nominated to one.
     in_arena: bool  # It can run only on the node of the staged contest, and no other pod can.
+    needs_one_rack: bool
     signs: Signs
     guarded: bool = False  # It is under the disruption budget.
     budget_refusals: int = 0
@@ -63,6 +65,7 @@ class Node:
     cards: tuple  # (card, MiB, cores, slots)
     lock: str  # namespace/name of the pod
     is_arena: bool
+    rack: str
 
 
 def read_pod(raw):
@@ -93,6 +96,7 @@ def read_pod(raw):
         or ("allot.io/Assigned", "True") in conditions
         or "nominatedNodeName" in status,
         in_arena=ARENA in spec.get("nodeSelector", {}),
+        needs_one_rack=notes.get(REQUIRED) == RACK,
         signs=read_signs(raw),
         guarded=is_guarded(raw),
         budget_refusals=budget_refusals(raw),
@@ -109,6 +113,7 @@ def read_node(raw):
         cards=tuple((c["id"], c["devmem"], c["devcore"], c["count"]) for c in cards),
         lock="/".join(notes.get(LOCK, "").split(",")[1:]),
         is_arena=ARENA in meta["labels"],
+        rack=meta["labels"].get(RACK, ""),
     )
 
 
@@ -152,6 +157,7 @@ class Checker:
         if pod.node and not (before and before.node):
             self.tally["pods bound"] += 1
             self.tally["of them in gangs"] += bool(pod.gang)
+            self.tally["of those in one rack"] += pod.needs_one_rack
             yield from self._judge_binding(pod)
         if pod.phase == "Failed" and before and before.phase != "Failed":
             yield f"wrong hand-over: {pod.node} rejected {pod.name}: {pod.failure}"
@@ -162,6 +168,7 @@ class Checker:
 
     def _judge_binding(self, pod):
         node = self.nodes[pod.node]
+        yield from judge_rack(pod, self.pods.values(), self.nodes)
         if pod.in_arena:
             yield from self.order.judge_winner(pod, self.pods.values())
         if pod.cards and node.lock != pod.name:
@@ -212,10 +219,12 @@ class Checker:
         """Count the copies of a pod that fit. This is exact for one copy, and for pods of one card."""
         if not pod.cards:
             return pod.minimum
-        count = 0
+        counts = Counter()
         for name, cards in self._room().items():
             if self.nodes[name].is_arena != pod.in_arena:
                 continue
             copies = [min(mib // pod.mib, cores // pod.cores, slots) for mib, cores, slots in cards.values()]
-            count += sum(copies) if pod.cards == 1 else sum(n > 0 for n in copies) // pod.cards
+            counts[name] = sum(copies) if pod.cards == 1 else sum(n > 0 for n in copies) // pod.cards
+        allowed = allowed_node_sets(pod, self.pods.values(), self.nodes)
+        count = max(sum(counts[name] for name in names) for names in allowed)
         return min(count, self._quota_left(pod.namespace) // (pod.mib * pod.cards))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.chaos import budgets, checker, gains
+from tests.chaos import budgets, checker, gains, racks
 from tests.chaos.checker import Checker, read_node, read_pod
 from tests.support.builders import a_node, a_pod
 
@@ -82,14 +82,29 @@ def test_an_exceeded_quota_is_named():
     assert "quota exceeded" in verdict(*handed_over(A), *handed_over(B), quota=10000)
 
 
-@pytest.mark.parametrize("module", [budgets, checker, gains])
+@pytest.mark.parametrize("module", [budgets, checker, gains, racks])
 def test_the_checker_imports_nothing_of_allot(module):
     statements = list(ast.walk(ast.parse(Path(module.__file__).read_text())))
 
     imported = {each.module for each in statements if isinstance(each, ast.ImportFrom)}
     imported |= {name.name for each in statements if isinstance(each, ast.Import) for name in each.names}
 
-    assert imported - sys.stdlib_module_names <= {budgets.__name__, gains.__name__, "tests.chaos.order"}
+    assert imported - sys.stdlib_module_names <= {
+        budgets.__name__,
+        gains.__name__,
+        racks.__name__,
+        "tests.chaos.order",
+    }
+
+
+def test_a_gang_that_requires_one_rack_may_not_leave_it_and_may_wait_for_it():
+    first, second = (waiting(name, 16384, needs_one_rack=True, **GANG) for name in "ab")
+    here, there = replace(node(), rack="r0"), replace(node("default/b"), name="m", rack="r1")
+    started = [replace(here, lock="default/a"), bound(first, unserved=False, phase="Running"), here]
+
+    assert verdict(here, replace(there, lock=""), first, second) == ""
+    assert "fits, but is told" in verdict(here, replace(there, lock="", rack="r0"), first, second)
+    assert "outside its domain: default/b on m" in verdict(*started, there, bound(second, node="m"))
 
 
 def test_a_pod_is_judged_by_what_it_was_bound_with_whatever_is_edited_later():

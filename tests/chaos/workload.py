@@ -8,13 +8,14 @@ from allot.sandbox.kubelet import STOP_SECONDS
 from runtime.kube import ApiError, pod_path
 from tests.chaos.budgets import BUDGET, GUARDED
 from tests.chaos.checker import GROUP, HIGHEST_PRIORITY, MINIMUM
+from tests.chaos.racks import RACK, REQUIRED
 from tests.support.builders import a_node, a_pod
 from tests.support.cluster import collection_of
 
 QUOTAS = {"limited": 24576}
 STAMPED_POD = pod_path("default", "stamped")
 
-_NODES, _CARDS = 5, 2
+_NODES, _CARDS, _RACKS = 5, 2, 2
 _JOBS = 28
 # No figure is a multiple of 1000, which the API server would write with a suffix.
 _SIZES = ((2048, 10), (4096, 25), (6144, 30), (8192, 45), (12288, 60), (16384, 90))
@@ -26,7 +27,7 @@ class Workload:
         self._jobs, self._numbers = [], count()
 
     async def prepare(self):
-        manifests = [a_node(f"n{i}", cards=_CARDS) for i in range(_NODES)]
+        manifests = [a_node(f"n{i}", cards=_CARDS, labels={RACK: f"r{i % _RACKS}"}) for i in range(_NODES)]
         manifests += [a_pod("stamped", cpu="1m"), BUDGET]
         urgent = {"metadata": {"name": "urgent"}, "value": HIGHEST_PRIORITY}
         manifests.append({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", **urgent})
@@ -79,7 +80,7 @@ class Workload:
             asks["cards"] = 2
         elif kind < 0.4:
             size = random.randint(2, 4)
-            notes |= {GROUP: name, MINIMUM: str(size)}
+            notes |= {GROUP: name, MINIMUM: str(size)} | ({REQUIRED: RACK} if kind < 0.3 else {})
         namespace = random.choice(("default", "default", *QUOTAS))
         spec = {"priorityClassName": "urgent"} if random.random() < 0.25 else {}
         # A partly bound gang must be free to end, so only lone pods are guarded.

@@ -9,7 +9,9 @@ from tests.support.gangs import (
     a_controller,
     a_gang,
     a_group,
+    a_kubernetes_group,
     a_pytorch_job,
+    kubernetes_members,
     members,
     pods_of,
     pytorch_pods,
@@ -80,6 +82,10 @@ ASKING_FOR_A_RACK = {
         *HYPERNODES,
         a_group("g", 4, networkTopology={"highestTierName": "leaf"}),
         *members("g", 4),
+    ],
+    "Kubernetes": [
+        a_kubernetes_group("g", 4, schedulingConstraints={"topology": [{"key": RACK}]}),
+        *kubernetes_members("g", 4),
     ],
     "Volcano's pods": [*HYPERNODES, *a_gang("g", 4, annotations={keys.VOLCANO_TIER: "1"})],
 }

@@ -5,10 +5,12 @@ import random
 import pytest
 import yaml
 
+from schemas import keys
 from tests.support.builders import a_node, a_pod, a_running_pod
-from tests.support.gangs import a_gang, a_group, members
+from tests.support.gangs import KAI, a_controller, a_gang, a_group, members
 from tests.support.mixes import a_random_pod, random_nodes
 from tests.support.quotas import a_quota
+from tests.support.topology import RACK, a_hypernode, a_rack, a_topology
 from tests.support.vendors import VENDORS, vendor_node, vendor_pod
 from tests.support.world import World
 
@@ -218,3 +220,20 @@ _BOMB = "kind: Pod\na0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a
 )
 def test_a_bad_manifest_is_named(simulate, pods, message):
     assert message in simulate(nodes=yaml.safe_dump(a_node()), pods=pods)
+
+
+@pytest.mark.parametrize(
+    "asks",
+    [
+        {keys.KAI_TOPOLOGY: "network", keys.KAI_REQUIRED: RACK},
+        {keys.VOLCANO_TIER: "1", keys.KAI_MINIMUM: "3"},
+    ],
+)
+def test_a_job_keeps_to_a_rack_of_a_topology_or_of_hypernodes(placements, asks):
+    tree = [a_topology(), *(a_hypernode(name, 1, labels={RACK: name}) for name in "ab")]
+    job = a_controller("Job", annotations=asks, spec=a_pod("p", cards=1, spec=KAI)["spec"])
+    job["spec"]["parallelism"] = 3
+
+    placed = placements(dump=yaml.safe_dump_all([*a_rack("a", 1, 1), *a_rack("b", 2, 2), *tree, job]))
+
+    assert [node for _, node, _ in placed] == ["b-0", "b-0", "b-1"]

@@ -3,20 +3,31 @@
 import random
 from itertools import count
 
+from schemas import keys
 from tests.support.builders import a_node, a_pod
 from tests.support.gangs import a_gang, a_group, members, sla
 from tests.support.preemption import a_budget
 from tests.support.quotas import a_quota
 from tests.support.recordings import RecordedWorld
 from tests.support.rules import HOST, ZONE, a_claim, a_class, a_term, apart, mounting, near, spread
+from tests.support.topology import a_hypernode
 
 REPLICA_NAME = "statefulset.kubernetes.io/pod-name"
+
+
+_WISHES = (
+    {keys.TOPOLOGY_REQUIRED: ZONE},
+    {keys.TOPOLOGY_PREFERRED: f"{ZONE},{HOST}"},
+    {keys.KAI_SEGMENT_SIZE: "2", keys.KAI_SEGMENT_REQUIRED: ZONE},
+    {keys.VOLCANO_TIER: "1"},
+)
 
 
 class Story:
     """Every fifth seed has enough nodes for the workers to deal them out."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, *, topology=False):
+        self._topology = topology
         self._dice, self._numbers = random.Random(seed), count()
         self._scale = 12 if seed % 5 == 4 else 1
         size = 100 if self._scale > 1 else self._dice.randint(2, 6)
@@ -27,6 +38,7 @@ class Story:
         self.world = RecordedWorld(
             *nodes,
             a_class(),
+            *(a_hypernode(zone, 1, labels={ZONE: zone}) for zone in "ab" if topology),
             a_quota(40_000 * self._scale, namespace="team"),
             seed=seed,
             sla_hold_seconds=60.0,
@@ -87,6 +99,8 @@ class Story:
     def _gang(self):
         name, size = f"g{next(self._numbers)}", self._dice.randint(1, 4)
         fields, minimum = self._template(name), self._dice.randint(max(1, size - 1), size)
+        if self._topology:
+            fields["annotations"] = fields["annotations"] | self._one(*_WISHES)
         if dialect := self._one("", "volcano", "kai"):
             group = a_group(name, minimum, dialect, namespace=fields["namespace"])
             self.world.add(group, *members(name, size, dialect, **fields))

@@ -2,13 +2,13 @@
 
 from collections import Counter
 
+from allot.sandbox.racks import RACK
 from schemas import keys
 from schemas.topology.trees import HyperNode, Topology
 from tests.support.builders import CARD_MIB, a_node
 from tests.support.preemption import a_low_pod
 from tests.support.rules import HOST, ZONE
 
-RACK = "example.com/rack"
 IN_ONE_RACK, NEAR = {keys.TOPOLOGY_REQUIRED: RACK}, {keys.TOPOLOGY_PREFERRED: RACK}
 
 
