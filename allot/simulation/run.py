@@ -16,8 +16,10 @@ from allot.simulation.placer import Cluster
 from allot.simulation.scenario import MOST_PODS, Scenario
 from scheduler.core.gangs.gang import is_placed_singly
 from scheduler.core.view.view import View
+from schemas import keys
 from schemas.errors import InputError
 from schemas.gangs.membership import membership
+from schemas.gangs.precedence import GROUPING_SCHEDULERS
 from schemas.node import Node
 from schemas.pod import Pod
 from schemas.policy import Policy
@@ -176,6 +178,8 @@ class Simulation:
         units: dict[str, list[Pod]] = {}
         for pod in pods:
             ours = replace(pod, scheduler="allot", gated=False)
+            if pod.owner and pod.scheduler in GROUPING_SCHEDULERS:  # That name made it follow its workload.
+                ours = replace(ours, annotations=pod.annotations | {keys.FOLLOW_WORKLOAD: "true"})
             units.setdefault(_gang_of(self._cluster.view, pod) or pod.key, []).append(ours)
         return [_Unit(unit, sum(map(self._cluster.size_of, unit))) for unit in units.values()]
 

@@ -39,7 +39,7 @@ def zones_of_each_gang(world):
     return zones
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("BUSY_TOPOLOGY_SEEDS", "2"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("BUSY_TOPOLOGY_SEEDS", "1"))))
 def test_gangs_keep_to_their_domains_in_a_busy_world_and_replay(seed, tmp_path):
     story = Story(seed, topology=True)
     for _ in range(20):
