@@ -13,6 +13,7 @@ from nats.js.errors import NotFoundError
 
 from runtime.bus import BUS_ERRORS, EPOCH_SUBJECT, EVENTS, ORDERS, Bus
 from runtime.health import Backoff, Health
+from scheduler.freshness import FreshnessMeter
 from scheduler.ledger import LedgerLostError
 from scheduler.ledger.redis import RedisLedger
 from schemas.events import EpochReply, EpochRequest
@@ -32,6 +33,7 @@ class EpochGuard:
     def __init__(self, ledger: RedisLedger, bus: Bus, health: Health) -> None:
         self._ledger, self._bus, self._health = ledger, bus, health
         self.consumer = consumer_of(ledger)
+        self._freshness = FreshnessMeter()
 
     async def establish(self) -> str:
         """Return this life's epoch, asking for one if it has none."""
@@ -55,7 +57,7 @@ class EpochGuard:
         """Raise LedgerLostError when this life has ended, or must."""
         while True:
             await asyncio.sleep(0.5)
-            await self._ledger.stay()
+            await self._ledger.stay(freshness=self._freshness.reading())
             with suppress(*BUS_ERRORS):  # NATS is away, and whether anything is lost shows when it is back.
                 if fault := await self._fault(epoch):
                     log.warning("rebuilding the ledger: %s", fault)
@@ -74,16 +76,22 @@ class EpochGuard:
             return "NATS has lost its consumer"
         # A message is acknowledged only after it is applied, so the ledger, read last, cannot be behind.
         passed = max(stream.state.first_seq - 1, consumer.ack_floor.stream_seq if consumer.ack_floor else 0)
-        if passed > (await self._ledger.status()).applied:
+        applied = (await self._ledger.status()).applied
+        if passed > applied:
             return "NATS has dropped events that were not applied"
+        self._freshness.advance(stream.state.last_seq, applied)
         current = await self._ask("")
         return "another epoch is in force" if current not in (None, epoch) else None
 
     async def _ask(self, life: str) -> str | None:
+        asked_at = self._ledger.clock.now()
         try:
-            reply = await self._bus.client.request(
+            message = await self._bus.client.request(
                 EPOCH_SUBJECT, msgspec.json.encode(EpochRequest(life=life)), _ADVANCE_SECONDS if life else 2
             )
-            return msgspec.json.decode(reply.data, type=EpochReply).epoch
+            reply = msgspec.json.decode(message.data, type=EpochReply)
         except (*BUS_ERRORS, msgspec.DecodeError):
-            return None
+            reply = None
+        if not life:
+            self._freshness.hear(reply, asked_at)
+        return reply.epoch if reply else None

@@ -36,3 +36,4 @@ class EpochRequest(Record, frozen=True, kw_only=True):
 
 class EpochReply(Record, frozen=True, kw_only=True):
     epoch: str
+    problem: str = ""  # What keeps the watcher from publishing every change.

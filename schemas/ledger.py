@@ -136,6 +136,13 @@ class Status(Record, frozen=True, kw_only=True):
         return bool(self.epoch) and not self.unlisted
 
 
+class Freshness(Record, frozen=True, kw_only=True):
+    current_at: float = (
+        0  # Every change that the watcher saw before this is applied. 0 if none is known to be.
+    )
+    obstacle: str = ""  # What keeps that moment from moving on.
+
+
 class Table(StrEnum):
     FACT = auto()
     BOOKING = auto()

@@ -59,6 +59,7 @@ class _Term:
         # It is part of every epoch, since a ledger keeps its first reading of each version of an object.
         self._reading = digest((sorted(self._wanted), version("allot-scheduler")))[:6]
         self._listing_for = ""
+        self._reflecting = False
         self._moved = asyncio.Event()
         self._answering: set[asyncio.Task[None]] = set()
 
@@ -79,6 +80,7 @@ class _Term:
         publisher = Publisher(self._bus, health, watcher_spans(self._process.settings.policy))
         discovery = Discovery(self._kube)
         while True:
+            self._reflecting = False
             try:
                 if must_rebuild or self._was_read_differently(await self._epochs.read()):
                     # An epoch that no ledger owns makes the workers start a new life.
@@ -93,6 +95,7 @@ class _Term:
                     )
                     for kind in KINDS
                 )
+                self._reflecting = True
                 await together(self._watch_epoch(), *(reflector.run() for reflector in reflectors))
             except _NewEpochError:
                 backoff.reset()
@@ -128,4 +131,11 @@ class _Term:
             # A life that asks again has not adopted its epoch, and NATS may have lost its lists meanwhile.
             if life or epoch != self._listing_for:
                 self._moved.set()
-            await message.respond(msgspec.json.encode(EpochReply(epoch=epoch)))
+            await message.respond(msgspec.json.encode(EpochReply(epoch=epoch, problem=self._problem())))
+
+    def _problem(self) -> str:
+        # Under `allot run`, the process's health also has the other roles' parts.
+        for part, problem in self._process.health.problems.items():
+            if part.startswith(("Kubernetes", "the EVENTS stream")):
+                return f"{part}: {problem}"
+        return "" if self._reflecting else "its first lists"

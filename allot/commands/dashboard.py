@@ -1,6 +1,7 @@
 """`allot dashboard`."""
 
 import asyncio
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,7 @@ from allot.commands.options import JsonFlag, with_settings
 from allot.dashboard.feeds import Feed, LiveFeed, RecordedFeed
 from allot.dashboard.server import dashboard_app
 from allot.reports.sources import Source, SourceFlag
-from runtime.health import listening, split_address
+from runtime.health import Health, listening, probe_routes, split_address
 from runtime.service import until_signalled
 from runtime.settings import Settings
 from schemas.text import to_json
@@ -24,15 +25,19 @@ def dashboard(
     ] = None,
     address: Annotated[str, typer.Option(help="host:port. The page has no login.")] = "127.0.0.1:8787",
     source: SourceFlag = Source.AUTO,
+    probes: Annotated[bool, typer.Option(help="Also serve /healthz and /readyz at http_address.")] = False,
     json: JsonFlag = False,
 ) -> None:
     """Serve a read-only page of the cluster, live or from a recording."""
     feed = RecordedFeed(recording) if recording else LiveFeed(settings, source)
-    asyncio.run(until_signalled(_serve(feed, settings, address, json=json)))
+    asyncio.run(until_signalled(_serve(feed, settings, address, probes=probes, json=json)))
 
 
-async def _serve(feed: Feed, settings: Settings, address: str, *, json: bool) -> None:
-    async with listening(dashboard_app(feed, settings, split_address(address)[0]), address) as actual:
-        url = f"http://{actual}/"
+async def _serve(feed: Feed, settings: Settings, address: str, *, probes: bool, json: bool) -> None:
+    async with AsyncExitStack() as stack:
+        app = dashboard_app(feed, settings, split_address(address)[0])
+        url = f"http://{await stack.enter_async_context(listening(app, address))}/"
+        if probes:  # It is always ready: the page is most wanted when it has an outage to tell of.
+            await stack.enter_async_context(listening(probe_routes(Health()), settings.http_address))
         print(to_json({"url": url}) if json else f"The dashboard is at {url}  Ctrl-C stops it.", flush=True)
         await feed.run()

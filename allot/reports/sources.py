@@ -2,9 +2,10 @@
 
 import asyncio
 import sys
+import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from typing import Annotated
 
@@ -24,6 +25,7 @@ from scheduler.mirror import Mirror
 from schemas.errors import InputError
 from schemas.fact import Fact
 from schemas.kinds import KINDS, Kind
+from schemas.ledger import Freshness
 from schemas.node import Node
 from schemas.pod import Pod
 from schemas.policy import Policy
@@ -31,8 +33,8 @@ from schemas.vendors import vendors_of
 
 DEFAULT_REDIS_URL = Settings().redis_url
 
-_SURVEY_SECONDS = 10
-_OTHER_CONFIG = (
+SURVEY_SECONDS = 10
+OTHER_CONFIG = (
     "The scheduler runs with other settings, or is another release, so cards and causes may be wrong. "
     "Give this command the same --config and --hami-config."
 )
@@ -55,6 +57,9 @@ class Picture:
     surveyed: bool = False  # It was read from Kubernetes, and knows no reservations or holds.
     denied: tuple[Kind, ...] = ()
     clock: LedgerClock = field(default_factory=LedgerClock)
+    version: str = ""  # Equal versions have equal views.
+    freshness: Freshness = field(default_factory=Freshness)
+    has_other_config: bool = False
 
     @property
     def caveat(self) -> str:
@@ -64,17 +69,16 @@ class Picture:
 
 
 @asynccontextmanager
-async def live_mirror(settings: Settings, clock: LedgerClock | None = None) -> AsyncIterator[Mirror]:
-    """Give a view of the running scheduler's ledger. It writes nothing, and sets `clock` by the ledger's."""
+async def live_mirror(settings: Settings) -> AsyncIterator[Mirror]:
+    """Give a view of the running scheduler's ledger. It writes nothing."""
     try:
         async with connect_redis(settings) as redis:
             ledger = RedisLedger(redis, config_hash=config_hash(settings.policy))
-            ledger.clock = clock or ledger.clock
             await ledger.visit()
             if not (await ledger.status()).ready:
                 raise LedgerLostError
             if await ledger.has_other_config():
-                print(_OTHER_CONFIG, file=sys.stderr)
+                print(OTHER_CONFIG, file=sys.stderr)
             yield await Mirror.load(ledger, settings.policy)
     except (LedgerLostError, JournalGapError):
         raise InputError(
@@ -119,31 +123,53 @@ async def survey(kube: Kube, policy: Policy) -> Picture:
 
 async def pictures(settings: Settings, source: Source) -> AsyncGenerator[Picture]:
     """Yield the cluster as it is now, and again when it may have changed."""
+    shown = None
+    async with aclosing(polled_pictures(settings, source)) as stream:
+        async for picture in stream:
+            if picture.version != shown:
+                shown = picture.version
+                yield picture
+
+
+async def polled_pictures(settings: Settings, source: Source) -> AsyncGenerator[Picture]:
+    """Yield the cluster each time that it has been looked at, changed or not."""
     # A ledger that was named, or once found, must answer: a quiet change of source would hide an outage.
     optional = source is Source.AUTO and settings.redis_url == DEFAULT_REDIS_URL
     if source is not Source.KUBERNETES:
-        clock = LedgerClock()
         try:
-            async with live_mirror(settings, clock) as mirror:
+            async with live_mirror(settings) as mirror:
                 optional = False
                 while True:
-                    shown = mirror.view.position
-                    yield Picture(mirror.view, clock=clock)
-                    while mirror.view.position == shown:
-                        await asyncio.sleep(0.5)
-                        await mirror.catch_up((await mirror.ledger.status()).position)
+                    yield await _caught_up(mirror)
+                    await asyncio.sleep(0.5)
         except InputError:
             if not optional:
                 raise
     async with Kube(settings.kubeconfig) as kube:
         while True:
+            began = time.time()
             picture = await survey(kube, settings.policy)
             if essential := [kind.path for kind in picture.denied if kind.fact in (Node, Pod)]:
                 raise InputError(
                     f"this kubeconfig may not list {essential[0]}. `allot doctor` says what it lacks"
                 )
-            yield picture
-            await asyncio.sleep(_SURVEY_SECONDS)
+            yield replace(picture, version=repr(began), freshness=Freshness(current_at=began))
+            await asyncio.sleep(SURVEY_SECONDS)
+
+
+async def _caught_up(mirror: Mirror) -> Picture:
+    ledger = mirror.ledger
+    assert isinstance(ledger, RedisLedger)
+    await ledger.read_clock()
+    freshness = await ledger.freshness()  # First, so that the view has all that it vouches for.
+    await mirror.catch_up((await ledger.status()).position)
+    return Picture(
+        mirror.view,
+        clock=ledger.clock,
+        version=f"{ledger.life}-{mirror.view.position}",
+        freshness=freshness,
+        has_other_config=await ledger.has_other_config(),
+    )
 
 
 async def one_picture(settings: Settings, source: Source) -> Picture:

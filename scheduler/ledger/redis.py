@@ -14,7 +14,19 @@ from redis.exceptions import OutOfMemoryError, ResponseError
 from runtime.clock import LedgerClock
 from scheduler import ledger
 from scheduler.ledger import JournalGapError, LedgerLostError, LedgerTakenError
-from schemas.ledger import FORMAT, NO_WAKEUP, Change, Claim, Commit, Delivery, Entry, Status, Table, Wakeup
+from schemas.ledger import (
+    FORMAT,
+    NO_WAKEUP,
+    Change,
+    Claim,
+    Commit,
+    Delivery,
+    Entry,
+    Freshness,
+    Status,
+    Table,
+    Wakeup,
+)
 
 _TABLES = (
     *("meta", "facts", "heads", "ages", "lists", "unlisted", "arrived", "bookings", "flags", "counters"),
@@ -100,9 +112,18 @@ class RedisLedger:
         if lost_keys:
             log.warning("rebuilding the ledger: some of its keys were deleted, or evicted by Redis")
 
-    async def stay(self, *, leaving: bool = False, deciding: str = "") -> None:
+    async def stay(
+        self, *, leaving: bool = False, deciding: str = "", freshness: Freshness | None = None
+    ) -> None:
         """Renew the tenancy, and the claim of the worker that is `deciding`."""
-        await self._run("stay", {"leaving": leaving, "deciding": deciding, "now": self.clock.now()})
+        request = {"leaving": leaving, "deciding": deciding, "freshness": freshness or False}
+        await self._run("stay", request | {"now": self.clock.now()})
+
+    async def freshness(self) -> Freshness:
+        current_at, obstacle = await self._redis.hmget(self._keys["meta"], "current_at", "obstacle")
+        if not await self._redis.exists(self._keys["tenancy"]):
+            obstacle = b"no worker is at work. Check that `allot scheduler` runs and is ready"
+        return Freshness(current_at=float(current_at or 0), obstacle=(obstacle or b"").decode())
 
     async def visit(self) -> None:
         """Attach to the present life without ever starting one, as tools that only read do."""

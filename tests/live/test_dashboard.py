@@ -1,26 +1,26 @@
 """The dashboard in a real browser."""
 
-import asyncio
 import json
+import re
 import signal
-import sys
 from contextlib import asynccontextmanager
 
 import aiohttp
 import pytest
 from playwright.async_api import expect
 
-from allot.dashboard.feeds import Frame
-from allot.dashboard.server import dashboard_app
-from allot.reports.sources import Picture
-from allot.sandbox.role_processes import child_environment
-from runtime.health import listening
-from runtime.settings import Settings
-from tests.support.browser import running_browser
+from allot.dashboard.feeds import RecordedFeed
+from allot.sandbox.role_processes import RoleProcess
+from schemas.orders import Order
+from tests.support.browser import open_page, running_browser
 from tests.support.builders import a_node, a_pod, a_running_pod
+from tests.support.cluster import eventually
+from tests.support.dashboard import serving, showing
 from tests.support.gangs import a_gang, sla
 from tests.support.history import all_relayed
-from tests.support.quotas import a_quota
+from tests.support.preemption import a_high_pod, a_low_pod
+from tests.support.quotas import a_quota, for_classes
+from tests.support.recordings import RecordedWorld
 from tests.support.world import World
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
@@ -35,46 +35,35 @@ async def browser():
 
 @pytest.fixture
 async def page(browser):
-    page, faults = await browser.new_page(viewport={"width": 1280, "height": 720}), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("dialog", lambda dialog: faults.append(dialog.message))
-    page.on("request", lambda call: call.url.startswith("http://127.0.0.1:") or faults.append(call.url))
-    yield page
-    await page.close()
-    assert faults == []
+    async with open_page(browser) as opened:
+        yield opened
 
 
 @asynccontextmanager
-async def command(*arguments, **variables):
-    words = (sys.executable, "-m", "allot", "dashboard", "--json", "--address=127.0.0.1:0", *arguments)
-    process = await asyncio.create_subprocess_exec(
-        *words, stdout=asyncio.subprocess.PIPE, env=child_environment(variables)
-    )
+async def command(folder, *arguments, **variables):
+    """Give the process of `allot dashboard`, and its address."""
+    flags = ("--json", "--probes", "--address=127.0.0.1:0")
+    process = RoleProcess("dashboard", 0, folder, variables, *flags, *arguments)
+    process.start()
     try:
-        yield json.loads(await process.stdout.readline())["url"]
+        await process.ready()
+        yield process, json.loads(await eventually(process.log.read_text))["url"]
     finally:
-        process.send_signal(signal.SIGINT)
-        assert await process.wait() == 0
+        assert await process.stop(signal.SIGINT) == 0
 
 
-@asynccontextmanager
-async def showing(world):
-    class Feed:
-        async def frame(self, at):
-            return Frame(picture=Picture(world.view), at=world.now, version=str(world.view.position))
-
-    async with listening(dashboard_app(Feed(), Settings(), "127.0.0.1"), "127.0.0.1:0") as address:
-        yield f"http://{address}/"
+async def focused(page):
+    return await page.evaluate("({...document.activeElement.dataset})")
 
 
-async def test_the_page_follows_a_live_cluster_and_keeps_markup_as_text(cluster, page):
+async def test_the_page_follows_a_live_cluster_and_keeps_markup_as_text(cluster, page, tmp_path):
     foreign = a_running_pod("theirs", 6000, annotations={"allot.io/why": MARKUP})
     await cluster.create(a_node(cards=[{"type": MARKUP}]), a_quota(50_000))
     cluster.stop_kubelets()
     await cluster.given(foreign)
     variables = {**cluster.servers.environment, "ALLOT_TRACE_URL": "http://127.0.0.1:1"}
 
-    async with command(**variables) as url:
+    async with command(tmp_path, **variables) as (_, url):
         await page.goto(url)
         await expect(page.locator(".node")).to_contain_text(MARKUP)
         await expect(page.locator("#quotas")).to_contain_text("6,000 of 50,000")
@@ -88,7 +77,135 @@ async def test_the_page_follows_a_live_cluster_and_keeps_markup_as_text(cluster,
         await expect(page.locator("#pending .row")).to_contain_text(["best card has 10384", "<b>bold</b>"])
         await expect(page.locator("#pending .row").first).to_contain_text("2 pods")
         assert await page.locator("img, b").count() == 0
-    await expect(page.locator("#notice")).to_contain_text("does not answer")
+    await expect(page.locator("#stale")).to_contain_text("does not answer")
+
+
+async def test_old_data_is_never_shown_as_current(cluster, page, tmp_path):
+    await cluster.given(a_node(), a_pod("old", 1000))
+    stale, updated = page.locator("#stale"), page.locator("#updated")
+
+    async with command(tmp_path, "--node-policy=spread", **cluster.servers.environment) as (server, url):
+        await page.goto(url)
+        await expect(updated).to_have_text(re.compile(r"Updated \d\d:\d\d:\d\d UTC$"))
+        await expect(stale).to_be_hidden()
+        await expect(page.locator("#notice")).to_contain_text("runs with other settings")
+
+        async with cluster.frozen(*cluster.role("watcher")):
+            await cluster.delete("old")
+            await cluster.create(a_pod("new", 1000))
+            async with cluster.frozen(server):
+                await expect(stale).to_contain_text("allot dashboard does not answer")
+            await expect(stale).to_contain_text("no watcher answers")
+            await expect(updated).to_contain_text("s ago")
+            await expect(page).to_have_title("Allot (not up to date)")
+
+        await expect(stale).to_be_hidden()
+        await expect(page.locator("#map .share")).to_have_text(["new"])
+
+
+async def test_what_is_drawn_says_what_is_free_and_the_address_keeps_the_selection(page):
+    teams = (a_running_pod(f"p{i}", 100 + i, "m", namespace=f"team-{i}") for i in range(12))
+    cordoned = a_node("c", spec={"unschedulable": True})
+    quota = a_quota(50_000, scopeSelector=for_classes("In", "batch"))
+    blind = a_pod("blind", cards=1, namespace="odd", spec={"nodeName": "b"})
+    world = World(a_node(), a_node("m"), cordoned, a_running_pod("most", 16320), *teams, quota)
+    world.add(a_node("b"), blind, a_quota(50_000, namespace="odd"))
+    panel = page.locator("#why")
+
+    async with showing(world) as url:
+        await page.goto(url)
+        await expect(page.locator(".node.closed h3")).to_have_text([re.compile("^c.*cordoned$")])
+        await expect(page.locator("#quotas")).to_contain_text(
+            re.compile("batch.*1 pod.s. take an unknown amount")
+        )
+        key = page.locator("#namespaces .share")
+        await expect(key).to_have_count(11)
+        colours = await key.evaluate_all("all => all.map(each => getComputedStyle(each).backgroundColor)")
+        assert len(set(colours)) == 11
+
+        card = page.locator("#map [data-card='GPU-n-0']")
+        await expect(card.locator("span").last).to_have_text("64")
+        await card.locator("span").last.click()
+        await expect(panel).to_contain_text(re.compile("Free: 64 of 16,384 MiB.*default/most 16,320 MiB"))
+        await expect(card).to_have_attribute("aria-current", "true")
+        await panel.get_by_text("default/most").click()
+        await page.fill("#search", "most")
+
+        await page.reload()
+
+        await expect(panel).to_contain_text("bound on n")
+        await expect(page.locator("#map .share")).to_have_attribute("aria-current", "true")
+        await expect(page.locator("#search")).to_have_value("most")
+        await page.go_back()
+        await expect(panel).to_contain_text("n, card 0")
+        await page.goto(f"{url}?node={MARKUP}&at=never")
+        await expect(panel).to_contain_text(f"{MARKUP}There is no such node.")
+
+
+async def test_a_search_finds_any_pod_or_card_and_a_figure_is_the_present_one(page):
+    gated = a_pod("gated", 1000, spec={"schedulingGates": [{"name": "hold"}]})
+    theirs = a_pod("theirs", 1000, spec={"schedulerName": "volcano"})
+    world = World(
+        a_node(), a_node("m", mib=100), a_running_pod("r", 8000), a_pod("big", 12000), gated, theirs
+    )
+    assert "best card has 8384" in world.message("big")
+    world.stalled.add(Order)  # So the pod's own condition stays as it is.
+    world.add(a_running_pod("s", 8000))
+
+    async with showing(world) as url:
+        await page.goto(f"{url}?pod=default/big")
+        for part in ("#pending", "#why"):
+            await expect(page.locator(part)).to_contain_text("best card has 384")
+
+        for name, answer in (("gated", "schedulingGates"), ("theirs", "volcano")):
+            await page.fill("#search", name)
+            await page.click(f"#others [data-pod='default/{name}']")
+            await expect(page.locator("#why")).to_contain_text(answer)
+        await page.fill("#search", "gpu-M-0")
+        await expect(page.locator(".card.found button")).to_have_attribute("data-card", "GPU-m-0")
+        await page.fill("#search", "absent")
+        await expect(page.locator("#nothing")).to_contain_text("No node, card or pod on a card matches.")
+        await expect(page.locator("#pending")).to_have_text("Nothing here matches.")
+
+
+async def test_the_keyboard_reaches_everything_and_keeps_its_place(page):
+    world = World(*(a_node(f"n{i}", cards=2) for i in range(28)), a_running_pod("r", 1000, "n27", card=1))
+    await page.set_viewport_size({"width": 420, "height": 700})
+    share = {"pod": "default/r", "on": "GPU-n27-1"}
+
+    async with showing(world) as url:
+        await page.goto(url)
+        await expect(page.locator(".node")).to_have_count(28)
+        await page.keyboard.press("Tab")
+        await page.keyboard.press("Enter")  # The first skip link.
+        await page.evaluate(
+            "stops = []; addEventListener('focusin', ({target}) => stops.push({...target.dataset}))"
+        )
+        for _ in range(28 * 3 + 1):
+            await page.keyboard.press("Tab")
+        places = [({}, {"card": f"GPU-n{i}-0"}, {"card": f"GPU-n{i}-1"}) for i in range(28)]
+        wanted = [{"node": f"n{i}", **each} for i in range(28) for each in places[i]]
+        assert await page.evaluate("stops") == [*wanted, share]
+
+        world.add(a_running_pod("a", 1000, "n27", card=1))
+        await expect(page.locator("#map .share")).to_have_count(2)
+        assert await focused(page) == share
+
+        await page.keyboard.press("Enter")
+        await expect(page.locator("#why")).to_contain_text("bound on n27")
+        await expect(page.locator("#why")).to_be_focused()
+        await expect(page.locator("#why")).to_be_in_viewport(ratio=1)
+        await page.keyboard.press("Escape")
+        await expect(page.locator("#why")).to_be_hidden()
+        assert await focused(page) == share
+
+        world.remove("r")
+        await expect(page.locator("#map .share")).to_have_count(1)
+        assert await focused(page) == {"node": "n27"}
+        await page.keyboard.press("ArrowUp")
+        assert await focused(page) == {"node": "n26"}
+    await expect(page.locator("#stale")).to_be_in_viewport(ratio=1)
+    assert await page.evaluate("document.documentElement.scrollWidth") == 420
 
 
 async def test_gangs_and_the_room_held_for_them_are_shown(page):
@@ -129,15 +246,46 @@ async def test_a_recording_has_a_slider_that_goes_back_in_time(cluster, page, tm
     path = tmp_path / "incident.jsonl.gz"
     assert (await cluster.allot("record", "--since", "1h", "-o", path))[0] == 0
 
-    async with command(path) as url:
+    async with command(tmp_path, path) as (_, url):
         await page.goto(url)
         await expect(page.locator("#map .share[data-pod='default/late']")).to_be_visible()
-        ended = await page.inner_text("#moment")
+        ended = await page.input_value("#moment")
 
         await page.fill("#slider", "0")
 
         await expect(page.locator("#map .share[data-pod='default/late']")).to_have_count(0)
-        assert await page.inner_text("#moment") < ended
+        assert await page.input_value("#moment") < ended
+
+
+async def test_a_preemption_is_found_in_a_recording_by_its_mark_or_its_time(page, tmp_path):
+    world = RecordedWorld(a_node(), a_low_pod("low", 12000)).wait(3600.25)
+    world.add(a_high_pod("high", 12000)).wait(0.5).finish().wait(3600)
+    happening, shares = page.locator("#happening"), page.locator("#map .share")
+
+    async with serving(RecordedFeed(world.save(tmp_path / "run.jsonl"))) as url:
+        await page.goto(url)
+        await expect(page.locator("#marks .of-eviction")).to_have_count(1)
+        await page.select_option("#kind", "eviction")
+        await expect(page.locator("#marks i")).to_have_count(1)
+        await page.click("#previous")
+        await expect(happening).to_have_text("To be evicted for default/high: default/low.")
+
+        await page.reload()
+
+        await expect(page.locator("#moment")).to_have_value("2027-01-15T09:00:00.250Z")
+        await expect(shares).to_have_text(["high", "low"])
+        await page.select_option("#kind", "pod")
+        await expect(happening).to_have_text("default/high arrives.")
+        await page.click("#next")
+        await expect(happening).to_have_text("default/low is gone. default/high gets room on n.")
+        for typed, complaint in (("soon", "Give a duration like"), ("11:00", "The recording runs from")):
+            await page.fill("#moment", typed)
+            await page.keyboard.press("Enter")
+            await expect(happening).to_contain_text(complaint)
+        await page.fill("#moment", "8:30")
+        await page.keyboard.press("Enter")
+        await expect(shares).to_have_text(["low"])
+        await expect(page.locator("#moment")).to_have_value("2027-01-15T08:30:00.000Z")
 
 
 async def test_the_server_only_reads_and_only_under_a_loopback_name():

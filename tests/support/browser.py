@@ -33,3 +33,15 @@ async def running_browser():
         browser = await playwright.chromium.launch(executable_path=program, args=_FLAGS, env=environment)
         yield browser
         await browser.close()
+
+
+@asynccontextmanager
+async def open_page(browser, width=1280, height=720):
+    """Fail if a script does, if markup opens a dialog, or if the page calls anything but its own server."""
+    page, faults = await browser.new_page(viewport={"width": width, "height": height}), []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("dialog", lambda dialog: faults.append(dialog.message))
+    page.on("request", lambda call: call.url.startswith("http://127.0.0.1:") or faults.append(call.url))
+    yield page
+    await page.close()
+    assert faults == []

@@ -8,17 +8,37 @@ export function element(tag, className, ...children) {
 
 export const byId = (id) => document.getElementById(id);
 export const number = (value) => value.toLocaleString("en");
+export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const percent = (part, whole) => `${whole ? Math.min(100, (100 * part) / whole) : 0}%`;
+export const utc = (seconds) => new Date(seconds * 1000).toISOString();
+export const heading = (left, right) => element("h3", "", element("span", "", left), element("small", "", right));
+export const paragraphs = (lines, className = "") => lines.filter(Boolean).map((line) => element("p", className, line));
 
-export function podButton(path, className, label = path) {
-  const button = element("button", className, label);
-  button.dataset.pod = path;
+// `target` is what a click selects: a pod, a node, or a node and one of its cards.
+export function selector(target, className, ...children) {
+  const button = element("button", `selects ${className}`, ...children);
+  Object.assign(button.dataset, target);
   return button;
 }
 
-// Neighbouring hashes land far apart on the wheel.
-export function hueOf(path) {
-  let hash = 0;
-  for (const letter of path.split("/")[0]) hash = (hash * 31 + letter.codePointAt(0)) % 9973;
-  return (hash * 137.5) % 360;
+export function meter(part, whole, className = "") {
+  const level = element("i", className);
+  level.style.width = whole ? percent(part, whole) : "100%";
+  return element("div", "meter", level);
+}
+
+// A live region is read out whenever it is written, even with the same text.
+export function say(id, text) {
+  if (byId(id).textContent !== text) byId(id).textContent = text;
+  byId(id).hidden = !text;
+}
+
+const drawn = new WeakMap();
+
+// A part is left alone while its content is the same, so that selected text and a click under way survive.
+export function redraw(part, content, draw) {
+  const text = JSON.stringify(content);
+  if (drawn.get(part) === text) return;
+  drawn.set(part, text);
+  part.replaceChildren(...draw().filter(Boolean));
 }

@@ -1,72 +1,107 @@
+import { address, markSelection, NO_SELECTION, readAddress, searched, writeAddress } from "./address.js";
 import { byId } from "./dom.js";
-import { drawMap } from "./map.js";
-import { drawGangs, drawPending, drawQuotas, drawTotals, drawWhy } from "./panels.js";
+import { bookmark, keepingFocus } from "./focus.js";
+import { noteDrawn, noteFailure } from "./freshness.js";
+import { drawMap, showNode } from "./map.js";
+import { drawGangs, drawPods, drawQuotas, drawTotals } from "./panels.js";
+import { drawSelection } from "./selection.js";
+import { ask } from "./server.js";
+import { drawEvents, drawTime, listenToTimeline } from "./timeline.js";
 
+const STATUS_PATIENCE_SECONDS = 5;
 let state = null;
-let chosen = "";
+let details = null;
+let detailsFor = ""; // The version and the address that they were asked for.
+let hasMoved = false; // The address has changed since the last update began.
 let wake = () => {};
-let moved = false;
-
-function moment() {
-  if (!state?.span || byId("slider").value === byId("slider").max) return {};
-  const [start, end] = state.span;
-  return { at: start + ((end - start) * byId("slider").value) / byId("slider").max };
-}
-
-async function ask(route, query) {
-  try {
-    const response = await fetch(`api/${route}?${new URLSearchParams({ ...query, ...moment() })}`);
-    return response.status === 204 ? null : await response.json();
-  } catch {
-    return { error: "allot dashboard does not answer. Is it still running?" };
-  }
-}
+let backToOpener = null;
 
 function draw() {
   if (!state) return;
-  const text = byId("search").value.trim().toLowerCase();
-  const matches = (name) => name.toLowerCase().includes(text);
-  drawTotals(state);
-  drawMap(state.nodes, matches);
-  drawPending(state.pending, matches);
-  drawGangs(state.gangs, matches);
-  drawQuotas(state.quotas, matches);
-  byId("timeline").hidden = !state.span;
-  byId("moment").textContent = new Date(state.at * 1000).toISOString().replace("T", " ").replace("Z", " UTC");
+  keepingFocus(() => {
+    for (const part of [drawTotals, drawTime, drawMap, drawGangs, drawQuotas]) part(state);
+    drawPods(details);
+    drawSelection(state, details.why);
+  });
+  markSelection(document);
 }
 
-async function explain() {
-  const path = chosen;
-  const why = path && (await ask("why", { pod: path }));
-  if (path === chosen) drawWhy(path, why);
+async function update() {
+  const askedAt = Date.now();
+  const { at, pod, kind } = address;
+  const search = searched();
+  // A recording may take long to read, and does not age.
+  let status = await ask("status", { at }, at === "" && !state?.span ? STATUS_PATIENCE_SECONDS : undefined);
+  let latest = state;
+  if (status.version !== state?.version) status = latest = await ask("state", { at });
+  const wanted = JSON.stringify([status.version, search, pod, kind]);
+  if (wanted === detailsFor) return noteDrawn(status, askedAt);
+  const isFirst = !state;
+  [state, details] = [latest, await ask("details", { at, search, pod })];
+  draw();
+  noteDrawn(status, askedAt);
+  if (isFirst) showNode(address.node || details.why?.node);
+  if (state.span) drawEvents(await ask("events", { at, search, kind }));
+  detailsFor = wanted;
 }
 
 async function follow() {
   for (;;) {
     const started = performance.now();
-    moved = false;
-    const answer = await ask("state", { since: state?.version ?? "" });
-    if (answer && !answer.error) {
-      state = answer;
-      draw();
-      await explain();
-    }
-    const notice = answer?.error ? `Not up to date: ${answer.error}` : state.notice;
-    Object.assign(byId("notice"), { textContent: notice, hidden: !notice, className: answer?.error ? "problem" : "" });
+    hasMoved = false;
+    const wasUpdated = await update().then(() => true, noteFailure);
     // A large cluster is asked less often, so that the page stays responsive.
-    const pause = moved ? 0 : Math.max(1000, 4 * (performance.now() - started));
-    await new Promise((resolve) => setTimeout((wake = resolve), pause));
+    const pause = wasUpdated ? Math.min(2500, Math.max(1000, 2 * (performance.now() - started))) : 1000;
+    await new Promise((resolve) => setTimeout((wake = resolve), hasMoved ? 0 : pause));
   }
 }
 
-byId("search").addEventListener("input", draw);
-byId("slider").addEventListener("input", () => {
-  moved = true;
+function showAddress() {
+  if (byId("search").value !== address.search) byId("search").value = address.search;
+  draw();
+  hasMoved = true;
   wake();
+}
+
+function navigate(changes) {
+  writeAddress(changes);
+  showAddress();
+}
+
+function select(button) {
+  const { pod = "", node = "", card = "" } = button.dataset;
+  if (!pod && !node) return closeSelection();
+  const isFromPanel = byId("why").contains(button);
+  if (!isFromPanel) backToOpener = bookmark(button);
+  navigate({ pod, node, card });
+  if (isFromPanel) showNode(node);
+  byId("why").focus({ preventScroll: true });
+}
+
+function closeSelection() {
+  const hadFocus = byId("why").contains(document.activeElement);
+  navigate(NO_SELECTION);
+  if (hadFocus) backToOpener ? backToOpener() : byId("nodes").focus();
+}
+
+byId("search").addEventListener("input", ({ target }) => navigate({ search: target.value }));
+document.addEventListener("click", ({ target }) => target.closest(".selects") && select(target.closest(".selects")));
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Escape") {
+    event.preventDefault();
+    if (address.pod || address.node) closeSelection();
+    else navigate({ search: "" });
+  } else if (event.key === "/" && !event.target.matches("input")) {
+    event.preventDefault();
+    byId("search").focus();
+  }
 });
-document.addEventListener("click", ({ target }) => {
-  if (target.dataset.pod === undefined) return;
-  chosen = target.dataset.pod;
-  explain().then(() => chosen && byId("why").scrollIntoView({ block: "nearest" }));
+document.addEventListener("visibilitychange", () => wake());
+window.addEventListener("popstate", () => {
+  readAddress();
+  showAddress();
 });
+listenToTimeline(navigate);
+readAddress();
+showAddress();
 follow();

@@ -1,23 +1,28 @@
-import { byId, element, hueOf, number, percent, podButton } from "./dom.js";
+// The nodes. A tile always has its name, and its cards only while it is near the screen or the focus.
+import { markSelection, matches, searched } from "./address.js";
+import { colour, drawKey, hueOf } from "./colours.js";
+import { byId, element, number, paragraphs, percent, redraw, say, selector } from "./dom.js";
+import { keepingFocus } from "./focus.js";
 
 const DENSE_FROM = 60;
-const tiles = new Map(); // A node's name -> its tile. A tile is filled only while it is near the screen.
+const tiles = new Map(); // By the node's name.
 const watcher = new IntersectionObserver(
-  (entries) => entries.forEach(({ target, isIntersecting }) => paint(Object.assign(target, { near: isIntersecting }))),
-  { rootMargin: "400px" },
+  (entries) =>
+    keepingFocus(() => entries.forEach(({ target, isIntersecting }) => paint(Object.assign(target, { isNear: isIntersecting })))),
+  { scrollMargin: "400px" },
 );
 
-export function drawMap(nodes, matches) {
+export const freeMib = (card) => Math.max(0, card.memory_mib - card.used_memory_mib);
+const isLit = (node, card, share) => matches(node.name) || matches(card.id) || matches(share.pod);
+const litShares = (node) => node.cards.flatMap((card) => card.pods.filter((share) => isLit(node, card, share)));
+const isFound = (node) => matches(node.name) || node.cards.some((card) => matches(card.id)) || litShares(node).length > 0;
+
+export function drawMap({ nodes, restrictions }) {
   const map = byId("map");
-  const hasMatch = (node) => node.cards.some((card) => card.pods.some((each) => matches(each.pod)));
-  const shown = nodes.filter((node) => matches(node.name) || hasMatch(node));
-  const names = new Set(shown.map((node) => node.name));
-  for (const [name, tile] of tiles) {
-    if (names.has(name)) continue;
-    watcher.unobserve(tile);
-    tile.remove();
-    tiles.delete(name);
-  }
+  const shown = nodes.filter(isFound);
+  const closed = new Map(restrictions.map((each) => [each.node, each.closed.join(", ")]));
+  drawKey(shown.flatMap(litShares));
+  removeTilesBut(new Set(shown.map((node) => node.name)));
   map.classList.toggle("dense", shown.length >= DENSE_FROM);
   let next = map.firstChild;
   for (const node of shown) {
@@ -25,54 +30,86 @@ export function drawMap(nodes, matches) {
     if (tile === next) next = next.nextSibling;
     else map.insertBefore(tile, next);
     tile.style.setProperty("--cards", node.cards.length);
-    paint(Object.assign(tile, { node, matches: matches(node.name) ? () => true : matches }));
+    paint(Object.assign(tile, { node, closed: closed.get(node.name) ?? "" }));
   }
-  byId("nothing").hidden = shown.length > 0;
-  byId("nothing").textContent = nodes.length ? "No node or pod on a card matches." : "The cluster has no nodes.";
+  const nothing = searched() ? "No node, card or pod on a card matches." : "The cluster has no nodes.";
+  say("nothing", shown.length ? "" : nothing);
+}
+
+export function showNode(name) {
+  tiles.get(name)?.scrollIntoView({ block: "nearest" });
+}
+
+function removeTilesBut(names) {
+  for (const [name, tile] of tiles) {
+    if (names.has(name)) continue;
+    watcher.unobserve(tile);
+    tile.remove();
+    tiles.delete(name);
+  }
 }
 
 function tileOf(name) {
   if (!tiles.has(name)) {
-    tiles.set(name, element("article", "node"));
+    const title = element("h3", "", selector({ node: name }, "", name), element("small"), element("strong"));
+    tiles.set(name, element("article", "node", title, element("div")));
     watcher.observe(tiles.get(name));
   }
   return tiles.get(name);
 }
 
-function paint(tile) {
-  const { node, matches, near } = tile;
-  const lit = near && node.cards.flatMap((card) => card.pods.map((each) => matches(each.pod)));
-  const content = JSON.stringify(near ? [node, lit] : node.name);
-  if (content === tile.content) return;
-  tile.content = content;
-  if (!near) return tile.replaceChildren(element("h3", "", node.name));
-  const models = [...new Set(node.cards.map((card) => card.model))].join(", ") || "no cards";
-  const cpu = `${number(node.used_cpu_milli / 1000)}/${number(node.cpu_milli / 1000)} CPUs`;
-  tile.classList.toggle("troubled", node.problems.length > 0);
-  tile.replaceChildren(
-    element("h3", "", node.name, element("small", "", `${models} · ${cpu}${node.lock ? " · locked" : ""}`)),
-    ...[...node.problems, ...node.warnings].map((problem) => element("p", "problem", problem)),
-    ...node.cards.map((card) => cardRow(card, matches)),
-  );
+function neighbour(tile, direction) {
+  const all = [...byId("map").querySelectorAll(".node")];
+  return all[all.indexOf(tile) + direction];
 }
 
-function cardRow(card, matches) {
+function paint(tile) {
+  const { node, closed } = tile;
+  if (!tile.isNear && !tile.contains(document.activeElement)) return redraw(tile.lastChild, null, () => []);
+  const models = [...new Set(node.cards.map((card) => card.model))].join(", ") || "no cards";
+  const cpu = `${number(node.used_cpu_milli / 1000)}/${number(node.cpu_milli / 1000)} CPUs`;
+  tile.querySelector("small").textContent = `${models} · ${cpu}${node.lock ? " · locked" : ""}`;
+  tile.querySelector("strong").textContent = closed;
+  tile.classList.toggle("closed", closed !== "");
+  tile.classList.toggle("troubled", node.problems.length > 0);
+  const hues = node.cards.flatMap((card) => card.pods.map((share) => hueOf(share.pod)));
+  redraw(tile.lastChild, [node, hues, searched()], () => [
+    ...paragraphs([...node.problems, ...node.warnings], "problem"),
+    ...node.cards.map((card) => cardRow(node, card)),
+  ]);
+  markSelection(tile);
+}
+
+function cardRow(node, card) {
+  const figure = card.state === "ok" ? number(freeMib(card)) : card.state;
+  const button = selector({ node: node.name, card: card.id }, "", element("span", "", `${card.index}`), element("span", "", figure));
+  button.ariaLabel = `Card ${card.index}: ${card.state === "ok" ? `${figure} MiB free` : figure}`;
   const bar = element("div", "bar");
   let held = 0;
   for (const each of card.pods) {
-    const share = podButton(each.pod, `share ${each.stage}${matches(each.pod) ? "" : " dim"}`, each.pod.split("/")[1]);
-    share.title = `${each.pod}: ${number(each.memory_mib)} MiB, ${each.cores} cores, ${each.stage}`;
+    const className = `share ${each.stage}${isLit(node, card, each) ? "" : " dim"}`;
+    const share = selector({ pod: each.pod, on: card.id }, className, each.pod.split("/")[1]);
+    share.title = share.ariaLabel = `${each.pod}: ${number(each.memory_mib)} MiB, ${each.cores} cores, ${each.stage}`;
     share.style.width = percent(each.memory_mib, card.memory_mib);
-    share.style.setProperty("--hue", hueOf(each.pod));
     if (each.stage === "held") {
       // Held room may still be in use, so it is drawn over the bar, from the right.
       share.style.right = percent(held, card.memory_mib);
       held += each.memory_mib;
     }
-    bar.append(share);
+    bar.append(colour(share, hueOf(each.pod)));
   }
-  const figures = card.state === "ok" ? `${Math.round((100 * card.used_memory_mib) / (card.memory_mib || 1))}%` : card.state;
-  const row = element("div", `card ${card.state}`, element("span", "", `${card.index}`), bar, element("span", "", figures));
-  row.title = `${card.id}: ${card.used_memory_mib}/${card.memory_mib} MiB, ${card.used_cores}/${card.cores} cores`;
-  return row;
+  return element("div", `card ${card.state}${searched() && matches(card.id) ? " found" : ""}`, button, bar);
 }
+
+// Tab can outrun the observer, and would then pass over a tile's cards.
+byId("map").addEventListener("focusin", ({ target }) => {
+  const tile = target.closest(".node");
+  for (const each of [neighbour(tile, -1), tile]) if (each && !each.isNear) paint(Object.assign(each, { isNear: true }));
+});
+
+byId("map").addEventListener("keydown", (event) => {
+  const direction = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 }[event.key];
+  if (!direction || event.altKey) return;
+  event.preventDefault();
+  neighbour(event.target.closest(".node"), direction)?.querySelector("button").focus();
+});

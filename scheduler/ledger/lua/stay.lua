@@ -1,5 +1,5 @@
 -- stay.lua: say that a worker with this life's config is at work, or is leaving.
--- Input  leaving, deciding: a worker whose claim is to last from `now` on
+-- Input  leaving, deciding: a worker whose claim is to last from `now` on, freshness: a Freshness or false
 -- Reply  "done" | "lost"
 if not attached then return "lost" end
 if input.leaving then redis.call("DEL", tenancy) else redis.call("SET", tenancy, 1, "EX", limits.tenancy_seconds) end
@@ -10,5 +10,9 @@ for i = 1, #listed, 2 do
     claim.renewed = input.now -- Not `since`: the shapes behind it must not wait any longer for that.
     redis.call("HSET", claims, listed[i], cjson.encode(claim))
   end
+end
+if input.freshness then
+  local current_at = math.max(input.freshness.current_at or 0, tonumber(redis.call("HGET", meta, "current_at") or 0))
+  redis.call("HSET", meta, "current_at", string.format("%.3f", current_at), "obstacle", input.freshness.obstacle or "")
 end
 return "done"

@@ -1,0 +1,68 @@
+// The panel of the selected pod, card or node.
+import { address } from "./address.js";
+import { byId, element, heading, number, paragraphs, redraw, selector } from "./dom.js";
+import { freeMib } from "./map.js";
+
+export function drawSelection(state, why) {
+  byId("why").hidden = !address.pod && !address.node;
+  const node = state.nodes.find((each) => each.name === address.node);
+  const restriction = state.restrictions.find((each) => each.node === address.node);
+  redraw(byId("why"), [address.pod, address.node, address.card, why, node, restriction], () => {
+    const close = selector({}, "close", "×");
+    close.ariaLabel = "Close";
+    return [element("div", "row", close, ...(address.pod ? aboutPod(why) : aboutPlace(node, restriction)))];
+  });
+}
+
+function aboutPod(why) {
+  if (why?.pod !== address.pod) return [heading(address.pod, "…")];
+  if (why.error) return [heading(why.pod, ""), ...paragraphs([why.error])];
+  const cards = why.cards.map(({ container, card, memory_mib, cores }) =>
+    element("p", "", `${container}: ${number(memory_mib)} MiB and ${cores} cores of `, selector({ node: why.node, card }, "link", card)),
+  );
+  const link = /^https?:/.test(why.trace_url) && element("a", "", "Open its trace");
+  if (link) Object.assign(link, { href: why.trace_url, target: "_blank" });
+  const lines = paragraphs([why.message, why.warning, why.preemption, why.protection, ...(why.notes ?? [])]);
+  return [heading(why.pod, `${why.state}${why.node ? ` on ${why.node}` : ""}`), ...cards, ...lines, link];
+}
+
+function aboutPlace(node, restriction = { closed: [], taints: [] }) {
+  const card = node?.cards.find((each) => each.id === address.card);
+  if (!node || (address.card && !card)) {
+    return [heading(address.card || address.node, ""), ...paragraphs([`There is no such ${node ? "card" : "node"}.`])];
+  }
+  const closed = paragraphs(restriction.closed.map((cause) => `The node is ${cause}.`), "problem");
+  return card ? [...aboutCard(node, card), ...closed] : [...aboutNode(node, restriction.taints), ...closed];
+}
+
+function aboutCard(node, card) {
+  const left = (all, used) => `${number(Math.max(0, all - used))} of ${number(all)}`;
+  const memory = left(card.memory_mib, card.used_memory_mib);
+  const free = `Free: ${memory} MiB, ${left(card.cores, card.used_cores)} cores, ${left(card.slots, card.used_slots)} slots.`;
+  const shares = card.pods.map(({ pod, memory_mib, cores, stage }) =>
+    element("p", "", selector({ pod }, "link", pod), ` ${number(memory_mib)} MiB, ${cores} cores, ${stage}`),
+  );
+  return [
+    heading(`${node.name}, card ${card.index}`, card.model),
+    element("p", "quiet", card.id),
+    element("p", "", free),
+    card.state !== "ok" && element("p", "problem", `The card is ${card.state}, and takes no new pods.`),
+    ...shares,
+  ];
+}
+
+function aboutNode(node, taints) {
+  const gib = (bytes) => number(Math.round(bytes / 2 ** 30));
+  const cpu = `${number(node.used_cpu_milli / 1000)} of ${number(node.cpu_milli / 1000)} CPUs`;
+  const use = `Booked: ${cpu}, ${gib(node.used_memory_bytes)} of ${gib(node.memory_bytes)} GiB, for ${node.pods} pod(s).`;
+  const tainted = taints.map(({ key, value, effect }) => `Taint ${key}${value ? `=${value}` : ""}:${effect}`);
+  const cards = node.cards.map((card) =>
+    element("p", "", selector({ node: node.name, card: card.id }, "link", `Card ${card.index}`), ` ${card.state}, ${number(freeMib(card))} MiB free`),
+  );
+  return [
+    heading(node.name, node.lock && "locked"),
+    ...paragraphs([use, ...tainted]),
+    ...paragraphs([...node.problems, ...node.warnings], "problem"),
+    ...cards,
+  ];
+}
