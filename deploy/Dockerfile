@@ -10,7 +10,10 @@ COPY watchers watchers
 COPY scheduler scheduler
 COPY binders binders
 COPY allot allot
-RUN python -m venv /opt/allot && /opt/allot/bin/pip install --no-cache-dir -c constraints.txt .
+# Only the sandbox needs what is uninstalled.
+RUN python -m venv /opt/allot \
+ && /opt/allot/bin/pip install --no-cache-dir -c constraints.txt . \
+ && /opt/allot/bin/pip uninstall --yes py-rattler cryptography cffi pycparser pip setuptools
 
 FROM ${BASE}
 COPY --from=build /opt/allot /opt/allot

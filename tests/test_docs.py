@@ -7,6 +7,8 @@ import pytest
 from runtime.config import SETTINGS
 from schemas.compatibility.table import TABLE
 from schemas.text import to_json
+from tests.support.chart import CHART
+from tests.support.settings_schema import settings_lines
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,6 +28,18 @@ def test_the_settings_page_has_each_setting_as_the_code_describes_it():
     rows = (ROOT / "docs/settings.md").read_text().splitlines()
 
     assert [row for row in map(settings_row, SETTINGS.values()) if row not in rows] == []
+
+
+def test_the_charts_schema_has_each_setting_as_the_code_describes_it():
+    schema = CHART / "values.schema.json"
+    before, mark, _ = schema.read_text().rpartition('\n      "patternProperties": {\n')
+    entries = ",\n".join(f"        {line}" for line in settings_lines())
+    wanted = before + mark + entries + "\n      }\n    }\n  }\n}\n"
+    if os.environ.get("WRITE_DOCS"):
+        schema.write_text(wanted)
+
+    is_current = schema.read_text() == wanted
+    assert is_current, "the settings have changed. Run: WRITE_DOCS=1 pytest tests/test_docs.py"
 
 
 def compatibility_row(entry):

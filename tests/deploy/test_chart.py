@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 import tomllib
 
 import pytest
@@ -15,12 +17,13 @@ from tests.support.chart import CHART, render, run_tool
 EVERYTHING = {
     "webhook": {"enabled": True},
     "extender": {"enabled": True},
+    "dashboard": {"enabled": True},
     "scheduler": {"autoscaling": {"enabled": True}},
     "binder": {"autoscaling": {"enabled": True}},
     "monitoring": {"podMonitor": True, "alerts": True, "dashboard": True, "labels": {"release": "metrics"}},
     "hamiConfig": "nvidia:\r\n  defaultMemory: 0\r\n",
 }
-ROLES = ("watcher", "scheduler", "binder", "auditor", "webhook", "extender")
+ROLES = ("watcher", "scheduler", "binder", "auditor", "webhook", "extender", "dashboard")
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +85,7 @@ def test_no_pod_of_allot_depends_on_allot(everything, component):
     ("store", "clients"),
     [
         ("nats", {"watcher", "scheduler", "binder", "extender"}),
-        ("redis", {"scheduler", "auditor", "webhook", "extender"}),
+        ("redis", {"scheduler", "auditor", "webhook", "extender", "dashboard"}),
     ],
 )
 def test_only_the_roles_that_use_a_store_get_its_password_and_may_reach_it(everything, store, clients):
@@ -193,6 +196,10 @@ async def test_stores_of_your_own_replace_the_bundled_ones():
             {"settings": {"extenderSchedulerName": ["mine"]}, "extender": {"enabled": True}},
             "Use extender.schedulerNames",
         ),
+        ({"settings": {"preemptoin": False}}, "preemptoin"),
+        ({"image": {"digest": "abc"}}, "digest"),
+        ({"redis": {"extraVolumes": []}}, "extraVolumes"),
+        ({"nats": {"url": "nats://host", "persistence": {"enabled": True}}}, "is for the bundled server"),
         ({"webhook": {"enabled": True, "tlsSecret": "mine"}}, "Set webhook.caBundle"),
     ],
 )
@@ -209,6 +216,20 @@ def test_the_image_has_every_package_and_the_chart_its_version():
     assert copied == project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
     assert "\nUSER 65532:65532\n" in dockerfile
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == project["project"]["version"]
+
+
+def test_the_commands_need_nothing_that_the_image_leaves_out():
+    absent = "import sys; sys.modules.update(rattler=None, cryptography=None, cffi=None, pip=None)"
+    roles = "import binders.role, scheduler.role, scheduler.webhook.role, watchers.role, runtime.kube_client"
+    code = f"{absent}; {roles}; import allot.cli; allot.cli.build_app(); allot.cli.main()"
+
+    ended = subprocess.run(
+        [sys.executable, "-c", code, "sandbox"], capture_output=True, text=True, check=False
+    )
+
+    assert (ended.returncode, "image leaves out what the sandbox needs" in ended.stderr) == (2, True), (
+        ended.stderr
+    )
 
 
 @pytest.mark.parametrize(("values", "present"), [({}, True), (None, True), ({"enabled": False}, False)])

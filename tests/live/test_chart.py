@@ -15,6 +15,7 @@ from redis.asyncio import Redis
 from redis.exceptions import AuthenticationError
 
 from allot.sandbox.install import find_programs
+from allot.sandbox.kubelet import RUN_SECONDS
 from allot.sandbox.processes import Child, accepts_connections, free_port
 from allot.sandbox.role_processes import RoleProcess, child_environment, start_all
 from allot.sandbox.webhook import registration
@@ -27,6 +28,9 @@ HOME = "installed"
 VALUES = {
     "webhook": {"enabled": True},
     "extender": {"enabled": True},
+    "dashboard": {"enabled": True},
+    "nats": {"persistence": {"enabled": True}},
+    "test": {"podAnnotations": {RUN_SECONDS: "0"}},
     "binder": {"autoscaling": {"enabled": True}},
     "monitoring": {"dashboard": True},
     "settings": {"node_policy": "spread", "lease_seconds": 5, "audit_seconds": 0.5, "log_level": "debug"},
@@ -39,7 +43,7 @@ class Release:
 
     def __init__(self, cluster, folder):
         self.cluster, self.kube, self.folder = cluster, cluster.kube, folder
-        self.ports = {port: free_port() for port in ("4222", "6379", "9443", "8888")}
+        self.ports = {port: free_port() for port in ("4222", "6379", "9443", "8888", "8787")}
         self.processes = {}
 
     async def helm(self, *arguments):
@@ -162,6 +166,14 @@ async def test_the_roles_place_pods_with_the_charts_settings_credentials_and_rig
     for store in ("nats", "redis"):
         assert (await release.data("secrets", f"gpu-allot-{store}"))["password"] not in logs
     assert "Traceback" not in logs
+
+
+async def test_helm_test_has_allot_place_a_pod_and_the_dashboard_shows_the_cluster(release):
+    await release.helm("test", "gpu", "--timeout", "90s")
+
+    async with aiohttp.request("GET", f"http://127.0.0.1:{release.ports['8787']}/api/state") as response:
+        state = await response.json()
+    assert ([node["name"] for node in state["nodes"]], state["notice"]) == (["m", "n"], "")
 
 
 async def _has_metric(release, role, name, value):

@@ -1,8 +1,10 @@
 image:
   repository: allot # Build it with deploy/Dockerfile, and push it to your registry.
   tag: "" # If empty, the chart's appVersion.
+  digest: "" # Like sha256:…, in place of the tag.
   pullPolicy: IfNotPresent
 imagePullSecrets: []
+commonLabels: {} # On every object and every pod.
 
 # Allot's settings file, for every role. For example: {node_policy: spread, scheduler_name: [hami-scheduler]}
 settings: {}
@@ -55,6 +57,7 @@ webhook:
   caBundle: "" # The authority of tlsSecret, as PEM, unless `annotations` have it injected.
   annotations: {} # On the MutatingWebhookConfiguration, such as cert-manager.io/inject-ca-from.
   namespaces: ["*"] # Those whose pods are sent to the webhook. * is all, and an empty list is none.
+  failurePolicy: Ignore # With Fail, no pod is created there while the webhook is down, and kube-system is left out.
 
 extender:
   enabled: false
@@ -65,6 +68,18 @@ extender:
   schedulerNames: [default-scheduler] # The kube-scheduler profiles that call it.
   tlsSecret: "" # A Secret with tls.crt, tls.key and the clients' authority, ca.crt. If empty, generated.
 
+# Runs `allot dashboard`, for kubectl port-forward.
+dashboard:
+  enabled: false
+  replicas: 1
+  resources:
+    requests: {cpu: 10m, memory: 256Mi}
+    limits: {memory: 2Gi}
+  service: false # A Service on port 80 instead, for a proxy of yours. The page has no login, and names every pod.
+
+# The pod of `helm test`, which Allot places. It may need a nodeSelector or tolerations of its own for Allot's nodes.
+test: {}
+
 nats:
   url: "" # Your own NATS, with JetStream. If empty, one is bundled.
   streamReplicas: 1 # 3 on a cluster.
@@ -72,7 +87,12 @@ nats:
   passwordSecret: "" # A Secret with `password`. If empty, the bundled server gets a generated one.
   caSecret: "" # A Secret with ca.crt.
   clientSecret: "" # A Secret with tls.crt and tls.key.
-  image: nats:2.9.25-alpine
+  image: nats:2.15.0-alpine
+  persistence: # Keeps the history when the bundled server's pod is replaced.
+    enabled: false
+    size: 4Gi
+    storageClass: "" # If empty, the cluster's default.
+    existingClaim: ""
   resources:
     requests: {cpu: 100m, memory: 128Mi, ephemeral-storage: 2Gi}
     limits: {memory: 1Gi}
@@ -108,6 +128,28 @@ monitoring:
   labels: {} # On all three, for whatever selects them.
 
 priorityClassName: "" # If empty, the chart creates a class above every workload.
+
+# For every pod. Each may also stand under a role, nats, redis or test, and there replaces the one here.
 nodeSelector: {}
 tolerations: []
+affinity: {}
+podLabels: {}
 podAnnotations: {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532 # On OpenShift, set these three to null: it assigns them.
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+# For every role. Each may also stand under a role, and there replaces the one here.
+topologySpreadConstraints: # One without a labelSelector selects its role's pods.
+  - {maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway}
+serviceAccount:
+  annotations: {}
+extraVolumes: []
+extraVolumeMounts: []

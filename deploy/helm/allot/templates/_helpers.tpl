@@ -15,9 +15,18 @@ app.kubernetes.io/component: {{ last . }}
 {{- end }}
 
 {{- define "allot.labels" -}}
-{{ include "allot.selector" . }}
-app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
-app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
+{{- $root := first . }}
+{{- $release := dict "app.kubernetes.io/version" $root.Chart.AppVersion "app.kubernetes.io/managed-by" $root.Release.Service }}
+{{- merge (include "allot.selector" . | fromYaml) $release ($root.Values.commonLabels | default dict) | toYaml }}
+{{- end }}
+
+{{- define "allot.image" -}}
+{{- $image := .Values.image }}
+{{- if $image.digest }}
+{{- printf "%s@%s" $image.repository $image.digest | quote }}
+{{- else }}
+{{- printf "%s:%s" $image.repository ($image.tag | default .Chart.AppVersion) | quote }}
+{{- end }}
 {{- end }}
 
 {{- define "allot.metadata" -}}
@@ -45,32 +54,66 @@ webhook: [redis]
 {{- if .Values.extender.enabled }}
 extender: [nats, redis]
 {{- end }}
+{{- if (.Values.dashboard).enabled }}
+dashboard: [redis]
+{{- end }}
+{{- end }}
+
+{{/*
+Gives the values that shape a component's pods, as JSON: its own, or else the common ones.
+The defaults here are for an upgrade with --reuse-values, which has none of the values that came after 0.1.0.
+*/}}
+{{- define "allot.podValues" -}}
+{{- $common := (first .).Values }}
+{{- $own := get $common (last .) | default dict }}
+{{- $values := include "allot.podDefaults" . | fromYaml }}
+{{- range $key := keys $values }}
+{{- if hasKey $own $key }}
+{{- $_ := set $values $key (get $own $key) }}
+{{- else if hasKey $common $key }}
+{{- $_ := set $values $key (get $common $key) }}
+{{- end }}
+{{- end }}
+{{- toJson $values }}
+{{- end }}
+
+{{- define "allot.podDefaults" -}}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+topologySpreadConstraints: [{maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway}]
+podLabels: {}
+podAnnotations: {}
+podSecurityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
+securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+serviceAccount: {annotations: {}}
+extraVolumes: []
+extraVolumeMounts: []
 {{- end }}
 
 {{/* Without the version, which would restart the stores at each upgrade and so lose the history. */}}
 {{- define "allot.podLabels" -}}
-{{ include "allot.selector" . }}
-hami.io/webhook: ignore
+{{- $given := (include "allot.podValues" . | fromJson).podLabels }}
+{{- $common := (first .).Values.commonLabels | default dict }}
+{{- merge (include "allot.selector" . | fromYaml) (dict "hami.io/webhook" "ignore") $given $common | toYaml }}
+{{- end }}
+
+{{- define "allot.commonPodSpec" -}}
+{{- $pod := include "allot.podValues" . | fromJson -}}
+enableServiceLinks: false
+nodeSelector: {{ toJson $pod.nodeSelector }}
+tolerations: {{ toJson $pod.tolerations }}
+{{- with $pod.affinity }}
+affinity: {{ toJson . }}
+{{- end }}
+imagePullSecrets: {{ toJson (first .).Values.imagePullSecrets }}
+securityContext: {{ toJson $pod.podSecurityContext }}
 {{- end }}
 
 {{- define "allot.podSpec" -}}
-{{- $values := (first .).Values -}}
 schedulerName: default-scheduler
-priorityClassName: {{ $values.priorityClassName | default (include "allot.name" (list (first .) "critical")) }}
-enableServiceLinks: false
-nodeSelector: {{ toJson $values.nodeSelector }}
-tolerations: {{ toJson $values.tolerations }}
-imagePullSecrets: {{ toJson $values.imagePullSecrets }}
-securityContext:
-  runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  fsGroup: 65532
-  seccompProfile: {type: RuntimeDefault}
-{{- end }}
-
-{{- define "allot.containerSecurity" -}}
-{allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+priorityClassName: {{ (first .).Values.priorityClassName | default (include "allot.name" (list (first .) "critical")) }}
+{{ include "allot.commonPodSpec" . }}
 {{- end }}
 
 {{/* The Secret with a store's password. Empty if the store is the user's own and has none. */}}

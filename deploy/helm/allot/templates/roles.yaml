@@ -1,6 +1,7 @@
 {{- range $role, $peers := include "allot.roles" . | fromYaml }}
 {{- $self := list $ $role }}
 {{- $values := get $.Values $role }}
+{{- $pod := include "allot.podValues" $self | fromJson }}
 {{- $scaled := dig "autoscaling" "enabled" false $values }}
 {{- $port := get (dict "webhook" 9443 "extender" 8888) $role }}
 {{- $stores := without $peers "kubernetes" }}
@@ -18,7 +19,7 @@ kind: Deployment
 metadata: {{- include "allot.metadata" $self | nindent 2 }}
 spec:
   {{- if not $scaled }}
-  replicas: {{ $values.replicas }}
+  replicas: {{ dig "replicas" 1 $values }}
   {{- end }}
   selector:
     matchLabels: {{- include "allot.selector" $self | nindent 6 }}
@@ -27,22 +28,27 @@ spec:
       labels: {{- include "allot.podLabels" $self | nindent 8 }}
       annotations:
         allot.io/settings-digest: {{ include (print $.Template.BasePath "/settings.yaml") $ | sha256sum | quote }}
-        {{- with $.Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
+        {{- with $pod.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       {{- include "allot.podSpec" $self | nindent 6 }}
       serviceAccountName: {{ include "allot.name" $self }}
       automountServiceAccountToken: {{ has "kubernetes" $peers }}
       topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {{- include "allot.selector" $self | nindent 14 }}
+        {{- $itself := dict "matchLabels" (include "allot.selector" $self | fromYaml) }}
+        {{- range $pod.topologySpreadConstraints }}
+        {{- if not (hasKey . "labelSelector") }}{{ $_ := set . "labelSelector" $itself }}{{ end }}
+        - {{ toJson . }}
+        {{- end }}
       containers:
         - name: {{ $role }}
-          image: {{ printf "%s:%s" $.Values.image.repository ($.Values.image.tag | default $.Chart.AppVersion) | quote }}
+          image: {{ include "allot.image" $ }}
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
+          {{- if eq $role "dashboard" }}
+          # It has no login, so without a Service it is on loopback, where only a port-forward arrives.
+          command: [allot, dashboard, --probes, --source=ledger, "--address={{ ternary "[$(POD_IP)]" "127.0.0.1" ($values.service | default false) }}:8787"]
+          {{- else }}
           command: [allot, {{ $role }}]
+          {{- end }}
           env:
             - {name: ALLOT_CONFIG, value: /etc/allot/settings/allot.yaml}
             - {name: ALLOT_NAMESPACE, value: {{ quote $.Release.Namespace }}}
@@ -68,6 +74,8 @@ spec:
             - {name: metrics, containerPort: 9395}
             {{- if $port }}
             - {name: {{ $role }}, containerPort: {{ $port }}}
+            {{- else if eq $role "dashboard" }}
+            - {name: dashboard, containerPort: 8787}
             {{- end }}
           readinessProbe: {httpGet: {path: /readyz, port: metrics}, periodSeconds: 5, timeoutSeconds: 5}
           # Loading the view of a large cluster keeps a process from answering for some seconds.
@@ -77,20 +85,30 @@ spec:
           lifecycle: {preStop: {sleep: {seconds: 5}}}
           {{- end }}
           resources: {{ toJson $values.resources }}
-          securityContext: {{ include "allot.containerSecurity" $ }}
+          securityContext: {{ toJson $pod.securityContext }}
           volumeMounts:
             {{- range $folder := prepend (keys $secrets | sortAlpha) "settings" }}
             - {name: {{ $folder }}, mountPath: /etc/allot/{{ $folder }}, readOnly: true}
             {{- end }}
+            {{- with $pod.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
         - {name: settings, configMap: {name: {{ include "allot.name" (list $ "settings") }}}}
         {{- range $folder, $secret := $secrets }}
         - {name: {{ $folder }}, secret: {secretName: {{ quote $secret }}}}
         {{- end }}
+        {{- with $pod.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
 ---
 apiVersion: v1
 kind: ServiceAccount
-metadata: {{- include "allot.metadata" $self | nindent 2 }}
+metadata:
+  {{- include "allot.metadata" $self | nindent 2 }}
+  {{- with $pod.serviceAccount.annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+{{- if and (eq $role "dashboard") $values.service }}
+---
+{{ include "allot.service" (list $ $role 80) }}
+{{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -1,9 +1,14 @@
-{{- /* Neither store needs a volume that lasts: Allot rebuilds both from Kubernetes. */}}
+{{- /* Neither store needs a volume that lasts: Allot rebuilds all but the history from Kubernetes. */}}
 {{- range $name, $port := dict "nats" 4222 "redis" 6379 }}
 {{- $self := list $ $name }}
 {{- $store := get $.Values $name }}
+{{- $pod := include "allot.podValues" $self | fromJson }}
+{{- $volume := dict "emptyDir" (dict) }}
 {{- if regexMatch "@|password=" $store.url }}
 {{- fail (printf "%s.url has a login, which would show in every pod's spec. Use %s.user and %s.passwordSecret" $name $name $name) }}
+{{- end }}
+{{- if and $store.url ($store.persistence).enabled }}
+{{- fail "nats.persistence is for the bundled server. Remove it, or nats.url" }}
 {{- end }}
 {{- if not $store.url }}
 {{- if or $store.user $store.caSecret $store.clientSecret (gt (int $store.streamReplicas) 1) }}
@@ -26,6 +31,23 @@ metadata: {{- include "allot.metadata" $self | nindent 2 }}
 data:
   nats.conf: |
     authorization { token: $QUOTED_PASSWORD }
+{{- with $store.persistence }}
+{{- if .enabled }}
+{{- $volume = dict "persistentVolumeClaim" (dict "claimName" (.existingClaim | default (include "allot.name" $self))) }}
+{{- if not .existingClaim }}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {{- include "allot.metadata" $self | nindent 2 }}
+spec:
+  accessModes: [ReadWriteOnce]
+  resources: {requests: {storage: {{ .size | default "4Gi" | quote }}}}
+  {{- with .storageClass }}
+  storageClassName: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
 {{- end }}
 ---
 apiVersion: apps/v1
@@ -39,7 +61,7 @@ spec:
   template:
     metadata:
       labels: {{- include "allot.podLabels" $self | nindent 8 }}
-      annotations: {{ toJson $.Values.podAnnotations }}
+      annotations: {{ toJson $pod.podAnnotations }}
     spec:
       {{- include "allot.podSpec" $self | nindent 6 }}
       automountServiceAccountToken: false
@@ -61,14 +83,14 @@ spec:
           readinessProbe: {tcpSocket: {port: {{ $name }}}, periodSeconds: 2}
           livenessProbe: {tcpSocket: {port: {{ $name }}}, failureThreshold: 6}
           resources: {{ toJson $store.resources }}
-          securityContext: {{ include "allot.containerSecurity" $ }}
+          securityContext: {{ toJson $pod.securityContext }}
           volumeMounts:
             - {name: data, mountPath: /data}
             {{- if eq $name "nats" }}
             - {name: config, mountPath: /etc/nats, readOnly: true}
             {{- end }}
       volumes:
-        - {name: data, emptyDir: {}}
+        - {{ merge (dict "name" "data") $volume | toJson }}
         {{- if eq $name "nats" }}
         - {name: config, configMap: {name: {{ include "allot.name" $self }}}}
         {{- end }}

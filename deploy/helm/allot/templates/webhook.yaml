@@ -1,6 +1,7 @@
 {{- if .Values.webhook.enabled }}
 {{- $self := list $ "webhook" }}
 {{- $values := .Values.webhook }}
+{{- $failurePolicy := $values.failurePolicy | default "Ignore" }}
 {{- $authority := b64enc $values.caBundle }}
 {{- if not $values.tlsSecret }}
 {{- $data := include "allot.certificates" $self | fromJson }}
@@ -32,7 +33,7 @@ webhooks:
       - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods], scope: Namespaced}
     admissionReviewVersions: [v1]
     sideEffects: None
-    failurePolicy: Ignore # Pods can be created while Allot is down.
+    failurePolicy: {{ $failurePolicy }}
     reinvocationPolicy: IfNeeded
     timeoutSeconds: 5
     objectSelector:
@@ -41,6 +42,10 @@ webhooks:
     namespaceSelector:
       matchExpressions:
         - {key: hami.io/webhook, operator: NotIn, values: [ignore]}
+        {{- if eq $failurePolicy "Fail" }}
+        # Allot needs the cluster's network and DNS, so their pods must not need Allot.
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}
+        {{- end }}
         {{- if not $values.namespaces }}
         # Matches no namespace. Kubernetes refuses `In` without values.
         - {key: kubernetes.io/metadata.name, operator: DoesNotExist}
