@@ -1,4 +1,4 @@
-"""Tells Kubernetes which volume or node was chosen for a claim and for the pod that it waits for."""
+"""Tells Kubernetes which volume or node was chosen for an unbound claim, and nominates its pod."""
 
 from binders.context import Context
 from binders.event_recorder import pod_reference

@@ -79,17 +79,17 @@ def _leaves_gang_short(view: View, key: str, claim: VolumeClaim, volume: Volume)
     if member is None or (volume.nodes is None and not volume.labels):
         return False
 
+    def is_cut_off(other: str) -> bool:
+        seat = view.seats.get(other)
+        if seat is None or all(choice.claim != claim.path for choice in seat.volumes):
+            return False
+        node = view.nodes[seat.node].node
+        return node is None or not can_mount(node, volume)
+
     def is_short(name: GangName) -> bool:
-        gang, users = read_gang(view, name), view.index(VolumeUsers).of(claim.path)
-        nodes = (
-            {user: view.nodes[view.seats[cast(str, user)].node].node for user in users.members}
-            if users
-            else {}
-        )
-        cut_off = {user for user, node in nodes.items() if node and not can_mount(node, volume)}
-        return bool(
-            Minimum(gang.rule, (each for each in gang.present if each.key not in cut_off)).shortfall()
-        )
+        gang = read_gang(view, name)
+        left = (each for each in gang.present if not is_cut_off(each.key))
+        return bool(Minimum(gang.rule, left).shortfall())
 
     return view.cached(("short", member.gang, claim.path, view.revision), lambda: is_short(member.gang))
 

@@ -30,7 +30,7 @@ class _Constraints(Spec, frozen=True):
 
 
 class _Spec(Spec, frozen=True):
-    scheduling_constraints: _Constraints = _Constraints()
+    scheduling_constraints: _Constraints | None = None  # In 1.36 it is null if unset.
     scheduling_policy: _Policy = _Policy()
     priority_class_name: str = ""
     disruption_mode: str | Json = ""  # A word in 1.36, and a choice of fields since.
@@ -54,7 +54,7 @@ class KubernetesGroup(PodGroup, frozen=True, kw_only=True, tag="kubernetes-podgr
 
     @classmethod
     def read_network(cls, spec: Json, annotations: dict[str, str]) -> GroupTopology | None:
-        levels = msgspec.convert(spec, _Spec).scheduling_constraints.topology
+        levels = (msgspec.convert(spec, _Spec).scheduling_constraints or _Constraints()).topology
         return pod_group_topology(annotations, by_labels(tuple(level.key for level in levels), ()))
 
     @classmethod

@@ -2,9 +2,12 @@
 
 import pytest
 
+from allot.recording.reader import Recording
+from allot.replay.verify import verify
 from schemas.orders import Evict
 from tests.support.builders import a_node, merged
 from tests.support.preemption import a_budget, a_high_pod, a_low_pod
+from tests.support.recordings import RecordedWorld
 from tests.support.world import World
 
 pytestmark = pytest.mark.usefixtures("no_refreshes")
@@ -61,3 +64,16 @@ def test_a_planned_victim_that_the_budget_has_counted_is_not_counted_again():
     world.change("web", {"status": {"disruptionsAllowed": 1, "disruptedPods": {victim: "now"}}}, BUDGET)
 
     assert world.add(a_high_pod("h2", WHOLE)).held().keys() == {"h1", "h2"}
+
+
+def test_rival_workers_evict_the_unready_and_one_more_and_their_decisions_replay(tmp_path):
+    pods = (running(name, card=card) for card, name in enumerate("abcd"))
+    world = RecordedWorld(a_node(cards=4), *pods, merged(a_budget("web", 1, app="web"), ALWAYS), seed=1)
+
+    world.change("d", readiness("False"))
+    world.add(*(a_high_pod(f"h{i}", WHOLE, labels={"shape": str(i)}) for i in range(4))).finish()
+
+    assert len(world.evicted) == 2
+    assert "d" in world.evicted
+    result = verify(Recording(world.save(tmp_path / "run.jsonl")))
+    assert (result.breaches, result.same) == ([], result.decisions)

@@ -5,6 +5,7 @@ import pytest
 from tests.support.builders import a_node, merged
 from tests.support.gangs import a_class, a_kubernetes_group, kubernetes_members
 from tests.support.preemption import HIGH, a_high_pod, a_low_pod
+from tests.support.topology import RACK, a_rack
 from tests.support.world import World
 
 KINDS = {"v1beta1": "kubernetes-podgroup", "v1alpha2": "kubernetes-alpha-podgroup"}
@@ -76,3 +77,12 @@ def test_another_schedulers_group_is_not_written_to():
     )
 
     assert World(a_node(), a_kubernetes_group("g", 2), *pods).wait(5).orders == []
+
+
+@pytest.mark.parametrize(("constraints", "bound"), [(None, 2), ({"topology": [{"key": RACK}]}, 0)])
+def test_a_topology_constraint_keeps_the_members_in_one_domain(constraints, bound):
+    group = a_kubernetes_group("g", 2, "v1alpha2", schedulingConstraints=constraints)
+    world = World(*a_rack("a", 1), *a_rack("b", 1), group, *kubernetes_members("g", 2))
+    assert len(world.bound()) == bound
+
+    assert len(world.add(a_node("b-1", labels={RACK: "b"})).bound()) == 2

@@ -152,7 +152,13 @@ SAMPLES = {
         *kubernetes_members("g", 2),
     ],
     "kubernetes-alpha-podgroup": [
-        a_kubernetes_group("g", 2, "v1alpha2", disruptionMode="PodGroup"),
+        a_kubernetes_group(
+            "g",
+            2,
+            "v1alpha2",
+            disruptionMode="PodGroup",
+            schedulingConstraints={"topology": [{"key": rules.ZONE}]},
+        ),
         *kubernetes_members("g", 2),
     ],
     "volcano-podgroup": pod_group(

@@ -322,3 +322,15 @@ def test_a_driver_can_keep_its_pods_off_the_nodes_that_lack_it(claim, cure, no_r
     else:
         world.remove(DRIVER, "csidriver")
     assert (world.node_of("p") or world.selected_node("x")) == ("b1" if cure == "installed" else "a1")
+
+
+@pytest.mark.parametrize(
+    "volumes", [[], [local("small", "a"), local("large", "b")]], ids=["made", "existing"]
+)
+def test_a_gang_that_shares_a_claim_of_one_node_finds_the_node_that_has_room_for_all(volumes):
+    gang = a_gang("g", 2, spec=mounting("x"))
+    world = World(
+        a_node("a"), a_node("b", 2), a_class(), a_claim("x"), *volumes, *gang, node_policy="binpack"
+    )
+
+    assert [world.nominated("g-0"), world.nominated("g-1")] == ["b", "b"]

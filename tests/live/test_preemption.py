@@ -116,6 +116,18 @@ async def test_two_preemptors_keep_a_budget_of_the_controller_manager(cluster):
     assert sum(pod is not None and not is_terminating(pod) for pod in survivors) == 2
 
 
+async def test_a_pod_is_protected_until_it_is_unready_under_a_budget_that_always_allows_that(cluster):
+    await cluster.create(a_node())
+    (replica,) = await start_replicas(cluster, 1, WHOLE, min_available=1)
+    await cluster.kube.patch(f"{BUDGETS}/web", {"spec": {"unhealthyPodEvictionPolicy": "AlwaysAllow"}})
+    await cluster.create(ranked("high", "h", WHOLE))
+    await cluster.waiting("h", "PodDisruptionBudget default/web")
+
+    await cluster.set_status(replica["metadata"]["name"], conditions=[{"type": "Ready", "status": "False"}])
+
+    await cluster.running("h")
+
+
 async def test_a_victim_that_hangs_is_given_up_for_another_node(cluster):
     await cluster.create(a_node("n1"), a_node("n2"))
     hangs = ranked("low", "a", WHOLE, annotations=SLOW, spec=on("n1", terminationGracePeriodSeconds=1))
