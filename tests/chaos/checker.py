@@ -12,6 +12,7 @@ from tests.chaos.budgets import Disruptions, budget_refusals, is_guarded
 from tests.chaos.gains import Gains, Signs, is_staged, read_signs
 from tests.chaos.order import ARENA, Order
 from tests.chaos.racks import RACK, REQUIRED, allowed_node_sets, judge_rack
+from tests.chaos.stated import Stated, Statement, read_statement
 
 LOCK = "hami.io/mutex.lock"
 HIGHEST_PRIORITY = 1000
@@ -42,6 +43,7 @@ class Pod:
     in_arena: bool  # It can run only on the node of the staged contest, and no other pod can.
     needs_one_rack: bool
     signs: Signs
+    statement: Statement
     guarded: bool = False  # It is under the disruption budget.
     budget_refusals: int = 0
 
@@ -100,6 +102,7 @@ def read_pod(raw):
         signs=read_signs(raw),
         guarded=is_guarded(raw),
         budget_refusals=budget_refusals(raw),
+        statement=read_statement(raw),
     )
 
 
@@ -127,6 +130,7 @@ class Checker:
         self.order = Order()
         self.disruptions = Disruptions()
         self._gains = Gains()
+        self._stated = Stated(self.tally)
 
     def see(self, version, state, gone=False):
         if isinstance(state, Node):
@@ -142,6 +146,7 @@ class Checker:
             problems = [
                 *self._gains.see(state, gone),
                 *self.disruptions.see(before, state),
+                *self._stated.see(before, state),
                 *(() if is_staged(state) else self._see_pod(before, state)),
             ]
         self.broken += [f"at version {version}: {problem}" for problem in problems]

@@ -9,7 +9,7 @@ from functools import partial
 from allot.sandbox.role_processes import start_all
 from schemas.errors import InputError
 from schemas.text import comma_list
-from tests.chaos import refusals, strains
+from tests.chaos import controllers, refusals, strains
 from tests.chaos.edits import edit_annotations
 from tests.chaos.stores import kill
 from tests.support.proxy import failure
@@ -97,6 +97,8 @@ FAULTS = (
     Fault("maxmemory", "redis", strains.maxmemory),
     *(Fault("skewed clocks", role, partial(strains.skewed_clock, role)) for role in ("scheduler", "binder")),
     Fault("edited annotations", "pods", edit_annotations),
+    Fault("late marking", "workloads", controllers.late_marking),
+    Fault("protected pods", "victims", controllers.protected_pods),
 )
 
 

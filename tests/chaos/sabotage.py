@@ -111,6 +111,20 @@ def _rejections():
     Rejections.suspects = lambda *_: []
 
 
+def _protection():
+    """What a pod says about its eviction is not read."""
+    from schemas import keys
+
+    keys.READ_ON_PODS -= {keys.PREEMPTIBLE, keys.MIN_RUNTIME}
+
+
+def _workloads():
+    """A pod is in no gang until a controller has marked it."""
+    from schemas.gangs import membership
+
+    membership.follows_its_workload = lambda *_: False
+
+
 async def _yes(*_):
     return True
 
@@ -119,6 +133,7 @@ SAFEGUARDS = {"ceilings": _ceilings, "lock": _lock, "epoch": _epoch, "marks": _m
 SAFEGUARDS |= {"sizes": _sizes, "room": _room, "clock": _clock, "record": _record}
 SAFEGUARDS |= {"dry-runs": _dry_runs, "back-off": _back_off}
 SAFEGUARDS |= {"withdrawals": _withdrawals, "rejections": _rejections}
+SAFEGUARDS |= {"protection": _protection, "workloads": _workloads}
 
 if __name__ == "__main__":
     from allot.cli import main

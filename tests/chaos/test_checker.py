@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.chaos import budgets, checker, gains, racks
+from tests.chaos import budgets, checker, gains, order, racks, stated
 from tests.chaos.checker import Checker, read_node, read_pod
 from tests.support.builders import a_node, a_pod
 
@@ -82,19 +82,17 @@ def test_an_exceeded_quota_is_named():
     assert "quota exceeded" in verdict(*handed_over(A), *handed_over(B), quota=10000)
 
 
-@pytest.mark.parametrize("module", [budgets, checker, gains, racks])
+CHECKER = [budgets, checker, gains, order, racks, stated]
+
+
+@pytest.mark.parametrize("module", CHECKER)
 def test_the_checker_imports_nothing_of_allot(module):
     statements = list(ast.walk(ast.parse(Path(module.__file__).read_text())))
 
     imported = {each.module for each in statements if isinstance(each, ast.ImportFrom)}
     imported |= {name.name for each in statements if isinstance(each, ast.Import) for name in each.names}
 
-    assert imported - sys.stdlib_module_names <= {
-        budgets.__name__,
-        gains.__name__,
-        racks.__name__,
-        "tests.chaos.order",
-    }
+    assert imported - sys.stdlib_module_names <= {each.__name__ for each in CHECKER}
 
 
 def test_a_gang_that_requires_one_rack_may_not_leave_it_and_may_wait_for_it():

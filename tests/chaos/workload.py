@@ -8,6 +8,7 @@ from allot.sandbox.kubelet import STOP_SECONDS
 from runtime.kube import ApiError, pod_path
 from tests.chaos.budgets import BUDGET, GUARDED
 from tests.chaos.checker import GROUP, HIGHEST_PRIORITY, MINIMUM
+from tests.chaos.controllers import PROTECTIONS
 from tests.chaos.racks import RACK, REQUIRED
 from tests.support.builders import a_node, a_pod
 from tests.support.cluster import collection_of
@@ -74,6 +75,7 @@ class Workload:
         (mib, cores), kind = random.choice(_SIZES), random.random()
         asks, size = {"mib": mib, "cores": cores}, 1
         notes = {STOP_SECONDS: str(random.choice((0, 0, 0.5, 2)))}
+        notes |= random.choice(PROTECTIONS) if random.random() < 0.2 else {}
         if kind < 0.1:
             asks = {"cpu": "100m"}
         elif kind < 0.2:

@@ -50,8 +50,14 @@ def a_workload(api, kind, **spec):
     }
 
 
-def owned(pod, api, kind, name="job"):
-    owner = {"apiVersion": api, "kind": kind, "name": name, "uid": f"uid-of-{name}", "controller": True}
+def owned(pod, api, kind, name="job", uid=None):
+    owner = {
+        "apiVersion": api,
+        "kind": kind,
+        "name": name,
+        "uid": uid or f"uid-of-{name}",
+        "controller": True,
+    }
     return merged(pod, {"metadata": {"ownerReferences": [owner]}})
 
 
