@@ -1,7 +1,7 @@
 """What in a cluster would get in Allot's way."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -9,6 +9,7 @@ import msgspec
 from allot.reports import hami_webhook
 from allot.reports.audit import overbookings
 from allot.reports.sources import Picture
+from allot.reports.templates import PodTemplate, list_templates
 from allot.reports.top import occupancy
 from allot.reports.topology import topology_problems
 from runtime.kube import ApiError, Kube
@@ -77,8 +78,9 @@ class _Remark(NamedTuple):
 
 async def check_up(kube: Kube, picture: Picture, now: float) -> list[Finding]:
     view = picture.view
+    templates = await list_templates(kube, view)
     remarks = {
-        "permissions": [*_unlistable(picture), *await _unwritable(kube)],
+        "permissions": [*_unlistable(picture, templates.denied), *await _unwritable(kube)],
         "nodes": _nodes(view, now),
         "webhooks": [
             _Remark(hami_webhook.WARNING, name, blocking=False)
@@ -88,18 +90,18 @@ async def check_up(kube: Kube, picture: Picture, now: float) -> list[Finding]:
         "locks": _locks(view, now) if all(kind.fact is not Pod for kind in picture.denied) else (),
         "assignments": _assignments(view),
     }
-    return [*_findings(remarks), *check_manifests(view), *check_protection(view, now)]
+    return [*_findings(remarks), *check_manifests(view, templates.found), *check_protection(view, now)]
 
 
-def check_manifests(view: View) -> list[Finding]:
+def check_manifests(view: View, templates: Sequence[PodTemplate] = ()) -> list[Finding]:
     """List each line that Allot would treat otherwise than its own project does."""
     gangs = [read_gang(view, name) for name in view.index(GangIndex).roles]
     return _findings(
         {
-            "pods": _pods(view),
+            "pods": _pods(view, templates),
             "gangs": _gangs(gangs),
             "topology": _topology(view, gangs),
-            "manifests": _lines(view, gangs),
+            "manifests": [*_lines(view, gangs), *_template_lines(view, templates)],
         }
     )
 
@@ -125,11 +127,13 @@ def _grouped(topic: str, remarks: Iterable[_Remark]) -> Iterator[Finding]:
         yield Finding(topic=topic, message=message, subjects=sorted(names), blocking=blocking)
 
 
-def _unlistable(picture: Picture) -> Iterator[_Remark]:
+def _unlistable(picture: Picture, workloads: Iterable[str]) -> Iterator[_Remark]:
     message = "This kubeconfig may not list these, so they were not checked. Grant list on them."
     for kind in picture.denied:
         # The API server checks the right before it looks for the CRD, which may well be absent.
         yield _Remark(message, kind.path.partition("?")[0].rpartition("/")[2], blocking=not kind.optional)
+    for plural in workloads:
+        yield _Remark(message, plural, blocking=False)
 
 
 async def _unwritable(kube: Kube) -> list[_Remark]:
@@ -185,18 +189,36 @@ def _locks(view: View, now: float) -> Iterator[_Remark]:
             yield _Remark(message, subject, blocking=True)
 
 
-def _pods(view: View) -> Iterator[_Remark]:
+def _pods(view: View, templates: Iterable[PodTemplate]) -> Iterator[_Remark]:
+    for template in templates:
+        yield from _request(view, template.pod, template.workload, template.refusal)
     for pod in view.pods.values():
-        try:
-            view.request(pod)
-        except InputError as error:
-            yield _Remark(f"Allot would refuse these: {error}.", pod.path, blocking=True)
+        yield from _request(view, pod, pod.path, _refusal(view, pod))
         if void := withdrawal_of(view, pod):
             yield _Remark(
                 f"Admission lets Allot write nothing on these: {void.message}.", pod.path, blocking=True
             )
-        if field := unserved_request(view, pod):
-            yield _Remark(f"These use {field}, which needs Allot's webhook.", pod.path, blocking=False)
+
+
+def _refusal(view: View, pod: Pod) -> str:
+    try:
+        view.request(pod)
+    except InputError as error:
+        return str(error)
+    return ""
+
+
+def _request(view: View, pod: Pod, subject: str, refused: str) -> Iterator[_Remark]:
+    if refused:
+        yield _Remark(f"Allot would refuse these: {refused}.", subject, blocking=True)
+    if field := unserved_request(view, pod):
+        yield _Remark(f"These use {field}, which needs Allot's webhook.", subject, blocking=False)
+
+
+def _template_lines(view: View, templates: Iterable[PodTemplate]) -> Iterator[_Remark]:
+    for template in templates:
+        for remark in remarks_for(view, template.pod):
+            yield _Remark(remark, template.workload, blocking=False)
 
 
 def _assignments(view: View) -> Iterator[_Remark]:

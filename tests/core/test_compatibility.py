@@ -3,6 +3,7 @@
 import pytest
 
 from allot.reports.doctor import check_manifests
+from allot.reports.templates import templates_of
 from schemas import keys
 from schemas.compatibility.entry import On, Treatment
 from schemas.compatibility.table import TABLE
@@ -152,6 +153,29 @@ def test_doctor_lists_a_workload_that_has_no_pods_yet():
     job = a_controller("Job", annotations={"kai.scheduler/topology-required-placement": "rack"})
 
     assert [finding[1:] for finding in doctor(World(job))] == [(["Job default/job"], True)]
+
+
+@pytest.mark.parametrize(
+    ("pod", "findings"),
+    [
+        (a_pod("p", limits={"nvidia.com/gpumem": 1000}), []),  # The webhook adds the count.
+        (a_pod("p", annotations={"gpu-fraction": "0.5"}), [("needs Allot's webhook", False)]),
+        (a_pod("p", annotations={"gpu-fraction": "2"}), [("would refuse", True), ("webhook", False)]),
+        (a_pod("p", annotations={"volcano.sh/qos-level": "-1"}), [("qos-level is not enforced", False)]),
+        (a_pod("p", annotations={"volcano.sh/numa-topology-policy": "restricted"}), [("would refuse", True)]),
+        ({"metadata": 3, "spec": {"containers": [4]}}, [("cannot be read", True)]),
+    ],
+)
+def test_doctor_judges_the_template_of_a_workload_that_has_no_pods(pod, findings):
+    view, template = World(a_node()).view, {"metadata": pod["metadata"], "spec": pod["spec"]}
+    meta = {"name": "nightly", "namespace": "default", "uid": "u", "resourceVersion": "1"}
+    raw = {"metadata": meta, "spec": {"jobTemplate": {"spec": {"tasks": [{"template": template}]}}}}
+
+    found = check_manifests(view, list(templates_of(view, "Volcano CronJob", raw)))
+
+    for finding, (words, blocking) in zip(found, findings, strict=True):
+        assert words in finding.message
+        assert (finding.subjects, finding.blocking) == (["Volcano CronJob default/nightly"], blocking)
 
 
 def test_a_cordon_may_name_a_cards_index_and_doctor_lists_one_that_names_nothing():

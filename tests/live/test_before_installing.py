@@ -9,6 +9,7 @@ import pytest
 from schemas.text import write_time
 from tests.support.builders import a_node, a_pod, a_running_pod
 from tests.support.cluster import eventually, run_allot
+from tests.support.gangs import a_workload
 from tests.support.vendors import vendor_node, vendor_pod
 
 HAMI = {"schedulerName": "hami-scheduler"}
@@ -105,6 +106,10 @@ async def test_doctor_lists_what_would_get_in_the_way(bare_cluster, reader):
         a_pod("dra", spec={"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}], **HAMI}),
         a_pod("kai", annotations={"gpu-fraction": "0.5"}, spec={"schedulerName": "kai-scheduler"}),
     )
+    pod = a_pod("", annotations={"volcano.sh/qos-level": "-1"}, spec={"restartPolicy": "Never"})
+    template = {"metadata": {"annotations": pod["metadata"]["annotations"]}, "spec": pod["spec"]}
+    nightly = {"schedule": "@daily", "suspend": True, "jobTemplate": {"spec": {"template": template}}}
+    await bare_cluster.create(a_workload("batch/v1", "CronJob", **nightly))
     for name, operations in (("older", ["CREATE"]), ("newer", ["CREATE", "UPDATE"])):
         await bare_cluster.kube.post(WEBHOOKS, hamis_webhook(name, operations))
     code, output, _ = await allot("doctor", "--json")
@@ -125,4 +130,5 @@ async def test_doctor_lists_what_would_get_in_the_way(bare_cluster, reader):
         ("webhooks", "newer", False),
         ("pods", "default/dra", True),
         ("pods", "default/kai", False),
+        ("manifests", "CronJob default/job", False),
     }
