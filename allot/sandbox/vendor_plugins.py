@@ -153,9 +153,10 @@ _NEVER = 2**64 - 1
 
 async def _volcano(kube: Kube, node: str, resource: str, amount: int) -> Served:
     """Of the pods in any phase that have this many cards left to claim, it serves the oldest."""
+    pods = await _pods(kube, "")
     candidates = [
         pod
-        for pod in await _pods(kube, "")
+        for pod in pods
         if annotations_of(pod).get("volcano.sh/vgpu-node") == node
         and len(_shares(annotations_of(pod).get(_VGPU_LEFT, "").replace(";", ":"))) == amount
     ]
@@ -171,12 +172,26 @@ async def _volcano(kube: Kube, node: str, resource: str, amount: int) -> Served:
         if not is_its_own or [share[1] for share in shares] != ["NVIDIA"] * amount:
             await _annotate(kube, pod, {"volcano.sh/bind-phase": "failed", _VGPU_TIME: str(_NEVER)})
             raise AllocationError(f"entry {position} is not {amount} NVIDIA cards for that container")
+        cards = [_instances_card(share[0], pod, pods) for share in shares]
         entries[position] = ""
         served = {_VGPU_LEFT: ";".join(entries), "volcano.sh/bind-phase": "success", _VGPU_TIME: str(_NEVER)}
         await _annotate(kube, pod, served)
-        return Served(pod, [share[0] for share in shares])
+        return Served(pod, cards)
     finally:
         await _unlock(kube, node, "hamivgpu")
+
+
+def _instances_card(device: str, pod: Json, pods: list[Json]) -> str:
+    """For `<card>[<group>-<position>]` the real plugin cuts the card by that group, whatever runs on it."""
+    card, _, instance = device.partition("[")
+    running = (each for each in pods if each is not pod and each["status"]["phase"] == "Running")
+    for other in running if instance else ():
+        for share in _shares(annotations_of(other).get("volcano.sh/vgpu-ids-new", "").replace(";", ":")):
+            their_card, _, theirs = share[0].partition("[")
+            has_other_group = theirs.partition("-")[0] != instance.partition("-")[0]
+            if their_card == card and (theirs == instance or has_other_group):
+                raise AllocationError(f"{device} would take or destroy {share[0]}, which is in use")
+    return card
 
 
 # By the vendor's name.

@@ -4,6 +4,7 @@ import time
 
 from schemas.fact import annotations_of
 from schemas.text import write_time
+from schemas.vendor_settings import Geometry, VendorSettings
 from tests.support.builders import a_container, a_node, a_pod, assignment_of, merged
 from tests.support.cluster import eventually
 from tests.support.vendors import (
@@ -113,3 +114,23 @@ async def test_on_volcanos_plugin_a_rejected_pods_cards_do_not_go_to_the_next(ba
     assert annotations_of(await cluster.running("next"))["volcano.sh/bind-phase"] == "success"
     assert "volcano.sh/vgpu-node" not in annotations_of(await cluster.pod("rejected"))
     await cluster.unlocked()
+
+
+async def test_on_volcanos_plugin_rival_workers_cut_a_mig_card_by_one_geometry(bare_cluster):
+    sizes = {"quarters": (12288,) * 4, "halves": (24576,) * 2}
+    geometries = tuple(Geometry(models=("L40",), group=name, instances_mib=sizes[name]) for name in sizes)
+    cluster = await bare_cluster.run(vendors=(VendorSettings(name="Volcano", mig_geometries=geometries),))
+    node = vendor_node("Volcano", cards=1)
+    notes = annotations_of(node)
+    notes |= {key: text.replace("hami-core", "mig") for key, text in notes.items()}
+    await cluster.given(node)
+
+    await cluster.create(*(vendor_pod(f"p{mib}", "Volcano", mib) for mib in (100, 101, 102, 20001, 20002)))
+
+    bound, _ = await cluster.settled()
+    instances = sorted(assignment_of(pod, "volcano.sh/vgpu-ids-new")[0][0] for pod in bound)
+    assert instances in (
+        [f"GPU-n-0[quarters-{position}]" for position in range(3)],
+        [f"GPU-n-0[halves-{position}]" for position in range(2)],
+    )
+    await cluster.assert_sound()

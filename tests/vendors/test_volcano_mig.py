@@ -1,14 +1,15 @@
 """Nodes on Volcano's vGPU plugin in its MIG mode."""
 
 import pytest
+from msgspec.structs import replace
 
 from allot.reports.audit import overbookings
 from runtime.settings import Settings
 from scheduler.core.constraints.unrecorded import discrepancy
 from schemas.errors import InputError
-from schemas.orders import Bind
 from tests.support.builders import a_pod, assignment_of
 from tests.support.world import World
+from tests.vendors.test_soundness import a_second_plan_passes
 from tests.vendors.test_volcano import ASSIGNMENT, KEPT, VOLCANOS_FILE, asks, placed_by_volcano, volcano_node
 
 GEOMETRIES = """
@@ -93,13 +94,22 @@ def test_preemption_clears_a_card_for_another_geometry(vendors):
     assert instances(world.finish()) == {"urgent": "GPU-n-0[mixed-0]"}
 
 
-def test_the_commit_refuses_the_same_position_and_any_other_geometry(vendors):
-    world = World(mig_node(), asking("a", 900), vendors=vendors, stalled=[Bind])
-    ((grant,),) = (seat.grants for seat in world.view.seats.values())
+@pytest.mark.parametrize(("units", "passes"), [(900, False), (100, True)])
+def test_the_commit_refuses_a_rivals_position(vendors, units, passes):
+    only_mixed = [each for each in vendors[0].mig_geometries if each.group == "mixed"]
+    vendors = (replace(vendors[0], mig_geometries=tuple(only_mixed)), *vendors[1:])
 
-    clashing = set(world.view.vendors["Volcano"].clashes(grant.tags))
+    assert a_second_plan_passes(mig_node(), asking("a", 900), asking("b", units), vendors=vendors) == passes
 
-    assert clashing == {"position-0", "geometry-small", "geometry-whole", "geometry-other"}
+
+def test_the_commit_refuses_another_geometry_than_a_rivals(tmp_path):
+    # Here the second pod wants position 1 of `mixed`, and the first position 0 of `small`.
+    geometries = GEOMETRIES.replace("10240, count: 3", "20480, count: 1").replace(
+        "5120, count: 1", "9000, count: 1"
+    )
+    vendors = vendors_from(tmp_path, geometries)
+
+    assert not a_second_plan_passes(mig_node(), asking("a", 100), asking("b", 800), vendors=vendors)
 
 
 def test_a_model_without_geometries_says_so(vendors):
