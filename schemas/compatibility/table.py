@@ -112,6 +112,11 @@ _HAMI = (
         POD,
         "Allot does not choose a card again for the plugin. Use nvidia.com/numa-bind.",
     ),
+    reported(
+        "hami.io/overwrite-env",
+        POD,
+        "Allot's webhook hides cards from all containers that ask for none, or from none. Set overwrite_env.",
+    ),
     honoured(keys.NODE_LOCK, NODE, "A node takes one pod with devices at a time."),
     honoured(
         "limits.nvidia.com/gpumem limits.nvidia.com/gpucores",

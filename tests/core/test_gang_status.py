@@ -90,6 +90,20 @@ def test_a_condition_that_volcanos_scheduler_writes_is_left_to_it(cards, kind):
     assert world.orders == []
 
 
+def test_an_ended_group_that_volcanos_scheduler_queues_again_is_left_so():
+    world = World(a_node(cards=2), a_group("g", 2), *members("g", 2)).enter("Succeeded", "g-0").remove("g-1")
+    assert status(world)["phase"] == "Completed"
+    world.orders.clear()
+
+    theirs = {
+        "phase": "Inqueue",
+        "conditions": [{"type": "Scheduled", "status": "True", "transitionID": "a"}],
+    }
+
+    assert status(world.change_group("g", {"status": theirs}))["phase"] == "Inqueue"
+    assert world.orders == []
+
+
 def test_a_kai_group_has_a_condition_only_while_it_waits():
     world = World(a_node(), a_group("g", 2, "kai"), *members("g", 2, "kai"))
     (condition,) = status(world, "kai")["schedulingConditions"]

@@ -17,6 +17,8 @@ from schemas.node import Node
 from schemas.pod import Pod
 from schemas.text import comma_list, quoted
 
+_CHECKED = (Pod, Group, Node)
+
 
 def remarks_for(view: View, pod: Pod) -> list[str]:
     """A PodGroup is told about its own lines, so those are left out."""
@@ -58,8 +60,8 @@ def differing_objects(view: View) -> dict[Line, list[str]]:
     found = defaultdict(set)
     for table in view.fact_tables():
         for fact in table.values():
-            if not isinstance(fact, Pod | Group | Node):
-                break
+            if not isinstance(fact, _CHECKED):
+                break  # A table has facts of one kind.
             for each in fact.differences:
                 name = fact.title if isinstance(fact, Group) else f"{type(fact).__name__} {fact.path}"
                 found[Line(each.key, "refused" if each.refused else "reported")].add(name)

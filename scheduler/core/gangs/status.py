@@ -85,6 +85,8 @@ def _volcano(gang: Gang, counts: Progress, seen: Progress) -> Progress:
 
 def _has_run(gang: Gang, seen: Progress) -> bool:
     """A job that ends deletes some or all of its pods, so too few may be left to count."""
+    if seen.others and seen.phase in ("Pending", "Inqueue"):
+        return False  # Volcano's scheduler has queued it again, and would in every cycle.
     return bool(gang.finished or seen.running) or seen.phase in ("Running", "Unknown", "Completed")
 
 
