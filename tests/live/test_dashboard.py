@@ -21,6 +21,7 @@ from tests.support.history import all_relayed
 from tests.support.preemption import a_high_pod, a_low_pod
 from tests.support.quotas import a_quota, for_classes
 from tests.support.recordings import RecordedWorld
+from tests.support.topology import a_rack, a_topology
 from tests.support.world import World
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
@@ -164,7 +165,7 @@ async def test_a_search_finds_any_pod_or_card_and_a_figure_is_the_present_one(pa
         await page.fill("#search", "gpu-M-0")
         await expect(page.locator(".card.found button")).to_have_attribute("data-card", "GPU-m-0")
         await page.fill("#search", "absent")
-        await expect(page.locator("#nothing")).to_contain_text("No node, card or pod on a card matches.")
+        await expect(page.locator("#nothing")).to_contain_text("No domain, node, card or pod")
         await expect(page.locator("#pending")).to_have_text("Nothing here matches.")
 
 
@@ -216,6 +217,29 @@ async def test_gangs_and_the_room_held_for_them_are_shown(page):
 
         await expect(page.locator("#gangs")).to_contain_text("minimum 2: 0 placed, 2 waiting, 2 holding room")
         await expect(page.locator("#map .share.held")).to_have_count(2)
+        await expect(page.locator("#held")).to_contain_text("32,768 MiB of 2 cards on 1 node.")
+
+
+async def test_nodes_are_grouped_by_their_domains(page):
+    racks = [*a_rack("r10", 1), *a_rack("r2", 1, 2), *a_rack("far", 1, zone="zz")]
+    world = World(a_topology(), a_node("alone"), *racks, a_running_pod("p", 1000, "r2-1"))
+    titles = page.locator("#map .domain, #map h3 button")
+
+    async with showing(world) as url:
+        await page.goto(url)
+        near = [
+            "zone z3 of 4 cards idle",
+            "rack r22 of 3 cards idle",
+            "r2-0",
+            "r2-1",
+            "rack r101 of 1",
+            "r10-0",
+        ]
+        await expect(titles).to_contain_text([*near, "zone zz", "rack far", "far-0", "In no domain", "alone"])
+
+        await page.fill("#search", "zone zz")
+
+        await expect(titles).to_have_text([re.compile("^zone zz"), re.compile("^rack far"), "far-0"])
 
 
 async def test_a_thousand_nodes_are_drawn_as_they_scroll_by_and_can_be_searched(page):

@@ -3,7 +3,7 @@ import { byId } from "./dom.js";
 import { bookmark, keepingFocus } from "./focus.js";
 import { noteDrawn, noteFailure } from "./freshness.js";
 import { drawMap, showNode } from "./map.js";
-import { drawGangs, drawPods, drawQuotas, drawTotals } from "./panels.js";
+import { drawDifferences, drawGangs, drawHeld, drawPods, drawQuotas, drawTotals } from "./panels.js";
 import { drawSelection } from "./selection.js";
 import { ask } from "./server.js";
 import { drawEvents, drawTime, listenToTimeline } from "./timeline.js";
@@ -19,7 +19,7 @@ let backToOpener = null;
 function draw() {
   if (!state) return;
   keepingFocus(() => {
-    for (const part of [drawTotals, drawTime, drawMap, drawGangs, drawQuotas]) part(state);
+    for (const part of [drawTotals, drawTime, drawMap, drawGangs, drawHeld, drawQuotas, drawDifferences]) part(state);
     drawPods(details);
     drawSelection(state, details.why);
   });

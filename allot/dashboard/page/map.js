@@ -2,6 +2,7 @@
 import { markSelection, matches, searched } from "./address.js";
 import { colour, drawKey, hueOf } from "./colours.js";
 import { byId, element, number, paragraphs, percent, redraw, say, selector } from "./dom.js";
+import { byDomain, titleOf } from "./domains.js";
 import { keepingFocus } from "./focus.js";
 
 const DENSE_FROM = 60;
@@ -13,27 +14,49 @@ const watcher = new IntersectionObserver(
 );
 
 export const freeMib = (card) => Math.max(0, card.memory_mib - card.used_memory_mib);
-const isLit = (node, card, share) => matches(node.name) || matches(card.id) || matches(share.pod);
-const litShares = (node) => node.cards.flatMap((card) => card.pods.filter((share) => isLit(node, card, share)));
-const isFound = (node) => matches(node.name) || node.cards.some((card) => matches(card.id)) || litShares(node).length > 0;
+const isLit = (isNodeFound, card, share) => isNodeFound || matches(card.id) || matches(share.pod);
+const litShares = ({ node, isFound }) => node.cards.flatMap((card) => card.pods.filter((share) => isLit(isFound, card, share)));
+const isShown = (place) => place.isFound || place.node.cards.some((card) => matches(card.id)) || litShares(place).length > 0;
 
-export function drawMap({ nodes, restrictions }) {
-  const map = byId("map");
-  const shown = nodes.filter(isFound);
+export function drawMap({ nodes, domains, restrictions }) {
+  const shown = byDomain(nodes, domains)
+    .map(({ node, path }) => ({ node, path, isFound: matches(node.name) || path.some((domain) => domain.name && matches(titleOf(domain))) }))
+    .filter(isShown);
   const closed = new Map(restrictions.map((each) => [each.node, each.closed.join(", ")]));
   drawKey(shown.flatMap(litShares));
-  removeTilesBut(new Set(shown.map((node) => node.name)));
-  map.classList.toggle("dense", shown.length >= DENSE_FROM);
-  let next = map.firstChild;
-  for (const node of shown) {
-    const tile = tileOf(node.name);
-    if (tile === next) next = next.nextSibling;
-    else map.insertBefore(tile, next);
+  removeTilesBut(new Set(shown.map(({ node }) => node.name)));
+  const titled = new Set();
+  const parts = [];
+  for (const { node, path, isFound } of shown) {
+    for (const domain of path) {
+      if (!titled.has(domain)) parts.push(domainHeading(domain));
+      titled.add(domain);
+    }
+    const tile = Object.assign(tileOf(node.name), { node, isFound, closed: closed.get(node.name) ?? "" });
     tile.style.setProperty("--cards", node.cards.length);
-    paint(Object.assign(tile, { node, closed: closed.get(node.name) ?? "" }));
+    paint(tile);
+    parts.push(tile);
   }
-  const nothing = searched() ? "No node, card or pod on a card matches." : "The cluster has no nodes.";
+  byId("map").classList.toggle("dense", shown.length >= DENSE_FROM);
+  arrange(parts);
+  const nothing = searched() ? "No domain, node, card or pod on a card matches." : "The cluster has no nodes.";
   say("nothing", shown.length ? "" : nothing);
+}
+
+// Tiles that are in order already stay where they are, and so keep the focus and the scroll position.
+function arrange(parts) {
+  const map = byId("map");
+  for (const old of map.querySelectorAll(".domain")) old.remove();
+  let next = map.firstChild;
+  for (const part of parts) {
+    if (part === next) next = next.nextSibling;
+    else map.insertBefore(part, next);
+  }
+}
+
+function domainHeading(domain) {
+  const idle = domain.name && element("small", "", `${number(domain.idle_cards)} of ${number(domain.cards)} cards idle`);
+  return element("h2", domain.depth ? "domain" : "domain widest", titleOf(domain), idle);
 }
 
 export function showNode(name) {
@@ -64,7 +87,7 @@ function neighbour(tile, direction) {
 }
 
 function paint(tile) {
-  const { node, closed } = tile;
+  const { node, isFound, closed } = tile;
   if (!tile.isNear && !tile.contains(document.activeElement)) return redraw(tile.lastChild, null, () => []);
   const models = [...new Set(node.cards.map((card) => card.model))].join(", ") || "no cards";
   const cpu = `${number(node.used_cpu_milli / 1000)}/${number(node.cpu_milli / 1000)} CPUs`;
@@ -73,21 +96,21 @@ function paint(tile) {
   tile.classList.toggle("closed", closed !== "");
   tile.classList.toggle("troubled", node.problems.length > 0);
   const hues = node.cards.flatMap((card) => card.pods.map((share) => hueOf(share.pod)));
-  redraw(tile.lastChild, [node, hues, searched()], () => [
+  redraw(tile.lastChild, [node, hues, isFound, searched()], () => [
     ...paragraphs([...node.problems, ...node.warnings], "problem"),
-    ...node.cards.map((card) => cardRow(node, card)),
+    ...node.cards.map((card) => cardRow(node, card, isFound)),
   ]);
   markSelection(tile);
 }
 
-function cardRow(node, card) {
+function cardRow(node, card, isNodeFound) {
   const figure = card.state === "ok" ? number(freeMib(card)) : card.state;
   const button = selector({ node: node.name, card: card.id }, "", element("span", "", `${card.index}`), element("span", "", figure));
   button.ariaLabel = `Card ${card.index}: ${card.state === "ok" ? `${figure} MiB free` : figure}`;
   const bar = element("div", "bar");
   let held = 0;
   for (const each of card.pods) {
-    const className = `share ${each.stage}${isLit(node, card, each) ? "" : " dim"}`;
+    const className = `share ${each.stage}${isLit(isNodeFound, card, each) ? "" : " dim"}`;
     const share = selector({ pod: each.pod, on: card.id }, className, each.pod.split("/")[1]);
     share.title = share.ariaLabel = `${each.pod}: ${number(each.memory_mib)} MiB, ${each.cores} cores, ${each.stage}`;
     share.style.width = percent(each.memory_mib, card.memory_mib);

@@ -1,6 +1,6 @@
 // The totals, and the lists beside the nodes.
 import { matches, searched } from "./address.js";
-import { byId, counted, element, heading, meter, number, paragraphs, redraw, selector } from "./dom.js";
+import { byId, counted, element, heading, meter, number, paragraphs, redraw, selector, utc } from "./dom.js";
 
 const MOST_ROWS = 40;
 const MOST_PODS = 8;
@@ -43,6 +43,27 @@ export function drawGangs({ gangs }) {
     const figures = `minimum ${minimum}: ${state.filter(Boolean).join(", ")}`;
     return element("div", "row", heading(name, figures), meter(placed, minimum), podList(pods));
   });
+}
+
+export function drawHeld({ held }) {
+  const shown = held.filter(({ holder, pods, nodes, borrowers }) => [holder, ...pods, ...nodes, ...borrowers].some(matches));
+  byId("held").parentElement.hidden = shown.length === 0;
+  drawList("held", shown, "", ({ holder, cause, nodes, cards, memory_mib, latest_start, borrowers }) => {
+    const room = `${cards ? `${number(memory_mib)} MiB of ${counted(cards, "card")}` : "Room"} on ${counted(nodes.length, "node")}.`;
+    const start = latest_start ? ` It starts by ${utc(latest_start).replace(".000", "")}.` : "";
+    const lent = borrowers.length ? [element("p", "", "Meanwhile it is lent to:"), podList(borrowers)] : [];
+    return element("div", "row", heading(holder, cause), element("p", "", room + start), ...lent);
+  });
+}
+
+export function drawDifferences({ differences }) {
+  const shown = differences
+    .map((line) => ({ ...line, objects: matches(line.key) ? line.objects : line.objects.filter(matches) }))
+    .filter(({ objects }) => objects.length > 0);
+  byId("differences").parentElement.hidden = shown.length === 0;
+  drawList("differences", shown, "", ({ key, treatment, objects }) =>
+    element("div", "row", heading(key, treatment), element("p", "", objects.slice(0, MOST_PODS).join(", ")), more(objects.length - MOST_PODS)),
+  );
 }
 
 export function drawQuotas({ quotas }) {

@@ -22,7 +22,7 @@ function aboutPod(why) {
   );
   const link = /^https?:/.test(why.trace_url) && element("a", "", "Open its trace");
   if (link) Object.assign(link, { href: why.trace_url, target: "_blank" });
-  const lines = paragraphs([why.message, why.warning, why.preemption, why.protection, ...(why.notes ?? [])]);
+  const lines = paragraphs([why.message, why.warning, why.preemption, why.protection, ...why.notes]);
   return [heading(why.pod, `${why.state}${why.node ? ` on ${why.node}` : ""}`), ...cards, ...lines, link];
 }
 
@@ -48,6 +48,7 @@ function aboutCard(node, card) {
     element("p", "", free),
     card.state !== "ok" && element("p", "problem", `The card is ${card.state}, and takes no new pods.`),
     ...shares,
+    ...kaiShares(node.kai_shares.filter((share) => share.card === card.id)),
   ];
 }
 
@@ -64,5 +65,12 @@ function aboutNode(node, taints) {
     ...paragraphs([use, ...tainted]),
     ...paragraphs([...node.problems, ...node.warnings], "problem"),
     ...cards,
+    ...kaiShares(node.kai_shares),
   ];
+}
+
+function kaiShares(shares) {
+  return shares.map(({ pod, memory_mib, card }) =>
+    element("p", "", "KAI gave ", selector({ pod }, "link", pod), ` ${memory_mib === null ? "a share" : `${number(memory_mib)} MiB`} of ${card}`),
+  );
 }
