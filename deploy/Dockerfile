@@ -18,7 +18,8 @@ RUN python -m venv /opt/allot \
 FROM ${BASE}
 COPY --from=build /opt/allot /opt/allot
 # The roles write no file, so the root file system can be read-only.
-ENV PATH=/opt/allot/bin:$PATH PYTHONDONTWRITEBYTECODE=1
+# The user has no entry in /etc/passwd, and the Kubernetes client fails on import without a home.
+ENV PATH=/opt/allot/bin:$PATH PYTHONDONTWRITEBYTECODE=1 HOME=/
 USER 65532:65532
 ENTRYPOINT ["allot"]
 CMD ["run"]

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable
+from importlib.util import find_spec
 from pathlib import Path
 
 from schemas.errors import InputError
@@ -34,6 +35,8 @@ def cache_folder() -> Path:
 
 
 async def find_programs(*names: str) -> dict[str, Path]:
+    if not find_spec("rattler"):
+        raise InputError("Allot's image leaves out what the sandbox needs. Use a copy that pip installed")
     if missing := [name for name in names if not _find(name)]:
         cache_folder().mkdir(parents=True, exist_ok=True)
         with (cache_folder() / "lock").open("w") as lock:

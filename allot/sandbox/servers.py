@@ -8,7 +8,6 @@ import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 import aiohttp
@@ -17,7 +16,6 @@ import yaml
 from allot.sandbox.certificates import write_certificate
 from allot.sandbox.install import find_programs
 from allot.sandbox.processes import Child, accepts_connections, free_port
-from schemas.errors import InputError
 
 _PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "nats-server", "redis-server")
 # Without node-lifecycle, which would taint nodes that send no heartbeats.
@@ -125,10 +123,6 @@ class Servers:
 
 @asynccontextmanager
 async def running_servers() -> AsyncIterator[Servers]:
-    if not (find_spec("cryptography") and find_spec("rattler")):
-        raise InputError(
-            "Allot's image leaves out what the sandbox needs. Run it from a copy that pip installed"
-        )
     programs = await find_programs(*_PROGRAMS)
     with tempfile.TemporaryDirectory(prefix="allot-sandbox-") as folder:
         servers = Servers(Path(folder), programs)

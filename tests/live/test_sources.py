@@ -4,6 +4,7 @@ import asyncio
 import signal
 import socket
 import sys
+import time
 from asyncio.subprocess import PIPE
 from contextlib import aclosing
 
@@ -15,6 +16,8 @@ from allot.reports.sources import Source, one_picture, pictures
 from allot.sandbox.role_processes import child_environment
 from schemas.errors import InputError
 from tests.support.builders import a_node
+from tests.support.cluster import eventually
+from tests.support.proxy import failure
 
 
 @pytest.fixture
@@ -97,3 +100,26 @@ async def test_a_ledger_that_is_found_is_read_and_its_loss_is_not_hidden(bare_cl
         with pytest.raises(InputError, match="is empty or being rebuilt"):
             async for picture in stream:
                 assert not picture.surveyed
+
+
+async def test_a_picture_says_when_the_watcher_cannot_follow_a_kind(bare_cluster, proxy):
+    cluster = await bare_cluster.run(workers=1, binders=0, proxy=proxy)
+
+    async def no_nodes(call):
+        return failure(500) if call.path == "/api/v1/nodes" else None
+
+    async def freshness():
+        return (await one_picture(cluster.settings, Source.LEDGER)).freshness
+
+    async def is_hindered():
+        return "the watcher waits for Kubernetes (node watch)" in (await freshness()).obstacle
+
+    with proxy.rule(no_nodes):
+        proxy.cut_watches()
+        await eventually(is_hindered, "the obstacle to show")
+        mended_at = time.time()
+
+    async def has_moved_on():
+        return (await freshness()).current_at > mended_at
+
+    await eventually(has_moved_on, "the ledger to be current again")
