@@ -59,8 +59,9 @@ async def would_bind(context: Context, order: Bind) -> bool:
     if setback and setback.evicts_from > context.clock.now():
         return False
     try:
-        if order.mark:
+        if order.mark and order.has_devices:
             await _takes_updates(context, order, order.mark)
+        if order.mark:
             await _takes_mark(context, order, order.mark)
         await _post_binding(context, order, None)
     except ApiError as error:
@@ -83,7 +84,7 @@ async def _bind(context: Context, order: Bind) -> str:
         await asyncio.sleep(1)  # Until the group's event is in, the pod would only be reserved again.
         await void(context, Void(ticket=order.ticket, node=order.node, message=change))
         return "group_changed"
-    if order.mark and not await _takes_updates(context, order, order.mark):
+    if order.mark and order.has_devices and not await _takes_updates(context, order, order.mark):
         return "outdated"
     if order.locks and not await take_lock(context.kube, order.node, order.ticket, order.locks):
         return "lock_busy"
@@ -155,7 +156,7 @@ async def _marked_version(context: Context, order: Bind) -> str | None:
 async def _post_binding(context: Context, order: Bind, version: str | None) -> bool:
     """Without a version, it is a dry run."""
     ticket, annotations = order.ticket, {keys.WHY: order.why, **order.annotations}
-    if order.mark:
+    if order.has_devices:
         now = str(int(time.time()))
         annotations |= {
             keys.ASSIGNED_NODE: order.node,

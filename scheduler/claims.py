@@ -1,62 +1,77 @@
 """Gets a worker the shape that is first in the queue, sleeping ones included."""
 
-from collections.abc import Container
+from collections import Counter
+from collections.abc import Set
 
 from msgspec.structs import replace
 
 from scheduler.core.pending import is_behind, rank_of
-from scheduler.core.sleepers.index import Sleeper, SleeperIndex
+from scheduler.core.sleepers.index import Sleeper
+from scheduler.core.sleepers.turns import Turn, Turns
 from scheduler.ledger import PRECEDENCE_SECONDS
 from scheduler.mirror import Mirror
 from scheduler.rate_limit import RateLimit
 from scheduler.set_aside import SetAside
-from schemas.ledger import Claim, Wakeup
+from schemas.gangs.membership import membership
+from schemas.ledger import Claim, Commit, Sleep, Wakeup
+from schemas.queues.queue import QUEUES_SIGNAL
+from schemas.text import to_json
 
 # An idle worker tries shapes again whose message may be out of date: this many a second, or a few at once.
 REFRESHES_A_SECOND, REFRESHES_AT_ONCE = 4, 32
 _MOST_STALLED = 8  # Sleepers that an idle worker looks past, as other workers may be stuck on them.
+_MOST_DEFERRALS = 8
 
 
 class Claims:
     def __init__(self, worker: str, mirror: Mirror) -> None:
         self._worker, self._mirror, self._view = worker, mirror, mirror.view
-        self.sleepers = mirror.view.index(SleeperIndex)
+        self.turns = Turns(mirror.view)
         self.has_parked = False  # The worker has put a shape to sleep, which its view may not show yet.
         self._refreshes = RateLimit(REFRESHES_A_SECOND, REFRESHES_AT_ONCE)
+        self._deferred, self._deferred_at = Counter[str](), 0  # Shapes, since this revision of the view.
         self._first: Sleeper | None = None
         self._first_since = 0.0
 
     async def next(self, limit: int, now: float, *wake: str) -> Claim | None:
-        """Claim the first shape that may fit. The view has then reached the claim's position."""
-        mirror, woken, has_caught_news = self._mirror, set(wake), False
+        """Claim the first shape that may fit. The view has then reached the claim's position.
+
+        A claim without keys is over already: it was another queue's turn.
+        """
+        mirror, woken, is_last_look = self._mirror, set(wake), False
         while True:
-            first = self._first_sleeper(now)
+            first = self._first_sleeper(now, thoroughly=is_last_look)
             if first != self._first:
                 self._first, self._first_since = first, now
+            is_stalled = first is not None and now - self._first_since >= PRECEDENCE_SECONDS
             if first:
                 woken.add(first.shape)
             wakeup = Wakeup(shapes=tuple(sorted(woken)), position=self._view.position)
             claim = await mirror.ledger.claim(self._worker, limit, now, wakeup)
             if claim is None:
-                if behind := self._behind_stalled(now, woken):
+                if is_stalled and len(woken) <= _MOST_STALLED and (behind := self._first_sleeper(now, woken)):
                     woken.add(behind.shape)
                     continue
                 # Only once: a busy journal always has news, and at this `now` no rest or claim would end.
-                if has_caught_news or not await self._catch_news():
+                if is_last_look or not await self._catch_news():
                     return None
-                has_caught_news = True
+                is_last_look = True
                 woken.clear()
                 continue
             await mirror.catch_up(claim.position)
+            pods, rival = self._judge(claim, now, woken if is_stalled else frozenset())
+            if self._is_deferred(claim, pods):
+                await self._defer(claim)
+                return replace(claim, keys=())
             # One that was woken and not given to this worker is another's, which may have stalled.
-            rival = self._first_sleeper(now, but={claim.shape, *woken})
-            if rival is None or rival.rank > claim.rank:
-                return self._up_to(claim, self._first_sleeper(now, but={claim.shape}) if woken else rival)
-            woken.add(rival.shape)  # It is entitled to the room first.
+            asleep = self._judge(claim, now, woken).rival if rival and rival.shape in woken else rival
+            if asleep is None or asleep.rank > claim.rank:
+                return self._up_to(claim, max(pods, 1), rival)
+            woken.add(asleep.shape)  # It is entitled to the room first.
 
     async def refresh(self, limit: int, now: float) -> Claim | None:
         """Claim a sleeping shape only to bring its message up to date. It is for an idle worker."""
-        shape = self.sleepers.stalest() if self._refreshes.next_turn(now) <= now else None
+        shape = self.turns.stalest() if self._refreshes.next_turn(now) <= now else None
         if shape is None:
             return None
         self._refreshes.take(now)
@@ -64,28 +79,50 @@ class Claims:
 
     async def _catch_news(self) -> bool:
         """The ledger cannot know of work that only a look at the latest changes shows."""
-        if self.sleepers.is_empty and not self.has_parked:
+        if self.turns.is_empty and not self.has_parked:
             return False
         self.has_parked = False
-        return await self._mirror.advance() and self.sleepers.has_news
+        return (await self._mirror.advance() or self.turns.has_unseen_changes) and self.turns.has_news
 
-    def _behind_stalled(self, now: float, woken: set[str]) -> Sleeper | None:
-        """Return the next sleeper, once the first has gone undecided for longer than it is waited for."""
-        is_stalled = self._first and now - self._first_since >= PRECEDENCE_SECONDS
-        return self._first_sleeper(now, but=woken) if is_stalled and len(woken) <= _MOST_STALLED else None
+    async def _defer(self, claim: Claim) -> None:
+        """The ledger hands out shapes by rank. So one that is early sleeps until its queue's turn."""
+        verdict = self.turns.deferral(claim)
+        is_gang = any(membership(self._view.pods[key]) for key in claim.keys[:1] if key in self._view.pods)
+        sleep = Sleep(verdict=to_json(verdict), signals=(QUEUES_SIGNAL,), rank=claim.rank if is_gang else "")
+        commit = Commit(position=verdict.position, owner=self._worker, shape=claim.shape, sleep=sleep)
+        await self._mirror.ledger.commit(commit)
+        await self._mirror.advance()
 
-    def _first_sleeper(self, now: float, but: Container[str] = ()) -> Sleeper | None:
+    def _is_deferred(self, claim: Claim, pods: int) -> bool:
+        """Were the order ever to contradict itself, a shape would be woken and deferred for ever."""
+        if pods:
+            return False
+        if self._deferred_at != self._view.revision:
+            self._deferred_at, self._deferred = self._view.revision, Counter()
+        self._deferred[claim.shape] += 1
+        return self._deferred[claim.shape] <= _MOST_DEFERRALS
+
+    def _first_sleeper(
+        self, now: float, but: Set[str] = frozenset(), *, thoroughly: bool = False
+    ) -> Sleeper | None:
         with SetAside("sleeping shapes"):  # A shape that this passes over is still refreshed.
-            return next((each for each in self.sleepers.worth_trying(now) if each.shape not in but), None)
+            return self.turns.first(now, but, thoroughly=thoroughly)
         return None
 
-    def _up_to(self, claim: Claim, sleeper: Sleeper | None) -> Claim:
+    def _judge(self, claim: Claim, now: float, but: Set[str]) -> Turn:
+        with SetAside("sleeping shapes"):
+            return self.turns.judge(claim, now, but | {claim.shape})
+        return Turn(len(claim.keys))
+
+    def _up_to(self, claim: Claim, most: int, sleeper: Sleeper | None) -> Claim:
         """Where pods have had to wait, a batch ends at the first that another shape's pod goes before."""
         rival = min(filter(None, (claim.next_rank, sleeper.rank if sleeper else "")), default="")
         if not rival:
-            return claim
+            return claim if most >= len(claim.keys) else replace(claim, keys=claim.keys[:most])
         pods, policy = self._view.pods, self._view.policy
         ahead = (
-            key for key in claim.keys[1:] if key in pods and not is_behind(rank_of(pods[key], policy), rival)
+            key
+            for key in claim.keys[1:most]
+            if key in pods and not is_behind(rank_of(pods[key], policy), rival)
         )
         return replace(claim, keys=(claim.keys[0], *ahead))

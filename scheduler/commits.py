@@ -7,6 +7,7 @@ from scheduler.core.pending import is_pending, rank_of, shape_of
 from scheduler.core.placement.seats import freed_signals, seat_of, seat_signals
 from scheduler.core.plan import Decision, Plan
 from scheduler.core.sleepers.index import screened
+from scheduler.core.sleepers.turns import place_in_queue
 from scheduler.core.view import counters
 from scheduler.core.view.view import View
 from schemas.decisions import Round, Verdict
@@ -83,7 +84,15 @@ def commit_for(view: View, claim: Claim, decision: Decision, worker: str, now: f
     sleep = None
     if wait := decision.wait:
         signals, screen = screened(view, wait)
-        verdict = to_json(Verdict(condition=wait.condition, position=view.position, at=now, screen=screen))
+        verdict = to_json(
+            Verdict(
+                condition=wait.condition,
+                position=view.position,
+                at=now,
+                screen=screen,
+                in_queue=place_in_queue(view, claim, wait, now),
+            )
+        )
         sleep = Sleep(
             verdict=verdict,
             signals=tuple(sorted(signals)),

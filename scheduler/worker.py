@@ -57,7 +57,7 @@ class Worker:
         self._vain_rounds = 0  # Since it was last idle, of shapes that were woken and had to wait again.
 
     def may_have_work(self, entry: Entry) -> bool:
-        return entry.work or self._claims.sleepers.has_news
+        return entry.work or self._claims.turns.has_news
 
     async def step(self, now: float) -> Outcome | None:
         """Decide one shape, if one is ready."""
@@ -72,6 +72,8 @@ class Worker:
             claim = await self._claims.refresh(self._batch, now)
         if claim is None:
             return None
+        if not claim.keys:
+            return Outcome(claim, Decision(), 0)
         streak = self._streak.continued(claim.shape, view.revision)
         is_stuck = streak.futile >= MOST_FUTILE_ROUNDS
         decision, commit = self._park(claim, now) if is_stuck else self._decide(claim, now)

@@ -25,6 +25,7 @@ class Probe(Record, frozen=True, kw_only=True):
     pod: str  # Its key.
     priority: int  # Of its unit.
     may_preempt: bool = False
+    preempts_in: str = ""  # Its queue, if there were pods of lower priority.
     borrows: Borrowing | None = None  # How it might use room that is held.
 
 
@@ -35,6 +36,30 @@ class Screen(Record, frozen=True, kw_only=True):
     rank: str
     signals: tuple[str, ...]  # The kinds of change that count.
     rest: float = 0  # Until then it is not woken.
+    queue: str = ""
+
+
+class QueueNeed(Record, frozen=True, kw_only=True):
+    """What a waiting unit needs of its queue. Workers wake its shape when the queue's state allows more."""
+
+    kind: str  # Of two units of one kind in one queue, the second fails if the first does.
+    ways: tuple[tuple[tuple[str, int], ...], ...]  # The least that it would be charged, for each card model.
+    queue: str
+    pod: str  # The key of one member.
+    priority: int
+    is_limited: bool = False  # A limit kept it back.
+    may_evict: bool = False
+    was_entitled: bool = False  # It could try to reclaim.
+
+
+class InQueue(Record, frozen=True, kw_only=True):
+    """A waiting shape's queue, and its place there."""
+
+    queue: str
+    rank: str
+    needs: tuple[QueueNeed, ...] = ()
+    is_deferred: bool = False  # It waits for nothing but its queue's turn.
+    rest: float = 0  # Until then it is not woken.
 
 
 class Verdict(Record, frozen=True, kw_only=True):
@@ -44,6 +69,7 @@ class Verdict(Record, frozen=True, kw_only=True):
     position: int
     at: float = 0  # When it was reached. Each pod's SLA is worded for that moment.
     screen: Screen | None = None
+    in_queue: InQueue | None = None
 
 
 class Round(Record, frozen=True, kw_only=True):

@@ -23,10 +23,16 @@ GANG_MINIMUM = "allot.io/gang-minimum"
 VOLCANO_GROUP = "scheduling.k8s.io/group-name"
 VOLCANO_ROLE = "volcano.sh/task-spec"
 KAI_GROUP = "pod-group-name"
-KAI_QUEUE = "kai.scheduler/queue"
-RUNAI_QUEUE = "runai/queue"
 COSCHEDULING_GROUP = "scheduling.x-k8s.io/pod-group"
 SLA_KEYS = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
+
+# How a pod or its workload names its queue.
+QUEUE = "allot.io/queue"
+KAI_QUEUE = "kai.scheduler/queue"
+RUNAI_QUEUE = "runai/queue"
+KAI_PROJECT = "project"
+KAI_NODE_POOL = "kai.scheduler/node-pool"
+VOLCANO_QUEUE = "scheduling.volcano.sh/queue-name"
 
 # How a workload states its gang's size.
 VOLCANO_MINIMUM = "scheduling.volcano.sh/group-min-member"
@@ -113,6 +119,7 @@ READ_ON_PODS |= {PRIORITY_CLASS, PREEMPTIBLE, MIN_RUNTIME, PREEMPTION_DELAY, COO
 READ_ON_PODS |= {FOLLOW_WORKLOAD, LWS_SIZE}
 READ_ON_PODS |= {BACKFILL}
 READ_ON_PODS |= {KAI_SKIP_GROUPER, KAI_STALENESS, VOLCANO_CARD_SPREAD, VOLCANO_TASK_PRIORITY}
+READ_ON_PODS |= {QUEUE, VOLCANO_QUEUE}
 READ_ON_PODS |= {GANG, GANG_MINIMUM, VOLCANO_GROUP, VOLCANO_ROLE, KAI_GROUP, PREEMPTABLE, *SLA_KEYS}
 READ_ON_PODS |= TOPOLOGY_KEYS
 READ_ON_NODES = frozenset({NOTICE, REJECTIONS, WITHDRAWN})

@@ -19,6 +19,7 @@ from schemas.mix import Mix
 from schemas.namespace import Namespace, read_namespace
 from schemas.node import Node, read_node
 from schemas.pod import Pod, read_pod
+from schemas.queues.dialects import QUEUE_DEFINITIONS, QUEUES
 from schemas.quota import Quota, read_quota
 from schemas.rejections import FAILED, Rejection, read_rejection
 from schemas.topology.trees import TREE_KINDS
@@ -65,6 +66,8 @@ KINDS = (
         for each in (*ALL_POD_GROUPS, *WORKLOADS)
     ),
     *(Kind(each, f"/apis/{each.api}/{each.plural}", each.read, optional=True) for each in TREE_KINDS),
+    *(Kind(each, f"/apis/{each.api}/{each.plural}", each.read, optional=True) for each in QUEUES),
+    *(Kind(each, each.collection(), each.read, optional=True) for each in QUEUE_DEFINITIONS),
     *(
         Kind(each, f"/apis/{each.api}/{each.plural}", each.read_if_relevant, optional=True)
         for each in CONTROLLERS

@@ -2,12 +2,15 @@
 
 from collections.abc import Container
 
-from schemas.fact import Fact, Json, identity
+from schemas import keys
+from schemas.fact import Fact, Json, annotations_of, identity, labels_of
 
 
 class Namespace(Fact, frozen=True, kw_only=True, tag="namespace"):
     labels: dict[str, str] = {}
+    volcano_queue: str = ""  # For Volcano's pods that name none.
 
 
 def read_namespace(raw: Json, wanted: Container[str]) -> Namespace:
-    return Namespace(**identity(raw), labels=raw["metadata"].get("labels") or {})
+    queue = annotations_of(raw).get(keys.VOLCANO_QUEUE, "")
+    return Namespace(**identity(raw), labels=labels_of(raw), volcano_queue=queue)

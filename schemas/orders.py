@@ -19,9 +19,13 @@ class Bind(Order, frozen=True, kw_only=True, tag="bind"):
     node: str
     why: str
     locks: tuple[str, ...] = ()  # The node annotations to take first.
-    mark: Mark | None = None  # None for a pod without devices.
+    mark: Mark | None = None  # None for a pod that has neither devices nor a queue.
     annotations: dict[str, str] = {}
     quorum: Quorum | None = None
+
+    @property
+    def has_devices(self) -> bool:
+        return bool(self.mark and self.mark.grants)
 
 
 class Void(Order, frozen=True, kw_only=True, tag="void"):

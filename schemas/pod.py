@@ -14,7 +14,7 @@ from schemas.fact import Fact, Json, Record, annotations_of, identity, shorten_t
 from schemas.resources import Role, containers_of, pod_requests
 from schemas.rules import Rules, read_rules
 from schemas.scopes import scopes_of
-from schemas.seat import Grant, Mark, read_assigned
+from schemas.seat import Grant, Mark, QueueCharge, read_assigned
 from schemas.text import read_seconds, read_time
 
 _MOST_ANNOTATION_KIB = 240  # Of the 256 that Kubernetes allows.
@@ -87,6 +87,11 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     def recorded_grants(self) -> tuple[Grant, ...]:
         """Return what a bound pod was given, by the record that its owner cannot edit."""
         return self.assigned.grants if self.assigned and self.assigned.node == self.node else ()
+
+    @property
+    def recorded_charge(self) -> QueueCharge | None:
+        """Return the queue that it was placed in. A mark counts while its bind may still land."""
+        return self.assigned.charge if self.assigned and self.node in ("", self.assigned.node) else None
 
     @property
     def is_kai_reservation(self) -> bool:

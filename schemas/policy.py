@@ -38,7 +38,9 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     bind_timeout_seconds: Annotated[
         float, Meta(gt=0, description="How long a node may take over one pod before others avoid it.")
     ] = 30.0
-    preemption: Annotated[bool, Meta(description="Evict pods of lower priority to make room.")] = True
+    preemption: Annotated[
+        bool, Meta(description="Evict pods to make room: by priority, and to reclaim a share.")
+    ] = True
     preempt_other_schedulers: Annotated[
         bool, Meta(description="Let the pods of other schedulers be victims.")
     ] = True
@@ -79,6 +81,11 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
         tuple[str, ...],
         Meta(description="The queues whose Volcano PodGroups get Inqueue before they have pods. * is all."),
     ] = ("*",)
+
+    volcano_queue_plugin: Annotated[
+        Literal["auto", "proportion", "capacity"],
+        Meta(description="Whose rules Volcano's queues follow. auto is capacity if any queue sets deserved."),
+    ] = "auto"
 
     def serves(self, scheduler: str) -> bool:
         return scheduler == "allot" or scheduler in self.scheduler_name

@@ -39,6 +39,11 @@ def largest(*parts: Mapping[str, int]) -> Amounts:
     return result
 
 
+def lowest(*parts: Mapping[str, int]) -> Amounts:
+    names = dict.fromkeys(name for part in parts for name in part)
+    return {name: min(part.get(name, 0) for part in parts) for name in names}
+
+
 def peak(containers: Iterable[tuple[Role, Mapping[str, int]]]) -> Amounts:
     """Return the most of each name that the containers use at one time."""
     lasting: Amounts = {}

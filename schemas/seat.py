@@ -46,6 +46,14 @@ class VolumeChoice(Record, frozen=True, kw_only=True):
     version: str  # That of the volume, or else of the claim, when this was chosen.
 
 
+class QueueCharge(Record, frozen=True, kw_only=True):
+    """The queue that a pod was placed in. No later edit of the pod moves it to another."""
+
+    queue: str
+    counters: dict[str, int] = {}  # What it books against the limits that there were.
+    opens_group: bool = False  # It is the first of a PodGroup whose minResources are then kept for it.
+
+
 class Stage(StrEnum):
     HELD = auto()  # Promised room that is not free yet.
     RESERVED = auto()  # Committed, and on its way to a binder.
@@ -84,7 +92,9 @@ class Seat(Record, frozen=True, kw_only=True):
     edited: str = ""  # How a bound pod's annotations differ from what it is charged.
     lender: str = ""  # The pod or gang whose held room it has borrowed.
     bind_by: float = 0  # A borrower that is bound later would not end in time.
+    charge: QueueCharge | None = None
     # While held:
+    reclaims: bool = False  # Its victims go because their queues are above their shares.
     victims: tuple[str, ...] = ()  # The keys of the pods that are to make room.
     quotas: dict[str, str] = {}  # By the key of each victim that goes for quota: that quota's path.
     nominates: bool = False  # The pod is a preemptor, and its status names the node.
@@ -137,6 +147,7 @@ class Mark(Record, frozen=True, kw_only=True):
     uid: str  # Manifests get copied with their annotations; a mark counts only on its own pod.
     node: str
     grants: tuple[Grant, ...] = ()
+    charge: QueueCharge | None = None
 
 
 class Setback(Record, frozen=True, kw_only=True):

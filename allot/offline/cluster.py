@@ -212,7 +212,7 @@ class InstantBinder(Binder):
 
     def bind(self, order: Bind) -> None:
         if pod := self._pod(order.ticket):
-            placed = {keys.ASSIGNED_NODE: order.node} if order.mark else {}
+            placed = {keys.ASSIGNED_NODE: order.node} if order.has_devices else {}
             bound = replace(
                 pod,
                 node=order.node,

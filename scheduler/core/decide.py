@@ -31,7 +31,11 @@ def _decide(draft: Draft, pods: Sequence[Pod], now: float) -> Decision:
     for pod in pods:
         if member := membership(pod):
             # A claim names only the first keys of a shape, so the members are read from the view.
-            return Decision(tuple(plans)) if plans else decide_gang(draft, read_gang(view, member.gang), now)
+            return (
+                Decision(tuple(plans))
+                if plans
+                else decide_gang(draft, read_gang(view, member.gang), now, len(pods))
+            )
         decision = decide_pod(draft, pod, now)
         plans += decision.plans
         if decision.wait:

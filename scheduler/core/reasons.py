@@ -7,7 +7,7 @@ from enum import IntEnum, auto
 from typing import Self
 
 from scheduler.core.view import signals
-from schemas.decisions import UNSCHEDULABLE, Probe
+from schemas.decisions import UNSCHEDULABLE, Probe, QueueNeed
 from schemas.pod import Condition
 
 _RESTS_FROM, _REST_SECONDS_EACH, _LONGEST_REST_SECONDS = 64, 0.004, 10
@@ -62,6 +62,7 @@ class Wait:
     rank: str = ""  # Replaces the rank of the shape's first pod.
     rest: float = 0  # Until then it is not decided again, whatever wakes it.
     probes: frozenset[Probe] = frozenset()  # A node helps only if one of these pods could fit it.
+    needs: frozenset[QueueNeed] = frozenset()
 
     @classmethod
     def saying(cls, message: str, reason: str = "") -> Self:
@@ -91,6 +92,7 @@ class Wait:
             rank=next((each.rank for each in waits if each.rank), ""),
             rest=max(each.rest for each in waits),
             probes=self.probes.union(*(each.probes for each in others)),
+            needs=self.needs.union(*(each.needs for each in others)),
         )
 
     def without_words(self) -> "Wait":

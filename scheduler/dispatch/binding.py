@@ -32,13 +32,14 @@ def bind_order(view: View, pod: Pod, seat: Seat, node: Node) -> Bind:
     for name in dict.fromkeys(grant.vendor for grant in seat.grants):
         grants = [grant for grant in seat.grants if grant.vendor == name]
         annotations |= view.vendors[name].write_grants(pod, grants, node, seat.at)
+    mark = Mark(order=seat.order, uid=pod.uid, node=seat.node, grants=seat.grants, charge=seat.charge)
     return Bind(
         ticket=ticket_for(pod, seat.order, seat.version),
         epoch=view.epoch,
         node=seat.node,
         why=seat.why,
         locks=tuple(sorted(set(locks_by_vendor(view, seat).values()))),
-        mark=Mark(order=seat.order, uid=pod.uid, node=seat.node, grants=seat.grants) if seat.grants else None,
+        mark=mark if seat.grants or seat.charge else None,
         annotations=annotations,
         quorum=seat.quorum,
     )

@@ -112,7 +112,7 @@ class Judge:
         if failed := [name for name in names if name not in fitting]:
             sorting.hopeless = dict.fromkeys(failed, _UNKNOWN_NODE)
             curable = VictimSearch(
-                self.draft, self.situation(), ByPriority(self.view, self.pod.priority)
+                self.draft, self.situation(), ByPriority(self.view, self.pod, self.pod.priority)
             ).curable_rows()
             for state, text in self._refusals(self.states(failed)):
                 del sorting.hopeless[state.name]

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Set
 from scheduler.core.constraints.base import Situation
 from scheduler.core.gangs.precedence import precedence_of
 from scheduler.core.plan import Draft
+from scheduler.core.queues.accounts import queue_of
 from scheduler.core.victims.allowed import AllowedVictims
 from scheduler.core.victims.candidates import candidate_of, is_protected, weight_of
-from scheduler.core.victims.policy import ByPriority, Eligible
+from scheduler.core.victims.policy import ByPriority, Eligible, runtimes_for
 from scheduler.core.victims.search import VictimSearch
 from scheduler.core.view.node import NodeState
 from scheduler.extender.filter import Judge
@@ -45,8 +46,9 @@ def _complete(situation: Situation, state: NodeState, proposed: Set[str]) -> Set
         return None
     if not all(precedence_of(view, view.pods[key]).preemptible for key in proposed):
         return None
-    policy = ByPriority(view, pod.priority)
-    allowed = AllowedVictims(view, situation.now, policy, Eligible(weight_of(pod.priority) - 1))
+    policy = ByPriority(view, pod, pod.priority)
+    lower = Eligible(weight_of(pod.priority) - 1, runtimes=runtimes_for(view, queue_of(view, pod)))
+    allowed = AllowedVictims(view, situation.now, policy, lower)
     running = {each.key: each for key in proposed if (each := candidate_of(view, key))}
     allowed.meet(running.values())
     # kube-scheduler evicts on one node alone, so a gang can go whole only if it is all here.

@@ -18,6 +18,7 @@ class On(StrEnum):
     POD = "pod"
     WORKLOAD = "workload"
     POD_GROUP = "PodGroup"
+    QUEUE = "Queue"
     NODE = "node"
     QUOTA = "ResourceQuota"
     OWN_KIND = "kind"

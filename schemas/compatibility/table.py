@@ -62,6 +62,7 @@ _ALLOT = (
         "With `true`, its owner's minimum and priority count.",
         Form(("true", "false").__contains__, "true or false"),
     ),
+    honoured(keys.QUEUE, ANY, "The Queue of `allot.io` that its pods are in."),
     honoured(keys.PRIORITY_CLASS, ANY, "The priority of all its pods."),
     honoured(keys.PREEMPTIBLE, ANY, "Whether its pods can be victims.", _BOOLEAN),
     honoured(keys.MIN_RUNTIME, ANY, "How long after its start a pod is no victim.", _DURATION),
@@ -194,7 +195,9 @@ _VOLCANO = (
     ),
     _queue("spec.queue", GROUP),
     _queue("scheduling.volcano.sh/queue-name", POD + WORKLOAD),
-    _MIN_RESOURCES,
+    honoured(
+        "spec.minResources", GROUP, "What its queue's limit must leave for it to start, and then keeps."
+    ),
     refused(
         "spec.schedulingGates.name",
         POD,

@@ -117,7 +117,9 @@ class Group(Fact, frozen=True, kw_only=True):
     created: int = 0
     rule: Rule = Rule()
     annotations: dict[str, str] = {}
-    queue: str = ""
+    queue: str = ""  # Volcano's on its PodGroup, and otherwise KAI's.
+    own_queue: str = ""  # Allot's.
+    min_resources: dict[str, int] = {}  # What its queue must have room for, in the units of queues.
     priority_class: str = ""
     preemptible: bool | None = None
     goes_whole: bool = False  # No member is evicted unless all are, whatever the minimum.
@@ -136,7 +138,10 @@ class Group(Fact, frozen=True, kw_only=True):
         labels, annotations = labels_of(raw), annotations_of(raw)
         common: Json = identity(raw) | {
             "created": read_time(raw["metadata"].get("creationTimestamp")) or 0,
-            "annotations": annotations_of(raw, (*keys.SLA_KEYS, keys.PRIORITY_CLASS, keys.KAI_SKIP_GROUPER)),
+            "annotations": annotations_of(
+                raw, (*keys.SLA_KEYS, keys.PRIORITY_CLASS, keys.KAI_SKIP_GROUPER, keys.VOLCANO_QUEUE)
+            ),
+            "own_queue": labels.get(keys.QUEUE) or annotations.get(keys.QUEUE, ""),
             "preemptible": stated_preemptible(labels, annotations),
             "min_runtime": stated_min_runtime(labels, annotations),
             "preemption_delay": stated_preemption_delay(annotations),

@@ -12,6 +12,7 @@ from schemas.gangs.duration import positive_seconds, signed_seconds
 from schemas.gangs.group import Branch, Count, Group, Part, Progress, Rule, Split
 from schemas.gangs.precedence import stated_preemptible, stated_preemption_delay
 from schemas.pod import read_owner
+from schemas.queues.dialects import read_amounts
 from schemas.selectors import LabelSelector, Spec
 from schemas.text import go_int, quoted
 from schemas.topology.constraints import GroupTopology, kai_group_topology, volcano_group_topology
@@ -54,6 +55,7 @@ class _SubGroupPolicy(Spec, frozen=True):
 class _VolcanoSpec(Spec, frozen=True):
     min_member: Count = 0
     min_task_member: dict[str, Count] = {}
+    min_resources: dict[str, str | int | float] = {}
     queue: str = ""
     priority_class_name: str = ""
     sub_group_policy: tuple[_SubGroupPolicy, ...] = ()
@@ -89,6 +91,7 @@ class VolcanoGroup(PodGroup, frozen=True, kw_only=True, tag="volcano-podgroup"):
                 parts=tuple(Part(role=role, minimum=count) for role, count in sorted(roles.items()) if count),
                 splits=tuple(splits),
             ),
+            "min_resources": read_amounts("minResources", spec.min_resources),
             "queue": spec.queue,
             "priority_class": spec.priority_class_name,
         }

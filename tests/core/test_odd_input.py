@@ -47,6 +47,7 @@ from tests.support.gangs import (
 )
 from tests.support.odd import SEEDS, made_odd, odd_text
 from tests.support.preemption import a_budget, a_high_pod, a_low_pod
+from tests.support.queues import MAKERS, a_definition, a_kai_queue, a_volcano_queue, an_own_queue, pods_in
 from tests.support.quotas import a_quota, for_classes
 from tests.support.topology import a_hypernode, a_topology, kai_levels
 from tests.support.vendors import STOCK, VENDORS, a_mig_node, a_stock_node, vendor_node, vendor_pod
@@ -92,6 +93,30 @@ def pod_group(dialect, **spec):
 
 # For each kind: an object to make odd, then others that make it count.
 SAMPLES = {
+    "allot-queue": [
+        an_own_queue(
+            "q",
+            1,
+            limit=2,
+            guarantee=1,
+            models={"A100": {"quota": 1}},
+            namespaces=["default"],
+            weight=2,
+            preemptMinRuntime="1m",
+        ),
+        *pods_in("q", 3),
+    ],
+    "kai-queue": [
+        a_kai_queue("q", 1, limit=2, parent="p", reclaimMinRuntime="1m", priority=5),
+        a_kai_queue("p"),
+        *pods_in("q", 3, "kai"),
+    ],
+    "volcano-queue": [
+        a_volcano_queue("q", 1, limit=2, guarantee=1, parent="root", weight=2)
+        | {"status": {"state": "Open"}},
+        *pods_in("q", 3, "volcano"),
+    ],
+    **{f"{dialect}-queue-crd": [a_definition(dialect), *pods_in("q", 1, dialect)] for dialect in MAKERS},
     "node": [a_node("m", 2, labels=ZONED, annotations=LOCKED), a_pod("p", 16384, cards=2)],
     "pod": [
         a_high_pod(

@@ -28,8 +28,9 @@ class ManifestBinder(Binder):
     def bind(self, order):
         notes = {keys.WHY: order.why, **order.annotations}
         status = {"conditions": None, "nominatedNodeName": None}
-        if order.mark:
+        if order.has_devices:
             notes[keys.ASSIGNED_NODE] = order.node
+        if order.mark:
             status["conditions"] = [assigned_condition(order.mark)]
         if not self._world.slow_kubelets:
             status["startTime"] = write_time(self._world.now)

@@ -13,6 +13,7 @@ from schemas.gangs.membership import FinishedMember
 from schemas.gangs.owners import WORKLOADS
 from schemas.kinds import KINDS
 from schemas.policy import Policy
+from schemas.queues.dialects import QUEUES
 from schemas.rejections import Rejection
 from schemas.text import write_time
 from tests.support.binder import ManifestBinder, annotated
@@ -27,6 +28,7 @@ _READERS = {kind.name: kind.read for kind in KINDS}
 # The custom resources, whose facts are not named after their manifests' kind.
 _CUSTOM_KINDS = {(each.api, "PodGroup"): each.kind() for each in ALL_POD_GROUPS}
 _CUSTOM_KINDS |= {(each.api, each.family): each.kind() for each in WORKLOADS}
+_CUSTOM_KINDS |= {(each.api, "Queue"): each.kind() for each in QUEUES}
 
 
 class World:

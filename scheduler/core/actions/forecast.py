@@ -25,7 +25,7 @@ from scheduler.core.reasons import NO_WAIT, Wait
 from scheduler.core.victims.bounds import Bounds, Counted, needs_of
 from scheduler.core.victims.candidates import LATEST, weight_of
 from scheduler.core.victims.index import VictimIndex
-from scheduler.core.victims.policy import outranks_any
+from scheduler.core.victims.policy import Eligible, outranks_any
 from scheduler.core.view.node import NodeState, Plane, Planes
 from scheduler.core.view.request import PodRequest
 from scheduler.core.view.view import View
@@ -200,7 +200,9 @@ class _Openings:
             roomy = screen(view, request, Plane.NEXT, np.arange(len(view.rows)))
         else:
             lacks = needs_of(view, request, self._admitted)
-            roomy = Bounds(lacks.needs, lacks.large_enough, Counted(self._top_weight, LATEST)).possible
+            roomy = Bounds(
+                lacks.needs, lacks.large_enough, Counted(Eligible(self._top_weight), LATEST)
+            ).possible
         rows: list[int] = np.flatnonzero(roomy).tolist()
         return rows
 

@@ -12,6 +12,7 @@ from scheduler.core.gangs.minimum import Minimum
 from scheduler.core.gangs.partial import partly_bound_since
 from scheduler.core.pending import rank_for, urgency_of
 from scheduler.core.plan import Decision, Draft, Plan
+from scheduler.core.queues.accounts import queue_of
 from scheduler.core.reasons import Wait, earliest
 from scheduler.core.sla import lone_sla, turn_at
 from scheduler.core.trees.tree import TREE_SIGNALS
@@ -26,7 +27,7 @@ _OWNER_GRACE_SECONDS = 3
 _QUEUED = Wait.saying("It is in the queue.")  # Without a reason, so no pod is told.
 
 
-def decide_gang(draft: Draft, gang: Gang, now: float) -> Decision:
+def decide_gang(draft: Draft, gang: Gang, now: float, claimed: int) -> Decision:
     """A new gang is claimed first, since only a view knows its rank. That round only ranks it."""
     if not gang.waiting:
         return Decision()
@@ -34,10 +35,12 @@ def decide_gang(draft: Draft, gang: Gang, now: float) -> Decision:
         return Decision(wait=_ranked(gang, _QUEUED.plus(Wait(alarm=now))))
     if gang.may_be_regrouped and now < gang.created + _OWNER_GRACE_SECONDS:
         return Decision(wait=_ranked(gang, _QUEUED.plus(Wait(alarm=gang.created + _OWNER_GRACE_SECONDS))))
-    return place_gang(draft, gang, now)
+    # In a queue, the claim says how many members it may add before it is another queue's turn.
+    is_queued = queue_of(gang.view, gang.view.pods[gang.waiting[0].key])
+    return place_gang(draft, gang, now, claimed if is_queued else _ELASTIC_AT_ONCE)
 
 
-def place_gang(draft: Draft, gang: Gang, now: float) -> Decision:
+def place_gang(draft: Draft, gang: Gang, now: float, most: int = _ELASTIC_AT_ONCE) -> Decision:
     """Decide a gang that has waiting members, and whose turn has come."""
     since = partly_bound_since(gang)
     if given_up := follow_up(gang):
@@ -47,7 +50,7 @@ def place_gang(draft: Draft, gang: Gang, now: float) -> Decision:
     elif not gang.is_nominal and Minimum(gang.rule, gang.present).shortfall():
         decision = _start(draft, gang, now, since)
     else:
-        decision = _grow(draft, gang, now)
+        decision = _grow(draft, gang, now, most)
     return Decision(decision.plans, _ranked(gang, decision.wait, since)) if decision.wait else decision
 
 
@@ -113,7 +116,7 @@ def _ended(draft: Draft, gang: Gang, plan: Plan) -> Decision:
     return Decision((plan + _guards(gang),))
 
 
-def _grow(draft: Draft, gang: Gang, now: float) -> Decision:
+def _grow(draft: Draft, gang: Gang, now: float, most: int) -> Decision:
     view, count = gang.view, len(gang.present)
     members = in_order(view, gang.waiting, gang.topology)
     plans: list[Plan] = []
@@ -140,7 +143,7 @@ def _grow(draft: Draft, gang: Gang, now: float) -> Decision:
             plans += [plan + _guards(gang) for plan in result.plans]
             if not result.holds:
                 hopeless.add(kind)
-        if len(plans) >= _ELASTIC_AT_ONCE:
+        if len(plans) >= most:
             break
     if plans:
         return Decision(tuple(plans))  # The next round sees what is left.

@@ -1,7 +1,7 @@
 """Holds: how a unit treats those of others, and the pods on their way out that its own wait for."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 import msgspec
@@ -21,11 +21,16 @@ from schemas.node import node_signal
 from schemas.pod import Condition, Pod
 from schemas.seat import Seat, Stage
 
+Yields = Callable[[str, Seat], bool]
+
 
 class LiftedHolds:
     """Takes a unit's own holds, and those of lower standing, out of the draft while the unit is decided."""
 
-    def __init__(self, draft: Draft, own: Collection[str], standing: str) -> None:
+    def __init__(
+        self, draft: Draft, own: Collection[str], standing: str, yields: Yields | None = None
+    ) -> None:
+        """`yields` says which holds of others give way, if not just those of lower standing."""
         self._draft = draft
         holds = draft.view.holds
         self.own: dict[str, Seat] = {}
@@ -33,9 +38,15 @@ class LiftedHolds:
         if not holds:
             return
         self.own = {key: holds[key] for key in own if key in holds}
-        lower = ((seat.standing, key) for key, seat in holds.items() if seat.standing > standing)
-        self._lower = {key: holds[key] for _, key in sorted(lower) if key not in self.own}
-        for key in (*self.own, *self._lower):
+        for key in self.own:
+            draft.seat(key, None)
+        lower = (
+            (seat.standing, key)
+            for key, seat in holds.items()
+            if (yields(key, seat) if yields else seat.standing > standing)
+        )
+        self._lower = {key: holds[key] for _, key in sorted(lower)}
+        for key in self._lower:
             draft.seat(key, None)
 
     def settle(self, plan: Plan) -> Plan:

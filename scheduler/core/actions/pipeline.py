@@ -7,17 +7,22 @@ from scheduler.core.actions.backfill import Backfill, Recall, borrowing_of
 from scheduler.core.actions.collect import Collect
 from scheduler.core.actions.holds import LiftedHolds, mark_lingering
 from scheduler.core.actions.preempt import Preempt
+from scheduler.core.actions.queued import Queued
+from scheduler.core.actions.reclaim import Reclaim
 from scheduler.core.actions.stand_aside import StandAside
 from scheduler.core.actions.trial import Action, Failure, added_to_first
 from scheduler.core.actions.unit import Unit
 from scheduler.core.plan import Draft, Plan
+from scheduler.core.queues.accounts import queue_of
 from scheduler.core.reasons import Wait
+from scheduler.core.victims.policy import outranks_any
 from scheduler.core.view.view import View
 from schemas.decisions import Probe
+from schemas.queues.queue import QUEUES_SIGNAL
 from schemas.seat import Seat
 
 # For a unit that neither `Allocate` nor `Backfill` can place. Each holds room that is not free yet.
-ACTIONS: tuple[type[Action], ...] = (StandAside, Recall, Preempt, Collect)
+ACTIONS: tuple[type[Action], ...] = (StandAside, Recall, Reclaim, Preempt, Collect)
 
 
 @dataclass(slots=True)
@@ -32,7 +37,8 @@ class Result:
 
 
 def schedule(draft: Draft, unit: Unit, now: float) -> Result:
-    lifted = LiftedHolds(draft, [member.key for member in unit.waiting], unit.standing)
+    queued, own = Queued.of(draft.view, unit), [member.key for member in unit.waiting]
+    lifted = LiftedHolds(draft, own, unit.standing, queued.displaces if queued else None)
     allocate = Allocate(draft, unit, lifted.own, now)
     free = allocate.run()
     if free.plan:
@@ -56,7 +62,10 @@ def schedule(draft: Draft, unit: Unit, now: float) -> Result:
 
     holds = tuple(plan.new_seats()) if plan else ()
     if failures:
-        failures = added_to_first(failures, Wait(probes=_probes(draft.view, unit, holds_room=bool(holds))))
+        probes = _probes(draft.view, unit, holds_room=bool(holds))
+        failures = added_to_first(failures, Wait(probes=probes, wakes=frozenset({QUEUES_SIGNAL})))
+    if failures and queued:
+        failures = queued.told(failures, holds_room=bool(holds))
     plans = tuple(each for each in (lingering, lifted.settle(plan or Plan())) if each.seats)
     return Result(
         plans,
@@ -73,7 +82,15 @@ def _probes(view: View, unit: Unit, *, holds_room: bool) -> frozenset[Probe]:
     pods = (view.pods[member.key] for member in unit.waiting)
     may_preempt = unit.may_preempt and view.policy.preemption and not holds_room
     kinds = {(kind_of_request(view, pod), may_preempt and pod.may_preempt): pod for pod in pods}
+    queue = queue_of(view, view.pods[unit.waiting[0].key])
+    preempts_in = queue if queue and may_preempt and outranks_any(view, unit.priority) else ""
     return frozenset(
-        Probe(pod=pod.key, priority=unit.priority, may_preempt=evicts, borrows=borrowing_of(pod))
+        Probe(
+            pod=pod.key,
+            priority=unit.priority,
+            may_preempt=evicts,
+            preempts_in=preempts_in,
+            borrows=borrowing_of(pod),
+        )
         for (_, evicts), pod in kinds.items()
     )

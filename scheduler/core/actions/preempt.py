@@ -50,7 +50,9 @@ class Preempt(Action):
         return action if has_begun or outranks_any(draft.view, unit.priority) else None
 
     def victim_policy(self) -> VictimPolicy:
-        return ByPriority(self.view, self.unit.priority, self.spared)
+        return ByPriority(
+            self.view, self.view.pods[self.unit.waiting[0].key], self.unit.priority, self.spared
+        )
 
     def rooms(self) -> Iterator[Room]:
         yield Room(self.view, self.plane)
@@ -94,12 +96,12 @@ class Preempt(Action):
         objection, policy = self._objection(pod), self.victim_policy()
         search = VictimSearch(self.draft, situation, policy)
         if not objection and (seat := self._room_without_victims(attempt, search)):
-            return self._hold(attempt.plan(replace(seat, nominates=True)), pod)
+            return self.hold(attempt.plan(replace(seat, nominates=True)), pod)
         if not policy.tiers():
             return NO_WAIT
         if not objection and self.now < self.unit.evicts_from:
             delay = f"its preemption delay lasts until {write_time(self.unit.evicts_from)}"
-            return cannot_help(delay).plus(Wait(alarm=self.unit.evicts_from))
+            return cannot_help(delay, policy.subject).plus(Wait(alarm=self.unit.evicts_from))
         return objection or self._evict(situation, search)
 
     def conclude(self, outcome: Outcome, unfit: list[Failure]) -> list[Failure]:
@@ -164,9 +166,9 @@ class Preempt(Action):
         (held,) = plan.new_seats()
         if quotas := quota_grounds(self.draft, search.attempt, held, choice.victims):
             plan += Plan(seats={situation.pod.key: replace(held, quotas=quotas)})
-        return self._hold(plan + preconditions, situation.pod, choice.victims)
+        return self.hold(plan + preconditions, situation.pod, choice.victims)
 
-    def _hold(self, plan: Plan, pod: Pod, victims: Set[str] = frozenset()) -> Plan:
+    def hold(self, plan: Plan, pod: Pod, victims: Set[str] = frozenset()) -> Plan:
         plan = as_hold(plan, pod.key, self.unit, victims)
         self.draft.adopt(plan)
         return plan

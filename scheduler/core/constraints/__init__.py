@@ -8,6 +8,7 @@ from scheduler.core.constraints.node_pools import KaiNodePool
 from scheduler.core.constraints.pods.affinity import Affinity, AntiAffinity
 from scheduler.core.constraints.pods.spread import TopologySpread
 from scheduler.core.constraints.preferences import Preferences
+from scheduler.core.constraints.queue_limits import QueueLimits
 from scheduler.core.constraints.quota.rule import Quotas
 from scheduler.core.constraints.rejections import RejectingNodes
 from scheduler.core.constraints.separate_cards import SeparateCards
@@ -20,6 +21,7 @@ from scheduler.core.constraints.volumes.binding import VolumeClaims
 CONSTRAINTS: tuple[type[Constraint], ...] = (
     Untranslated,
     Unbindable,
+    QueueLimits,
     Quotas,
     VolumeClaims,
     InstalledDrivers,

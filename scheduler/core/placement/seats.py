@@ -34,8 +34,13 @@ def new_seat(pod: Pod, stage: Stage, node: str, grants: Sequence[Grant], vendors
 
 
 def seat_of(pod: Pod, vendors: Vendors) -> Seat | None:
-    if pod.node:
-        return _bound_seat(pod, vendors)
+    seat, charge = _bound_seat(pod, vendors) if pod.node else _marked_seat(pod, vendors), pod.recorded_charge
+    if seat and charge:
+        return msgspec.structs.replace(seat, charge=charge, shared=seat.shared | charge.counters)
+    return seat
+
+
+def _marked_seat(pod: Pod, vendors: Vendors) -> Seat | None:
     mark = pod.assigned or read_mark(pod.uid, pod.annotations)
     if mark is None or pod.deleted is not None:
         return None

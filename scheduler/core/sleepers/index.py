@@ -13,7 +13,7 @@ from scheduler.core.constraints.pods.index import TermIndex
 from scheduler.core.pending import rank_of, standing_in
 from scheduler.core.placement.seats import freed_signals
 from scheduler.core.reasons import Wait
-from scheduler.core.sleepers.probes import Entry, ProbeTable
+from scheduler.core.sleepers.probes import Entry, Numbers, ProbeTable
 from scheduler.core.sleepers.smallest import SmallestRequests
 from scheduler.core.trees.tree import TREE_SIGNALS
 from scheduler.core.view import signals
@@ -46,6 +46,7 @@ def screened(view: View, wait: Wait) -> tuple[frozenset[str], Screen | None]:
         rank=wait.rank or min(rank_of(pod, view.policy) for pod in pods),
         signals=tuple(sorted(wakes & _SCREENED)),
         rest=wait.rest,
+        queue=min((need.queue for need in wait.needs), default=""),
     )
     has_domains = wakes.issuperset(TREE_SIGNALS) or any(_depends_on_domains(view, pod) for pod in pods)
     return wakes - _SCREENED | ({signals.ANY_NODE} if has_domains else set()), screen
@@ -61,6 +62,7 @@ def _depends_on_domains(view: View, pod: Pod) -> bool:
 class Sleeper(NamedTuple):
     rank: str
     shape: str
+    queue: str = ""
 
 
 class SleeperIndex(Index):
@@ -75,6 +77,7 @@ class SleeperIndex(Index):
     def _clear(self) -> None:
         self._table = ProbeTable(self.view)
         self._smallest = SmallestRequests(self.view, self._table)
+        self._queues, self._shapes = Numbers(lambda each: each.screen.queue), Numbers(lambda each: each.shape)
         self._indices: dict[str, list[int]] = {}  # By shape. Other entries of the table are outdated.
         self._current: Mask = np.zeros(0, np.bool_)
         self._ranks: list[tuple[str, int]] = []  # Sorted, each with its index.
@@ -93,18 +96,23 @@ class SleeperIndex(Index):
     def is_empty(self) -> bool:
         return not self._indices
 
-    def worth_trying(self, now: float) -> Iterator[Sleeper]:
-        """Yield, by rank, the shapes that a node which changed since their last attempt may help."""
+    def worth_trying(self, now: float, by_queue: bool = False) -> Iterator[Sleeper]:
+        """Yield, by rank, the shapes that a node which changed since their last attempt may help.
+
+        With `by_queue`, only the first two of each queue: one of them may be claimed.
+        """
         if not self.has_news:
             return
         self._test_nodes()
         hopeful = self._in_turn(self._current & (self._helpers > 0))
         if not len(hopeful):
             self._helped, self._helpers = {}, np.zeros_like(self._helpers)
-        for index in hopeful:
+        hopeful = hopeful[
+            self._table.column("rest", lambda entry: entry.screen.rest, np.float64)[hopeful] <= now
+        ]
+        for index in self._firsts_of_queues(hopeful) if by_queue else hopeful:
             entry = self._table.entries[index]
-            if entry.screen.rest <= now:
-                yield Sleeper(entry.screen.rank, entry.shape)
+            yield Sleeper(entry.screen.rank, entry.shape, entry.screen.queue)
 
     def stalest(self) -> str | None:
         """Name the shape whose message is the oldest of those that may no longer be true."""
@@ -142,6 +150,14 @@ class SleeperIndex(Index):
                 self._compact()
         if new and new.screen:
             self._add(shape, new.screen, new.position)
+
+    def _firsts_of_queues(self, in_turn: Ints) -> Ints:
+        queues = self._table.column("queue", self._queues)[in_turn]
+        shapes = self._table.column("shape", self._shapes)[in_turn]
+        firsts = np.unique(queues, return_index=True)[1]
+        others = np.flatnonzero(~np.isin(shapes, shapes[firsts]))
+        seconds = others[np.unique(queues[others], return_index=True)[1]]
+        return in_turn[np.union1d(firsts, seconds)]
 
     def _in_turn(self, among: Mask) -> Ints:
         """Return the indices of these entries in the order in which they are served."""

@@ -14,7 +14,7 @@ from scheduler.core.fit.cards import card_misfit
 from scheduler.core.fit.filters import fixed_cause
 from scheduler.core.victims.candidates import weight_of
 from scheduler.core.victims.index import VictimIndex
-from scheduler.core.victims.policy import outranks_any
+from scheduler.core.victims.policy import Eligible, outranks_any, runtimes_for
 from scheduler.core.view.columns import Ints, Mask, allocatable
 from scheduler.core.view.node import Load, NodeState, Plane, add_amounts
 from scheduler.core.view.request import DeviceRequest, PodRequest
@@ -41,6 +41,7 @@ class _Level(NamedTuple):
     priority: int
     may_preempt: bool
     borrows: Borrowing | None
+    queue: str
 
     def may_use(self, hold: Seat) -> bool:
         if self.borrows and (hold.lends_until or (hold.collects and self.borrows is Borrowing.UNTIL_EVICTED)):
@@ -127,7 +128,8 @@ class ProbeTable:
         evicts = level.may_preempt and outranks_any(view, level.priority)
         if evicts:
             candidates = view.index(VictimIndex).candidates(state)
-            yielding.update(each.key for each in candidates if each.weight < weight_of(level.priority))
+            lower = Eligible(weight_of(level.priority) - 1, runtimes=runtimes_for(view, level.queue))
+            yielding.update(each.key for each in candidates if lower.covers(each))
         return _Obstacles(view, frozenset(yielding), waits_for_leavers=not evicts)
 
     def _fits_beside(self, state: NodeState) -> Mask:
@@ -211,7 +213,7 @@ def _resources_of(entry: Entry) -> frozenset[str]:
 
 
 def _level_of(entry: Entry) -> _Level:
-    return _Level(entry.probe.priority, entry.probe.may_preempt, entry.probe.borrows)
+    return _Level(entry.probe.priority, entry.probe.may_preempt, entry.probe.borrows, entry.probe.preempts_in)
 
 
 def largest_ask(entry: Entry) -> DeviceRequest | None:

@@ -44,6 +44,8 @@ class AllowedVictims:
             self.known[candidate.key] = candidate
             if candidate.key not in self._groups:
                 group = self._groups[candidate.key] = victim_group(self.view, self.view.pods[candidate.key])
+                if group:
+                    self._policy.meet(group)
                 for key in group.members if group else ():
                     self._groups[key] = group
                     member = candidate_of(self.view, key)
@@ -83,7 +85,7 @@ class AllowedVictims:
 
     def objection(self, victims: Set[str]) -> Cause | None:
         if staying := self.staying(victims):
-            since = max(self.known[key].since if key in self.known else 0 for key in staying)
+            since = max(self.tier.since(self.known[key]) if key in self.known else 0 for key in staying)
             return Cause(
                 "node(s) had a gang that cannot be evicted whole",
                 wakes=tuple(sorted(staying)),
@@ -108,5 +110,5 @@ class AllowedVictims:
         return since if since > self.now else 0
 
     def _is_ready(self, candidate: Candidate) -> bool:
-        is_due = self.tier.admits(candidate) and candidate.since <= self.now
+        is_due = self.tier.admits(candidate) and self.tier.since(candidate) <= self.now
         return is_due and not self.is_in_protected_gang(candidate.key)

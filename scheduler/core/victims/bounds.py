@@ -15,6 +15,7 @@ from scheduler.core.fit.arithmetic import deficits as card_deficits
 from scheduler.core.fit.screen import card_misfits, most_shares
 from scheduler.core.victims.candidates import LATEST, Harm
 from scheduler.core.victims.index import Array, Layout, Stacks, stacks
+from scheduler.core.victims.policy import Eligible
 from scheduler.core.view import columns
 from scheduler.core.view.columns import Ints, Mask
 from scheduler.core.view.node import Load, Plane
@@ -99,13 +100,13 @@ def _card_need(view: View, request: PodRequest, ask: DeviceRequest) -> Need:
 class Counted(NamedTuple):
     """Which candidates a bound may count on."""
 
-    top_weight: int
+    tier: Eligible
     now: float
     spent_budgets: Mask | None = None
     gangs: bool = True
 
     def mask(self, pods: Stacks) -> Mask:
-        admitted: Mask = (pods.weight <= self.top_weight) & (pods.since <= int(self.now))
+        admitted: Mask = self.tier.covered(pods) & (self.tier.since_of(pods) <= int(self.now))
         if self.spent_budgets is not None:
             admitted &= ~self.spent_budgets.take(pods.budget, mode="clip")
         return admitted if self.gangs else admitted & (pods.in_gang == 0)
@@ -115,7 +116,11 @@ class _Supply:
     """What the pods that may be evicted could free of one need."""
 
     def __init__(self, need: Need, counted: Counted) -> None:
-        self._need, self._top_weight, self._eligible = need, counted.top_weight, counted.mask(need.stacks)
+        self._need, self._top_weight, self._eligible = (
+            need,
+            counted.tier.top_weight,
+            counted.mask(need.stacks),
+        )
         self._counters = [
             (amounts * self._eligible, deficit)
             for amounts, deficit in zip(need.stacks.amounts, need.deficits, strict=True)
@@ -196,7 +201,7 @@ class Bounds:
     """For sets of counted victims, one of which has the top weight."""
 
     def __init__(self, needs: Sequence[Need], rows: Mask, counted: Counted) -> None:
-        self._top_weight = counted.top_weight
+        self._top_weight = counted.tier.top_weight
         self._supplies = [_Supply(need, counted) for need in needs]
         self.possible = rows.copy()
         for supply in self._supplies:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from scheduler.core.fit.filters import in_pool
 from scheduler.core.gangs.precedence import precedence_of
+from scheduler.core.queues.accounts import accounts_of
 from scheduler.core.victims.pdb import Coverage
 from scheduler.core.view.view import View
 from schemas.evictions import read_eviction_note
@@ -29,6 +30,7 @@ class Candidate(NamedTuple):
     amounts: dict[str, int]
     budgets: tuple[str, ...]
     in_gang: bool
+    queue: int = 0  # Its queue's number, if it is in one.
 
 
 class Harm(NamedTuple):
@@ -104,4 +106,11 @@ def candidate_of(view: View, key: str) -> Candidate | None:
         seat.amounts,
         view.index(Coverage).covering(pod),
         precedence.is_member,
+        _queue_number(view, pod),
     )
+
+
+def _queue_number(view: View, pod: Pod) -> int:
+    accounts = accounts_of(view)
+    queue = accounts.members.of(pod).queue if accounts else None
+    return queue.number if queue and not queue.problem else 0

@@ -9,6 +9,7 @@ from scheduler.core.placement.attempt import Attempt
 from scheduler.core.plan import Draft
 from scheduler.core.reasons import Cause
 from scheduler.core.view.view import View
+from schemas.queues.queue import name_in
 from schemas.seat import Seat
 
 
@@ -47,6 +48,9 @@ def eviction_message(view: View, holder: str, victim: str) -> str:
         return hold.why
     if hold.is_urgent and victim in view.borrowers:
         return f"Evicted for {pod.path}, which needs the held room that it had borrowed on node {hold.node}."
+    if hold.reclaims and hold.charge:
+        queue = name_in(hold.charge.queue)
+        return f"Reclaimed by queue {queue}, which took its share back for {pod.path} on node {hold.node}."
     quota = hold.quotas.get(victim)
     purpose = f"to free quota {quota} for it" if quota else f"to make room on node {hold.node}"
     return f"Preempted by {pod.path} (priority {precedence_of(view, pod).priority}), {purpose}."

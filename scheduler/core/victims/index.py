@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.core.gangs.precedence import PrecedenceChanges
+from scheduler.core.queues.accounts import accounts_of
 from scheduler.core.victims.candidates import LATEST, Candidate, candidate_of
 from scheduler.core.victims.pdb import NO_BUDGET, Coverage, alters_coverage
 from scheduler.core.view.columns import Ints
 from scheduler.core.view.node import NodeState
+from scheduler.core.view.signals import QUEUE_ROOM
 from scheduler.core.view.view import Index, View
 from schemas.budget import Budget
 from schemas.fact import Fact
@@ -21,7 +23,7 @@ from schemas.seat import Seat, Stage
 
 Array = NDArray[Any]
 
-_NOBODY = np.array([LATEST, 0, LATEST, 1, NO_BUDGET, False], np.uint32)
+_NOBODY = np.array([LATEST, 0, LATEST, 1, NO_BUDGET, False, 0], np.uint32)
 
 
 class VictimIndex(Index):
@@ -37,6 +39,7 @@ class VictimIndex(Index):
         self._stamps: Ints = np.zeros(0, np.int64)
         self._changed: set[str] = set()
         self._rebudgeted: set[str] = set()  # Namespaces.
+        self._queues_edition = 0
 
     @property
     def priorities(self) -> set[int]:
@@ -81,9 +84,15 @@ class VictimIndex(Index):
             self._candidates[state.name] = self._listed(state.seats)
         return self._candidates[state.name]
 
-    def sharers(self, counters: Iterable[str]) -> list[Candidate]:
-        """Return the candidates, on any node, that add to one of these counters that span nodes."""
-        return self._listed({key for counter in counters for key in self._sharers.get(counter, ())})
+    def sharers(self, names: Iterable[str]) -> list[Candidate]:
+        """Return the candidates, on any node, that add to these counters or take room in these queues."""
+        keys, accounts = set[str](), accounts_of(self.view)
+        for name in names:
+            keys.update(self._sharers.get(name, ()))
+            if accounts and name.startswith(QUEUE_ROOM):
+                tree = accounts.tree
+                keys.update(accounts.seated_below(tree.queues.get(name.removeprefix(QUEUE_ROOM), tree.root)))
+        return self._listed(keys)
 
     def stamps(self) -> Ints:
         """Return a number for each row, which rises when its candidates may have changed."""
@@ -104,11 +113,23 @@ class VictimIndex(Index):
     def _catch_up(self) -> None:
         for node in self._precedences.take_stale_nodes():
             self._note(node)
+        self._follow_queues()
         if self._rebudgeted:
             for key, seat in self.view.seats.items():
                 if (pod := self.view.pods.get(key)) and pod.namespace in self._rebudgeted:
                     self._note(seat.node)
             self._rebudgeted.clear()
+
+    def _follow_queues(self) -> None:
+        view, accounts = self.view, accounts_of(self.view)
+        edition = accounts.editions if accounts else 0
+        if edition != self._queues_edition:
+            self._queues_edition = edition
+            for node in view.nodes:
+                self._note(node)
+        while accounts and accounts.moved:
+            if seat := view.seats.get(accounts.moved.pop()):
+                self._note(seat.node)
 
     def _listed(self, keys: Iterable[str]) -> list[Candidate]:
         return sorted(filter(None, (candidate_of(self.view, key) for key in keys)))
@@ -126,6 +147,7 @@ class Stacks(NamedTuple):
     span: Array  # On how many of the node's parts the pod is.
     budget: Array  # Its number in `Coverage`.
     in_gang: Array
+    queue: Array
     amounts: Array  # With one more index in front, for the part's counters.
 
 
@@ -176,18 +198,21 @@ def stacks(view: View, key: Hashable, layout: Layout) -> Stacks:
         state = view.rows[row]
         table.fill(row, _entries(view, state, layout.parts(state)) if state else [])
     table.stamps = stamps.copy()
-    weight, start, since, span, budget, in_gang = table.pods
-    return Stacks(weight, start, since, span, budget, in_gang, table.amounts)
+    return Stacks._make((*table.pods, table.amounts))
 
 
 def _entries(view: View, state: NodeState, parts: Sequence[tuple[str, ...]]) -> list[tuple[int, ...]]:
     part_of = {counter: part for part, counters in enumerate(parts) for counter in counters}
     depths, entries, coverage = [0] * len(parts), [], view.index(Coverage)
-    for weight, youth, _, _, since, amounts, budgets, in_gang in view.index(VictimIndex).candidates(state):
+    for weight, youth, _, _, since, amounts, budgets, in_gang, queue in view.index(VictimIndex).candidates(
+        state
+    ):
         budget = coverage.number_of(budgets)
         used = {part_of[counter] for counter in amounts if counter in part_of}
         for part in used:
             taken = [amounts.get(counter, 0) for counter in parts[part]]
-            entries.append((depths[part], part, weight, -youth, since, len(used), budget, in_gang, *taken))
+            entries.append(
+                (depths[part], part, weight, -youth, since, len(used), budget, in_gang, queue, *taken)
+            )
             depths[part] += 1
     return entries

@@ -11,6 +11,7 @@ from scheduler.core.victims.candidates import NO_HARM, Candidate, Harm, harm_of
 from scheduler.core.victims.index import VictimIndex
 from scheduler.core.victims.sets import SearchBudget, SetSearch
 from scheduler.core.view.node import NodeState, Plane
+from scheduler.core.view.signals import QUEUE_ROOM
 
 _GANG_STANDS = "node(s) had pods of a gang that has no lower priority, or is not preemptible"
 
@@ -76,7 +77,10 @@ class NodeSearch:
 
     def _sharers(self, allowed: AllowedVictims, signals: Iterable[str]) -> list[Candidate]:
         """A cause that a counter of many nodes could cure has that counter among its signals."""
-        names = tuple(sorted(name for name in signals if self._view.shared(name, Plane.NEXT)))
+        shared = (
+            name for name in signals if self._view.shared(name, Plane.NEXT) or name.startswith(QUEUE_ROOM)
+        )
+        names = tuple(sorted(shared))
         key = (allowed, names)
         if key not in self._known_sharers:
             self._known_sharers[key] = allowed.meet(self._index.sharers(names))

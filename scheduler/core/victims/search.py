@@ -44,8 +44,8 @@ class _Blocked(NamedTuple):
     for_good: Mask
 
 
-def cannot_help(why: str) -> Wait:
-    return Wait.saying(f"Preemption cannot help: {why}." if why else "")
+def cannot_help(why: str, subject: str = VictimPolicy.subject) -> Wait:
+    return Wait.saying(f"{subject} cannot help: {why}." if why else "")
 
 
 class VictimSearch:
@@ -54,6 +54,7 @@ class VictimSearch:
         self.attempt = Attempt(replace(situation, plane=Plane.NEXT))
         self.allowed = AllowedVictims(self._view, self._now, policy)
         self._tiers, self._worth_searching = policy.tiers(), policy.nodes
+        self._subject = policy.subject
         self._nodes, self._index = NodeSearch(draft, self.attempt), self._view.index(VictimIndex)
         self._hopeless: dict[int, Cause] = {}
         self._vetoed = False
@@ -112,19 +113,20 @@ class VictimSearch:
         for row, cause in self._held_back(widest, rows):
             causes[cause] += 1
             rows[row] = False
-        has_victims = rows & (pods.weight <= widest.top_weight).any(axis=(0, 1))
+        has_victims = rows & widest.covered(pods).any(axis=(0, 1))
         causes[_TOO_FULL] += int(has_victims.sum())
         causes[_NO_VICTIMS] += int((rows & ~has_victims).sum())
 
         by_text: Counter[str] = Counter()
         for cause, count in (+causes).items():
             by_text[cause.text] += count
-        later = pods.since[(pods.weight <= widest.top_weight) & (pods.since > self._now)]
+        ready = widest.since_of(pods)
+        later = ready[widest.covered(pods) & (ready > self._now)]
         alarms = (
             [self.allowed.alarm_for(int(since)) for since in (later.min(), later.max())] if len(later) else []
         )
         why = _VETOED if self._vetoed else list_causes(by_text, _MOST_CAUSES)
-        return cannot_help(why).plus(Wait.for_cures(+causes), Wait(alarm=earliest(*alarms)))
+        return cannot_help(why, self._subject).plus(Wait.for_cures(+causes), Wait(alarm=earliest(*alarms)))
 
     def unnamed_lack_of_room(self) -> Wait:
         """A pod over its quota is told only that. If eviction could cure it, the pod waits for room too."""
@@ -156,7 +158,7 @@ class VictimSearch:
             yield blocked, True
 
     def _bounds(self, tier: Eligible, rows: Mask, *, gangs: bool = True) -> Bounds:
-        counted = Counted(tier.top_weight, self._now, self.allowed.budgets.spent, gangs)
+        counted = Counted(tier, self._now, self.allowed.budgets.spent, gangs)
         return Bounds(self._lacks.needs, rows, counted)
 
     def _improve(
@@ -193,16 +195,16 @@ class VictimSearch:
     def _held_back(self, tier: Eligible, rows: Mask) -> Iterator[tuple[int, Cause]]:
         """Yield the rows on which the lower pods would leave enough room, and what stands in the way."""
         in_time, budgets = self._bounds(tier, rows).possible, self.allowed.budgets
-        at_last = Bounds(self._lacks.needs, rows, Counted(tier.top_weight, LATEST)).possible
+        at_last = Bounds(self._lacks.needs, rows, Counted(tier, LATEST)).possible
         for row in np.flatnonzero(at_last).tolist():
             if in_time[row]:
                 yield row, self._hopeless.get(row, _UNSEARCHED)
             else:
                 pods = self._light(tier, self._state(row))
                 spent = budgets.fewer_than(len(pods), [pod.budgets for pod in pods], spent_only=True)
-                yield row, spent or self._not_yet(pods)
+                yield row, spent or self._not_yet(tier, pods)
 
-    def _not_yet(self, pods: Collection[Candidate]) -> Cause:
+    def _not_yet(self, tier: Eligible, pods: Collection[Candidate]) -> Cause:
         for pod in (self._view.pods[each.key] for each in pods if each.since > self._now):
             note = read_eviction_note(pod)
             if note and note.until > self._now:
@@ -211,14 +213,18 @@ class VictimSearch:
             precedence_of(self._view, self._view.pods[each.key]) for each in pods if each.since > self._now
         )
         seconds = max(
-            [self._view.policy.preemption_min_runtime_seconds, *(each.min_runtime for each in young)]
+            [
+                self._view.policy.preemption_min_runtime_seconds,
+                *(each.min_runtime for each in young),
+                *map(tier.runtime, pods),
+            ]
         )
         return Cause(
             f"node(s) had pods that have not {f'run for {seconds} s' if seconds else 'been bound'} yet"
         )
 
     def _light(self, tier: Eligible, state: NodeState) -> list[Candidate]:
-        return [each for each in self._index.candidates(state) if each.weight <= tier.top_weight]
+        return [each for each in self._index.candidates(state) if tier.covers(each)]
 
     def _state(self, row: int) -> NodeState:
         state = self._view.rows[row]

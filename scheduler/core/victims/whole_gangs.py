@@ -22,6 +22,10 @@ class VictimGroup:
     priority: int  # Only a higher pod may evict a member, whatever the member's own priority.
     guards: tuple[str, ...] = ()  # Signals that the answer rests on, besides the members' keys.
 
+    @property
+    def is_preemptible(self) -> bool:
+        return self.priority < _ABOVE_ALL
+
 
 def victim_group(view: View, pod: Pod) -> VictimGroup | None:
     member = membership(pod)

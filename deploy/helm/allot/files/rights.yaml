@@ -3,6 +3,8 @@
 # The kinds that Allot follows, by API group.
 followed:
   "": [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, resourcequotas]
+  allot.io: [queues]
+  apiextensions.k8s.io: [customresourcedefinitions]  # Only whether each dialect's Queue CRD is there.
   apps: [daemonsets, deployments, replicasets, statefulsets]
   batch: [jobs]
   jobset.x-k8s.io: [jobsets]
@@ -12,8 +14,8 @@ followed:
   policy: [poddisruptionbudgets]
   ray.io: [rayclusters]
   scheduling.k8s.io: [podgroups, priorityclasses]
-  scheduling.run.ai: [podgroups]
-  scheduling.volcano.sh: [podgroups]
+  scheduling.run.ai: [podgroups, queues]
+  scheduling.volcano.sh: [podgroups, queues]
   scheduling.x-k8s.io: [podgroups]
   storage.k8s.io: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
   topology.volcano.sh: [hypernodes]

@@ -1,25 +1,19 @@
 """What a pod costs against its namespace's quotas, by resource. Memory is in MiB for every vendor."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
-from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from msgspec import structs
 
-from scheduler.core.constraints.quota import charges
-from scheduler.core.fit.cards import asked_of, card_misfit
+from scheduler.core.fit.card_kinds import grants_on, nodes_by_cards
 from scheduler.core.fit.filters import admitted
-from scheduler.core.view.columns import Mask, column
+from scheduler.core.view.columns import Mask
 from scheduler.core.view.counters import pod_peak
-from scheduler.core.view.node import NodeState
 from scheduler.core.view.request import DeviceRequest, PodRequest
 from scheduler.core.view.view import View
 from schemas.errors import InputError
-from schemas.node import Node
 from schemas.pod import Container, Pod
-from schemas.resources import Amounts, Role, largest, peak, total
+from schemas.resources import Amounts, Role, largest, lowest, peak, total
 from schemas.seat import Grant
 from schemas.vendors import Vendors
 from schemas.vendors.cards import Card
@@ -27,9 +21,6 @@ from schemas.vendors.nvidia import is_reserved
 from schemas.vendors.vendor import Vendor
 
 PREFIX = "quota/"
-
-_KIND_FIELDS = ("model", "memory_mib", "cores", "slots", "mode", "profiles", "anonymous")
-_kind_of = attrgetter(*_KIND_FIELDS)
 
 
 def counter(namespace: str, resource: str) -> str:
@@ -110,53 +101,20 @@ def prices(view: View, pod: Pod, request: PodRequest) -> Prices:
 
 
 def _prices(view: View, pod: Pod, request: PodRequest) -> Prices:
-    least, by_nodes = charges.least_charge(request.devices), []
+    least, by_nodes = least_charge(request.devices), []
     allowed = admitted(view, request, np.arange(len(view.rows)))
     for vendor in request.vendors:
         asks = [ask for ask in request.devices if ask.vendor is vendor]
-        kinds = view.cached(("card kinds", vendor.name), partial(_Kinds, vendor))
-        codes, found = column(view, kinds, view.node_changes, kinds.code, blank=-1), []
-        for code in np.unique(codes[allowed]).tolist():
-            uses = {ask: _lowest(_uses(pod, ask, kinds.cards[code])) for ask in asks}
+        found = []
+        for cards, rows in nodes_by_cards(view, vendor, allowed):
+            uses = {ask: lowest(*_uses(pod, ask, cards)) for ask in asks}
             if all(uses.values()):
-                found.append((charges.charge_for(uses), codes == code))
-        least |= _lowest([cost for cost, _ in found])
+                found.append((charge_for(uses), rows))
+        least |= lowest(*(cost for cost, _ in found))
         by_nodes += found
     return Prices(least, by_nodes)
 
 
-class _Kinds:
-    """Numbers the sets of card kinds that nodes have, so that a column can hold them."""
-
-    def __init__(self, vendor: Vendor) -> None:
-        self.cards: list[list[Card]] = []  # By code, one nameless card of each kind.
-        self._vendor = vendor
-        self._codes: dict[frozenset[tuple[Any, ...]], int] = {}
-
-    def code(self, state: NodeState, node: Node) -> int:
-        kinds = frozenset(_kind_of(card) for card in state.cards(self._vendor.name) if card.healthy)
-        if kinds not in self._codes:
-            self._codes[kinds] = len(self.cards)
-            self.cards.append(
-                [Card(id="", index=0, **dict(zip(_KIND_FIELDS, k, strict=True))) for k in kinds]
-            )
-        return self._codes[kinds]
-
-
-def _uses(pod: Pod, ask: DeviceRequest, cards: list[Card]) -> list[Amounts]:
+def _uses(pod: Pod, ask: DeviceRequest, cards: Sequence[Card]) -> list[Amounts]:
     """Return what the ask counts for, in each way in which an idle one of the cards could serve it."""
-    share, vendor, uses = ask.share, ask.vendor, []
-    allowed = structs.replace(ask.card_filter, ids=(), not_ids=())
-    for card in cards:
-        asked = asked_of(card, share)
-        if asked.memory_mib <= card.memory_mib and not card_misfit(card, allowed):
-            for cut in vendor.cuts(card, share, asked, lambda card, tag="": 0):
-                grant = Grant(container=ask.container, vendor=vendor.name, card=card.id, **cut._asdict())
-                uses.append(vendor.quota_use(pod, grant))
-    return uses
-
-
-def _lowest(costs: list[Amounts]) -> Amounts:
-    return {
-        name: min(cost.get(name, 0) for cost in costs) for name in {name for cost in costs for name in cost}
-    }
+    return [ask.vendor.quota_use(pod, grant) for card in cards for grant in grants_on(card, ask)]

@@ -1,0 +1,172 @@
+"""What a pod is charged to its queue, before and after it has its cards."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.core.fit.card_kinds import grants_on, nodes_by_cards
+from scheduler.core.fit.filters import admitted
+from scheduler.core.view import counters
+from scheduler.core.view.columns import Mask
+from scheduler.core.view.node import NodeState
+from scheduler.core.view.request import DeviceRequest, PodRequest
+from scheduler.core.view.view import View
+from schemas.errors import InputError
+from schemas.node import Node
+from schemas.pod import Pod
+from schemas.queues.queue import CPU, GPU, MEMORY, MODEL, ONE
+from schemas.resources import Amounts, Role, largest, lowest, peak, total
+from schemas.seat import Grant, Seat
+from schemas.vendors.cards import Card
+from schemas.vendors.vendor import Vendor
+from schemas.vendors.volcano import Volcano
+
+
+class Offer(NamedTuple):
+    """The least that a request is charged on some nodes."""
+
+    amounts: Amounts
+    rows: Mask
+
+
+class Prices(NamedTuple):
+    least: Amounts  # On any node.
+    most: Amounts  # While it waits, this is its demand.
+    offers: list[Offer]
+
+
+class PriceList:
+    """Counts CPU, memory, cards, and the other resources that the queues name."""
+
+    def __init__(self, view: View, resources: Iterable[str]) -> None:
+        self._view, self._named = view, frozenset(resources)
+        self._models = [name for name in self._named if name.startswith(MODEL)]
+        granted = {name for vendor in view.vendors for name in _names_of(vendor)}
+        self._others = self._named - granted - {CPU, MEMORY, GPU, *self._models}
+        # Those that count the cards of one model or vendor.
+        self.of_cards = self._named & {*self._models, *(vendor.count_resource for vendor in view.vendors)}
+
+    def of_seat(self, pod: Pod, seat: Seat) -> Amounts:
+        state = self._view.nodes[seat.node]
+
+        def of_grants(grants: Iterable[Grant]) -> Amounts:
+            return total(*(self._of_grant(grant, _card_of(state, grant)) for grant in grants))
+
+        cards = counters.pod_peak(pod, seat.grants, of_grants) if seat.grants else {}
+        if pod.node and any(name.startswith(counters.UNREADABLE) for name in seat.amounts):
+            cards = largest(cards, self._on_unknown_cards(pod, state))
+        return self._without_cards(pod.requests) | cards
+
+    def of_request(self, pod: Pod) -> Prices:
+        view = self._view
+        try:
+            request = view.request(pod)
+        except InputError:
+            return Prices({}, {}, [])
+        kept: dict[object, Prices] = view.cached(("queue prices", request, self), dict)
+        if (era := (view.node_changes.clock, len(view.rows))) not in kept:
+            kept.clear()
+            kept[era] = self._prices(request)
+        return kept[era]
+
+    def capacity(self, state: NodeState, node: Node) -> Amounts:
+        amounts = self._without_cards(node.allocatable)
+        for vendor, devices in state.devices.items():
+            for card in () if devices.problem else devices.cards:
+                if card.healthy and not card.cordoned:
+                    amounts = total(amounts, self._of_grant(_all_of(vendor, card), card))
+        return amounts
+
+    def _prices(self, request: PodRequest) -> Prices:
+        view, own = self._view, self._without_cards(request.resources)
+        allowed = admitted(view, request, np.arange(len(view.rows)))
+        least, most, offers = own, own, []
+        for vendor in request.vendors:
+            asks = [ask for ask in request.devices if ask.vendor is vendor]
+            found: dict[tuple[tuple[str, int], ...], Mask] = {}
+            for cards, rows in nodes_by_cards(view, vendor, allowed):
+                if amounts := self._on_cards(asks, cards):
+                    price = tuple(sorted(amounts.items()))
+                    found[price] = rows | found[price] if price in found else rows
+            # Without such a card in the cluster, a limit still decides whether a node is worth adding.
+            prices = [dict(price) for price in sorted(found)] or [self._unseen(asks)]
+            least, most = total(least, lowest(*prices)), total(most, largest(*prices))
+            offers += [Offer(own | dict(price), found[price]) for price in sorted(found)]
+        return Prices({name: amount for name, amount in least.items() if amount}, most, offers)
+
+    def _on_cards(self, asks: Sequence[DeviceRequest], cards: Sequence[Card]) -> Amounts:
+        """Return the least on a node with these kinds of cards, or nothing if they cannot serve the asks."""
+        each = [
+            lowest(*(self._of_grant(grant, card) for card in cards for grant in grants_on(card, ask)))
+            for ask in asks
+        ]
+        return _at_once(asks, each) if all(each) else {}
+
+    def _unseen(self, asks: Sequence[DeviceRequest]) -> Amounts:
+        parts = (max(10 * max(ask.share.memory_percent, ask.share.cores_percent), 1) for ask in asks)
+        return _at_once(asks, [self._of_part(asks[0].vendor, part) for part in parts])
+
+    def _on_unknown_cards(self, pod: Pod, state: NodeState) -> Amounts:
+        """Whole cards, for a pod whose assignment is not known."""
+        amounts: Amounts = {}
+        for vendor in self._view.vendors.asked_by(*pod.containers):
+            card = next(iter(state.cards(vendor.name)), None)
+            one = self._of_grant(_all_of(vendor.name, card), card) if card else self._of_part(vendor, ONE)
+            count = pod.requests.get(vendor.count_resource, 0)
+            amounts = total(amounts, {name: amount * count for name, amount in one.items()})
+        return amounts
+
+    def _without_cards(self, resources: Amounts) -> Amounts:
+        amounts = {name: resources[name] for name in (CPU, MEMORY) if name in resources}
+        for name in self._others:
+            if name in resources or name == counters.PODS:  # A pod's requests do not list itself.
+                amounts[name] = resources.get(name, 1) * ONE
+        return amounts
+
+    def _of_grant(self, grant: Grant, card: Card | None) -> Amounts:
+        """A part of a card is the larger of its shares of memory and cores. An unknown card counts whole."""
+        vendor = self._view.vendors[grant.vendor]
+        if card is None:
+            amounts = self._of_part(vendor, ONE)
+        else:
+            part = max(_part(grant.memory_mib, card.memory_mib), _part(grant.cores, card.cores), 1)
+            amounts = self._of_part(vendor, min(part, ONE))
+            for name in self._models:
+                if name.removeprefix(MODEL) in card.model.upper():
+                    amounts[name] = amounts[GPU]
+        if vendor.memory_resource in self._named:
+            amounts[vendor.memory_resource] = _part(grant.memory_mib, vendor.limit_mib(1))
+        if vendor.cores_resource in self._named:
+            amounts[vendor.cores_resource] = grant.cores * ONE
+        return amounts
+
+    def _of_part(self, vendor: Vendor, part: int) -> Amounts:
+        is_named = vendor.count_resource in self._named and vendor.count_resource not in self._others
+        return {GPU: part, vendor.count_resource: part} if is_named else {GPU: part}
+
+
+def _names_of(vendor: Vendor) -> tuple[str, ...]:
+    """Name the resources that are counted from grants. Volcano's queues count slices of any size as 1."""
+    sizes = (vendor.memory_resource, vendor.cores_resource)
+    return sizes if isinstance(vendor, Volcano) else (vendor.count_resource, *sizes)
+
+
+def _part(amount: int, whole: int) -> int:
+    return -(-amount * ONE // whole) if whole else 0
+
+
+def _all_of(vendor: str, card: Card) -> Grant:
+    return Grant(container=0, vendor=vendor, card=card.id, memory_mib=card.memory_mib, cores=card.cores)
+
+
+def _card_of(state: NodeState, grant: Grant) -> Card | None:
+    return next((card for card in state.cards(grant.vendor) if card.id == grant.card), None)
+
+
+def _at_once(asks: Sequence[DeviceRequest], for_one_card: Sequence[Amounts]) -> Amounts:
+    containers: list[tuple[Role, Amounts]] = [
+        (ask.role, {name: amount * ask.share.count for name, amount in amounts.items()})
+        for ask, amounts in zip(asks, for_one_card, strict=True)
+    ]
+    return peak(containers)
