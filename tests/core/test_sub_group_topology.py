@@ -81,6 +81,15 @@ def test_a_segment_moves_on_from_a_rack_where_only_its_first_member_fits():
     assert racks(World(*nodes, *gang)) == {"b": 2}
 
 
+def test_a_later_segment_begins_where_all_of_it_fits():
+    notes = SEGMENTS | {keys.TOPOLOGY_PREFERRED: RACK}
+    *first, third, fourth = a_gang("g", 4, minimum=2, annotations=notes)
+    gated = merged(fourth, {"spec": {"schedulingGates": [{"name": "later"}]}})
+    world = World(*a_rack("a", 3), *first).add(*a_rack("b", 2), third, gated)
+
+    assert racks(world.change("g-3", {"spec": {"schedulingGates": None}})) == {"a": 2, "b": 2}
+
+
 def test_segments_hold_through_preemption():
     nodes = [*a_rack("a", 1), *a_rack("b", 2), *a_rack("c", 1, 1)]
     gang = a_gang("g", 4, annotations=SEGMENTS, spec={"priority": HIGH})

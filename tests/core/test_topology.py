@@ -2,6 +2,8 @@
 
 import pytest
 
+from scheduler.core.actions import trial
+from scheduler.core.view.node import Plane
 from schemas import keys
 from tests.support.builders import a_node, a_pod, merged
 from tests.support.gangs import (
@@ -166,6 +168,27 @@ def test_a_domain_that_has_the_cards_but_fails_another_rule_is_passed_over(rule)
     assert racks(World(*nodes, *a_gang("g", 3, annotations=IN_ONE_RACK, labels={"app": "g"}, spec=rule))) == {
         "b": 3
     }
+
+
+def test_the_one_rack_that_affinity_allows_is_found_however_many_others_come_first(monkeypatch):
+    monkeypatch.setattr(trial, "_SPARE_EFFORT", dict.fromkeys(Plane, 0))
+    nodes = [*(a_rack(f"a{i}", 2)[0] for i in range(30)), *a_rack("b", 3), *a_rack("c", 4)]
+    data = a_pod("data", labels={"app": "data"}, spec={"nodeName": "b-0"})
+
+    gang = a_gang("g", 2, annotations=IN_ONE_RACK, spec=near(a_term(RACK, app="data")))
+
+    assert racks(World(*nodes, data, *gang)) == {"b": 2}
+
+
+def test_once_the_search_is_spent_the_roomiest_domain_is_still_tried(monkeypatch):
+    monkeypatch.setattr(trial, "_SPARE_EFFORT", dict.fromkeys(Plane, 0))
+    nodes = [*(a_rack(f"a{i}", 2)[0] for i in range(30)), *a_rack("b", 2, 2), *a_rack("c", 3, 3)]
+    for node in nodes:
+        node["metadata"]["labels"]["slot"] = node["metadata"]["name"]
+
+    gang = a_gang("g", 2, annotations=IN_ONE_RACK, labels={"app": "g"}, spec=apart(a_term("slot", app="g")))
+
+    assert racks(World(*nodes, *gang)) == {"c": 2}
 
 
 def test_pod_affinity_is_met_inside_the_domain():

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
+from scheduler.core.actions.allocate import Allocate
 from scheduler.core.actions.give_up import follow_up, give_up
 from scheduler.core.actions.member_order import in_order
 from scheduler.core.actions.messages import failures_in_words, held_from, noted, turn_in_words
@@ -119,6 +120,8 @@ def _ended(draft: Draft, gang: Gang, plan: Plan) -> Decision:
 def _grow(draft: Draft, gang: Gang, now: float, most: int) -> Decision:
     view, count = gang.view, len(gang.present)
     members = in_order(view, gang.waiting, gang.topology)
+    if gang.topology and (together := _grow_together(draft, gang, members[:_ELASTIC_AT_ONCE], now)):
+        return Decision((_vouched(gang, together, count),))
     plans: list[Plan] = []
     failed: list[Result] = []
     hopeless: set[Hashable] = set()
@@ -149,6 +152,17 @@ def _grow(draft: Draft, gang: Gang, now: float, most: int) -> Decision:
         return Decision(tuple(plans))  # The next round sees what is left.
     opening = f"{gang.name.title} has its minimum, and its other members wait." if gang.minimum > 1 else ""
     return Decision(wait=Wait.saying(opening).plus(_failures(gang, failed, unit), Wait(alarm=alarm)))
+
+
+def _grow_together(draft: Draft, gang: Gang, members: Sequence[Member], now: float) -> Plan | None:
+    """Choosing a domain costs as much as placing ten members, so where all have free room it is done once."""
+    steps = Minimum(gang.rule, gang.present, members).increments()
+    batch = [
+        member for candidates, needed in steps if len(candidates) >= needed for member in candidates[:needed]
+    ]
+    if len(batch) < 2 or any(member.key in gang.view.holds for member in batch):
+        return None
+    return Allocate(draft, _unit(gang, batch, Rule(minimum=len(batch))), {}, now).run().plan
 
 
 def _unit(gang: Gang, waiting: Sequence[Member], rule: Rule) -> Unit:

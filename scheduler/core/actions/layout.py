@@ -1,17 +1,29 @@
 """Where each placement group of a unit is during one try, and so where each member may go."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Hashable, Iterator, Sequence, Set
+from contextlib import suppress
 from typing import NamedTuple
+
+import numpy as np
 
 from scheduler.core.actions.filling import Filling
 from scheduler.core.actions.sites import Demand, Site, SiteSearch, Surroundings, cards_of
 from scheduler.core.actions.unit import Unit
+from scheduler.core.constraints.base import Situation
 from scheduler.core.constraints.domains import in_both
 from scheduler.core.gangs.gang import Member
 from scheduler.core.gangs.minimum import Minimum
 from scheduler.core.gangs.placement_groups import PlacementGroup
+from scheduler.core.placement.attempt import Attempt
+from scheduler.core.reasons import Cause
 from scheduler.core.view.columns import Mask
+from scheduler.core.view.node import Plane
 from scheduler.core.view.view import View
+from schemas import keys
+from schemas.errors import InputError
+from schemas.pod import Pod
+
+_MOST_EXAMPLES = 8
 
 
 class Place(NamedTuple):
@@ -50,14 +62,20 @@ class Searches:
             needed = unit.rule.fewest - len(unit.present)
         else:
             needed = len(self.likely.intersection(members))
-        seated = [key for key in group.members.difference(members) if key in view.seats]
-        wanted = max(len(group.members), group.expected) - len(seated)
-        demand = Demand(view, [view.pods[key] for key in members], max(needed, 1), wanted)
+        wanted = self._without_room(group) + max(0, group.expected - len(group.members))
+        inner = self.topology.groups_of(members[0])[-1]
+        together = 0 if inner is group else self._without_room(inner)
+        demand = Demand(view, [view.pods[key] for key in members], max(needed, 1), wanted, together)
         around = self._around._replace(within=within)
+        if placed:
+            around = around._replace(entrances=None)  # They may have opened others.
         if len(members) < len(self._order):
             beside = int(self.topology.rows_of(placed[-1:])[0]) if placed else None
             around = around._replace(beside=beside, members_left=len(self.likely) - len(placed))
         return SiteSearch(view, group, demand, around)
+
+    def _without_room(self, group: PlacementGroup) -> int:
+        return len([key for key in group.members if key not in self.view.seats])
 
 
 class Layout:
@@ -120,7 +138,7 @@ def _in_words(site: Site, likely: Set[str], placed: Sequence[str]) -> str:
     asks = [ask for key in needed for ask in requests[key].devices]
     more = "" if search.joined is None else " more"
     if asks and all(ask.share.memory_percent == 100 for ask in asks):
-        cards, had = (sum(cards_of(requests[key]) for key in keys) for keys in (needed, found))
+        cards, had = (sum(cards_of(requests[key]) for key in members) for members in (needed, found))
         need, has = f"{cards}{more} {'GPU' if cards == 1 else 'GPUs'}", str(had)
     else:
         need, has = f"room for {len(needed)}{more} pod(s)", f"room for {len(found)}"
@@ -131,3 +149,27 @@ def _in_words(site: Site, likely: Set[str], placed: Sequence[str]) -> str:
     if not site.number:
         return f"{who} needs {need} in one {level.name.noun}, but its other members are in none."
     return f"{who} needs {need} in {level.title(site.number)}, where its other members are; that has {has}."
+
+
+def entrances(pods: Sequence[Pod], situation_of: Callable[[Pod], Situation]) -> Mask | None:
+    """Return the nodes that affinity, volumes and quota leave to some member while none is placed yet."""
+    examples: dict[Hashable, Situation] = {}
+    for pod in pods:
+        with suppress(InputError):
+            situation = situation_of(pod)
+            examples[situation.request, pod.rules, pod.annotations.get(keys.SETBACK)] = situation
+    if not 0 < len(examples) <= _MOST_EXAMPLES:
+        return None
+    nodes: Mask = np.logical_or.reduce([_not_ruled_out(Attempt(each)) for each in examples.values()])
+    return nodes
+
+
+def _not_ruled_out(attempt: Attempt) -> Mask:
+    def stands(cause: Cause | None) -> bool:
+        return cause is not None and (attempt.plane is Plane.BOTH or not cause.evictable)
+
+    nodes = np.full(len(attempt.view.rows), not stands(attempt.veto()))
+    for cause, blocked in attempt.blocks():
+        if stands(cause):
+            nodes &= ~blocked
+    return nodes

@@ -37,9 +37,10 @@ class Kind(NamedTuple):
 class Demand:
     """What the waiting members of one group ask for."""
 
-    def __init__(self, view: View, pods: Sequence[Pod], needed: int, wanted: int) -> None:
+    def __init__(self, view: View, pods: Sequence[Pod], needed: int, wanted: int, together: int) -> None:
         self.pods, self.needed = pods, needed
         self.wanted = max(wanted, len(pods))  # With those that will want to join later.
+        self.together = together  # The most of those that a group inside this one has yet to place.
         self.kinds: dict[str, Kind] = {}
         for pod in pods:
             with suppress(InputError):
@@ -47,7 +48,7 @@ class Demand:
         counts = Counter(self.kinds.values())
         by_weight = sorted(counts, key=lambda kind: (-counts[kind] * cards_of(kind.request), -counts[kind]))
         self.counted = {kind: counts[kind] for kind in by_weight[:_MOST_KINDS]}
-        self.uncounted = len(pods) - sum(self.counted.values())
+        self.uncounted = len(self.kinds) - sum(self.counted.values())
         self.main = by_weight[0] if by_weight else None
         if self.main:
             self.counted[self.main] += self.wanted - len(pods)
@@ -100,6 +101,7 @@ class Surroundings(NamedTuple):
     rooms: Callable[[], Iterator[Room]]  # The free room, and then ever more that the action could make.
     old_holds: Mapping[str, Seat]
     is_spent: Callable[[], bool]  # Once it says so, only the roomiest domain of each level is left to try.
+    entrances: Mask | None  # A domain without any of these nodes cannot take a first member.
     within: Mask | None = None
     beside: int | None = None  # The row of the member that was placed last.
     members_left: int = 0  # Of the whole unit, which had best stay near.
@@ -202,10 +204,13 @@ class SiteSearch:
         """Yield the domains that could take enough members."""
         demand, held = self.demand, self._rows_of(hold.node for hold in self._holds)
         # Where room must be made, the least counts. Otherwise it had best suffice for later members too.
-        enough = demand.wanted if is_free and self.joined is None else demand.needed
+        enough = demand.needed
+        if is_free:
+            enough = demand.wanted if self.joined is None else max(enough, demand.together)
+        entrances = self.allowed if self._around.entrances is None else self.allowed & self._around.entrances
         columns = []
         for height, level in enumerate(self._levels):
-            fits = (members[height] >= demand.needed) & (level.sums(self.allowed.astype(np.int64)) > 0)
+            fits = (members[height] >= demand.needed) & (level.counts(np.flatnonzero(entrances)) > 0)
             if len(self._anchors):
                 fits &= level.counts(self._anchors) > 0
             numbers = np.flatnonzero(fits)

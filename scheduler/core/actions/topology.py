@@ -15,6 +15,7 @@ from scheduler.core.constraints.domains import Domains, mask_of
 from scheduler.core.constraints.pods.index import SelectorIndex, selects
 from scheduler.core.fit.filters import fixed_causes
 from scheduler.core.fit.room import Room
+from scheduler.core.trees.tree import HOSTNAME
 from scheduler.core.view.columns import Mask
 from scheduler.core.view.indexes import find
 from scheduler.core.view.node import Plane
@@ -25,7 +26,6 @@ from schemas.rules import Term
 from schemas.storage import VolumeClaim
 
 MOST_DOMAINS = 8
-_HOSTNAME = "kubernetes.io/hostname"
 
 _Labels = tuple[tuple[str, str], ...]
 
@@ -72,7 +72,7 @@ def _by_shared_claim(view: View, pods: Sequence[Pod], site: Site | None) -> Iter
     )
     if path := next(undecided, ""):
         user = next(pod for pod in pods if path in _claims_of(pod))
-        for labels in _roomiest(view, user, [_HOSTNAME], site):
+        for labels in _roomiest(view, user, [HOSTNAME], site):
             yield Domain(_nodes_with(view, labels), site=site, claim=path)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from scheduler.core.actions.layout import Layout, Place, Searches
+from scheduler.core.actions.layout import Layout, Place, Searches, entrances
 from scheduler.core.actions.member_order import orders_of
 from scheduler.core.actions.sites import Site, Surroundings
 from scheduler.core.actions.topology import Domain, domains_for
@@ -28,8 +28,9 @@ from schemas.pod import Pod
 from schemas.seat import Seat
 
 # Once so many members have been tried, and the whole unit so many times, only the roomiest domains are left.
-_SPARE_EFFORT, _TRIES_OF_ALL = 2048, 8
-_MOST_RIVALS = 4  # At each level, for the domain with the fewest victims.
+_SPARE_EFFORT, _TRIES_OF_ALL = {Plane.BOTH: 2048, Plane.NEXT: 512}, 8
+# For the domain with the fewest victims: the domains at each level, and the members in all.
+_MOST_RIVALS, _RIVALS_EFFORT = 4, 128
 _ANY_PLACE = (Place(None, is_told=True),)
 
 
@@ -114,41 +115,45 @@ class _Harm(NamedTuple):
     height: int  # Of the domain: a preference only decides between equal evictions.
 
 
+class _Order(NamedTuple):
+    members: list[Member]
+    searches: Searches | None
+
+
 class _Tries:
     """All tries of one unit by one action."""
 
     def __init__(self, action: Action) -> None:
         self._action, self._view, self._unit = action, action.view, action.unit
         self._outcome = Outcome()
-        self._orders = list(orders_of(action.view, action.unit, action.precedence))
-        self._most_effort = _SPARE_EFFORT + _TRIES_OF_ALL * len(self._unit.waiting)
+        self._pods = [self._view.pods[member.key] for member in self._unit.waiting]
+        self._most_effort = _SPARE_EFFORT[action.plane] + _TRIES_OF_ALL * len(self._pods)
+        self._entrances = entrances(self._pods, action.situation) if self._unit.topology else None
+        orders = orders_of(action.view, action.unit, action.precedence)
+        self._orders = [_Order(members, self._searches(members)) for members in orders]
 
     def run(self) -> Outcome:
-        outcome, pods = self._outcome, [self._view.pods[member.key] for member in self._unit.waiting]
-        domains = domains_for(self._view, pods, self._sites())
-        before = self._action.draft.checkpoint()
+        outcome, searches = self._outcome, self._orders[0].searches
+        outermost = searches.outermost() if searches else None
+        sites = searches.start(outermost) if searches and outermost else [None]
+        domains, before = domains_for(self._view, self._pods, sites), self._action.draft.checkpoint()
         for domain in domains:
             if plan := self._try(domain):
-                if domain.site and not domain.site.is_held and any(seat.victims for seat in plan.new_seats()):
+                if domain.site and self._has_rivals(plan, domain.site):
                     harm = self._harm(plan, domain.site)
                     self._action.draft.rollback(before)
                     plan = self._try(self._least_harmful(domain, harm, domains))
                 outcome.plan = plan
                 return outcome
-        if self._unit.topology:
+        if searches:
             outcome.failures.sort(key=lambda failure: not failure.wait.condition.message)
         return outcome
 
-    def _sites(self) -> Iterable[Site | None]:
-        searches = self._searches(self._orders[0])
-        group = searches.outermost() if searches else None
-        return searches.start(group) if searches and group else [None]
-
     def _searches(self, order: list[Member]) -> Searches | None:
-        action = self._action
-        if not self._unit.topology:
+        action, topology = self._action, self._unit.topology
+        if topology is None:
             return None
-        around = Surroundings(self._unit.topology, action.rooms, action.old_holds, self._is_spent)
+        around = Surroundings(topology, action.rooms, action.old_holds, self._is_spent, self._entrances)
         return Searches(self._view, self._unit, order, around)
 
     def _is_spent(self) -> bool:
@@ -156,32 +161,37 @@ class _Tries:
 
     def _try(self, domain: Domain) -> Plan | None:
         action, unit = self._action, self._unit
-        for order in self._orders:
+        is_told = domain.site is None or domain.site.is_told
+        for members, searches in self._orders:
             action.begin_try()
-            searches = self._searches(order)
             layout = Layout(searches, domain.site, fills=action.plane is Plane.BOTH) if searches else None
-            trial, minimum = (
-                _Trial(action, domain, layout, self._outcome),
-                Minimum(unit.rule, unit.present, order),
-            )
+            spare = len(members) if is_told else len(members) + len(unit.present) - unit.rule.fewest
+            trial = _Trial(action, domain, layout, self._outcome, spare)
+            minimum = Minimum(unit.rule, unit.present, members)
             if minimum.reach(trial):
                 return trial.plan()
-            if domain.site is None or domain.site.is_told:
+            if is_told:
                 self._outcome.shortfall = self._outcome.shortfall or minimum.shortfall()
             trial.rollback(0)
         return None
+
+    def _has_rivals(self, plan: Plan, site: Site) -> bool:
+        has_victims = any(seat.victims for seat in plan.new_seats())
+        return has_victims and not site.is_held and len(self._pods) <= _RIVALS_EFFORT
 
     def _least_harmful(self, first: Domain, harm: _Harm, others: Iterable[Domain]) -> Domain:
         """Counts cannot tell how many pods must go, so the next few domains of each level are tried too."""
         assert first.site
         best, draft, rivals = first, self._action.draft, Counter[int]()
+        last_effort = self._outcome.effort + _RIVALS_EFFORT - len(self._pods)
         for domain in others:
             assert domain.site
-            if domain.site.stage > first.site.stage or self._is_spent():
+            if domain.site.stage > first.site.stage or self._outcome.effort > last_effort:
                 break
             rivals[domain.site.height] += 1
             before = draft.checkpoint()
-            if rivals[domain.site.height] <= _MOST_RIVALS and (plan := self._try(domain)):
+            plan = self._try(domain) if rivals[domain.site.height] <= _MOST_RIVALS else None
+            if plan:
                 if (found := self._harm(plan, domain.site)) < harm:
                     best, harm = domain, found
                 draft.rollback(before)
@@ -202,9 +212,13 @@ class _Step(NamedTuple):
 class _Trial:
     """Places members one after another in the draft, and sums their plans into one."""
 
-    def __init__(self, action: Action, domain: Domain, layout: Layout | None, outcome: Outcome) -> None:
+    def __init__(
+        self, action: Action, domain: Domain, layout: Layout | None, outcome: Outcome, spare: int
+    ) -> None:
+        """It gives up once more than `spare` members have found no place."""
         self._action, self._draft, self._domain, self._outcome = action, action.draft, domain, outcome
-        self._layout = layout
+        self._layout, self._spare = layout, spare
+        self._failed: set[str] = set()
         self._steps: list[_Step] = []
         self._placed: list[str] = []  # The member of each step.
         self._hopeless: set[Hashable] = set()
@@ -212,12 +226,15 @@ class _Trial:
     def place(self, key: str) -> bool:
         view, topology = self._draft.view, self._action.unit.topology
         pod = view.pods[key]
+        if len(self._failed) > self._spare:
+            return False
         if self._hopeless and fate_of(view, pod, topology) in self._hopeless:
             return False
         waits: list[Wait] = []
         if self._place_or_move(key, waits):
             return True
         self._outcome.failures.append(Failure(pod, _first_told(waits)))
+        self._failed.add(key)
         self._hopeless.add(fate_of(view, pod, topology))
         return False
 
