@@ -14,7 +14,7 @@ from binders.pods import find_pod
 from runtime.kube import ApiError, Kube, pod_path
 from schemas import keys
 from schemas.budget import read_budget
-from schemas.evictions import EvictionNote, Victim, note_in
+from schemas.evictions import MOVED, EvictionNote, Victim, note_in
 from schemas.fact import Json, annotations_of
 from schemas.lock import Ticket
 from schemas.orders import ClearNomination, Evict
@@ -23,6 +23,7 @@ from schemas.text import to_json
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 5, 300
 
 EVICTIONS = Counter("allot_evictions_total", "Evictions asked of Kubernetes, by result.", ["result"])
+MOVES = Counter("allot_moves_total", "Evictions of pods for whose replacement room was held.")
 log = logging.getLogger(__name__)
 
 # A victim, and its pod as it is now.
@@ -48,11 +49,12 @@ async def evict(context: Context, order: Evict) -> None:
         return
     for victim, _ in running:
         ticket, message = victim.ticket, victim.message or order.message
-        if refusal := await _post_eviction(kube, ticket):
+        if refusal := await post_eviction(kube, ticket):
             await _note_refusals(context, order, running, {ticket.uid: refusal})
             return
         if refusal is not None:
             EVICTIONS.labels("evicted").inc()
+            MOVES.inc(1 if order.reason == MOVED else 0)
             related = pod_reference(order.preemptor) if order.preemptor else None
             context.events.emit(pod_reference(ticket), order.reason, "Evicting", message, related=related)
             log.info("evicted a pod", extra={"pod": f"{ticket.namespace}/{ticket.name}", "why": message})
@@ -87,7 +89,7 @@ async def _is_awaited(kube: Kube, preemptor: Ticket | None) -> bool:
 
 async def _rehearse(kube: Kube, running: _Running) -> dict[str, str]:
     """Return the refusals, by UID. A dry run spends no budget, so the sum is checked here."""
-    answers = await asyncio.gather(*(_post_eviction(kube, v.ticket, dry_run=True) for v, _ in running))
+    answers = await asyncio.gather(*(post_eviction(kube, v.ticket, dry_run=True) for v, _ in running))
     refusals = {victim.ticket.uid: text for (victim, _), text in zip(running, answers, strict=True) if text}
     covered = [victim for victim, _ in running if victim.budget]
     for (namespace, name), count in Tally((v.ticket.namespace, v.budget) for v in covered).items():
@@ -102,7 +104,7 @@ async def _rehearse(kube: Kube, running: _Running) -> dict[str, str]:
     return refusals
 
 
-async def _post_eviction(kube: Kube, ticket: Ticket, *, dry_run: bool = False) -> str | None:
+async def post_eviction(kube: Kube, ticket: Ticket, *, dry_run: bool = False) -> str | None:
     """Return "" if the pod is evicted, None if it was gone, or else the refusal."""
     options: Json = {"preconditions": {"uid": ticket.uid}} | ({"dryRun": ["All"]} if dry_run else {})
     eviction = {

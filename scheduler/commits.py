@@ -9,6 +9,7 @@ from scheduler.core.plan import Decision, Plan
 from scheduler.core.sleepers.index import screened
 from scheduler.core.sleepers.turns import place_in_queue
 from scheduler.core.view import counters
+from scheduler.core.view.signals import seats_signal
 from scheduler.core.view.view import View
 from schemas.decisions import Round, Verdict
 from schemas.events import Gone
@@ -54,7 +55,8 @@ def ledger_amounts(seat: Seat) -> dict[str, int]:
     } | seat.shared
 
 
-def booking_for(pod: Pod, seat: Seat) -> Booking:
+def booking_for(pod: Pod | None, seat: Seat) -> Booking:
+    """A placeholder has no pod."""
     return Booking(
         body=to_json(seat),
         amounts=ledger_amounts(seat),
@@ -63,14 +65,17 @@ def booking_for(pod: Pod, seat: Seat) -> Booking:
         token=seat.order,
         shape=seat.shape,
         victims=seat.victims,
-        signals=seat_signals(pod, seat),
+        signals=seat_signals(pod, seat) if pod else (seats_signal(seat.node),),
         frees=freed_signals(seat),
     )
 
 
 def transaction_for(view: View, plan: Plan) -> Transaction:
     edits = (
-        Edit(key=key, booking=to_json(booking_for(view.pods[key], seat)) if seat else "")
+        Edit(
+            key=key,
+            booking=to_json(booking_for(None if seat.expires else view.pods[key], seat)) if seat else "",
+        )
         for key, seat in plan.seats.items()
     )
     return Transaction(

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from scheduler.claims import Claims
 from scheduler.commits import commit_for, transaction_for, update_for
+from scheduler.core.actions.moves import placeholder_upkeep
 from scheduler.core.actions.stand_aside import withdrawn_reservations
 from scheduler.core.plan import Decision
 from scheduler.core.reasons import Wait
@@ -64,6 +65,9 @@ class Worker:
         ledger, view = self.mirror.ledger, self.mirror.view
         if plan := withdrawn_reservations(view):
             await ledger.commit(Commit(position=view.position, transactions=(transaction_for(view, plan),)))
+        if view.placeholders and (due := placeholder_upkeep(view, now)):
+            await ledger.commit(Commit(position=view.position, transactions=(transaction_for(view, due),)))
+            await self.mirror.advance()
         if mix := next_mix(view):
             await ledger.apply(Delivery(updates=(update_for(mix, view.policy, view.vendors),)))
         claim = await self._claims.next(self._batch, now)

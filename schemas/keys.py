@@ -62,6 +62,7 @@ PREEMPTIBILITY = "kai.scheduler/preemptibility"
 
 # On a pod that may run in held room, and be evicted when that is needed.
 BACKFILL, EVICTABLE = "allot.io/backfill", "evictable"
+MOVABLE = "allot.io/movable"  # On a pod: whether it may be evicted to start again elsewhere.
 
 # Which members of a gang are to share a domain of the network.
 TOPOLOGY_REQUIRED = "allot.io/topology-required"
@@ -117,7 +118,7 @@ READ_ON_PODS = WRITTEN_BY_ALLOT | {NODE_POLICY, CARD_POLICY, SCORING_WEIGHTS, NU
 READ_ON_PODS |= {KAI_FRACTION, KAI_MEMORY}
 READ_ON_PODS |= {PRIORITY_CLASS, PREEMPTIBLE, MIN_RUNTIME, PREEMPTION_DELAY, COOLDOWN, KAI_PREEMPTION_DELAY}
 READ_ON_PODS |= {FOLLOW_WORKLOAD, LWS_SIZE}
-READ_ON_PODS |= {BACKFILL}
+READ_ON_PODS |= {BACKFILL, MOVABLE}
 READ_ON_PODS |= {KAI_SKIP_GROUPER, KAI_STALENESS, VOLCANO_CARD_SPREAD, VOLCANO_TASK_PRIORITY}
 READ_ON_PODS |= {QUEUE, VOLCANO_QUEUE}
 READ_ON_PODS |= {GANG, GANG_MINIMUM, VOLCANO_GROUP, VOLCANO_ROLE, KAI_GROUP, PREEMPTABLE, *SLA_KEYS}

@@ -94,6 +94,11 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
         return self.assigned.charge if self.assigned and self.node in ("", self.assigned.node) else None
 
     @property
+    def belongs_to_node(self) -> bool:
+        """Say whether it would only come back to the same node."""
+        return self.mirror or (self.owner is not None and self.owner.kind == "DaemonSet")
+
+    @property
     def is_kai_reservation(self) -> bool:
         """KAI deletes every pod that shares a card if the pod that reserves it goes."""
         return keys.KAI_CARD_GROUP in self.labels and (

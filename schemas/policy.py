@@ -47,6 +47,12 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     preemption_min_runtime_seconds: Annotated[
         int, Meta(ge=0, description="How long a pod runs before it can be a victim.")
     ] = 0
+    consolidation: Annotated[
+        bool, Meta(description="Move pods to make room for one that waits, before preempting any.")
+    ] = False
+    moves_per_minute: Annotated[
+        int, Meta(ge=1, lt=2**31, description="The most pods that consolidation moves in any minute.")
+    ] = 30
     volume_timeout_seconds: Annotated[
         float,
         Meta(gt=0, description="How long a pod keeps its room while its volume claims are being bound."),

@@ -54,6 +54,15 @@ class QueueCharge(Record, frozen=True, kw_only=True):
     opens_group: bool = False  # It is the first of a PodGroup whose minResources are then kept for it.
 
 
+class Move(Record, frozen=True, kw_only=True):
+    """A pod that is evicted, and for whose replacement room is held."""
+
+    pod: str  # Its key.
+    path: str
+    lineage: str  # By which the replacement is known.
+    purpose: str  # As "to make room for ...".
+
+
 class Stage(StrEnum):
     HELD = auto()  # Promised room that is not free yet.
     RESERVED = auto()  # Committed, and on its way to a binder.
@@ -75,6 +84,7 @@ class HoldKind(StrEnum):
     PREEMPTING = "preempting"
     OVERDUE = "overdue"
     PARTLY_BOUND = "partly bound"
+    MOVING = "moving"
 
 
 class Seat(Record, frozen=True, kw_only=True):
@@ -102,6 +112,8 @@ class Seat(Record, frozen=True, kw_only=True):
     shape: str = ""  # Where the pod waits meanwhile.
     lends_until: float = 0  # By the deadlines of other pods, its unit cannot start before this,
     free_by: float = 0  # and all that the unit holds is free by this.
+    move: Move | None = None
+    expires: float = 0  # Only a placeholder does, which is a hold without a pod. Nobody displaces it.
 
     @property
     def in_now(self) -> bool:
@@ -123,6 +135,8 @@ class Seat(Record, frozen=True, kw_only=True):
 
     @property
     def hold_kind(self) -> HoldKind:
+        if self.move:
+            return HoldKind.MOVING
         if not self.collects:
             return HoldKind.PREEMPTING
         return HoldKind.PARTLY_BOUND if self._urgency == PARTLY_BOUND else HoldKind.OVERDUE

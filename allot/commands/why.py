@@ -34,5 +34,7 @@ def show_explanation(explanation: Explanation) -> None:
     lines = [f"{p.container}: {p.memory_mib} MiB and {p.cores} cores of {p.card}" for p in explanation.cards]
     trace = explanation.trace_url and f"Trace: {explanation.trace_url}"
     lines += [explanation.message, *explanation.notes, explanation.warning]
-    for line in filter(None, (*lines, explanation.protection, explanation.preemption, trace)):
+    for line in filter(
+        None, (*lines, explanation.protection, explanation.preemption, explanation.moves, trace)
+    ):
         console.print(plain(f"  {line}"), soft_wrap=True)

@@ -29,7 +29,7 @@ class Promises:
         view = self._view
         for key in dict.fromkeys(change.key for change in step.changes):
             self._track(key, step.at)
-            if key in view.seats and key not in view.pods:
+            if key in view.seats and key not in view.pods and key not in view.placeholders:
                 yield f"{key} is gone, but keeps its room on {view.seats[key].node}"
         seats = {c.key: c.value for c in step.changes if isinstance(c, SeatChange) and c.key in view.pods}
         # Other seats follow from facts, or are holds that collect room and so may exceed what is free.

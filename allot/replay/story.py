@@ -10,6 +10,7 @@ import msgspec
 from allot.recording.reader import Opening, Recording
 from allot.recording.timeline import Records, apply_changes
 from allot.recording.times import show_moment
+from scheduler.core.victims.grounds import eviction_message, place_for_replacement
 from scheduler.core.view.view import View
 from schemas import keys
 from schemas.decisions import Round
@@ -176,6 +177,8 @@ class _Thread:
 
 def _as_victim(view: View, holder: str, victim: str) -> _News:
     hold = view.holds[holder]
+    if place_for_replacement(view, hold, victim):
+        return _News("moved", eviction_message(view, holder, victim))
     if not hold.node:
         return _News("given up", f"{hold.why} It is to be evicted.")
     gain = f"free quota {hold.quotas[victim]}" if victim in hold.quotas else "make room"
@@ -202,7 +205,11 @@ def _company(view: View, step: ReadStep | None, key: str) -> str:
     """Name the pods whose seats were committed with this one, as those of a gang are."""
     if not (step and step.round):
         return ""
-    seated = {change.key for change in step.changes if isinstance(change, SeatChange) and change.value}
+    seated = {
+        each.key
+        for each in step.changes
+        if isinstance(each, SeatChange) and each.value and not each.value.expires
+    }
     others = [other for plan in step.round.plans if key in plan for other in plan if other in seated - {key}]
     return f", together with {_names(view, others)}" if others else ""
 

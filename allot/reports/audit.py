@@ -85,7 +85,7 @@ def _seats(view: View, facts: Sequence[Fact]) -> Iterator[Drift]:
                 yield Drift(_name(pod), f"runs on {pod.node}, but the ledger books something else for it")
             elif booked and not due and booked.stage not in (Stage.HELD, Stage.RESERVED, Stage.MARKED):
                 yield Drift(_name(pod), f"is not bound, but the ledger books it on {booked.node}")
-    for key in view.seats.keys() - view.pods.keys():
+    for key in view.seats.keys() - view.pods.keys() - view.placeholders.keys():
         yield Drift(key, f"is gone, but the ledger books it on {view.seats[key].node}")
 
 

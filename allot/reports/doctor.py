@@ -8,6 +8,7 @@ import msgspec
 
 from allot.reports import hami_webhook
 from allot.reports.audit import overbookings
+from allot.reports.defrag import remarks_on_moving
 from allot.reports.sources import Picture
 from allot.reports.templates import PodTemplate, list_templates
 from allot.reports.top import occupancy
@@ -89,6 +90,7 @@ async def check_up(kube: Kube, picture: Picture, now: float) -> list[Finding]:
         "cards": _cards(view),
         "locks": _locks(view, now) if all(kind.fact is not Pod for kind in picture.denied) else (),
         "assignments": _assignments(view),
+        "moving": (_Remark(*each, blocking=False) for each in remarks_on_moving(view, now)),
     }
     return [*_findings(remarks), *check_manifests(view, templates.found), *check_protection(view, now)]
 

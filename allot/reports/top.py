@@ -65,7 +65,7 @@ class Pending(msgspec.Struct, frozen=True, kw_only=True):
 
 class Holding(msgspec.Struct, frozen=True, kw_only=True):
     holder: str
-    cause: str  # "overdue", "partly bound" or "preempting".
+    cause: str  # "overdue", "partly bound", "preempting" or "moving".
     pods: list[str]
     nodes: list[str]
     cards: int
@@ -117,6 +117,8 @@ def holdings(view: View) -> list[Holding]:
     for key, hold in sorted(view.holds.items(), key=lambda item: (item[1].standing, item[0])):
         if hold.node and (pod := view.pods.get(key)):
             by_holder[holder_of(pod), hold.hold_kind.value][pod.path] = hold
+        elif hold.move:
+            by_holder[f"the replacement of {hold.move.path}", hold.hold_kind.value][hold.move.path] = hold
     borrowers = defaultdict(list)
     for key in view.borrowers.keys() & view.pods.keys():
         borrowers[view.borrowers[key].lender].append(view.pods[key].path)

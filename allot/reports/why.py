@@ -6,6 +6,7 @@ from difflib import get_close_matches
 
 import msgspec
 
+from allot.reports.defrag import to_start
 from allot.reports.kai_shares import kai_shares
 from allot.reports.sources import Picture
 from runtime.settings import Settings
@@ -21,7 +22,7 @@ from scheduler.core.victims.protection import protection_of
 from scheduler.core.view.view import View
 from scheduler.dispatch.volumes import awaits_volumes
 from schemas import keys
-from schemas.decisions import REFUSED
+from schemas.decisions import REFUSED, UNSCHEDULABLE
 from schemas.errors import InputError
 from schemas.evictions import read_eviction_note, show_names
 from schemas.gangs.podgroups import PodGroup
@@ -47,6 +48,7 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     node: str = ""
     cards: list[Portion] = []
     preemption: str = ""  # Who evicts it, or why it evicts nobody.
+    moves: str = ""  # Which pods would have to move for it to start.
     trace_url: str = ""
     warning: str = ""  # What is wrong with its assignment annotations.
     protection: str = ""  # Why it cannot be a victim now.
@@ -80,6 +82,7 @@ def explain_pod(view: View, pod: Pod, now: float | None = None) -> Explanation:
     return msgspec.structs.replace(
         explanation,
         preemption=preemption_remark(view, pod, explanation.reason, now),
+        moves=_helpful_moves(view, pod, now) if explanation.reason == UNSCHEDULABLE else "",
         warning=f"Warning: {remark}." if remark else "",
         protection=protection.message if protection else "",
         notes=[note for note in dict.fromkeys(_notes(view, pod)) if note not in explanation.message],
@@ -94,6 +97,11 @@ def _notes(view: View, pod: Pod) -> Iterator[str]:
     for share in kai_shares(view, view.nodes[pod.node]) if pod.node in view.nodes else ():
         if share.pod == pod.path:
             yield f"KAI gave it {share.size} of {share.card}, which is booked whole for {share.reservation}."
+
+
+def _helpful_moves(view: View, pod: Pod, now: float) -> str:
+    moved = [move.pod for move in to_start(view, pod, now).goal.moves]
+    return f"Moving {show_names(moved)} would let it start: see `allot defrag {pod.path}`." if moved else ""
 
 
 def _placement(view: View, pod: Pod, now: float) -> Explanation:
@@ -124,7 +132,10 @@ def _prospect(view: View, pod: Pod, now: float) -> tuple[str, str]:
         return "", f"It is in the queue, and would go to {seat.node} now."
     running = [view.pods[key].path for key in foreseen.victims if key not in view.preemptors]
     if seat and seat.node and running:
-        return "", f"It is in the queue, and would go to {seat.node} after evicting {show_names(running)}."
+        verb = (
+            "moving" if any(each.move for plan in foreseen.plans for each in plan.new_seats()) else "evicting"
+        )
+        return "", f"It is in the queue, and would go to {seat.node} after {verb} {show_names(running)}."
     if foreseen.wait:
         return foreseen.wait.condition.reason, foreseen.wait.condition.message
     return "", "It is in the queue."
@@ -182,7 +193,9 @@ def preemption_remark(view: View, pod: Pod, reason: str, now: float) -> str:
     """`reason` is why the pod waits, if it does. Its message has the obstacles that depend on the nodes."""
     if pod.key not in view.seats:
         return "" if reason in ("", REFUSED) else _on_possible_victims(view, pod, now)
-    holds = sorted(key for key in view.preemptors.get(pod.key, ()) if key in view.pods)
+    holds = sorted(
+        key for key in view.preemptors.get(pod.key, ()) if key in view.pods or key in view.placeholders
+    )
     remarks = [eviction_message(view, key, pod.key) for key in holds]
     if not remarks and (note := read_eviction_note(pod)):
         remarks.append(

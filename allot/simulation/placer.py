@@ -84,9 +84,7 @@ class Cluster:
         self._hopeless.clear()
 
     def card_indices(self, seat: Seat) -> list[int]:
-        devices = self.view.nodes[seat.node].devices.values()
-        granted = {grant.card for grant in seat.grants}
-        return [card.index for devices in devices for card in devices.cards if card.id in granted]
+        return self.view.nodes[seat.node].indices_of(seat.grants)
 
     def _place(self, pod: Pod) -> str:
         """Bind what the core would reserve for the pod and its gang. Return why the others would wait."""

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from scheduler.core.victims.candidates import runs_in_pool
-from scheduler.core.victims.grounds import eviction_message
+from scheduler.core.victims.grounds import eviction_message, place_for_replacement
 from scheduler.core.victims.pdb import Budgets
 from scheduler.core.view.view import View
 from scheduler.dispatch.binding import bind_order
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
-from schemas.evictions import GANG_INCOMPLETE, Victim
+from schemas.evictions import GANG_INCOMPLETE, MOVED, Victim
 from schemas.ledger import Table
 from schemas.orders import Bind, Evict, ticket_for
 from schemas.seat import Stage
@@ -37,7 +37,7 @@ class Evictions(Reconciler):
     def reconcile(self, subject: str, now: float) -> Iterable[DesiredOrder]:
         view, hold = self.view, self.view.holds.get(subject)
         self._evicting.discard(subject)
-        if hold is None or subject not in view.pods:
+        if hold is None or not (hold.expires or subject in view.pods):
             return
         seated = (key for key in hold.victims if key in view.seats and key in view.pods)
         running = [key for key in seated if view.seats[key].stage is Stage.BOUND]
@@ -58,7 +58,12 @@ def _order(view: View, holder: str, running: Sequence[str]) -> Evict:
         budget = next((each.name for each in budgets.covering(pod)), "")
         victims.append(Victim(ticket=ticket_for(pod), budget=budget, message="" if own == message else own))
     order = Evict(epoch=view.epoch, victims=tuple(victims), message=message)
-    if not view.holds[holder].node:
+    hold = view.holds[holder]
+    if place_for_replacement(view, hold, running[0]):
+        order = replace(order, reason=MOVED)
+    if hold.expires:
+        return order  # `allot defrag` frees cards, and no pod waits for them.
+    if not hold.node:
         return replace(order, reason=GANG_INCOMPLETE)
     return replace(order, preemptor=ticket_for(view.pods[holder]), binds=tuple(_binds(view, holder)))
 

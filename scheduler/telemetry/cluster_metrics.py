@@ -33,6 +33,7 @@ GAUGES = {
     "allot_oldest_lock_seconds": "The age of the oldest node lock.",
     "allot_held_memory_bytes": "Card memory that is kept for a waiting pod.",
     "allot_backfilled_pods": "Pods that have borrowed held room, and still run.",
+    "allot_moving_pods": "Pods that are moved, and whose replacement has not come yet.",
     "allot_overbooked_cards": "Cards with more booked than they have, whoever placed the pods.",
     "allot_edited_pods": "Bound pods whose assignment annotations are not what they were given or ask for.",
     "allot_largest_idle_domain_cards": "The most idle cards in any one domain of a level of the network.",
@@ -92,6 +93,7 @@ def fill_page(page: Page, view: View, now: float, *, legacy: bool) -> Iterator[N
     notes = (rejections_on(view, name, now) for name in view.index(Rejections).suspects(now))
     page.add("allot_rejecting_nodes", "", sum(1 for note in notes if note.count >= MOST_REJECTIONS))
     page.add("allot_backfilled_pods", "", len(view.borrowers))
+    page.add("allot_moving_pods", "", sum(1 for hold in view.placeholders.values() if hold.move))
     _add_holds(page, view)
     _add_domains(page, view)
     yield from _add_pending(page, view, now)

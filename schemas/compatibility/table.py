@@ -73,6 +73,7 @@ _ALLOT = (
         "With `evictable` it may run in held room, and is evicted when that is needed.",
         Form(keys.EVICTABLE.__eq__, keys.EVICTABLE),
     ),
+    honoured(keys.MOVABLE, POD, "Whether consolidation may move it, whatever its controller.", _BOOLEAN),
     honoured(
         f"{keys.TOPOLOGY_REQUIRED} {keys.TOPOLOGY_PREFERRED}", ANY, "Node labels whose values its pods share."
     ),

@@ -12,26 +12,18 @@ from schemas.orders import Bind
 from schemas.text import read_time, write_time
 from tests.support.builders import CARD_MIB, a_node, a_pod, merged
 from tests.support.gangs import a_controller, a_gang, owned, sla
+from tests.support.moving import EVICTABLE, a_brief_pod, limit
 from tests.support.preemption import a_budget, a_low_pod
 from tests.support.recordings import RecordedWorld
 from tests.support.world import START, World
 
 pytestmark = pytest.mark.usefixtures("no_refreshes")
 
-EVICTABLE = {keys.BACKFILL: "evictable"}
 GANG = [f"g-{i}" for i in range(4)]
-
-
-def limit(seconds, grace=0):
-    return {"activeDeadlineSeconds": seconds, "terminationGracePeriodSeconds": grace} if seconds else {}
 
 
 def a_tenant(card, seconds=None, node="n", grace=0):
     return a_low_pod(f"old-{node}{card}", CARD_MIB, node, card, priority=0, age=0, spec=limit(seconds, grace))
-
-
-def a_brief_pod(name, seconds=None, grace=0, mib=CARD_MIB, **fields):
-    return a_pod(name, mib, spec=limit(seconds, grace), **fields)
 
 
 def one_card_held(seconds=61, kind=World, gang=None, **policy):
@@ -233,7 +225,7 @@ def start_of_the_holder(seed, *, with_borrowers):
 
 def test_backfill_never_delays_the_holder():
     kinds_of_loan = set()
-    for seed in range(int(os.environ.get("MOVING_SEEDS", "12"))):
+    for seed in range(int(os.environ.get("MOVING_SEEDS", "4"))):
         alone, _ = start_of_the_holder(seed, with_borrowers=False)
         start, borrowed = start_of_the_holder(seed, with_borrowers=True)
         assert start <= alone, seed

@@ -58,7 +58,7 @@ class RecordedWorld(World):
             step.send(None)
         except StopIteration:
             return None
-        return lambda: at_once(step)
+        return lambda: list(step.__await__())  # It may commit more than once.
 
     def save(self, path):
         self.writer.close(self.now)

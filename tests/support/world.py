@@ -201,7 +201,9 @@ class World:
 
     def held(self):
         """Return the node on which each pod holds room."""
-        return {self.view.pods[key].name: seat.node for key, seat in self.view.holds.items()}
+        return {
+            self.view.pods[key].name: seat.node for key, seat in self.view.holds.items() if not seat.expires
+        }
 
     def group(self, name, dialect="volcano"):
         """Return a PodGroup, once the pause between two writes of its status is over."""

@@ -34,7 +34,7 @@ class Allocate(Action):
         except InputError:
             return self._why_once(pod, within)
         hold = self.old_holds.get(pod.key)
-        if seat := (attempt.seat_on_node(hold.node) if hold else None) or attempt.best_seat():
+        if seat := (_seat_at(attempt, hold) if hold else None) or attempt.best_seat():
             return reserve(self.draft, attempt, seat)
         return self._why_once(pod, within)
 
@@ -63,6 +63,18 @@ class Allocate(Action):
             return NO_WAIT
         self._explained.add(case)
         return self.why(pod, within)
+
+
+def _seat_at(attempt: Attempt, hold: Seat) -> Seat | None:
+    """The replacement of a moved pod takes the very cards, or it could go back to those that were freed."""
+    seat = attempt.seat_on_node(hold.node)
+    if seat and hold.move and _sizes(seat) == _sizes(hold):
+        return attempt.seat_on_cards(attempt.view.nodes[hold.node], hold.grants) or seat
+    return seat
+
+
+def _sizes(seat: Seat) -> list[tuple[int, str, int, int]]:
+    return [(grant.container, grant.vendor, grant.memory_mib, grant.cores) for grant in seat.grants]
 
 
 def reserve(draft: Draft, attempt: Attempt, seat: Seat) -> Plan:

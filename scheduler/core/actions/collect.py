@@ -8,14 +8,13 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import NamedTuple, Self
 
-import msgspec
-
 from scheduler.core.actions.distance import NEVER, Nearest, distance_of
 from scheduler.core.actions.forecast import Forecast
-from scheduler.core.actions.holds import as_hold, next_lingering, try_without
+from scheduler.core.actions.holds import as_hold, at_least_the_use, next_lingering, try_without
 from scheduler.core.actions.topology import is_company
 from scheduler.core.actions.trial import Action, Failure, Outcome, added_to_first
 from scheduler.core.actions.unit import Unit
+from scheduler.core.constraints.domains import mask_of
 from scheduler.core.constraints.pods.spread import TopologySpread
 from scheduler.core.fit.screen import usable_rows
 from scheduler.core.placement.attempt import Attempt
@@ -27,7 +26,6 @@ from scheduler.core.view.node import NodeState, Plane
 from scheduler.core.view.request import PodRequest
 from scheduler.core.view.view import View
 from schemas.errors import InputError
-from schemas.ledger import Ceiling
 from schemas.pod import Pod
 from schemas.seat import Seat, Stage
 
@@ -66,6 +64,7 @@ class Collect(Action):
         self._nearest: dict[PodRequest, Nearest] = {}
         self._met: set[Cause] = set()  # The causes that ruled out nodes.
         self._is_refused = False
+        self._moves = {key: hold.node for key, hold in self.view.holds.items() if hold.move}
         self._forecast = Forecast(draft, unit, old_holds, now)
 
     @classmethod
@@ -95,7 +94,7 @@ class Collect(Action):
             return added_to_first(unfit, _OVER_THE_LIMIT)
         # Any room that frees up may be nearer, and a pod that does not end makes its place worse.
         alarm = next_lingering(self.view) if outcome.plan else 0
-        any_room = Wait(wakes=frozenset({signals.ANY_ROOM}), alarm=alarm)
+        any_room = Wait(wakes=frozenset({signals.ANY_ROOM, *self._moves}), alarm=alarm)
         forecast = self._forecast.in_words(outcome.plan) if outcome.plan else NO_WAIT
         return added_to_first(unfit, Wait.for_cures(self._met), any_room, forecast)
 
@@ -126,10 +125,9 @@ class Collect(Action):
         plan = as_hold(plan, pod.key, self.unit)
         self._forecast.note(attempt, plan)
         self.draft.adopt(plan)
-        node = self.view.holds[pod.key].node
         return Plan(
             seats=plan.seats,
-            ceilings=tuple(self._raised(ceiling, node) for ceiling in plan.ceilings),
+            ceilings=tuple(at_least_the_use(self.view, ceiling) for ceiling in plan.ceilings),
             guards=plan.guards,
         )
 
@@ -162,6 +160,8 @@ class Collect(Action):
             self._nearest[attempt.request] = Nearest(self.view, attempt.request)
         nearest = self._nearest[attempt.request]
         barred = [rows for cause, rows in attempt.blocks() if not cause.evictable]
+        if self._moves:  # To hold more than is free there would keep the replacement out.
+            barred.append(mask_of(self.view, [self.view.nodes[node].row for node in self._moves.values()]))
         for _ in range(_MOST_FRUITLESS_NODES):
             state = nearest.node(nearer_than, barred)
             if state is None:
@@ -224,19 +224,7 @@ class Collect(Action):
         if seat.stage in (Stage.HELD, Stage.LINGERING) or key in self._kin:
             return True
         pod = self.view.pods.get(key)
-        belongs_to_node = pod and (pod.mirror or (pod.owner and pod.owner.kind == "DaemonSet"))
-        return bool(belongs_to_node) and seat.in_next
-
-    def _raised(self, ceiling: Ceiling, node: str) -> Ceiling:
-        """Where the hold exceeds what there is, demand only that nobody else adds to it."""
-        name = ceiling.counter.removeprefix(counters.in_ledger(node, ""))
-        view = self.view
-        used = (
-            view.shared(name, Plane.NEXT)
-            if name == ceiling.counter
-            else view.nodes[node].used(name, Plane.NEXT)
-        )
-        return msgspec.structs.replace(ceiling, limit=max(ceiling.limit, used))
+        return pod is not None and pod.belongs_to_node and seat.in_next
 
 
 def _fullness(state: NodeState, seat: Seat) -> int:

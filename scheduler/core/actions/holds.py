@@ -17,6 +17,7 @@ from scheduler.core.view.view import View
 from schemas.decisions import WAITING
 from schemas.evictions import show_names
 from schemas.gangs.membership import membership
+from schemas.ledger import Ceiling
 from schemas.node import node_signal
 from schemas.pod import Condition, Pod
 from schemas.seat import Seat, Stage
@@ -104,6 +105,13 @@ def try_without(action: Action, seats: Mapping[str, Seat]) -> Outcome:
         )
         outcome.plan = replace(outcome.plan, ceilings=tuple(raised))
     return outcome
+
+
+def at_least_the_use(view: View, ceiling: Ceiling) -> Ceiling:
+    """Where the draft exceeds a ceiling in the *next* plane, demand only that nobody else adds to it."""
+    node, name = counters.from_ledger(ceiling.counter)
+    used = view.nodes[node].used(name, Plane.NEXT) if node else view.shared(name, Plane.NEXT)
+    return msgspec.structs.replace(ceiling, limit=max(ceiling.limit, used))
 
 
 def as_hold(plan: Plan, key: str, unit: Unit, victims: Collection[str] = ()) -> Plan:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from scheduler.core.actions.allocate import Allocate, kind_of_request
 from scheduler.core.actions.backfill import Backfill, Recall, borrowing_of
 from scheduler.core.actions.collect import Collect
+from scheduler.core.actions.consolidate import Consolidate
 from scheduler.core.actions.holds import LiftedHolds, mark_lingering
 from scheduler.core.actions.preempt import Preempt
 from scheduler.core.actions.queued import Queued
@@ -22,7 +23,7 @@ from schemas.queues.queue import QUEUES_SIGNAL
 from schemas.seat import Seat
 
 # For a unit that neither `Allocate` nor `Backfill` can place. Each holds room that is not free yet.
-ACTIONS: tuple[type[Action], ...] = (StandAside, Recall, Reclaim, Preempt, Collect)
+ACTIONS: tuple[type[Action], ...] = (StandAside, Recall, Consolidate, Reclaim, Preempt, Collect)
 
 
 @dataclass(slots=True)

@@ -102,7 +102,7 @@ class Preempt(Action):
         if not objection and self.now < self.unit.evicts_from:
             delay = f"its preemption delay lasts until {write_time(self.unit.evicts_from)}"
             return cannot_help(delay, policy.subject).plus(Wait(alarm=self.unit.evicts_from))
-        return objection or self._evict(situation, search)
+        return objection or self.evict(situation, search)
 
     def conclude(self, outcome: Outcome, unfit: list[Failure]) -> list[Failure]:
         if outcome.plan:
@@ -148,7 +148,7 @@ class Preempt(Action):
         # The search needs its arrays anyway. A gang's members share one ranking, which is cheaper still.
         return attempt.best_seat() if not self.unit.is_single or search.may_need_nobody() else None
 
-    def _evict(self, situation: Situation, search: VictimSearch) -> Plan | Wait:
+    def evict(self, situation: Situation, search: VictimSearch) -> Plan | Wait:
         nominated = self.view.nodes.get(situation.pod.nominated)
         choice: Choice | None = None
         # After a loss of the ledger, the victims on the nominated node may be half gone.
@@ -157,6 +157,10 @@ class Preempt(Action):
         choice = choice or search.least_harm()
         if choice is None:
             return search.obstacles().plus(search.unnamed_lack_of_room())
+        return self.hold_after(situation, search, choice)
+
+    def hold_after(self, situation: Situation, search: VictimSearch, choice: Choice) -> Plan:
+        """Hold the room that these victims leave. The plan is in the draft."""
         charges, preconditions = search.allowed.preconditions(choice.victims)
         with self.draft.without() as absence:
             absence.only(choice.victims)
@@ -192,7 +196,7 @@ class Preempt(Action):
             plan = attempt.plan(seat)
         # A victim that lingers must count again, for this hold and for all others.
         victims = tuple(victim for victim in hold.victims if stages.get(victim) is not Stage.LINGERING)
-        renewed = replace(hold, standing=self.unit.standing)
+        renewed = hold if hold.move else replace(hold, standing=self.unit.standing)
         if (seat.grants, seat.amounts, victims) == (hold.grants, hold.amounts, hold.victims):
             plan = Plan()  # It takes nothing more, so there is nothing to check at the commit.
         else:
@@ -209,7 +213,7 @@ class Preempt(Action):
         Each member was judged before those after it chose their victims.
         """
         view, needed = self.view, set[str]()
-        holds = [(view.pods[key], hold) for key, hold in plan.seats.items() if hold]
+        holds = [(view.pods[key], hold) for key, hold in plan.seats.items() if hold and not hold.expires]
         if len(holds) < 2 or not any(pod.rules.affinity or pod.rules.spread for pod, _ in holds):
             return needed
         victims = {victim for _, hold in holds for victim in hold.victims if victim in view.seats}

@@ -35,6 +35,7 @@ class Attempt:
         self.situation = situation
         self.view, self.pod, self.request = situation.view, situation.pod, situation.request
         self.plane = situation.plane
+        self._stage = Stage.HELD if self.plane is Plane.NEXT else Stage.RESERVED
         self._cards = CardSearch(self.request, self.plane)
         self.constraints = [rule for kind in CONSTRAINTS if (rule := kind.of(situation))]
 
@@ -87,8 +88,8 @@ class Attempt:
         return seat if isinstance(seat, Seat) else None
 
     def seat_on_cards(self, state: NodeState, grants: tuple[Grant, ...]) -> Seat | None:
-        """Return a hold on these very cards, if they still fit. The node must have passed `seat_on`."""
-        seat = new_seat(self.pod, Stage.HELD, state.name, grants, self.view.vendors)
+        """Return a seat on these very cards, if they still fit. The node must have passed `seat_on`."""
+        seat = new_seat(self.pod, self._stage, state.name, grants, self.view.vendors)
         if not grants_fit(state, self.request, self.plane, grants, seat.amounts):
             return None
         return None if any(rule.refuses(state, seat) for rule in self.constraints) else seat
@@ -128,10 +129,9 @@ class Attempt:
         assert state.node
         if any(room_causes(self.view, state, state.node, self.request, self.plane)):
             return None
-        stage = Stage.HELD if self.plane is Plane.NEXT else Stage.RESERVED
         refusal = None
         for grants in self._cards.assignments(state, card_cost(self.view, self.request, state)):
-            seat = new_seat(self.pod, stage, state.name, grants, self.view.vendors)
+            seat = new_seat(self.pod, self._stage, state.name, grants, self.view.vendors)
             cause = next(filter(None, (rule.refuses(state, seat) for rule in self.constraints)), None)
             if cause is None:
                 return seat

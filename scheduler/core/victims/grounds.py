@@ -8,6 +8,7 @@ from scheduler.core.gangs.precedence import precedence_of
 from scheduler.core.placement.attempt import Attempt
 from scheduler.core.plan import Draft
 from scheduler.core.reasons import Cause
+from scheduler.core.victims.movable import move_key
 from scheduler.core.view.view import View
 from schemas.queues.queue import name_in
 from schemas.seat import Seat
@@ -41,11 +42,21 @@ def _charged_to(view: View, key: str, limits: list[QuotaLimit]) -> str:
     return next((each.quota.path for each in own), "")
 
 
+def place_for_replacement(view: View, hold: Seat, victim: str) -> Seat | None:
+    """Return the placeholder of one of a hold's victims, if the hold moves it."""
+    place = view.placeholders.get(move_key(view.pods[victim])) if victim in view.pods else None
+    return place if place and place.at == hold.at else None
+
+
 def eviction_message(view: View, holder: str, victim: str) -> str:
     """Say why the hold of the pod with the key `holder` evicts one of its victims."""
-    pod, hold = view.pods[holder], view.holds[holder]
+    hold = view.holds[holder]
+    place = place_for_replacement(view, hold, victim)
+    if place and place.move:
+        return f"Moved {place.move.purpose}. Room is held for its replacement on node {place.node}."
     if not hold.node:
         return hold.why
+    pod = view.pods[holder]
     if hold.is_urgent and victim in view.borrowers:
         return f"Evicted for {pod.path}, which needs the held room that it had borrowed on node {hold.node}."
     if hold.reclaims and hold.charge:

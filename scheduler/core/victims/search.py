@@ -86,6 +86,14 @@ class VictimSearch:
                 break
         return best
 
+    def by_fewest_victims(self, rows: Mask) -> Iterator[tuple[int, NodeState]]:
+        """Yield the nodes on which the widest tier might make room, each with the fewest victims it needs."""
+        tier = self._tiers[-1]
+        for bound, row in self._bounds(tier, self.curable_rows() & rows).in_order(
+            self._view, tier.top_weight
+        ):
+            yield bound.victims, self._state(row)
+
     def within(self, state: NodeState) -> frozenset[str] | None:
         """Return the victims that a node needs, all of them on that node and of the lowest tier."""
         if self.attempt.seat_on_node(state.name):

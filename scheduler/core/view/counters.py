@@ -25,6 +25,14 @@ def in_ledger(node: str, counter: str) -> str:
     return f"node/{node}/{counter}"
 
 
+def from_ledger(counter: str) -> tuple[str, str]:
+    """Return the node, which is empty for a counter that spans nodes, and the counter's own name."""
+    if not counter.startswith("node/"):
+        return "", counter
+    _, node, name = counter.split("/", 2)
+    return node, name
+
+
 def clashing_ports(ports: Iterable[Port]) -> list[str]:
     names = []
     for port in ports:

@@ -1,6 +1,6 @@
 """One node in the view: its fact, its cards and what its pods take."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -11,7 +11,7 @@ from schemas.errors import InputError
 from schemas.fact import sortable
 from schemas.node import Node
 from schemas.resources import Amounts
-from schemas.seat import Seat, Stage
+from schemas.seat import Grant, Seat, Stage
 from schemas.vendors import Vendors
 from schemas.vendors.cards import Card
 from schemas.vendors.vendor import Vendor
@@ -126,6 +126,10 @@ class NodeState:
     def cards(self, vendor: str) -> tuple[Card, ...]:
         devices = self.devices.get(vendor)
         return devices.cards if devices else ()
+
+    def indices_of(self, grants: Iterable[Grant]) -> list[int]:
+        granted = {grant.card for grant in grants}
+        return [card.index for each in self.devices.values() for card in each.cards if card.id in granted]
 
 
 def add_amounts(counters: dict[str, int], amounts: Mapping[str, int], sign: int) -> None:

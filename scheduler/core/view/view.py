@@ -73,6 +73,7 @@ class View:
         self.position = 0
         self.seats: dict[str, Seat] = {}
         self.holds: dict[str, Seat] = {}
+        self.placeholders: dict[str, Seat] = {}  # The holds that have no pod.
         self.borrowers: dict[str, Seat] = {}
         self.preemptors: dict[str, set[str]] = {}  # victim's key -> keys of the holds that name it
         self.verdicts: dict[str, Verdict] = {}
@@ -176,6 +177,8 @@ class View:
             self._count(key, old, -1)
             del self.seats[key], self.nodes[old.node].seats[key]
             self.holds.pop(key, None)
+            if old.expires:
+                del self.placeholders[key]
             if old.lender:
                 del self.borrowers[key]
             for victim in old.victims:
@@ -187,6 +190,8 @@ class View:
             self.seats[key] = state.seats[key] = seat
             if seat.stage is Stage.HELD:
                 self.holds[key] = seat
+                if seat.expires:
+                    self.placeholders[key] = seat
             if seat.lender:
                 self.borrowers[key] = seat
             self._count(key, seat, 1)
