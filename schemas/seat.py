@@ -60,6 +60,7 @@ class Move(Record, frozen=True, kw_only=True):
     pod: str  # Its key.
     path: str
     lineage: str  # By which the replacement is known.
+    requests: dict[str, int]
     purpose: str  # As "to make room for ...".
 
 

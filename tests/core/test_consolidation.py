@@ -19,6 +19,7 @@ from tests.support.builders import CARD_MIB, a_node, a_pod, assignment_of, merge
 from tests.support.gangs import a_gang, sla
 from tests.support.moving import EVICTABLE, a_replica, replace_evicted, successor_of
 from tests.support.preemption import a_budget, a_high_pod, a_low_pod
+from tests.support.queues import an_own_queue, in_queue
 from tests.support.quotas import a_quota
 from tests.support.recordings import RecordedWorld
 from tests.support.rules import HOST, a_term, apart
@@ -138,6 +139,24 @@ def test_a_replacement_keeps_its_place_while_its_quota_is_still_in_use():
     assert world.held() == {"big": "n", "web-0-next": "n"}
 
     assert world.finish().bound() == ["big", "web-0-next", "web-1"]
+
+
+def test_a_replacement_keeps_its_place_in_its_queue_and_from_other_queues():
+    team = {keys.QUEUE: "team"}
+    pods = [merged(pod, {"metadata": {"labels": team}}) for pod in replicas(4096)]
+    world = two_cards(*pods, an_own_queue("team", 0, limit=0.5), an_own_queue("other", 9)).add(BIG).finish()
+
+    world.add(in_queue("team", "sibling", mib=4096))
+    world.add(in_queue("other", "entitled", mib=12000, spec={"preemptionPolicy": "Never"}))
+
+    assert world.add(successor_of(pods[0])).bound() == ["big", "web-0-next", "web-1"]
+
+
+def test_a_queues_minimum_runtime_holds_for_moves():
+    pods = [merged(pod, {"metadata": {"labels": {keys.QUEUE: "team"}}}) for pod in replicas(age=0)]
+    world = two_cards(*pods, an_own_queue("team", reclaimMinRuntime="1m")).add(BIG)
+
+    assert (list(world.wait(59).evicted), world.wait(16).evicted) == ([], ["web-0"])
 
 
 def test_after_a_refusal_another_pod_moves():

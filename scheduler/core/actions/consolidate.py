@@ -51,7 +51,7 @@ class Consolidate(Preempt):
         return cls(draft, unit, old_holds, now)
 
     def victim_policy(self) -> VictimPolicy:
-        return Movable(self.unit.priority, self._staying)
+        return Movable(self.view, self.unit.priority, self._staying)
 
     def run(self) -> Outcome:
         return super().run() if self._staying.rows_with_others.any() else Outcome()

@@ -64,7 +64,7 @@ def free_up(view: View, targets: list[Target], count: int, now: float) -> dict[s
         for target in islice(hopeful, _MOST_TRIES):
             before = draft.checkpoint()
             _close(draft, target)
-            plan = _vacate(draft, target, Movable(SYSTEM_CRITICAL, staying), now)
+            plan = _vacate(draft, target, Movable(view, SYSTEM_CRITICAL, staying), now)
             if plan is None:
                 draft.rollback(before)
                 continue

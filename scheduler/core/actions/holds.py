@@ -44,7 +44,7 @@ class LiftedHolds:
         lower = (
             (seat.standing, key)
             for key, seat in holds.items()
-            if (yields(key, seat) if yields else seat.standing > standing)
+            if not seat.move and (yields(key, seat) if yields else seat.standing > standing)
         )
         self._lower = {key: holds[key] for _, key in sorted(lower)}
         for key in self._lower:
@@ -95,7 +95,7 @@ def try_without(action: Action, seats: Mapping[str, Seat]) -> Outcome:
     draft, taken = action.draft, Counter[str]()
     for key, seat in seats.items():
         taken.update({counters.in_ledger(seat.node, name): amount for name, amount in seat.amounts.items()})
-        draft.seat(key, msgspec.structs.replace(seat, amounts={}, grants=()))
+        draft.seat(key, msgspec.structs.replace(seat, amounts={}))
     outcome = try_unit(action)
     draft.adopt(Plan(seats=dict(seats)))
     if outcome.plan:

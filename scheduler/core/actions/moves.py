@@ -39,7 +39,9 @@ def hold_places(draft: Draft, leaving: Iterable[str], purpose: str, now: float) 
         if seat is None:
             return pod
         own = attempt.plan(seat)
-        move = Move(pod=pod.key, path=pod.path, lineage=lineage_of(pod), purpose=purpose)
+        move = Move(
+            pod=pod.key, path=pod.path, lineage=lineage_of(pod), requests=pod.requests, purpose=purpose
+        )
         placeholder = replace(own.new_seats()[0], move=move, expires=now + _HOLD_SECONDS, why="")
         draft.seat(move_key(pod), placeholder)
         plan += Plan(seats={move_key(pod): placeholder}, ceilings=own.ceilings, guards=own.guards)

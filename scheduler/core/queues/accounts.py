@@ -108,7 +108,7 @@ class Accounts(Index):
         self._seated = Grouped[QueueNode, bool]()
         self._waiting: set[str] = set()
         self._promises: dict[str, _Promise] = {}
-        self._stale_pods, self._stale_nodes = set(view.pods), set(view.nodes)
+        self._stale_pods, self._stale_nodes = {*view.pods, *view.placeholders}, set(view.nodes)
         self.moved.clear()
         for queue in sorted(self.tree.root.descendants(), key=lambda each: -len(each.path)):
             assert queue.parent
@@ -189,6 +189,8 @@ class Accounts(Index):
         if not self._is_outdated:
             named = (key, *(old.victims if old else ()), *(new.victims if new else ()))
             self._stale_pods.update(each for each in named if each in self.view.pods)
+            if (old and old.move) or (new and new.move):
+                self._stale_pods.add(key)
 
     def _catch_up(self) -> None:
         if self._stale_nodes:
@@ -231,7 +233,7 @@ class Accounts(Index):
         view = self.view
         pod, seat = view.pods.get(key), view.seats.get(key)
         if pod is None:
-            return None
+            return self._charge_replacement(key, seat) if seat else None
         member = self.members.of(pod)
         if seat and seat.node:
             if self._seat_prices.get(key, (None,))[0] is not seat:
@@ -249,6 +251,14 @@ class Accounts(Index):
             is_recorded=seat is None or planes is None or seat.charge is not None,
             requests=_as_min_resources(pod.requests) if member.group else None,
         )
+
+    def _charge_replacement(self, key: str, seat: Seat) -> Charged | None:
+        """A moved pod's place in its queue is held too."""
+        if seat.move is None:
+            return None
+        member = Member(self.tree.queues.get(seat.charge.queue) if seat.charge else None)
+        amounts = self.prices.of_seat(Pod(uid="", name="", version="", requests=seat.move.requests), seat)
+        return Charged(member, amounts, self.view.planes_of(key), seat.node in self._capacities)
 
     def _count(self, key: str, charged: Charged, sign: int) -> None:
         leaf, amounts, planes = charged.member.queue, charged.amounts, charged.planes

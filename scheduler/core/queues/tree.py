@@ -103,6 +103,10 @@ class QueueNode:
             names += [name for name in (CPU, MEMORY) if amounts.get(name) and name not in names]
         return names
 
+    @property
+    def longest_min_runtime(self) -> int:
+        return max(self.inherited("preempt_min_runtime"), self.inherited("reclaim_min_runtime"))
+
     def inherited(self, timer: str) -> int:
         """Return the first value of a minimum runtime that is set, from it upwards."""
         stated = (getattr(each.fact, timer) for each in self.path)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from scheduler.core.gangs.precedence import precedence_of
+from scheduler.core.queues.accounts import accounts_of
 from scheduler.core.victims.candidates import is_protected, weight_of
 from scheduler.core.victims.pdb import Coverage
 from scheduler.core.victims.policy import AllBut, Eligible, VictimPolicy
@@ -24,7 +25,13 @@ def eviction_obstacle(view: View, pod: Pod) -> str:
         return "preemption is turned off"
     if is_protected(pod, view.policy) or not precedence.preemptible:
         return "it is not preemptible"
-    if precedence.min_runtime or view.policy.preemption_min_runtime_seconds:
+    accounts = accounts_of(view)
+    queue = accounts.members.of(pod).queue if accounts else None
+    if (
+        precedence.min_runtime
+        or view.policy.preemption_min_runtime_seconds
+        or (queue and queue.longest_min_runtime)
+    ):
         return "it has a minimum runtime"
     if view.index(Coverage).selecting(pod):
         return "a PodDisruptionBudget covers it"

@@ -11,7 +11,7 @@ from scheduler.core.gangs.index import groups_of
 from scheduler.core.gangs.placement_groups import topology_of
 from scheduler.core.pending import is_pending
 from scheduler.core.victims.candidates import weight_of
-from scheduler.core.victims.policy import Eligible, VictimPolicy
+from scheduler.core.victims.policy import Eligible, VictimPolicy, longest_runtimes
 from scheduler.core.victims.whole_gangs import VictimGroup
 from scheduler.core.view.columns import Mask
 from scheduler.core.view.indexes import FactIndex, Grouped, SeatIndex, Tally, place_of
@@ -161,8 +161,8 @@ class Staying(Container[str]):
 class Movable(VictimPolicy):
     """Pods of no higher priority may go, unless they are in a gang."""
 
-    def __init__(self, priority: int, staying: Staying) -> None:
-        self._tiers = [Eligible(weight_of(priority), staying)]
+    def __init__(self, view: View, priority: int, staying: Staying) -> None:
+        self._tiers = [Eligible(weight_of(priority), staying, runtimes=longest_runtimes(view))]
 
     def tiers(self) -> Sequence[Eligible]:
         return self._tiers

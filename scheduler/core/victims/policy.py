@@ -122,3 +122,14 @@ def runtimes_for(view: View, preemptors_queue: str) -> Ints | None:
     for queue in [queues[preemptors_queue]] if preemptors_queue in queues else queues.values():
         runtimes[queue.number] = queue.inherited("preempt_min_runtime")
     return runtimes
+
+
+def longest_runtimes(view: View) -> Ints | None:
+    """For a ground on which pods of any queue go: each runs as long first as its queue ever asks."""
+    accounts = accounts_of(view)
+    if accounts is None:
+        return None
+    runtimes = np.zeros(len(accounts.tree.queues) + 1, np.int64)
+    for queue in accounts.tree.queues.values():
+        runtimes[queue.number] = queue.longest_min_runtime
+    return runtimes
