@@ -11,6 +11,7 @@ from scheduler.extender.role import check_settings
 from scheduler.extender.wire import MetaPod, MetaVictims
 from schemas import keys
 from schemas.errors import InputError
+from tests.support.binder import annotated
 from tests.support.builders import a_node
 from tests.support.preemption import HIGH, a_budget, a_high_pod, a_low_pod
 from tests.support.quotas import a_quota
@@ -215,3 +216,12 @@ def test_unlike_pods_of_one_workload_are_judged_and_reminded_each_by_its_own_req
     for name in ("large", "small"):
         reminders.note(find_pod(world.view, name), ["n"], fitted=False, now=world.now)
     assert [order.ticket.name for order in reminders.due(world.view, world.now)] == ["small"]
+
+
+def test_a_pod_that_requires_a_topology_is_refused_and_one_that_prefers_it_is_not():
+    world = extended(a_node(labels={"rack": "a"}))
+    assert sort(world.change("h", annotated({keys.TOPOLOGY_PREFERRED: "rack"})), "n").fitting == ["n"]
+
+    world.change("h", annotated({keys.TOPOLOGY_REQUIRED: "rack"}))
+
+    assert "which an extender cannot keep" in sort(world, "n").hopeless["n"]

@@ -20,6 +20,7 @@ from tests.support.gangs import (
     sla,
 )
 from tests.support.preemption import HIGH, a_low_pod
+from tests.support.recordings import RecordedWorld
 from tests.support.rules import HOST, ZONE, a_term, apart, near
 from tests.support.topology import (
     IN_ONE_RACK,
@@ -33,6 +34,7 @@ from tests.support.topology import (
     rack_of,
     racks,
 )
+from tests.support.vendors import STOCK, a_stock_node
 from tests.support.world import World
 
 pytestmark = pytest.mark.usefixtures("no_refreshes")
@@ -299,3 +301,34 @@ def test_an_overdue_gang_holds_room_in_the_nearest_rack_that_is_large_enough():
     world.remove("low-a-0-0").remove("low-a-0-1")
     assert set(map(rack_of, world.held().values())) == {"a"}
     assert racks(world.remove("low-a-1-0")) == {"a": 4}
+
+
+def test_a_plan_that_was_made_before_the_tree_changed_is_not_committed():
+    world = RecordedWorld(*THREE_RACKS, *HYPERNODES)
+    for pod in a_gang("g", 4, annotations={keys.VOLCANO_TIER: "1"}):
+        world.publish("pod", merged(pod, {"metadata": {"uid": pod["metadata"]["name"]}}))
+    world.begin_round(world.workers[0])()  # It only ranks the gang.
+    commit = world.begin_round(world.workers[0])
+
+    world.publish("hypernode", merged(world.objects["hypernode", "b"], a_hypernode("b", 1, nodes=["b-0"])))
+
+    assert [outcome.conflicted for outcome in commit()] == [True]
+    assert not world.settle().bound()
+
+
+def test_cards_that_the_kubelet_picks_are_freed_in_one_rack_too():
+    nodes = [a_stock_node("a-0", 2, {RACK: "a"}), a_stock_node("b-0", 3, {RACK: "b"})]
+    tenants = [
+        a_pod(f"on-{rack}-{i}", cards=1, spec={"nodeName": f"{rack}-0", "priority": priority})
+        for rack, count, priority in (("a", 2, 0), ("b", 2, HIGH))
+        for i in range(count)
+    ]
+
+    world = World(
+        *nodes,
+        *tenants,
+        *a_gang("g", 2, annotations=IN_ONE_RACK, spec={"priority": HIGH}),
+        stock_plugin_nodes=STOCK,
+    )
+
+    assert racks(world.finish()) == {"a": 2}

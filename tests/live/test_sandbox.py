@@ -30,10 +30,11 @@ def remains(pids, folder):
 
 
 async def test_the_demo_places_pods_draws_the_cards_and_explains_the_one_that_waits():
-    code, output, errors = await run_allot("sandbox", "--demo", "--workers", "1")
+    code, output, errors = await run_allot("sandbox", "--demo", "--workers", "1", "--racks", "2")
 
     assert code == 0, errors
     assert "is pending" in output and "best card has" in output and "█" in output
+    assert "= rack r1" in output
 
 
 async def test_an_example_runs_by_kubectl_and_ctrl_c_leaves_nothing_behind():

@@ -120,7 +120,7 @@ def _ended(draft: Draft, gang: Gang, plan: Plan) -> Decision:
 def _grow(draft: Draft, gang: Gang, now: float, most: int) -> Decision:
     view, count = gang.view, len(gang.present)
     members = in_order(view, gang.waiting, gang.topology)
-    if gang.topology and (together := _grow_together(draft, gang, members[:_ELASTIC_AT_ONCE], now)):
+    if gang.topology and (together := _grow_together(draft, gang, members[:most], now)):
         return Decision((_vouched(gang, together, count),))
     plans: list[Plan] = []
     failed: list[Result] = []

@@ -1,6 +1,6 @@
 """Holds the room of pods that have borrowed the share of the unit's queue."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Self
 
 from msgspec.structs import replace
@@ -8,11 +8,13 @@ from msgspec.structs import replace
 from scheduler.core.actions.preempt import Preempt
 from scheduler.core.actions.queued import Queued
 from scheduler.core.actions.unit import Unit
+from scheduler.core.fit.room import Room
 from scheduler.core.plan import Draft, Plan
 from scheduler.core.queues.reclaim import is_entitled
 from scheduler.core.reasons import NO_WAIT, Wait
 from scheduler.core.victims.by_share import ByShare
 from scheduler.core.victims.policy import VictimPolicy
+from scheduler.core.victims.room import RoomWithout
 from scheduler.core.view.columns import Mask
 from schemas.pod import Pod
 from schemas.resources import Amounts, largest
@@ -39,6 +41,11 @@ class Reclaim(Preempt):
 
     def victim_policy(self) -> VictimPolicy:
         return ByShare(self._accounts, self._leaf, self._asked, self.spared)
+
+    def rooms(self) -> Iterator[Room]:
+        yield Room(self.view, self.plane)
+        policy = ByShare(self._accounts, self._leaf, self._rest_of_unit(), self.spared)
+        yield from (RoomWithout(self.view, tier) for tier in policy.tiers())
 
     def place(self, pod: Pod, within: Mask | None) -> Plan | Wait:
         """What a pod is charged depends on the cards, so each price is tried on its own nodes."""

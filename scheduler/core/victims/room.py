@@ -13,11 +13,11 @@ from scheduler.core.view.view import View
 
 
 class RoomWithout(Room):
-    """Leaves out every pod that is light enough for the tier, whatever else may protect it."""
+    """Leaves out every pod that the tier covers, whatever else may protect it."""
 
     def __init__(self, view: View, tier: Eligible) -> None:
         super().__init__(view, Plane.NEXT)
-        self._top_weight = tier.top_weight
+        self._tier = tier
 
     def copies_everywhere(self, request: PodRequest) -> Ints:
         return self.copies(request, np.arange(len(self.view.rows)))
@@ -36,5 +36,5 @@ class RoomWithout(Room):
 
     def _freed(self, pods: Stacks) -> Ints:
         """Return amounts by counter, row and part."""
-        freed: Ints = (pods.amounts * (pods.weight <= self._top_weight)).sum(axis=1, dtype=np.int64)
+        freed: Ints = (pods.amounts * self._tier.covered(pods)).sum(axis=1, dtype=np.int64)
         return freed.swapaxes(1, 2)
