@@ -11,6 +11,7 @@ from scheduler.telemetry.cluster_metrics import fill_page
 from schemas import keys
 from tests.support.builders import a_node, a_pod
 from tests.support.gangs import QUEUE, a_group, members
+from tests.support.queues import an_own_queue, in_queue
 from tests.support.world import World
 
 REVOCABLE = "volcano.sh/revocable-zone"
@@ -50,6 +51,12 @@ def test_why_names_what_protects_a_pod_and_whom_a_waiting_pod_cannot_evict(world
     assert why(world, "urgent").preemption.endswith("runtime: default/g-0, default/own, default/young.")
     assert [note.split()[0] for note in why(world, "g-0").notes] == [REVOCABLE]
     assert why(world.wait(600), "young").protection == ""
+
+
+def test_a_queues_minimum_runtime_shows_too():
+    world = World(a_node(), an_own_queue("q", preemptMinRuntime="5m"), in_queue("q", "p"))
+
+    assert why(world, "p").protection.startswith("It cannot be preempted for 300 s")
 
 
 def test_top_doctor_and_the_metrics_list_them(world):

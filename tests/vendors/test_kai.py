@@ -8,6 +8,7 @@ from allot.reports.why import explain_pod, find_pod
 from scheduler.core.constraints.unrecorded import discrepancy
 from schemas.orders import RecordAssignment
 from tests.support.builders import a_node, a_pod, a_running_pod, merged
+from tests.support.queues import a_kai_queue, in_queue
 from tests.support.reviews import admitted, unscheduled
 from tests.support.vendors import STOCK, a_stock_node
 from tests.support.world import World
@@ -56,6 +57,25 @@ def test_each_running_fraction_is_shown_with_its_card_and_size():
     shares = [(each.pod, each.card, each.memory_mib) for each in occupancy(view).nodes[0].kai_shares]
     assert shares == [("default/sharer", "GPU-n-1", 8150), ("default/wide", "GPU-n-1", 2000)]
     assert explain_pod(view, find_pod(view, "sharer")).notes[-1].startswith("KAI gave it 8150 MiB of GPU-n-1")
+
+
+@pytest.mark.parametrize(
+    ("notes", "labels", "left_mib"),
+    [
+        ({}, {}, 8192),
+        ({"gpu-fraction": None, "gpu-memory": "4075"}, {}, 12288),
+        ({"gpu-fraction": "0.25"}, {"runai-gpu-group/other": "other"}, 8192),
+        ({"gpu-fraction": "NaN"}, {}, 0),
+    ],
+)
+def test_a_running_fraction_counts_against_its_queues_limit(notes, labels, left_mib):
+    node = a_node(cards=2, labels={"nvidia.com/gpu.memory": "16384"})
+    stated = {"annotations": notes, "labels": labels | {"kai.scheduler/queue": "q"}}
+    world = World(node, a_kai_queue("q", limit=1), a_reservation(), merged(a_sharer(), {"metadata": stated}))
+
+    assert "limit" in world.add(in_queue("q", "over", "kai", mib=left_mib + 100)).message("over")
+    world.add(in_queue("q", "within", "kai", mib=left_mib or 1))
+    assert ("within" in world.bound()) == (left_mib > 0)
 
 
 @pytest.mark.parametrize("card", ["", "1"])

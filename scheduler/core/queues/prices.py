@@ -1,6 +1,7 @@
 """What a pod is charged to its queue, before and after it has its cards."""
 
 from collections.abc import Iterable, Sequence
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +14,14 @@ from scheduler.core.view.node import NodeState
 from scheduler.core.view.request import DeviceRequest, PodRequest
 from scheduler.core.view.view import View
 from schemas.errors import InputError
+from schemas.kai_fractions import kai_fractions
 from schemas.node import Node
 from schemas.pod import Pod
 from schemas.queues.queue import CPU, GPU, MEMORY, MODEL, ONE
 from schemas.resources import Amounts, Role, largest, lowest, peak, total
 from schemas.seat import Grant, Seat
 from schemas.vendors.cards import Card
+from schemas.vendors.nvidia import NVIDIA
 from schemas.vendors.vendor import Vendor
 from schemas.vendors.volcano import Volcano
 
@@ -56,6 +59,9 @@ class PriceList:
         cards = counters.pod_peak(pod, seat.grants, of_grants) if seat.grants else {}
         if pod.node and any(name.startswith(counters.UNREADABLE) for name in seat.amounts):
             cards = largest(cards, self._on_unknown_cards(pod, state))
+        if pod.node and not cards and (fractions := kai_fractions(pod, state.node)):
+            part = ceil(round((fractions.part or 1) * ONE, 6))
+            cards = self._of_part(self._view.vendors[NVIDIA.name], part * len(fractions.groups))
         return self._without_cards(pod.requests) | cards
 
     def of_request(self, pod: Pod) -> Prices:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from scheduler.core.gangs.index import groups_of
 from scheduler.core.gangs.precedence import KAI_SAFE_FROM, precedence_of
+from scheduler.core.queues.accounts import accounts_of
 from scheduler.core.view.view import View
 from schemas.gangs.precedence import is_volcanos_system_pod, stated_preemptible
 from schemas.pod import Pod
@@ -24,7 +25,7 @@ class Protection(NamedTuple):
 
 
 def protection_of(view: View, pod: Pod, now: float) -> Protection | None:
-    """Return what a bound pod, its PodGroup or its workload has asked for, while that holds."""
+    """Return what a bound pod, its PodGroup, its workload or its queue has asked for, while that holds."""
     seat = view.seats.get(pod.key)
     if seat is None or seat.stage is not Stage.BOUND:
         return None
@@ -40,7 +41,7 @@ def protection_of(view: View, pod: Pod, now: float) -> Protection | None:
         return _non_preemptible("Volcano spares kube-system")
     if not precedence.preemptible:
         return _non_preemptible(f"it is KAI's, and its priority is {KAI_SAFE_FROM} or more")
-    runtime = max(view.policy.preemption_min_runtime_seconds, precedence.min_runtime)
+    runtime = max(view.policy.preemption_min_runtime_seconds, precedence.min_runtime, _of_queue(view, pod))
     if not runtime or (pod.started is not None and pod.started + runtime <= now):
         return None
     end = "its start" if pod.started is None else write_time(pod.started)
@@ -53,6 +54,12 @@ def protected_pods(view: View, now: float) -> dict[ProtectionKind, list[str]]:
         if protection := protection_of(view, pod, now):
             pods[protection.kind].append(pod.path)
     return {kind: sorted(paths) for kind, paths in sorted(pods.items())}
+
+
+def _of_queue(view: View, pod: Pod) -> int:
+    accounts = accounts_of(view)
+    queue = accounts.members.of(pod).queue if accounts else None
+    return queue.inherited("preempt_min_runtime") if queue else 0
 
 
 def _non_preemptible(why: str) -> Protection:
