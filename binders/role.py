@@ -22,6 +22,7 @@ from binders.podgroups import tell_group
 from binders.quotas import warn_quota
 from binders.spans import order_span
 from binders.status import report, void
+from binders.volcano import create_queue
 from binders.volumes import claim_volumes
 from runtime.bus import BUS_ERRORS, ORDERS, SENT_AT, Bus, connected_bus
 from runtime.epochs import Epochs
@@ -35,6 +36,7 @@ from schemas.orders import (
     Bind,
     ClaimVolumes,
     ClearNomination,
+    CreateQueue,
     Evict,
     Order,
     RecordAssignment,
@@ -51,6 +53,7 @@ HANDLERS: dict[type[Order], Callable[[Context, Any], Awaitable[None]]] = {
     Evict: evict,
     ClearNomination: clear_nomination,
     ClaimVolumes: claim_volumes,
+    CreateQueue: create_queue,
     Void: void,
     WarnQuota: warn_quota,
     Unlock: unlock,

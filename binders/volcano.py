@@ -1,8 +1,11 @@
-"""Clears the way for a pod on Volcano's vGPU plugin."""
+"""The writes that only Volcano's vGPU plugin and its controllers need."""
 
+from binders.context import Context
 from runtime.kube import ApiError, Kube, pod_path
 from schemas import keys
 from schemas.fact import annotations_of
+from schemas.orders import CreateQueue
+from schemas.queues.dialects import VolcanoQueue
 
 
 async def withdraw_unclaimed_cards(kube: Kube, node: str) -> None:
@@ -25,3 +28,11 @@ async def withdraw_unclaimed_cards(kube: Kube, node: str) -> None:
         except ApiError as error:
             if error.status not in (404, 409):
                 raise
+
+
+async def create_queue(context: Context, order: CreateQueue) -> None:
+    try:
+        await context.kube.post(f"/apis/{VolcanoQueue.api}/{VolcanoQueue.plural}", order.manifest)
+    except ApiError as error:
+        if error.status not in (404, 409):
+            raise

@@ -1,11 +1,12 @@
 """What workers tell binders to do. Every order is safe to carry out late, or more than once."""
 
 from schemas.evictions import PREEMPTED, Victim
-from schemas.fact import Record
+from schemas.fact import Json, Record
 from schemas.gangs.group import Progress
 from schemas.gangs.quorum import Quorum
 from schemas.lock import Ticket
 from schemas.pod import Condition, Pod
+from schemas.queues.dialects import VolcanoQueue
 from schemas.seat import Mark, VolumeChoice
 
 
@@ -121,11 +122,29 @@ class Annotate(Order, frozen=True, kw_only=True, tag="annotate"):
     message: str = ""
 
 
+class CreateQueue(Order, frozen=True, kw_only=True, tag="create-queue"):
+    """Create one of Volcano's two standard queues, unless it exists."""
+
+    name: str
+    reclaimable: bool
+
+    @property
+    def manifest(self) -> Json:
+        spec = {"reclaimable": self.reclaimable, "weight": 1}
+        return {
+            "apiVersion": VolcanoQueue.api,
+            "kind": "Queue",
+            "metadata": {"name": self.name},
+            "spec": spec,
+        }
+
+
 AnyOrder = (
     Annotate
     | Bind
     | ClaimVolumes
     | ClearNomination
+    | CreateQueue
     | Evict
     | RecordAssignment
     | Void

@@ -30,6 +30,7 @@ from schemas.orders import (
     Bind,
     ClaimVolumes,
     ClearNomination,
+    CreateQueue,
     Evict,
     Order,
     RecordAssignment,
@@ -41,6 +42,7 @@ from schemas.orders import (
 )
 from schemas.pod import Condition, Pod
 from schemas.policy import Policy
+from schemas.queues.dialects import VolcanoQueue
 from schemas.quota import Quota
 from schemas.seat import next_setback, read_setback
 from schemas.storage import Volume, VolumeClaim
@@ -110,31 +112,23 @@ class Binder(ABC):
     """What a stand-in for the binders must do: there is one method for each kind of order."""
 
     def carry_out(self, order: Order) -> None:
-        match order:
-            case Annotate():
-                self.annotate(order)
-            case Bind():
-                self.bind(order)
-            case ClaimVolumes():
-                self.claim_volumes(order)
-            case ClearNomination():
-                self.clear_nomination(order)
-            case Evict():
-                self.evict(order)
-            case RecordAssignment():
-                self.record_assignment(order)
-            case Report():
-                self.report(order)
-            case TellGroup():
-                self.tell_group(order)
-            case Unlock():
-                self.unlock(order)
-            case Void():
-                self.void(order)
-            case WarnQuota():
-                self.warn_quota(order)
-            case _:
-                raise TypeError(f"no offline binder carries out {type(order).__name__}: add it to Binder")
+        methods: dict[type[Order], Callable[[Any], None]] = {
+            Annotate: self.annotate,
+            Bind: self.bind,
+            ClaimVolumes: self.claim_volumes,
+            ClearNomination: self.clear_nomination,
+            CreateQueue: self.create_queue,
+            Evict: self.evict,
+            RecordAssignment: self.record_assignment,
+            Report: self.report,
+            TellGroup: self.tell_group,
+            Unlock: self.unlock,
+            Void: self.void,
+            WarnQuota: self.warn_quota,
+        }
+        if type(order) not in methods:
+            raise TypeError(f"no offline binder carries out {type(order).__name__}: add it to Binder")
+        methods[type(order)](order)
 
     @abstractmethod
     def annotate(self, order: Annotate) -> None: ...
@@ -147,6 +141,9 @@ class Binder(ABC):
 
     @abstractmethod
     def clear_nomination(self, order: ClearNomination) -> None: ...
+
+    @abstractmethod
+    def create_queue(self, order: CreateQueue) -> None: ...
 
     @abstractmethod
     def evict(self, order: Evict) -> None: ...
@@ -241,6 +238,10 @@ class InstantBinder(Binder):
     def clear_nomination(self, order: ClearNomination) -> None:
         if pod := self._pod(order.ticket):
             self.publish(replace(pod, nominated=""))
+
+    def create_queue(self, order: CreateQueue) -> None:
+        metadata = {"name": order.name, "uid": order.name, "resourceVersion": ""}
+        self.publish(VolcanoQueue.read(order.manifest | {"metadata": metadata}))
 
     def evict(self, order: Evict) -> None:
         end = int(self._cluster.now) + GRACE_SECONDS

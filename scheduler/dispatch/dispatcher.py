@@ -12,6 +12,7 @@ from scheduler.dispatch.notes import WaitingVoids
 from scheduler.dispatch.outbox import Outbox
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
 from scheduler.dispatch.rejections import RejectionNotes
+from scheduler.dispatch.volcano_queues import VolcanoQueues
 from scheduler.dispatch.volumes import Volumes, pods_awaiting
 from scheduler.set_aside import SetAside
 from schemas.kinds import KINDS
@@ -28,6 +29,7 @@ RECONCILERS: tuple[type[Reconciler], ...] = (
     Nominations,
     Reports,
     Gangs,
+    VolcanoQueues,
     QuotaWarnings,
     NodeNotices,
     Assignments,

@@ -3,7 +3,7 @@
 import pytest
 
 from schemas import keys
-from schemas.orders import Bind
+from schemas.orders import Bind, CreateQueue
 from tests.support.builders import a_node, a_pod, merged
 from tests.support.gangs import (
     KAI,
@@ -18,6 +18,7 @@ from tests.support.gangs import (
     pods_of,
     pytorch_pods,
 )
+from tests.support.queues import a_definition, a_volcano_queue
 from tests.support.world import World
 
 SERVED = {"scheduler_name": ("kai-scheduler", "volcano")}
@@ -153,3 +154,17 @@ def test_a_workload_that_says_nothing_is_no_fact():
     world = World(a_controller("ReplicaSet"), a_controller("Job"), a_controller("Deployment"))
 
     assert not any(world.view.fact_tables())
+
+
+def test_volcanos_standard_queues_are_created_where_its_crd_is_and_they_are_not():
+    def created(world):
+        return [order.name for order in world.wait(5).wait(600).orders if isinstance(order, CreateQueue)]
+
+    def with_crd(*manifests, **policy):
+        return World(*manifests, **policy).add(a_definition("volcano"), kind="volcano-queue-crd")
+
+    assert created(World(a_group("g", 1))) == created(with_crd(volcano_queues=())) == []
+    assert sorted(created(with_crd())) == ["default", "root"]
+    world = with_crd(a_volcano_queue("default", weight=7))
+    assert created(world) == ["root"]
+    assert created(world.remove("default", "volcano-queue").wait(1)) == ["root", "default"]

@@ -14,6 +14,7 @@ from tests.support.binder import ManifestBinder
 from tests.support.builders import a_node, a_pod, a_running_pod, merged
 from tests.support.gangs import a_group
 from tests.support.preemption import a_high_pod, a_low_pod
+from tests.support.queues import a_definition, a_volcano_queue
 from tests.support.quotas import a_quota
 from tests.support.rules import a_claim, a_class, a_volume, mounting
 from tests.support.world import START, World
@@ -33,6 +34,7 @@ OCCASIONS = {
     orders.Bind: [[a_node(), a_pod("a", 1000)]],
     orders.ClaimVolumes: [[a_class(), *MOUNTING], [a_class(provisioner=None), a_volume("disk"), *MOUNTING]],
     orders.ClearNomination: [[a_node(), a_pod("a", spec={"nodeName": "n"}) | NOMINATED]],
+    orders.CreateQueue: [[a_definition("volcano") | {"kind": "volcano-queue-crd"}, a_volcano_queue("root")]],
     orders.Evict: [[a_node(), a_low_pod("low", 16384), a_high_pod("high", 1000)]],
     orders.RecordAssignment: [[a_node(), a_running_pod("a", 1000)]],
     orders.Report: [[a_pod("a", 1000)]],

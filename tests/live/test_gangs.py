@@ -262,6 +262,21 @@ async def test_every_dialect_is_scheduled_and_told_and_keeps_what_others_wrote(c
     await cluster.assert_sound()
 
 
+async def test_volcanos_standard_queues_are_created_with_the_binders_own_rights(bare_cluster):
+    cluster, api = await bare_cluster.run(), DIALECTS["volcano"].api
+    crd = merged(minimal_crd(api, "Queue", "queues"), {"spec": {"scope": "Cluster"}})
+
+    async def both():
+        queues = (await cluster.kube.get(f"/apis/{api}/queues"))["items"]
+        return len(queues) == 2 and {each["metadata"]["name"]: each["spec"] for each in queues}
+
+    async with defined(cluster.kube, [crd]):
+        assert await eventually(both, "the queues") == {
+            "default": {"reclaimable": True, "weight": 1},
+            "root": {"reclaimable": False, "weight": 1},
+        }
+
+
 async def test_a_jobs_minimum_counts_without_a_podgroup_and_the_binder_confirms_an_unseen_job(cluster):
     job = a_controller("Job", annotations={keys.KAI_MINIMUM: "2"})
     template = {"spec": {"restartPolicy": "Never", "containers": [{"name": "app", "image": "app"}]}}

@@ -55,6 +55,9 @@ class ManifestBinder(Binder):
     def clear_nomination(self, order):
         self._patch("pod", order.ticket.name, {"status": {"nominatedNodeName": None}})
 
+    def create_queue(self, order):
+        self._world.publish("queue", merged(order.manifest, {"metadata": {"uid": order.name}}))
+
     def evict(self, order):
         """Evict every victim, or none if any eviction would be refused."""
         world = self._world

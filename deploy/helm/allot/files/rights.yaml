@@ -51,6 +51,8 @@ roles:
       - apiGroups: [scheduling.k8s.io, scheduling.run.ai, scheduling.x-k8s.io]
         resources: [podgroups/status]
         verbs: [patch]
+      # Volcano's Jobs need the queues root and default, which its scheduler would create.
+      - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [create]}
       - {apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [get]}
       - {apiGroups: [batch], resources: [jobs], verbs: [get]}
       - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get]}
