@@ -312,7 +312,7 @@ def test_a_plan_that_was_made_before_the_tree_changed_is_not_committed():
 
     world.publish("hypernode", merged(world.objects["hypernode", "b"], a_hypernode("b", 1, nodes=["b-0"])))
 
-    assert [outcome.conflicted for outcome in commit()] == [True]
+    assert commit().conflicted
     assert not world.settle().bound()
 
 

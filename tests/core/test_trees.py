@@ -10,6 +10,7 @@ from runtime.exposition import Page
 from scheduler.core.trees import outline
 from scheduler.telemetry.cluster_metrics import fill_page
 from schemas import keys
+from tests.support.binder import annotated
 from tests.support.builders import a_node, a_pod, merged
 from tests.support.gangs import a_gang, a_group, members
 from tests.support.rules import HOST, ZONE
@@ -91,6 +92,12 @@ def test_too_many_hypernodes_are_refused(monkeypatch):
     assert "there are 2 HyperNodes, and Allot reads at most 1" in str(
         findings(World(LEAF, a_hypernode("b", 1)))
     )
+
+
+def test_a_gang_that_names_too_many_trees_is_refused():
+    gang = (annotated({keys.TOPOLOGY_REQUIRED: f"label-{i}"}) for i in range(17))
+
+    assert "more than 16 trees" in World(a_node(), *map(merged, a_gang("g", 17), gang)).message("g-0")
 
 
 def test_an_unknown_preference_is_ignored_and_said_to_be():

@@ -20,6 +20,15 @@ def _pause():
     yield
 
 
+def _run_to_the_end(step):
+    """It may commit more than once."""
+    try:
+        while True:
+            step.send(None)
+    except StopIteration as end:
+        return end.value
+
+
 class _SlowToCommit:
     def __init__(self, ledger):
         self._ledger = ledger
@@ -58,7 +67,7 @@ class RecordedWorld(World):
             step.send(None)
         except StopIteration:
             return None
-        return lambda: list(step.__await__())  # It may commit more than once.
+        return lambda: _run_to_the_end(step)
 
     def save(self, path):
         self.writer.close(self.now)

@@ -40,7 +40,7 @@ class Demand:
     def __init__(self, view: View, pods: Sequence[Pod], needed: int, wanted: int, together: int) -> None:
         self.pods, self.needed = pods, needed
         self.wanted = max(wanted, len(pods))  # With those that will want to join later.
-        self.together = together  # The most of those that a group inside this one has yet to place.
+        self.together = together  # How many the first member's innermost group has yet to place.
         self.kinds: dict[str, Kind] = {}
         for pod in pods:
             with suppress(InputError):
@@ -112,6 +112,19 @@ class _Option(NamedTuple):
     number: int
 
 
+class _Demerits(NamedTuple):
+    """By domain. The fields are in the order in which they count, and the least wins."""
+
+    left_out: Ints  # Members for which it has no free room.
+    span: Ints  # The height of the lowest domain that has both it and the seated neighbour.
+    height: Ints
+    holds_elsewhere: Ints
+    distance: Ints
+    left_out_nearby: Ints  # The unit's other members, for which its parent has no room.
+    room: Ints
+    number: Ints
+
+
 class SiteSearch:
     """It reads the draft whenever it is resumed, so that must be as it was at the start."""
 
@@ -181,9 +194,8 @@ class SiteSearch:
         # The member with the next lower index, or else the first.
         first = topology.indexes[self.demand.pods[0].key]
         neighbours = [(key, row) for key, row in zip(seated, rows.tolist(), strict=True) if inside[row]]
-        for key, row in neighbours:
-            if key == neighbours[0][0] or topology.indexes[key] < first:
-                self._beside = row
+        lower = [row for key, row in neighbours if topology.indexes[key] < first]
+        self._beside = lower[-1] if lower else next((row for _, row in neighbours), None)
         return rows[inside[rows]]
 
     def _rows_of(self, nodes: Iterable[str]) -> Ints:
@@ -208,28 +220,26 @@ class SiteSearch:
         if is_free:
             enough = demand.wanted if self.joined is None else max(enough, demand.together)
         entrances = self.allowed if self._around.entrances is None else self.allowed & self._around.entrances
-        columns = []
+        by_level = []
         for height, level in enumerate(self._levels):
             fits = (members[height] >= demand.needed) & (level.counts(np.flatnonzero(entrances)) > 0)
             if len(self._anchors):
                 fits &= level.counts(self._anchors) > 0
-            numbers = np.flatnonzero(fits)
-            heights, distances = np.full(len(numbers), height), self._distances(height)[numbers]
-            columns.append(
-                (
-                    -np.minimum(self._free.members(level), enough)[numbers],
-                    heights + distances if len(self._anchors) else heights,
-                    heights,
-                    -level.counts(held)[numbers],
-                    distances,
-                    -self._room_around(height)[numbers],
-                    level.sums(self.free_copies)[numbers],
-                    numbers,
-                )
+            heights, distances = np.full(len(fits), height), self._distances(height)
+            demerits = _Demerits(
+                left_out=enough - np.minimum(self._free.members(level), enough),
+                span=heights + distances if len(self._anchors) else heights,
+                height=heights,
+                holds_elsewhere=len(held) - level.counts(held),
+                distance=distances,
+                left_out_nearby=self._around.members_left - self._room_around(height),
+                room=level.sums(self.free_copies),
+                number=np.arange(len(fits)),
             )
-        table = np.concatenate(columns, axis=1)
-        _, _, heights, *_, numbers = table[:, np.lexsort(table[::-1])]
-        return map(_Option, heights.tolist(), numbers.tolist())
+            by_level.append(np.array(demerits)[:, fits])
+        table = np.concatenate(by_level, axis=1)
+        ordered = _Demerits(*table[:, np.lexsort(table[::-1])])
+        return map(_Option, ordered.height.tolist(), ordered.number.tolist())
 
     def _distances(self, height: int) -> Ints:
         """Return how many levels lie between each domain and the one that it shares with the neighbour."""

@@ -22,10 +22,13 @@ from schemas.text import go_int, quoted
 from schemas.topology.constraints import (
     GroupTopology,
     Segments,
+    SubGroupTopology,
     TopologyConstraint,
     pod_constraints,
     stated_segments,
 )
+
+MOST_TREES = 16  # Of one gang. Each costs a pass over all nodes.
 
 _LWS_INDEX = "leaderworkerset.sigs.k8s.io/worker-index"
 _LWS_SEGMENT = "leaderworkerset.sigs.k8s.io/subgroup-index"
@@ -80,6 +83,10 @@ class GangTopology:
         above = [group.network for group in groups if group.network]
         expected = max([0, *(each.replicas for each in above), *(each.rule.minimum for each in groups)])
         wishes = sorted(self._wishes(above, rule), key=lambda wish: -len(wish.pods))
+        if len({wish.constraint.tree for wish in wishes}) > MOST_TREES:
+            problem = f"its pods and sub-groups name more than {MOST_TREES} trees. Let them name the same"
+            self._complain(problem, is_hard=any(wish.constraint.is_hard for wish in wishes))
+            return
         seen: set[Hashable] = set()
         for title, constraint, members in wishes:
             member_keys = frozenset(pod.key for pod in members)
@@ -104,12 +111,11 @@ class GangTopology:
         return self._groups_by_member.get(key, ())
 
     def seated(self, group: PlacementGroup) -> list[str]:
-        """Return the members, in order, that the others must join. Holds count only until one has more."""
+        """Return the members, in order, that others must join. Holds count only while none has room."""
         seats = self._view.seats
         seated = sorted((key for key in group.members if key in seats), key=self.indexes.__getitem__)
-        return [key for key in seated if seats[key].stage is not Stage.HELD] or [
-            key for key in seated if seats[key].node
-        ]
+        with_room = [key for key in seated if seats[key].stage is not Stage.HELD]
+        return with_room or [key for key in seated if seats[key].node]
 
     def rows_of(self, members: Iterable[str]) -> Ints:
         view = self._view
@@ -122,7 +128,7 @@ class GangTopology:
             return ""
         height = group.tree.lowest_shared(rows)
         if height == group.tree.top:
-            return f"No one {group.tree.levels[-2].name.noun} had room for it and those before it."
+            return f"Its gang is spread over more than one {group.tree.levels[-2].name.noun}."
         level = group.tree.levels[height]
         return f"It was placed in {level.title(level.of_row[rows[0]])}."
 
@@ -151,22 +157,28 @@ class GangTopology:
     def _wishes(self, above: Sequence[GroupTopology], rule: Rule) -> Iterator[_Wish]:
         for stated in above:
             yield from (_Wish("", constraint, self._pods) for constraint in stated.constraints)
-            for sub_group in stated.sub_groups:
-                by_values = defaultdict(list)
-                for pod in self._pods:
-                    if sub_group.split is None:
-                        if self.indexes[pod.key].role in sub_group.roles:
-                            by_values[sub_group.name].append(pod)
-                    elif (found := rule.sub_group_of(pod.labels)) and found.split == sub_group.split:
-                        by_values["/".join((sub_group.name, *found.values))].append(pod)
-                for name, pods in sorted(by_values.items()):
-                    yield _Wish(f"sub-group {quoted(name)}", sub_group.constraint, pods)
+            yield from self._sub_groups(stated.sub_groups, rule) if stated.sub_groups else ()
         by_constraint = defaultdict(list)
         for pod in self._pods:
             for constraint in pod_constraints(pod.annotations, has_owner=pod.owner is not None):
                 by_constraint[constraint].append(pod)
         yield from (_Wish("", constraint, pods) for constraint, pods in by_constraint.items())
         yield from self._segments(above)
+
+    def _sub_groups(self, sub_groups: Sequence[SubGroupTopology], rule: Rule) -> Iterator[_Wish]:
+        by_role: defaultdict[str, list[Pod]] = defaultdict(list)
+        by_split: defaultdict[int, defaultdict[str, list[Pod]]] = defaultdict(lambda: defaultdict(list))
+        for pod in self._pods:
+            by_role[self.indexes[pod.key].role].append(pod)
+            if found := rule.sub_group_of(pod.labels):
+                by_split[found.split]["/".join(found.values)].append(pod)
+        for each in sub_groups:
+            if each.split is None:
+                members = [pod for role in each.roles for pod in by_role[role]]
+                yield _Wish(f"sub-group {quoted(each.name)}", each.constraint, members)
+                continue
+            for values, members in sorted(by_split[each.split].items()):
+                yield _Wish(f"sub-group {quoted(f'{each.name}/{values}')}", each.constraint, members)
 
     def _segments(self, above: Sequence[GroupTopology]) -> Iterator[_Wish]:
         by_segment: defaultdict[tuple[str, int, TopologyConstraint], list[Pod]] = defaultdict(list)
