@@ -1,7 +1,7 @@
 """Takes a node's reservations through its lock, one at a time."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from scheduler.core.fit.filters import in_pool
 from scheduler.core.view.view import View
@@ -17,7 +17,7 @@ from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
 from scheduler.dispatch.volumes import awaits_volumes
 from schemas.ledger import Table
 from schemas.node import Node
-from schemas.orders import Unlock
+from schemas.orders import Order, Unlock
 from schemas.seat import Stage
 from schemas.text import digest
 
@@ -27,10 +27,24 @@ _SECONDS_FOR_NEWS = 2
 _HAND_OVER_SECONDS = 10  # A lock that has been seen to stay for this long is not that of an ordinary bind.
 
 
-class _Turn(NamedTuple):
+@dataclass
+class _Turn:
     order: str  # The one that is next on a node.
     since: float
     had_lock: bool = False
+    sent_on: str = ""  # The occasion on which the order last left the outbox.
+
+
+def _noting(turn: _Turn, desired: DesiredOrder, occasion: str, now: float) -> DesiredOrder:
+    """Start the node's time when the order is first sent: its wait in the outbox is not the node's fault."""
+
+    def make() -> Order:
+        if not turn.sent_on:
+            turn.since = now
+        turn.sent_on = occasion
+        return desired.make()
+
+    return replace(desired, make=make)
 
 
 class NodeLocks(Reconciler):
@@ -66,8 +80,9 @@ class NodeLocks(Reconciler):
             yield self._see_to(node, now)
         if line:
             turn = turn if turn and turn.order == first else _Turn(first, now)
-            self._turns[subject] = turn._replace(had_lock=turn.had_lock or first == holder)
-            yield from self._serve(node, line, self._turns[subject], now)
+            turn.had_lock |= first == holder
+            self._turns[subject] = turn
+            yield from self._serve(node, line, turn, now)
 
     def _awaits_lock(self, key: str) -> bool:
         seat = self.view.seats.get(key)
@@ -116,7 +131,7 @@ class NodeLocks(Reconciler):
             yield void_seat(view, line[0], change)
         elif not lock.value and self._awaits_second_plugin(node.name, line[0], waited):
             self.enqueue(node.name, now + 0.05)
-        elif waited > patience:
+        elif waited > patience and (lock.value or turn.sent_on):
             yield void_seat(
                 view, line[0], f"node {node.name} did not take the pod in {patience:g} s", avoid_node=True
             )
@@ -124,9 +139,10 @@ class NodeLocks(Reconciler):
             # Each fact that shows the lock free is a new occasion: the last order may have found it taken.
             # But if it has had the lock, the news of its Binding is most likely still on its way.
             delay = _SECONDS_FOR_NEWS if turn.had_lock else 0
-            yield bind_pod(view, line[0], node, occasion=node.version, delay=delay)
+            yield _noting(turn, bind_pod(view, line[0], node, node.version, delay), node.version, now)
         elif lock.ticket and lock.ticket.order == turn.order:
-            yield bind_pod(view, line[0], node, occasion="locked", delay=_SECONDS_FOR_NEWS)
+            # It is the same order to the outbox, and so counts as in flight until the pod is bound.
+            yield bind_pod(view, line[0], node, turn.sent_on or "locked", _SECONDS_FOR_NEWS)
         elif (node.locked_since or 0) < int(now - patience):
             yield from (
                 void_seat(view, key, f"the lock of node {node.name} is not being released") for key in line

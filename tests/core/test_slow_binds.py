@@ -6,6 +6,13 @@ import pytest
 
 from scheduler.dispatch.outbox import Outbox
 from scheduler.dispatch.reconciler import DesiredOrder
+from schemas import keys
+from schemas.lock import LockTicket, lock_values
+from schemas.orders import Bind, Void
+from schemas.text import to_json
+from tests.support.builders import a_node
+from tests.support.gangs import a_gang
+from tests.support.world import World
 
 
 def sendings(orders, settled_a_second, lost=(), seconds=120):
@@ -42,6 +49,39 @@ def test_orders_that_are_all_lost_are_sent_again():
     sent, left = sendings(3, settled_a_second=10, lost={0, 1, 2}, seconds=3)
 
     assert (set(sent.values()), left) == ({2}, set())
+
+
+def gangs_that_are_not_bound(gangs):
+    nodes = (a_node(f"n{i}") for i in range(2 * gangs))
+    return World(*nodes, *(pod for i in range(gangs) for pod in a_gang(f"g{i}", 2)), stalled=[Bind, Void])
+
+
+def test_an_order_that_has_taken_its_lock_is_still_in_flight():
+    world = gangs_that_are_not_bound(8)
+    sent = [order for order in world.orders if isinstance(order, Bind)]
+    assert len(sent) == 8
+
+    for order in sent:
+        locks = lock_values(order.ticket, world.now)
+        beside = to_json(LockTicket(lock=locks[keys.NODE_LOCK], ticket=order.ticket))
+        notes = {keys.NODE_LOCK: locks[keys.NODE_LOCK], keys.LOCK_TICKET: beside}
+        world.change(order.node, {"metadata": {"annotations": notes}}, "node")
+
+    assert [order for order in world.orders if isinstance(order, Bind)] == sent
+
+
+def test_a_node_is_not_blamed_for_the_time_that_its_order_waited_to_be_sent():
+    world, first_sent, voided = gangs_that_are_not_bound(20), {}, {}
+
+    for _ in range(40):
+        for order in world.orders:
+            if isinstance(order, Bind | Void):
+                (first_sent if isinstance(order, Bind) else voided).setdefault(order.node, world.now)
+        world.orders.clear()
+        world.wait(1)
+
+    assert voided
+    assert min(at - first_sent.get(node, at) for node, at in voided.items()) >= 29
 
 
 def gangs_made_whole(*, binds_a_second, round_trip, plugin_seconds):
