@@ -24,7 +24,7 @@ from binders.spans import order_span
 from binders.status import report, void
 from binders.volcano import create_queue
 from binders.volumes import claim_volumes
-from runtime.bus import BUS_ERRORS, ORDERS, SENT_AT, Bus, connected_bus
+from runtime.bus import BUS_ERRORS, ORDERS, SENT_AT, Bus, Feed, connected_bus
 from runtime.epochs import Epochs
 from runtime.health import Backoff
 from runtime.kube import ApiError, Kube, home_namespace
@@ -126,14 +126,14 @@ class _Binder:
                         await asyncio.sleep(1)
                         continue
                     for message in messages:
-                        task = asyncio.create_task(self._carry_out(message))
+                        task = asyncio.create_task(self._carry_out(feed, message))
                         self._running.add(task)
                         task.add_done_callback(self._running.discard)
         finally:
             if self._running:
                 await asyncio.wait(self._running, timeout=DRAIN_SECONDS)
 
-    async def _carry_out(self, message: Msg) -> None:
+    async def _carry_out(self, feed: Feed, message: Msg) -> None:
         try:
             order = _decode_order(message.data)
             if sent_at := (message.headers or {}).get(SENT_AT):
@@ -156,4 +156,4 @@ class _Binder:
             log.exception("an order failed")
         # Also after a failure: workers send an order again until facts show its outcome.
         with suppress(*BUS_ERRORS):
-            await message.ack()
+            await feed.ack(message)

@@ -52,7 +52,7 @@ class Bus:
     def __init__(self, client: Client, replicas: int = 1) -> None:
         self.client, self._replicas = client, replicas
         self.jetstream = client.jetstream(timeout=3)
-        self._silences: dict[str, int] = {}  # Consumer -> questions in a row that it left unanswered.
+        self._silences: dict[tuple[str, str], int] = {}  # (consumer, request) -> timeouts in a row
         self._stream_limits: dict[str, int] = {}  # Stream -> the max_msg_size that an operator gave it.
 
     def largest_message(self, stream: Stream) -> int:
@@ -82,7 +82,9 @@ class Bus:
         try:
             info = await self.consumer(stream, name)
         except NotFoundError:
-            info = await self.jetstream.add_consumer(stream.name, durable_name=name, **config)
+            # A cluster can deny having a consumer, and yet not answer when it is to be made.
+            async with self._deleting_if_silent(stream, name, "create"):
+                info = await self.jetstream.add_consumer(stream.name, durable_name=name, **config)
         return info
 
     async def consumer(self, stream: Stream, name: str) -> api.ConsumerInfo:
@@ -90,17 +92,22 @@ class Bus:
 
         Call it only after the stream has answered, so that an outage of NATS is not taken for that.
         """
-        silences = self._silences.pop(name, 0) + 1
-        try:
+        async with self._deleting_if_silent(stream, name, "describe"):
             info: api.ConsumerInfo = await self.jetstream.consumer_info(stream.name, name)
+        return info
+
+    @asynccontextmanager
+    async def _deleting_if_silent(self, stream: Stream, name: str, request: str) -> AsyncIterator[None]:
+        silences = self._silences.pop((name, request), 0) + 1
+        try:
+            yield
         except TimeoutError:
             if silences < _MOST_SILENCES:
-                self._silences[name] = silences
+                self._silences[name, request] = silences
             else:
                 log.warning("deleting consumer %s of %s, which does not answer", name, stream.name)
                 await self.jetstream.delete_consumer(stream.name, name)
             raise
-        return info
 
     @asynccontextmanager
     async def feed(self, stream: Stream, consumer: str) -> AsyncIterator["Feed"]:
@@ -121,11 +128,13 @@ class Feed:
         self._client, self._subject = client, subject
         self._messages: list[Msg] = []
         self._arrived = asyncio.Event()
+        self._connections: dict[str, int] = {}  # On which each message came, by its reply subject.
         self._owed, self._deadline = 0, 0.0
 
     async def receive(self, message: Msg) -> None:
         if message.reply:
             self._messages.append(message)
+            self._connections[message.reply] = self._client.stats["reconnects"]
             self._owed -= 1
         elif (message.headers or {}).get("Status") == "408":  # The request has expired.
             self._owed = 0
@@ -144,6 +153,16 @@ class Feed:
             await wait_for_event(self._arrived, self._deadline - time.monotonic())
         messages, self._messages = self._messages, []
         return messages
+
+    async def ack(self, message: Msg) -> None:
+        """Do so only on the connection that brought the message. Otherwise it comes again.
+
+        NATS may have lost the stream meanwhile. An acknowledgement names only a sequence number, and one that
+        the new stream has not reached makes a cluster reset that stream, which its consumer may not survive.
+        """
+        connection = self._connections.pop(message.reply, None)
+        if self._client.is_connected and connection == self._client.stats["reconnects"]:
+            await message.ack()
 
 
 @asynccontextmanager

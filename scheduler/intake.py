@@ -41,7 +41,7 @@ class Intake:
                 with intake_spans(messages):
                     await self._apply(messages)
                 for message in messages:
-                    await message.ack()
+                    await feed.ack(message)
 
     async def _apply(self, messages: Sequence[Msg]) -> None:
         updates: list[Update] = []

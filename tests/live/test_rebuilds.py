@@ -1,13 +1,15 @@
 """Narrow moments in the life of a ledger, which a fault run meets only by luck."""
 
 import asyncio
+from dataclasses import replace
 from types import SimpleNamespace
 
 import msgspec
 import nats.errors
 import pytest
+from nats.js.errors import NotFoundError
 
-from runtime.bus import BUS_ERRORS, EPOCH_SUBJECT, EVENTS, connected_bus
+from runtime.bus import BUS_ERRORS, EPOCH_SUBJECT, EVENTS, ORDERS, connected_bus
 from runtime.service import Process
 from schemas.events import Batch, EpochRequest
 from tests.support.builders import a_node, a_pod
@@ -67,6 +69,51 @@ async def test_a_consumer_that_never_answers_is_replaced(bus, monkeypatch):
 
     await bus.jetstream.delete_consumer(EVENTS.name, "stuck")
     assert made.config.description == "second"
+
+
+async def test_a_consumer_that_can_neither_be_found_nor_made_is_deleted(bus, monkeypatch):
+    async def silent(*_, **__):
+        raise nats.errors.TimeoutError
+
+    async def denied(*_):
+        raise NotFoundError
+
+    await bus.ensure_consumer(EVENTS, "stuck")
+    with monkeypatch.context() as patch:
+        patch.setattr(bus.jetstream, "consumer_info", denied)
+        patch.setattr(bus.jetstream, "add_consumer", silent)
+        for _ in range(4):
+            with pytest.raises(TimeoutError):
+                await bus.ensure_consumer(EVENTS, "stuck")
+
+    with pytest.raises(NotFoundError):
+        await bus.consumer(EVENTS, "stuck")
+
+
+async def test_a_message_is_acknowledged_only_on_the_connection_that_brought_it(bus):
+    stream, acknowledged = replace(ORDERS, name="SCRATCH"), []
+
+    async def hear(message):
+        acknowledged.append(message.subject)
+
+    async def take(feed):
+        await bus.jetstream.publish(stream.subject, b"order")
+        [message] = await eventually(lambda: feed.take(1))
+        return message
+
+    await bus.ensure_consumer(stream, "reader")
+    await bus.client.subscribe(f"$JS.ACK.{stream.name}.>", cb=hear)
+    async with bus.feed(stream, "reader") as feed:
+        before = await take(feed)
+        await bus.client.force_reconnect()
+        await eventually(lambda: bus.client.stats["reconnects"] and bus.client.is_connected)
+        after = await take(feed)
+
+        await feed.ack(before)
+        await feed.ack(after)
+
+    assert await eventually(lambda: acknowledged) == [after.reply]
+    await bus.jetstream.delete_stream(stream.name)
 
 
 async def test_a_watcher_that_loses_its_lease_while_nats_is_away_stands_by_ready(cluster):
