@@ -29,6 +29,7 @@ COMMANDS = {
     "Tools": {
         "sandbox": "allot.commands.sandbox",
         "top": "allot.commands.top",
+        "queues": "allot.commands.queues",
         "why": "allot.commands.why",
         "defrag": "allot.commands.defrag",
         "cordon": "allot.commands.cards",

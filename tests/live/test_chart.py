@@ -16,6 +16,7 @@ from redis.exceptions import AuthenticationError
 
 from allot.sandbox.install import find_programs
 from allot.sandbox.kubelet import RUN_SECONDS
+from allot.sandbox.podgroups import CRDS
 from allot.sandbox.processes import Child, accepts_connections, free_port
 from allot.sandbox.role_processes import RoleProcess, child_environment, start_all
 from allot.sandbox.webhook import registration
@@ -25,6 +26,7 @@ from tests.support.chart import CHART, run_tool, token_of
 from tests.support.cluster import eventually
 
 HOME = "installed"
+QUEUE_CRD = f"{CRDS}/queues.allot.io"
 VALUES = {
     "webhook": {"enabled": True},
     "extender": {"enabled": True},
@@ -122,6 +124,12 @@ async def release(_shared_cluster, tmp_path_factory):
     strictest = {"pod-security.kubernetes.io/enforce": "restricted"}
     await cluster.kube.post("/api/v1/namespaces", {"metadata": {"name": HOME, "labels": strictest}})
     release = Release(cluster, tmp_path_factory.mktemp("release"))
+    await cluster.kube.request("DELETE", QUEUE_CRD)  # As in a cluster that has only seen 0.1.0.
+
+    async def crd_is_gone():
+        return not await cluster.kube.find(QUEUE_CRD)
+
+    await eventually(crd_is_gone)
     await release.install()
     try:
         await release.start()
@@ -134,6 +142,7 @@ async def release(_shared_cluster, tmp_path_factory):
         for collection in ("deployments", "replicasets"):
             await cluster.kube.request("DELETE", f"/apis/apps/v1/namespaces/{HOME}/{collection}")
         await cluster.clear()
+        assert "deletionTimestamp" not in (await cluster.kube.get(QUEUE_CRD))["metadata"]
 
 
 async def test_every_pod_passes_the_strictest_pod_security_level(release):
@@ -197,6 +206,15 @@ async def test_the_bundled_stores_refuse_a_client_without_the_password(release):
             await redis.ping()
     with pytest.raises(nats.errors.Error, match="Authorization Violation"):
         await nats.connect(f"nats://127.0.0.1:{release.ports['4222']}", allow_reconnect=False)
+
+
+async def test_the_queue_crd_is_upgraded_by_its_own_release_and_left_alone_by_another(release):
+    await release.kube.patch(QUEUE_CRD, {"spec": {"names": {"shortNames": None}}})
+
+    await release.helm("install", "other", CHART, "--dry-run=server")
+    await release.install()
+
+    assert (await release.kube.get(QUEUE_CRD))["spec"]["names"]["shortNames"] == ["aq"]
 
 
 async def test_an_upgrade_keeps_the_generated_secrets(release):

@@ -116,6 +116,8 @@ admissionPolicy:
   groups: []
   annotations: [] # More annotations to guard.
 
+crds:
+  install: true # Allot's Queue. It stays when the release is uninstalled.
 networkPolicy:
   enabled: true # Only Allot's pods may reach the bundled NATS and Redis.
 flowSchema:
