@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from scheduler.core.constraints.quota.usage import quotas_in, traits_of
 from scheduler.core.gangs.gang import read_gang
 from scheduler.core.pending import waiting_pods
+from scheduler.core.queues.accounts import accounts_of
+from scheduler.core.queues.wording import resource_name, show
 from scheduler.core.view.node import Plane
 from scheduler.core.view.view import View
 from schemas.gangs.membership import membership
@@ -60,11 +62,24 @@ class Promises:
         # A hold must fit once its victims are gone, which is what makes their eviction a gain.
         pod, plane = self._view.pods[key], Plane.NEXT if seat.stage is Stage.HELD else Plane.BOTH
         yield from self._room(seat, plane)
+        yield from self._queue_limits(key, plane)
         for _, limits in quotas_in(self._view, pod.namespace):
             for each in limits:
                 is_charged = seat.shared.get(each.counter) and each.covers(traits_of(pod))
                 if is_charged and (used := each.used(self._view, plane)) > each.limit:
                     yield f"exceeds quota {each.quota.path}: {used} of {each.limit} {each.resource}"
+
+    def _queue_limits(self, key: str, plane: Plane) -> Iterator[str]:
+        accounts = accounts_of(self._view)
+        charged = accounts.charged(key) if accounts else None
+        if accounts and charged and charged.member.queue:
+            for queue in charged.member.queue.path:
+                for name in sorted(queue.terms.keys() & charged.amounts.keys()):
+                    if (used := accounts.balance(queue).used(name, plane)) > queue.limit(name):
+                        figures = (
+                            f"{show(name, used)} of {show(name, queue.limit(name))} {resource_name(name)}"
+                        )
+                        yield f"exceeds the limit of queue {queue.name}: {figures}"
 
     def _gangs(self, keys: Iterable[str]) -> Iterator[str]:
         view = self._view

@@ -1,6 +1,3 @@
-import json
-from pathlib import Path
-
 import pytest
 
 from allot.offline.cluster import at_once
@@ -14,16 +11,11 @@ from schemas.vendor_settings import VendorSettings
 from tests.support.builders import a_container, a_node, a_pod
 from tests.support.quotas import PORTIONS, a_quota, node_for_portions, vendor_quota
 from tests.support.reviews import a_new_pod, admitted, limits_of, unscheduled
+from tests.support.vectors import vectors
 from tests.support.vendors import VENDORS, vendor_node, vendor_pod
 from tests.support.world import World
 
-VECTORS = Path(__file__).parents[3] / "shared/contracts/hami-vectors.json"
 AS_WRITTEN = {"vendors": (VendorSettings(name="Volcano", rewrite_requests=False),)}
-
-
-def vectors(kind):
-    cases = json.loads(VECTORS.read_text())["cases"] if VECTORS.exists() else []
-    return [pytest.param(c["input"], c["expected"], id=c["id"]) for c in cases if c["kind"] == kind]
 
 
 def as_the_webhook_sees(world):
@@ -132,12 +124,12 @@ def test_the_webhook_heeds_scopes_and_does_not_count_a_pod_that_is_leaving():
     assert not over_quota(as_the_webhook_sees(world.terminate("old")), a_new_pod(mib=6000))
 
 
-@pytest.mark.parametrize(("given", "expected"), vectors("mutate_limits"))
+@pytest.mark.parametrize(("given", "expected"), vectors("hami", "mutate_limits"))
 def test_hamis_mutations(given, expected):
     assert limits_of(admitted(a_new_pod(limits=given["limits"]))) == expected["limits"]
 
 
-@pytest.mark.parametrize(("given", "expected"), vectors("quota_admission"))
+@pytest.mark.parametrize(("given", "expected"), vectors("hami", "quota_admission"))
 def test_hamis_quota_verdicts(given, expected):
     view = as_the_webhook_sees(World(a_node(), a_quota() | {"spec": {"hard": given["hard"]}}))
     used = {charges.counter("default", resource): amount for resource, amount in given["used"].items()}
