@@ -14,6 +14,8 @@ BENCHMARKS = (
     "lifetimes",
     "preemption",
     "gangs",
+    "queues",
+    "reclaim",
     "topology",
     "replay",
     "tracing",

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 
 from allot.sandbox.manifests import card_entry, node_manifest, pod_manifest
+from schemas import keys
 from schemas.fact import Fact, Json
 from schemas.kinds import KINDS
 from schemas.policy import Policy
+from schemas.queues.dialects import AllotQueue
 from schemas.seat import Grant, Mark, assigned_condition
 from schemas.vendors import vendors_of
 
@@ -70,11 +72,31 @@ def running_pods(nodes: int, each: int) -> Iterator[Json]:
             yield pod
 
 
+def own_queue(name: str, *, parent: str = "", **cards: int) -> Json:
+    spec = {"parent": parent, "resources": {"gpu": cards}}
+    return {"apiVersion": AllotQueue.api, "kind": "Queue", "metadata": {"name": name}, "spec": spec}
+
+
+def in_queue(pod: Json, queue: str) -> Json:
+    pod["metadata"]["labels"] = (pod["metadata"].get("labels") or {}) | {keys.QUEUE: queue}
+    return pod
+
+
+def whole_cards(nodes: int, queue: str) -> Iterator[Json]:
+    """Fill every card with a job of its own."""
+    for node in range(nodes):
+        for card in range(8):
+            pod = gpu_pod(f"job{node}-{card}", 16384, 100)
+            place(pod, f"n{node}", card, 16384, 100)
+            yield in_queue(pod, queue)
+
+
 def as_facts(manifests: Iterable[Json], policy: Policy) -> Iterator[Fact]:
     """Read manifests as the watcher would if the API server had just created them."""
     kinds, wanted = {kind.name: kind for kind in KINDS}, vendors_of(policy).annotation_keys
     for manifest in manifests:
         version = next(_versions)
         metadata = {"uid": f"{version:036}", "resourceVersion": str(version), **manifest["metadata"]}
-        if fact := kinds[manifest["kind"].lower()].reduce(manifest | {"metadata": metadata}, wanted):
+        kind = AllotQueue.kind() if manifest["kind"] == "Queue" else manifest["kind"].lower()
+        if fact := kinds[kind].reduce(manifest | {"metadata": metadata}, wanted):
             yield fact

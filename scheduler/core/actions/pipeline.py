@@ -38,7 +38,8 @@ class Result:
 
 
 def schedule(draft: Draft, unit: Unit, now: float) -> Result:
-    queued, own = Queued.of(draft.view, unit), [member.key for member in unit.waiting]
+    own = [member.key for member in unit.waiting]
+    queued = Queued.of(draft.view, unit) if draft.view.holds else None
     lifted = LiftedHolds(draft, own, unit.standing, queued.displaces if queued else None)
     allocate = Allocate(draft, unit, lifted.own, now)
     free = allocate.run()
@@ -65,7 +66,7 @@ def schedule(draft: Draft, unit: Unit, now: float) -> Result:
     if failures:
         probes = _probes(draft.view, unit, holds_room=bool(holds))
         failures = added_to_first(failures, Wait(probes=probes, wakes=frozenset({QUEUES_SIGNAL})))
-    if failures and queued:
+    if failures and (queued := queued or Queued.of(draft.view, unit)):
         failures = queued.told(failures, holds_room=bool(holds))
     plans = tuple(each for each in (lingering, lifted.settle(plan or Plan())) if each.seats)
     return Result(

@@ -53,7 +53,7 @@ class Queued:
     @cached_property
     def asked(self) -> Amounts:
         """Return the least that the unit's minimum would be charged."""
-        rule, prices = self.unit.rule, [self.accounts.prices.of_request(pod).least for pod in self.pods]
+        rule, prices = self.unit.rule, [self.accounts.prices.of_pod(pod).least for pod in self.pods]
         in_splits = sum(each.size * each.minimum for each in rule.splits)
         needed = max(1, max(rule.minimum, rule.fewest_in_parts, in_splits) - len(self.unit.present))
         names = sorted({name for price in prices for name in price})
@@ -73,7 +73,7 @@ class Queued:
     @cached_property
     def ways(self) -> list[Amounts]:
         """Return what it asks, once for each card model that it could take."""
-        prices = self.accounts.prices.of_request(self.pods[0])
+        prices = self.accounts.prices.of_pod(self.pods[0])
         models = [offer.amounts for offer in prices.offers if offer.amounts.keys() - prices.least.keys()]
         return [each | self.asked for each in models] or [self.asked]
 

@@ -66,7 +66,7 @@ class Reclaim(Preempt):
         return super().hold(plan, pod, victims)
 
     def _offers(self, pod: Pod) -> Sequence[tuple[Amounts, Mask | None]]:
-        prices = self._accounts.prices.of_request(pod)
+        prices = self._accounts.prices.of_pod(pod)
         if len(prices.offers) < 2:
             return [(prices.least, None)]
         hold = self.old_holds.get(pod.key)

@@ -11,7 +11,7 @@ from scheduler.core.queues.members import Member, Members
 from scheduler.core.queues.prices import PriceList
 from scheduler.core.queues.tree import QueueNode, QueueTree
 from scheduler.core.view.indexes import Grouped
-from scheduler.core.view.node import Planes, add_amounts
+from scheduler.core.view.node import Devices, Planes, add_amounts
 from scheduler.core.view.view import Index, View
 from schemas import keys
 from schemas.fact import Fact
@@ -23,7 +23,7 @@ from schemas.pod import Pod
 from schemas.queues.dialects import QUEUES, AllotDefinition
 from schemas.queues.queue import CPU, MEMORY, ONE, Queue, QueueDefinition
 from schemas.resources import Amounts
-from schemas.seat import Seat
+from schemas.seat import Grant, Seat
 
 _NOT_READY = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
@@ -66,6 +66,12 @@ class Charged(NamedTuple):
     requests: Amounts | None = None  # What it fills of its group's minResources.
 
 
+class _Priced(NamedTuple):
+    devices: dict[str, Devices]  # Its node's. They are read anew whenever the node changes.
+    grants: tuple[Grant, ...]
+    amounts: Amounts
+
+
 @dataclass
 class _Promise:
     """A PodGroup with minResources."""
@@ -104,7 +110,7 @@ class Accounts(Index):
         self._total: Amounts = {}
         self._capacities: dict[str, Amounts] = {}  # Of the nodes that count.
         self._charged: dict[str, Charged] = {}
-        self._seat_prices: dict[str, tuple[Seat, Amounts]] = {}  # Of each pod's last seat.
+        self._seat_prices: dict[str, _Priced] = {}  # Of each pod's last seat.
         self._seated = Grouped[QueueNode, bool]()
         self._waiting: set[str] = set()
         self._promises: dict[str, _Promise] = {}
@@ -131,12 +137,19 @@ class Accounts(Index):
         self._catch_up()
         return self._charged.get(key)
 
+    def price_of(self, pod: Pod, seat: Seat) -> Amounts:
+        key, devices = pod.key, self.view.nodes[seat.node].devices
+        known = self._seat_prices.get(key)
+        if known is None or known.devices is not devices or known.grants != seat.grants:
+            known = self._seat_prices[key] = _Priced(devices, seat.grants, self.prices.of_seat(pod, seat))
+        return known.amounts
+
     def seated_as(self, key: str) -> tuple[QueueNode, Amounts]:
         """Return the queue and the charge of a pod with room, even while a draft has taken it out."""
         pod = self.view.pods[key]
         queue = self.members.of(pod).queue
         assert queue
-        return queue, self._seat_prices[key][1]
+        return queue, self._seat_prices[key].amounts
 
     def seated_below(self, queue: QueueNode) -> Iterator[str]:
         """Yield the keys of the pods that have room in this queue, or in one below it."""
@@ -187,8 +200,9 @@ class Accounts(Index):
 
     def seat_changed(self, key: str, old: Seat | None, new: Seat | None) -> None:
         if not self._is_outdated:
-            named = (key, *(old.victims if old else ()), *(new.victims if new else ()))
-            self._stale_pods.update(each for each in named if each in self.view.pods)
+            for each in (key, *(old.victims if old else ()), *(new.victims if new else ())):
+                if each in self.view.pods:
+                    self._stale_pods.add(each)
             if (old and old.move) or (new and new.move):
                 self._stale_pods.add(key)
 
@@ -207,8 +221,6 @@ class Accounts(Index):
         if state is None:
             return
         self._stale_pods.update(state.seats)
-        for key in state.seats:
-            self._seat_prices.pop(key, None)
         node = state.node
         is_ready = node and not any(taint.key in _NOT_READY for taint in node.taints)
         if node and is_ready and not node.unschedulable and in_pool(node, self.view.policy):
@@ -236,11 +248,9 @@ class Accounts(Index):
             return self._charge_replacement(key, seat) if seat else None
         member = self.members.of(pod)
         if seat and seat.node:
-            if self._seat_prices.get(key, (None,))[0] is not seat:
-                self._seat_prices[key] = seat, self.prices.of_seat(pod, seat)
-            amounts, planes = self._seat_prices[key][1], view.planes_of(key)
+            amounts, planes = self.price_of(pod, seat), view.planes_of(key)
         elif member.queue and not member.refusal and is_pending(pod, view.policy):
-            amounts, planes = self.prices.of_request(pod).most, None
+            amounts, planes = self.prices.of_pod(pod).most, None
         else:
             return None
         return Charged(

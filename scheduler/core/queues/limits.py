@@ -25,7 +25,7 @@ class Room(NamedTuple):
 
     def describe(self, leaf: QueueNode) -> str:
         """Follows "The pod"."""
-        queue, resource, bound = self.cap
+        queue, resource, bound = self.cap.queue, self.cap.resource, self.cap.bound
         amounts = {"held": self.used, "kept for others": self.kept, "asked": self.asked}
         figures = ", ".join(
             f"{word} {show(resource, n)}" for word, n in amounts.items() if n or word == "held"
@@ -46,12 +46,12 @@ def rooms_for(accounts: Accounts, member: Member, amounts: Mapping[str, int], pl
     own_promise = accounts.kept_for(group) if group else {}
     to_start = (accounts.needed_to_start(group) if group else None) or {}
     for cap in member.caps:
-        queue, resource, bound = cap
+        queue, resource, bound, account, _ = cap
         asked = amounts.get(resource, 0) + (to_start.get(resource, 0) if bound is Bound.LIMIT else 0)
         if not asked:
             continue
         balance = accounts.balance(queue)
-        used = balance.used(cap.account, plane)
+        used = balance.used(account, plane)
         if bound is Bound.QUOTA:
             rooms.append(Room(cap, queue.quota(resource), used, 0, asked))
             continue

@@ -56,7 +56,10 @@ class PriceList:
         def of_grants(grants: Iterable[Grant]) -> Amounts:
             return total(*(self._of_grant(grant, _card_of(state, grant)) for grant in grants))
 
-        cards = counters.pod_peak(pod, seat.grants, of_grants) if seat.grants else {}
+        if len(seat.grants) == 1 == len(pod.containers):  # Most pods, which must not pay for the rest.
+            cards = self._of_grant(seat.grants[0], _card_of(state, seat.grants[0]))
+        else:
+            cards = counters.pod_peak(pod, seat.grants, of_grants) if seat.grants else {}
         if pod.node and any(name.startswith(counters.UNREADABLE) for name in seat.amounts):
             cards = largest(cards, self._on_unknown_cards(pod, state))
         if pod.node and not cards and (fractions := kai_fractions(pod, state.node)):
@@ -64,12 +67,14 @@ class PriceList:
             cards = self._of_part(self._view.vendors[NVIDIA.name], part * len(fractions.groups))
         return self._without_cards(pod.requests) | cards
 
-    def of_request(self, pod: Pod) -> Prices:
-        view = self._view
+    def of_pod(self, pod: Pod) -> Prices:
         try:
-            request = view.request(pod)
+            return self.of_request(self._view.request(pod))
         except InputError:
             return Prices({}, {}, [])
+
+    def of_request(self, request: PodRequest) -> Prices:
+        view = self._view
         kept: dict[object, Prices] = view.cached(("queue prices", request, self), dict)
         if (era := (view.node_changes.clock, len(view.rows))) not in kept:
             kept.clear()
@@ -167,7 +172,10 @@ def _all_of(vendor: str, card: Card) -> Grant:
 
 
 def _card_of(state: NodeState, grant: Grant) -> Card | None:
-    return next((card for card in state.cards(grant.vendor) if card.id == grant.card), None)
+    for card in state.cards(grant.vendor):
+        if card.id == grant.card:
+            return card
+    return None
 
 
 def _at_once(asks: Sequence[DeviceRequest], for_one_card: Sequence[Amounts]) -> Amounts:

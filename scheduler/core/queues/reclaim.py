@@ -25,6 +25,7 @@ class Loss(NamedTuple):
 
     queue: QueueNode
     amounts: Amounts
+    times: int = 1  # How many such leave.
 
 
 @dataclass(frozen=True)
@@ -88,10 +89,13 @@ class Standings:
         # The last may take its side below its share, so the largest goes last.
         for loss in sorted(losses, key=self._size):
             sides = _sides(leaf, loss.queue)
-            if sides is None or not self.ground(leaf, asked, loss, lost.get(sides[1], {})):
+            if sides is None:
+                return "would take from a queue that may not be reclaimed from"
+            before_last = total(lost.get(sides[1], {}), _times(loss.amounts, loss.times - 1))
+            if not self.ground(leaf, asked, loss, before_last):
                 return "would take from a queue that is within its share"
             for queue in loss.queue.path[:-1]:
-                lost[queue] = total(lost.get(queue, {}), loss.amounts)
+                lost[queue] = total(lost.get(queue, {}), _times(loss.amounts, loss.times))
         for queue, amounts in lost.items():
             if queue not in leaf.path and any(
                 self._held(queue, name) - amounts[name] < queue.terms_for(name).guarantee
@@ -132,9 +136,9 @@ class Standings:
         )
         return max(parts, default=Fraction(0))
 
-    def _size(self, loss: Loss) -> tuple[int, ...]:
-        names = reversed(loss.queue.judged_by(loss.amounts, self.of_cards))
-        return (loss.amounts.get(GPU, 0), *(loss.amounts[name] for name in names), loss.queue.number)
+    @staticmethod
+    def _size(loss: Loss) -> tuple[int, list[tuple[str, int]], int]:
+        return loss.amounts.get(GPU, 0), sorted(loss.amounts.items()), loss.queue.number
 
     def _held(self, queue: QueueNode, resource: str) -> int:
         return self.held[queue].get(resource, 0)
@@ -144,6 +148,10 @@ class Standings:
 
     def _allowance(self, queue: QueueNode, resource: str) -> int:
         return min(queue.limit(resource), max(queue.quota(resource), self._share(queue, resource)))
+
+
+def _times(amounts: Amounts, count: int) -> Amounts:
+    return {name: amount * count for name, amount in amounts.items()}
 
 
 def _sides(leaf: QueueNode, other: QueueNode) -> tuple[QueueNode, QueueNode] | None:

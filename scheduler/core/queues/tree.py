@@ -38,11 +38,8 @@ class Cap(NamedTuple):
     queue: "QueueNode"
     resource: str
     bound: Bound
-
-    @property
-    def account(self) -> str:
-        """Name what it bounds among the queue's amounts."""
-        return FIXED + self.resource if self.bound is Bound.QUOTA else self.resource
+    account: str  # What it bounds among the queue's amounts.
+    counter: str  # In the ledger.
 
 
 @dataclass(eq=False, kw_only=True)
@@ -55,6 +52,9 @@ class QueueNode:
     parent: "QueueNode | None" = None
     children: list["QueueNode"] = field(default_factory=list)  # The oldest first.
     number: int = 0  # Its place in arrays.
+    layout: str = (
+        ""  # A digest of the tree's shape, so that no counter has the pods of a branch that has moved.
+    )
     problem: str = ""  # Why it takes no pod. It follows "Queue NAME".
     remark: str = ""  # What in it has no effect.
     guaranteed: frozenset[str] = frozenset()  # The resources of which it or a queue below has a guarantee.
@@ -73,24 +73,29 @@ class QueueNode:
         """Return what bounds any pod of it."""
         *queues, root = self.path
         limits = (
-            Cap(each, name, Bound.LIMIT)
+            each._cap(name, Bound.LIMIT)
             for each in queues
             for name in each.terms
             if each.limit(name) < UNLIMITED
         )
-        return (*limits, *(Cap(root, name, Bound.CLUSTER) for name in sorted(root.guaranteed)))
+        return (*limits, *(root._cap(name, Bound.CLUSTER) for name in sorted(root.guaranteed)))
 
     @cached_property
     def fixed_caps(self) -> tuple[Cap, ...]:
         """Return what bounds a pod of it that is not preemptible."""
         queues = self.path[:-1]
         quotas = (
-            Cap(each, name, Bound.QUOTA)
+            each._cap(name, Bound.QUOTA)
             for each in queues
             for name in each.resources
             if each.quota(name) < UNLIMITED
         )
         return (*self.caps, *quotas)
+
+    @cached_property
+    def models(self) -> tuple[str, ...]:
+        """Return the card models of which it has a quota."""
+        return tuple(name for name in self.terms if name.startswith(MODEL) and self.quota(name))
 
     def judged_by(self, amounts: Mapping[str, int], of_cards: Container[str]) -> list[str]:
         """Name the resources in which its share bears on a pod with this charge."""
@@ -111,6 +116,10 @@ class QueueNode:
         """Return the first value of a minimum runtime that is set, from it upwards."""
         stated = (getattr(each.fact, timer) for each in self.path)
         return next((seconds for seconds in stated if seconds is not None), 0)
+
+    def _cap(self, resource: str, bound: Bound) -> Cap:
+        account = FIXED + resource if bound is Bound.QUOTA else resource
+        return Cap(self, resource, bound, account, f"queue/{self.layout}/{self.number}/{account}")
 
     def terms_for(self, resource: str) -> Terms:
         return self.terms.get(resource, _NO_TERMS)
@@ -186,8 +195,9 @@ class QueueTree:
         self._by_namespace: dict[str, QueueNode] = {}
         for node in self.queues.values():
             self._list_namespaces(node)
-        # Counters are named by it, so that one never counts a pod that has been moved to another branch.
-        self.layout = digest([(node.id, self._parent_id(node)) for node in self.queues.values()])[:8]
+        layout = digest([(node.id, self._parent_id(node)) for node in self.queues.values()])[:8]
+        for node in (self.root, *self.queues.values()):
+            node.layout = layout
 
     def of_namespace(self, namespace: str) -> QueueNode | None:
         return self._by_namespace.get(namespace)

@@ -73,7 +73,7 @@ class Turns:
         rivals = self._arrivals(accounts, own) | firsts.keys()
         if rivals - {own}:
             is_first = order.first(rivals | {own}) is own
-            pods = order.lead(own, rivals, accounts.prices.of_request(pod).most, pods) if is_first else 0
+            pods = order.lead(own, rivals, accounts.prices.of_pod(pod).most, pods) if is_first else 0
         return Turn(pods, min(filter(None, (unqueued, firsts.get(own))), default=None))
 
     def deferral(self, claim: Claim) -> Verdict:

@@ -1,6 +1,8 @@
 """The victims of a queue that takes its share back: pods of queues that have borrowed it."""
 
+from collections import Counter
 from collections.abc import Container, Mapping, Sequence, Set
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +21,11 @@ from schemas.resources import total
 _MOST_STEPS = 4  # In which the circle of queues that may lose pods is widened.
 
 
+class _Size(NamedTuple):
+    queue: QueueNode
+    amounts: frozenset[tuple[str, int]]
+
+
 class ByShare(VictimPolicy):
     """Queues above their share pay first, those of low priority before others. Pods go by their own."""
 
@@ -32,7 +39,8 @@ class ByShare(VictimPolicy):
         active = [each for each in accounts.tree.root.descendants() if accounts.balance(each).pods]
         self._standings = Standings.of(accounts, {*active, *leaf.path[:-1]})
         self._gangs: dict[str, VictimGroup] = {}
-        self._losses: dict[str, Loss] = {}
+        self._sizes: dict[str, _Size] = {}
+        self._answers: dict[frozenset[tuple[_Size, int]], str] = {}
         self._tiers = self._in_tiers(active, spared)
 
     def tiers(self) -> Sequence[Eligible]:
@@ -45,26 +53,32 @@ class ByShare(VictimPolicy):
         self._gangs.update(dict.fromkeys(gang.members, gang))
 
     def objection(self, victims: Set[str]) -> Cause | None:
-        losses, gangs = [], set[VictimGroup]()
-        for key in sorted(victims):
+        sizes, gangs = Counter[_Size](), set[VictimGroup]()
+        for key in victims:
             gang = self._gangs.get(key)
             if gang is None or not gang.members <= victims:
-                losses.append(self._loss(key))
+                sizes[self._size(key)] += 1
             elif gang not in gangs:
                 gangs.add(gang)
-                whole = total(*(self._loss(member).amounts for member in gang.members))
-                losses.append(Loss(self._loss(key).queue, whole))
-        why = self._standings.objection(self._leaf, self._asked, losses)
+                members = [self._size(member) for member in sorted(gang.members)]
+                whole = total(*(dict(member.amounts) for member in members))
+                sizes[_Size(members[0].queue, frozenset(whole.items()))] += 1
+        # A search asks about many sets that differ only in their pods' names.
+        if (asked := frozenset(sizes.items())) not in self._answers:
+            losses = [Loss(size.queue, dict(size.amounts), times) for size, times in asked]
+            self._answers[asked] = self._standings.objection(self._leaf, self._asked, losses)
+        why = self._answers[asked]
         return Cause(f"node(s) had pods whose eviction {why}") if why else None
 
     def preconditions(self, victims: Set[str]) -> Plan:
         """Reclaims go one after another, or two could each take the last that a queue may lose."""
         return Plan(guards=(signals.RECLAIMED,))
 
-    def _loss(self, key: str) -> Loss:
-        if key not in self._losses:
-            self._losses[key] = Loss(*self._accounts.seated_as(key))
-        return self._losses[key]
+    def _size(self, key: str) -> _Size:
+        if key not in self._sizes:
+            queue, amounts = self._accounts.seated_as(key)
+            self._sizes[key] = _Size(queue, frozenset(amounts.items()))
+        return self._sizes[key]
 
     def _in_tiers(self, active: Sequence[QueueNode], spared: Container[str]) -> list[Eligible]:
         steps: dict[tuple[int, int], list[QueueNode]] = {}
