@@ -57,6 +57,7 @@ class Arena:
         self.children: list[Child] = []
         self.on_bound: Callable[[Json], object] = lambda _: None
         self.bound_at: dict[str, float] = {}  # By the pod's name.
+        self.evicted_at: dict[str, float] = {}
         self._progress = asyncio.Event()
 
     async def create(self, manifests: Iterable[Json]) -> list[Json]:
@@ -82,13 +83,19 @@ class Arena:
             child.start()
 
     async def until_bound(self, pods: int) -> None:
-        while len(self.bound_at) < pods:
+        await self._until(self.bound_at, pods, "bound")
+
+    async def until_evicted(self, pods: int) -> None:
+        await self._until(self.evicted_at, pods, "evicted")
+
+    async def _until(self, times: dict[str, float], pods: int, what: str) -> None:
+        while len(times) < pods:
             self._progress.clear()
             try:
                 await asyncio.wait_for(self._progress.wait(), _PATIENCE_SECONDS)
             except TimeoutError:
                 logs = "\n".join(child.log_tail() for child in self.children)
-                raise InputError(f"only {len(self.bound_at)} of {pods} pods were bound.\n{logs}") from None
+                raise InputError(f"only {len(times)} of {pods} pods were {what}.\n{logs}") from None
 
     def pods_a_second(self) -> float:
         times = self.bound_at.values()
@@ -109,6 +116,9 @@ class Arena:
                 for pod in (event["object"] for event in events if event["type"] == "ADDED"):
                     self.bound_at[pod["metadata"]["name"]] = now
                     self.on_bound(pod)
+                for metadata in (event["object"]["metadata"] for event in events):
+                    if "deletionTimestamp" in metadata:
+                        self.evicted_at.setdefault(metadata["name"], now)
                 self._progress.set()
 
 
