@@ -238,3 +238,21 @@ def test_a_broken_branch_fails_only_its_own_pods(broken, words):
     assert world.bound() == ["a-0"]
     assert condition["reason"] == "Waiting"
     assert words in condition["message"]
+
+
+@pytest.mark.parametrize(
+    ("key", "model", "matches"),
+    [
+        ("A10", "NVIDIA-NVIDIA A10", True),
+        ("A10", "NVIDIA A100-SXM4-80GB", False),
+        ("A10", "NVIDIA A10G", False),
+        ("a100 sxm4", "NVIDIA A100-SXM4-80GB", True),
+        ("NVIDIA-H100-80GB-HBM3", "NVIDIA-NVIDIA H100 80GB HBM3", True),
+        ("L4", "NVIDIA L40S", False),
+    ],
+)
+def test_a_model_is_named_by_whole_words(key, model, matches):
+    queue = an_own_queue("a", models={key: {"limit": 0}})
+    assert Teams(a_node(cards=[{"type": model}]), queue, *pods_in("a", 1)).bound() == (
+        [] if matches else ["a-0"]
+    )

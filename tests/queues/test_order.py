@@ -2,6 +2,9 @@
 
 import pytest
 
+from allot.offline.cluster import at_once
+from scheduler.mirror import Mirror
+from scheduler.worker import Worker
 from tests.support.builders import a_node, a_pod
 from tests.support.gangs import KAI, a_controller, pods_of
 from tests.support.queues import (
@@ -85,3 +88,13 @@ def test_a_queue_whose_pods_do_not_fit_blocks_nobody():
     world = Teams(a_node(cards=4), an_own_queue("a", 3), an_own_queue("b", 1))
     world.add(*distinct("a", 5, cards=8), *pods_in("b", 3), a_pod("none-0", cards=1))
     assert world.running() == {"b": 3, "none": 1}
+
+
+def test_a_new_worker_wakes_what_a_dead_one_left_asleep():
+    world = Teams(a_node(cards=8), an_own_queue("a", limit=1), *pods_in("a", 2))
+    step, world.offline.step = world.offline.step, lambda _: None
+    world.remove("a-0")
+    world.offline.step, ledger = step, world.offline.ledger
+    heir = Worker("heir", at_once(Mirror.load(ledger, world.view.policy)))
+
+    assert len(at_once(heir.step(world.now)).decision.plans) == 1

@@ -119,7 +119,7 @@ class QueueLimits(Constraint):
             return None
         return Cause(
             sentence.format(short[0].describe(self._leaf)),
-            evictable=all(room.asked <= room.size for room in short),
+            evictable=all(room.asked <= room.size and room.cap.bound is not Bound.QUOTA for room in short),
             wakes=tuple(signals.queue_room(room.cap.queue.id) for room in short),
             # Another node would add to what the guarantees leave, and to nothing else.
             reason=UNSCHEDULABLE if all(room.cap.bound is Bound.CLUSTER for room in short) else WAITING,

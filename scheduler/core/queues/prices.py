@@ -1,6 +1,8 @@
 """What a pod is charged to its queue, before and after it has its cards."""
 
+import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from math import ceil
 from typing import NamedTuple
 
@@ -24,6 +26,8 @@ from schemas.vendors.cards import Card
 from schemas.vendors.nvidia import NVIDIA
 from schemas.vendors.vendor import Vendor
 from schemas.vendors.volcano import Volcano
+
+_WORD = re.compile(r"[A-Z0-9]+")
 
 
 class Offer(NamedTuple):
@@ -144,7 +148,7 @@ class PriceList:
             part = max(_part(grant.memory_mib, card.memory_mib), _part(grant.cores, card.cores), 1)
             amounts = self._of_part(vendor, min(part, ONE))
             for name in self._models:
-                if name.removeprefix(MODEL) in card.model.upper():
+                if is_model(name, card.model):
                     amounts[name] = amounts[GPU]
         if vendor.memory_resource in self._named:
             amounts[vendor.memory_resource] = _part(grant.memory_mib, vendor.limit_mib(1))
@@ -155,6 +159,13 @@ class PriceList:
     def _of_part(self, vendor: Vendor, part: int) -> Amounts:
         is_named = vendor.count_resource in self._named and vendor.count_resource not in self._others
         return {GPU: part, vendor.count_resource: part} if is_named else {GPU: part}
+
+
+@lru_cache(maxsize=4096)
+def is_model(resource: str, model: str) -> bool:
+    """Match whole words of a card's model, so that A10 is neither an A100 nor an A10G."""
+    wanted, words = (" ".join(_WORD.findall(each.upper())) for each in (resource.removeprefix(MODEL), model))
+    return f" {wanted} " in f" {words} "
 
 
 def _names_of(vendor: Vendor) -> tuple[str, ...]:

@@ -45,9 +45,9 @@ class QueuedSleepers(Index):
         self._filed: dict[str, InQueue] = {}
         self._firsts: dict[str, list[_Waiter]] = {}  # By queue: those that are worth an attempt, by rank.
         self._unchecked: set[str] = set()  # Queues.
-        self.unseen_changes = 0
+        self.unseen_changes = 1
         # Positions from which a verdict takes the last such event into account:
-        self._changed_at = 0
+        self._changed_at = view.position + 1  # A worker that is gone may have owed a shape its wake-up.
         self._freed_at: dict[str, int] = {}  # By leaf.
         self._any_freed_at = 0  # In a queue that is not known.
         self._reclaimed_at: dict[str, int] = {}  # By the claimant's queue.

@@ -44,7 +44,8 @@ class Turns:
 
     def stalest(self) -> str | None:
         """Name a sleeping shape for an idle worker to try again."""
-        return (self._queued.stalest() if self._queued else None) or self._sleepers.stalest()
+        shapes = filter(None, (self._sleepers.stalest(), self._queued.stalest() if self._queued else None))
+        return min(shapes, key=lambda shape: self._view.verdicts[shape].position, default=None)
 
     def first(self, now: float, but: Container[str], *, thoroughly: bool = False) -> Sleeper | None:
         """Return the sleeper to wake. Unless `thoroughly`, a unit may learn late that it can reclaim."""
