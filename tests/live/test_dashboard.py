@@ -279,6 +279,7 @@ async def test_a_recording_has_a_slider_that_goes_back_in_time(cluster, page, tm
 
         await expect(page.locator("#map .share[data-pod='default/late']")).to_have_count(0)
         assert await page.input_value("#moment") < ended
+        await expect(page).to_have_url(re.compile(r"\?at=\d+"))
 
 
 async def test_a_preemption_is_found_in_a_recording_by_its_mark_or_its_time(page, tmp_path):

@@ -101,7 +101,7 @@ window.addEventListener("popstate", () => {
   readAddress();
   showAddress();
 });
-listenToTimeline(navigate);
+listenToTimeline(navigate, showAddress);
 readAddress();
 showAddress();
 follow();

@@ -37,12 +37,17 @@ export function drawEvents(around) {
   say("happening", complaint || here || (events.marks.length ? "" : "No such event is in the recording."));
 }
 
-export function listenToTimeline(navigate) {
+export function listenToTimeline(navigate, showAddress) {
   function goTo(at) {
     complaint = "";
     navigate({ at: `${at}` });
   }
-  byId("slider").addEventListener("input", ({ target }) => goTo(span[0] + ((span[1] - span[0]) * target.value) / target.max));
+  // Browsers limit how often the address may be written, so that waits for the end of a drag.
+  byId("slider").addEventListener("input", ({ target }) => {
+    address.at = `${span[0] + ((span[1] - span[0]) * target.value) / target.max}`;
+    showAddress();
+  });
+  byId("slider").addEventListener("change", () => goTo(address.at));
   byId("marks").addEventListener("click", ({ target }) => target.dataset.at && goTo(target.dataset.at));
   byId("kind").addEventListener("change", ({ target }) => navigate({ kind: target.value }));
   for (const direction of ["previous", "next"]) {
