@@ -12,20 +12,25 @@ export function readAddress() {
 
 // Only a new selection is a step for the browser's Back button.
 export function writeAddress(changes) {
-  const isStep = Object.keys(NO_SELECTION).some((field) => field in changes && changes[field] !== address[field]);
+  const isStep = Object.keys(NO_SELECTION).some(
+    (field) => field in changes && changes[field] !== address[field],
+  );
   Object.assign(address, changes);
   const query = `${queryOf(address)}`;
   history[isStep ? "pushState" : "replaceState"](null, "", query ? `?${query}` : location.pathname);
 }
 
-export const queryOf = (fields) => new URLSearchParams(Object.entries(fields).filter(([, value]) => value !== ""));
+export const queryOf = (fields) =>
+  new URLSearchParams(Object.entries(fields).filter(([, value]) => value !== ""));
 export const searched = () => address.search.trim().toLowerCase();
 export const matches = (name) => name.toLowerCase().includes(searched());
 
 export function markSelection(within) {
   for (const button of within.querySelectorAll(".selects")) {
     const { pod = "", node = "", card = "" } = button.dataset;
-    const isSelected = pod ? pod === address.pod : node !== "" && node === address.node && card === address.card;
+    const isSelected = pod
+      ? pod === address.pod
+      : node !== "" && node === address.node && card === address.card;
     button.ariaCurrent = isSelected ? "true" : null;
   }
 }

@@ -15,8 +15,12 @@ export function colour(share, hue) {
 
 export function drawKey(shares) {
   const sizes = new Map();
-  for (const { pod, memory_mib } of shares) sizes.set(namespaceOf(pod), (sizes.get(namespaceOf(pod)) ?? 0) + memory_mib);
-  const largest = [...sizes.keys()].sort((a, b) => sizes.get(b) - sizes.get(a)).slice(0, HUES.length).sort();
+  for (const { pod, memory_mib } of shares)
+    sizes.set(namespaceOf(pod), (sizes.get(namespaceOf(pod)) ?? 0) + memory_mib);
+  const largest = [...sizes.keys()]
+    .sort((a, b) => sizes.get(b) - sizes.get(a))
+    .slice(0, HUES.length)
+    .sort();
   for (const namespace of hues.keys()) if (!largest.includes(namespace)) hues.delete(namespace);
   const unused = HUES.filter((hue) => ![...hues.values()].includes(hue));
   for (const namespace of largest) if (!hues.has(namespace)) hues.set(namespace, unused.shift());

@@ -11,8 +11,10 @@ export const number = (value) => value.toLocaleString("en");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const percent = (part, whole) => `${whole ? Math.min(100, (100 * part) / whole) : 0}%`;
 export const utc = (seconds) => new Date(seconds * 1000).toISOString();
-export const heading = (left, right) => element("h3", "", element("span", "", left), element("small", "", right));
-export const paragraphs = (lines, className = "") => lines.filter(Boolean).map((line) => element("p", className, line));
+export const heading = (left, right) =>
+  element("h3", "", element("span", "", left), element("small", "", right));
+export const paragraphs = (lines, className = "") =>
+  lines.filter(Boolean).map((line) => element("p", className, line));
 
 // `target` is what a click selects: a pod, a node, or a node and one of its cards.
 export function selector(target, className, ...children) {

@@ -7,7 +7,9 @@ export function bookmark(button) {
   for (let each = button.parentElement; each; each = each.parentElement) containers.push(each);
   return (options) => {
     const container = containers.find((each) => each.isConnected);
-    const successors = [...container.querySelectorAll("button")].filter((each) => JSON.stringify(each.dataset) === data);
+    const successors = [...container.querySelectorAll("button")].filter(
+      (each) => JSON.stringify(each.dataset) === data,
+    );
     const owner = container.closest(".node")?.querySelector("button") ?? container.closest("[tabindex]");
     (button.isConnected ? button : (successors[0] ?? owner))?.focus(options);
   };

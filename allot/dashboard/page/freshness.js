@@ -31,7 +31,9 @@ function drawFreshness() {
 function lastUpdate(silence, problem) {
   if (!shown?.updated_at) return "No update yet";
   const age = Math.max(0, shown.at - shown.updated_at + silence);
-  const time = utc(shown.updated_at).slice(age > 3600 ? 0 : 11, 19).replace("T", " ");
+  const time = utc(shown.updated_at)
+    .slice(age > 3600 ? 0 : 11, 19)
+    .replace("T", " ");
   const ago = age < 120 ? `${Math.round(age)} s` : `${Math.round(age / 60)} min`;
   return `Updated ${time} UTC${problem ? `, ${ago} ago` : ""}`;
 }

@@ -19,7 +19,8 @@ let backToOpener = null;
 function draw() {
   if (!state) return;
   keepingFocus(() => {
-    for (const part of [drawTotals, drawTime, drawMap, drawGangs, drawHeld, drawQuotas, drawDifferences]) part(state);
+    for (const part of [drawTotals, drawTime, drawMap, drawGangs, drawHeld, drawQuotas, drawDifferences])
+      part(state);
     drawPods(details);
     drawSelection(state, details.why);
   });
@@ -85,7 +86,10 @@ function closeSelection() {
 }
 
 byId("search").addEventListener("input", ({ target }) => navigate({ search: target.value }));
-document.addEventListener("click", ({ target }) => target.closest(".selects") && select(target.closest(".selects")));
+document.addEventListener(
+  "click",
+  ({ target }) => target.closest(".selects") && select(target.closest(".selects")),
+);
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") {
     event.preventDefault();

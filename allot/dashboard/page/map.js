@@ -9,18 +9,28 @@ const DENSE_FROM = 60;
 const tiles = new Map(); // By the node's name.
 const watcher = new IntersectionObserver(
   (entries) =>
-    keepingFocus(() => entries.forEach(({ target, isIntersecting }) => paint(Object.assign(target, { isNear: isIntersecting })))),
+    keepingFocus(() =>
+      entries.forEach(({ target, isIntersecting }) =>
+        paint(Object.assign(target, { isNear: isIntersecting })),
+      ),
+    ),
   { scrollMargin: "400px" },
 );
 
 export const freeMib = (card) => Math.max(0, card.memory_mib - card.used_memory_mib);
 const isLit = (isNodeFound, card, share) => isNodeFound || matches(card.id) || matches(share.pod);
-const litShares = ({ node, isFound }) => node.cards.flatMap((card) => card.pods.filter((share) => isLit(isFound, card, share)));
-const isShown = (place) => place.isFound || place.node.cards.some((card) => matches(card.id)) || litShares(place).length > 0;
+const litShares = ({ node, isFound }) =>
+  node.cards.flatMap((card) => card.pods.filter((share) => isLit(isFound, card, share)));
+const isShown = (place) =>
+  place.isFound || place.node.cards.some((card) => matches(card.id)) || litShares(place).length > 0;
 
 export function drawMap({ nodes, domains, restrictions }) {
   const shown = byDomain(nodes, domains)
-    .map(({ node, path }) => ({ node, path, isFound: matches(node.name) || path.some((domain) => domain.name && matches(titleOf(domain))) }))
+    .map(({ node, path }) => ({
+      node,
+      path,
+      isFound: matches(node.name) || path.some((domain) => domain.name && matches(titleOf(domain))),
+    }))
     .filter(isShown);
   const closed = new Map(restrictions.map((each) => [each.node, each.closed.join(", ")]));
   drawKey(shown.flatMap(litShares));
@@ -39,7 +49,9 @@ export function drawMap({ nodes, domains, restrictions }) {
   }
   byId("map").classList.toggle("dense", shown.length >= DENSE_FROM);
   arrange(parts);
-  const nothing = searched() ? "No domain, node, card or pod on a card matches." : "The cluster has no nodes.";
+  const nothing = searched()
+    ? "No domain, node, card or pod on a card matches."
+    : "The cluster has no nodes.";
   say("nothing", shown.length ? "" : nothing);
 }
 
@@ -55,7 +67,8 @@ function arrange(parts) {
 }
 
 function domainHeading(domain) {
-  const idle = domain.name && element("small", "", `${number(domain.idle_cards)} of ${number(domain.cards)} cards idle`);
+  const idle =
+    domain.name && element("small", "", `${number(domain.idle_cards)} of ${number(domain.cards)} cards idle`);
   return element("h2", domain.depth ? "domain" : "domain widest", titleOf(domain), idle);
 }
 
@@ -105,14 +118,20 @@ function paint(tile) {
 
 function cardRow(node, card, isNodeFound) {
   const figure = card.state === "ok" ? number(freeMib(card)) : card.state;
-  const button = selector({ node: node.name, card: card.id }, "", element("span", "", `${card.index}`), element("span", "", figure));
+  const button = selector(
+    { node: node.name, card: card.id },
+    "",
+    element("span", "", `${card.index}`),
+    element("span", "", figure),
+  );
   button.ariaLabel = `Card ${card.index}: ${card.state === "ok" ? `${figure} MiB free` : figure}`;
   const bar = element("div", "bar");
   let held = 0;
   for (const each of card.pods) {
     const className = `share ${each.stage}${isLit(isNodeFound, card, each) ? "" : " dim"}`;
     const share = selector({ pod: each.pod, on: card.id }, className, each.pod.split("/")[1]);
-    share.title = share.ariaLabel = `${each.pod}: ${number(each.memory_mib)} MiB, ${each.cores} cores, ${each.stage}`;
+    share.title =
+      share.ariaLabel = `${each.pod}: ${number(each.memory_mib)} MiB, ${each.cores} cores, ${each.stage}`;
     share.style.width = percent(each.memory_mib, card.memory_mib);
     if (each.stage === "held") {
       // Held room may still be in use, so it is drawn over the bar, from the right.
@@ -127,7 +146,8 @@ function cardRow(node, card, isNodeFound) {
 // Tab can outrun the observer, and would then pass over a tile's cards.
 byId("map").addEventListener("focusin", ({ target }) => {
   const tile = target.closest(".node");
-  for (const each of [neighbour(tile, -1), tile]) if (each && !each.isNear) paint(Object.assign(each, { isNear: true }));
+  for (const each of [neighbour(tile, -1), tile])
+    if (each && !each.isNear) paint(Object.assign(each, { isNear: true }));
 });
 
 byId("map").addEventListener("keydown", (event) => {

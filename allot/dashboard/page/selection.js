@@ -18,7 +18,12 @@ function aboutPod(why) {
   if (why?.pod !== address.pod) return [heading(address.pod, "…")];
   if (why.error) return [heading(why.pod, ""), ...paragraphs([why.error])];
   const cards = why.cards.map(({ container, card, memory_mib, cores }) =>
-    element("p", "", `${container}: ${number(memory_mib)} MiB and ${cores} cores of `, selector({ node: why.node, card }, "link", card)),
+    element(
+      "p",
+      "",
+      `${container}: ${number(memory_mib)} MiB and ${cores} cores of `,
+      selector({ node: why.node, card }, "link", card),
+    ),
   );
   const link = /^https?:/.test(why.trace_url) && element("a", "", "Open its trace");
   if (link) Object.assign(link, { href: why.trace_url, target: "_blank" });
@@ -29,9 +34,15 @@ function aboutPod(why) {
 function aboutPlace(node, restriction = { closed: [], taints: [] }) {
   const card = node?.cards.find((each) => each.id === address.card);
   if (!node || (address.card && !card)) {
-    return [heading(address.card || address.node, ""), ...paragraphs([`There is no such ${node ? "card" : "node"}.`])];
+    return [
+      heading(address.card || address.node, ""),
+      ...paragraphs([`There is no such ${node ? "card" : "node"}.`]),
+    ];
   }
-  const closed = paragraphs(restriction.closed.map((cause) => `The node is ${cause}.`), "problem");
+  const closed = paragraphs(
+    restriction.closed.map((cause) => `The node is ${cause}.`),
+    "problem",
+  );
   return card ? [...aboutCard(node, card), ...closed] : [...aboutNode(node, restriction.taints), ...closed];
 }
 
@@ -58,7 +69,12 @@ function aboutNode(node, taints) {
   const use = `Booked: ${cpu}, ${gib(node.used_memory_bytes)} of ${gib(node.memory_bytes)} GiB, for ${node.pods} pod(s).`;
   const tainted = taints.map(({ key, value, effect }) => `Taint ${key}${value ? `=${value}` : ""}:${effect}`);
   const cards = node.cards.map((card) =>
-    element("p", "", selector({ node: node.name, card: card.id }, "link", `Card ${card.index}`), ` ${card.state}, ${number(freeMib(card))} MiB free`),
+    element(
+      "p",
+      "",
+      selector({ node: node.name, card: card.id }, "link", `Card ${card.index}`),
+      ` ${card.state}, ${number(freeMib(card))} MiB free`,
+    ),
   );
   return [
     heading(node.name, node.lock && "locked"),
@@ -71,6 +87,12 @@ function aboutNode(node, taints) {
 
 function kaiShares(shares) {
   return shares.map(({ pod, memory_mib, card }) =>
-    element("p", "", "KAI gave ", selector({ pod }, "link", pod), ` ${memory_mib === null ? "a share" : `${number(memory_mib)} MiB`} of ${card}`),
+    element(
+      "p",
+      "",
+      "KAI gave ",
+      selector({ pod }, "link", pod),
+      ` ${memory_mib === null ? "a share" : `${number(memory_mib)} MiB`} of ${card}`,
+    ),
   );
 }

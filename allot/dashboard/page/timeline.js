@@ -16,7 +16,8 @@ export function drawTime(state) {
   byId("slider").value = (byId("slider").max * (wanted - start)) / (end - start || 1);
   byId("slider").ariaValueText = utc(state.at);
   byId("kind").value = address.kind;
-  const isTyping = document.activeElement === byId("moment") && byId("moment").value !== byId("moment").defaultValue;
+  const isTyping =
+    document.activeElement === byId("moment") && byId("moment").value !== byId("moment").defaultValue;
   if (!isTyping) byId("moment").value = byId("moment").defaultValue = utc(state.at);
 }
 
@@ -33,7 +34,9 @@ export function drawEvents(around) {
   );
   // A button that is truly disabled would drop the focus.
   for (const direction of ["previous", "next"]) byId(direction).ariaDisabled = events[direction] === null;
-  const here = [...events.here, events.more_here > 0 && `And ${events.more_here} more.`].filter(Boolean).join(" ");
+  const here = [...events.here, events.more_here > 0 && `And ${events.more_here} more.`]
+    .filter(Boolean)
+    .join(" ");
   say("happening", complaint || here || (events.marks.length ? "" : "No such event is in the recording."));
 }
 
