@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from allot.dashboard.feeds import Frame
+from allot.reports.queues import queue_uses
 from allot.reports.quotas import quota_uses
 from allot.reports.top import occupancy
 from scheduler.core.fit.filters import in_pool
@@ -33,6 +34,7 @@ def page_content(frame: Frame) -> Json:
         **msgspec.structs.asdict(occupancy(view, frame.at)),
         "gangs": sorted(_gangs(view), key=lambda gang: (not gang["waiting"], gang["name"])),
         "quotas": quota_uses(view).quotas,
+        "queue_tree": queue_uses(view),
         "restrictions": list(_restrictions(view)),
         "span": frame.span,
         **page_status(frame),

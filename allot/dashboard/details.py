@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 
 from allot.dashboard.feeds import Frame
-from allot.reports.why import explain_in
+from allot.reports.why import explain_briefly, explain_in
 from runtime.settings import Settings
 from scheduler.core.pending import shape_of, waiting_pods
 from scheduler.core.view.view import View
@@ -35,13 +35,14 @@ def _waiting_groups(frame: Frame, settings: Settings, waiting: list[Pod]) -> lis
     """Group pods by why they wait now. A pod's own condition tells of its last attempt."""
     alike = defaultdict(list)
     for pod in sorted(waiting, key=lambda pod: pod.path):
-        alike[shape_of(pod, frame.picture.view.policy), pod.scheduler, pod.condition.message].append(pod.path)
+        alike[shape_of(pod, frame.picture.view.policy), pod.scheduler, pod.condition.message].append(pod)
     by_cause: dict[tuple[str, str], list[str]] = defaultdict(list)
     unexplained = []
     deadline = time.monotonic() + _EXPLAINING_SECONDS
-    for paths in sorted(alike.values(), key=len, reverse=True):
+    for pods in sorted(alike.values(), key=len, reverse=True):
+        paths = [pod.path for pod in pods]
         if len(by_cause) < _MOST_GROUPS and time.monotonic() < deadline:
-            why = explain_in(frame.picture, paths[0], settings, frame.at)
+            why = explain_briefly(frame.picture, pods[0], settings, frame.at)
             by_cause[why.reason or "In the queue", why.message] += paths
         else:
             unexplained += paths

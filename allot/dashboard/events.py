@@ -95,7 +95,9 @@ def _events_of(old: object, change: AnyChange, paths: dict[str, str], at: float)
 def _seat_events(old: Seat | None, new: Seat, key: str, paths: dict[str, str], at: float) -> Iterator[Event]:
     pod = paths.get(key, key)
     victims = set(new.victims).difference(old.victims if old else ())
-    if victims:
+    if new.move and not old:
+        yield Event(at, EventKind.EVICTION, f"{new.move.path} is to be moved {new.move.purpose}.")
+    elif victims:
         names = show_names([paths.get(victim, victim) for victim in victims])
         yield Event(at, EventKind.EVICTION, f"To be evicted for {pod}: {names}.")
     if new.in_now and not (old and old.in_now):

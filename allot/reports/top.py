@@ -185,13 +185,13 @@ def _card_use(view: View, state: NodeState, vendor: str, card: Card) -> CardUse:
     memory, cores, slots = card.counters
     tenants = [
         Tenant(
-            pod=view.pods[key].path,
+            pod=seat.move.path if seat.move and key not in view.pods else view.pods[key].path,
             stage=seat.stage,
             memory_mib=seat.amounts.get(memory, 0),
             cores=seat.amounts.get(cores, 0),
         )
         for key, seat in state.seats.items()
-        if slots in seat.amounts and key in view.pods
+        if slots in seat.amounts and (key in view.pods or seat.move)
     ]
     return CardUse(
         id=card.id,

@@ -67,12 +67,23 @@ def find_pod(view: View, path: str) -> Pod:
 
 def explain_in(picture: Picture, path: str, settings: Settings, now: float) -> Explanation:
     pod = find_pod(picture.view, path)
-    explanation = explain_pod(picture.view, pod, now)
+    explanation = _beside_its_scheduler(explain_pod(picture.view, pod, now), pod, picture, settings)
+    return msgspec.structs.replace(explanation, trace_url=trace_link(settings, pod.uid))
+
+
+def explain_briefly(picture: Picture, pod: Pod, settings: Settings, now: float) -> Explanation:
+    """Leave out the remarks, some of which take a search."""
+    return _beside_its_scheduler(_placement(picture.view, pod, now), pod, picture, settings)
+
+
+def _beside_its_scheduler(
+    explanation: Explanation, pod: Pod, picture: Picture, settings: Settings
+) -> Explanation:
     if picture.surveyed and explanation.state == "pending" and not settings.serves(pod.scheduler):
         told = f', which says "{pod.condition.message}"' if pod.condition.message else ""
         message = f"It waits for {pod.scheduler}{told}. Allot would say: {explanation.message}"
-        explanation = msgspec.structs.replace(explanation, message=message)
-    return msgspec.structs.replace(explanation, trace_url=trace_link(settings, pod.uid))
+        return msgspec.structs.replace(explanation, message=message)
+    return explanation
 
 
 def explain_pod(view: View, pod: Pod, now: float | None = None) -> Explanation:

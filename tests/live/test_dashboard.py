@@ -19,6 +19,7 @@ from tests.support.dashboard import serving, showing
 from tests.support.gangs import a_gang, sla
 from tests.support.history import all_relayed
 from tests.support.preemption import a_high_pod, a_low_pod
+from tests.support.queues import an_own_queue, pods_in
 from tests.support.quotas import a_quota, for_classes
 from tests.support.recordings import RecordedWorld
 from tests.support.topology import a_rack, a_topology
@@ -240,6 +241,30 @@ async def test_nodes_are_grouped_by_their_domains(page):
         await page.fill("#search", "zone zz")
 
         await expect(titles).to_have_text([re.compile("^zone zz"), re.compile("^rack far"), "far-0"])
+
+
+async def test_the_tree_of_queues_shows_who_has_borrowed_and_who_waits(page):
+    teams = [an_own_queue(name, 2, parent="org", limit=5) for name in ("a", "b")]
+    lost = an_own_queue("lost", 1, parent="absent")
+    world = World(a_node(cards=4), an_own_queue("org", 4), *teams, lost, *pods_in("a", 5))
+    rows = page.locator("#queues tr")
+
+    async with showing(world) as url:
+        await page.goto(url)
+        await expect(rows).to_have_count(5)
+        assert [text.split("\t") for text in await rows.all_inner_texts()][:4] == [
+            ["In cards", "quota", "share", "held", "borrowed", "waiting"],
+            ["org", "4", "4", "4", "0", "1"],
+            ["a", "2", "4", "4", "2", "1"],
+            ["b", "2", "0", "0", "0", "0"],
+        ]
+        await page.get_by_text("lost (broken)").click()
+        await expect(page.locator("#why")).to_contain_text("absent")
+
+        await page.goto(f"{url}?search=b&queue=allot/a")
+
+        await expect(rows.locator("button")).to_have_text(["org", "b"])
+        await expect(page.locator("#why")).to_contain_text(re.compile("4 pods placed, 1 waiting.*limit.*5"))
 
 
 async def test_a_thousand_nodes_are_drawn_as_they_scroll_by_and_can_be_searched(page):

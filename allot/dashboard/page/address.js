@@ -1,7 +1,7 @@
 // What the reader is looking at. It is kept in the page's address, so that a link shows the same.
-const FIELDS = ["search", "pod", "node", "card", "at", "kind"];
+const SELECTING = ["pod", "node", "card", "queue"];
+const FIELDS = ["search", ...SELECTING, "at", "kind"];
 
-export const NO_SELECTION = { pod: "", node: "", card: "" };
 export const address = {};
 
 export function readAddress() {
@@ -12,9 +12,7 @@ export function readAddress() {
 
 // Only a new selection is a step for the browser's Back button.
 export function writeAddress(changes) {
-  const isStep = Object.keys(NO_SELECTION).some(
-    (field) => field in changes && changes[field] !== address[field],
-  );
+  const isStep = SELECTING.some((field) => field in changes && changes[field] !== address[field]);
   Object.assign(address, changes);
   const query = `${queryOf(address)}`;
   history[isStep ? "pushState" : "replaceState"](null, "", query ? `?${query}` : location.pathname);
@@ -25,12 +23,13 @@ export const queryOf = (fields) =>
 export const searched = () => address.search.trim().toLowerCase();
 export const matches = (name) => name.toLowerCase().includes(searched());
 
+export const selectionIn = (fields) =>
+  Object.fromEntries(SELECTING.map((field) => [field, fields[field] ?? ""]));
+export const hasSelection = (fields) => SELECTING.some((field) => fields[field]);
+
 export function markSelection(within) {
   for (const button of within.querySelectorAll(".selects")) {
-    const { pod = "", node = "", card = "" } = button.dataset;
-    const isSelected = pod
-      ? pod === address.pod
-      : node !== "" && node === address.node && card === address.card;
-    button.ariaCurrent = isSelected ? "true" : null;
+    const isSelected = SELECTING.every((field) => (button.dataset[field] ?? "") === address[field]);
+    button.ariaCurrent = isSelected && hasSelection(address) ? "true" : null;
   }
 }

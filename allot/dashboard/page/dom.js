@@ -16,7 +16,7 @@ export const heading = (left, right) =>
 export const paragraphs = (lines, className = "") =>
   lines.filter(Boolean).map((line) => element("p", className, line));
 
-// `target` is what a click selects: a pod, a node, or a node and one of its cards.
+// `target` is what a click selects: a pod, a queue, a node, or a node and one of its cards.
 export function selector(target, className, ...children) {
   const button = element("button", `selects ${className}`, ...children);
   Object.assign(button.dataset, target);

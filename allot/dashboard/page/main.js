@@ -1,9 +1,18 @@
-import { address, markSelection, NO_SELECTION, readAddress, searched, writeAddress } from "./address.js";
+import {
+  address,
+  hasSelection,
+  markSelection,
+  readAddress,
+  searched,
+  selectionIn,
+  writeAddress,
+} from "./address.js";
 import { byId } from "./dom.js";
 import { bookmark, keepingFocus } from "./focus.js";
 import { noteDrawn, noteFailure } from "./freshness.js";
 import { drawMap, showNode } from "./map.js";
 import { drawDifferences, drawGangs, drawHeld, drawPods, drawQuotas, drawTotals } from "./panels.js";
+import { drawQueues } from "./queues.js";
 import { drawSelection } from "./selection.js";
 import { ask } from "./server.js";
 import { drawEvents, drawTime, listenToTimeline } from "./timeline.js";
@@ -19,7 +28,16 @@ let backToOpener = null;
 function draw() {
   if (!state) return;
   keepingFocus(() => {
-    for (const part of [drawTotals, drawTime, drawMap, drawGangs, drawHeld, drawQuotas, drawDifferences])
+    for (const part of [
+      drawTotals,
+      drawTime,
+      drawMap,
+      drawQueues,
+      drawGangs,
+      drawHeld,
+      drawQuotas,
+      drawDifferences,
+    ])
       part(state);
     drawPods(details);
     drawSelection(state, details.why);
@@ -70,18 +88,17 @@ function navigate(changes) {
 }
 
 function select(button) {
-  const { pod = "", node = "", card = "" } = button.dataset;
-  if (!pod && !node) return closeSelection();
+  if (!hasSelection(button.dataset)) return closeSelection();
   const isFromPanel = byId("why").contains(button);
   if (!isFromPanel) backToOpener = bookmark(button);
-  navigate({ pod, node, card });
-  if (isFromPanel) showNode(node);
+  navigate(selectionIn(button.dataset));
+  if (isFromPanel) showNode(address.node);
   byId("why").focus({ preventScroll: true });
 }
 
 function closeSelection() {
   const hadFocus = byId("why").contains(document.activeElement);
-  navigate(NO_SELECTION);
+  navigate(selectionIn({}));
   if (hadFocus) backToOpener ? backToOpener() : byId("nodes").focus();
 }
 
@@ -93,7 +110,7 @@ document.addEventListener(
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") {
     event.preventDefault();
-    if (address.pod || address.node) closeSelection();
+    if (hasSelection(address)) closeSelection();
     else navigate({ search: "" });
   } else if (event.key === "/" && !event.target.matches("input")) {
     event.preventDefault();

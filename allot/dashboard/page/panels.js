@@ -5,7 +5,7 @@ import { byId, counted, element, heading, meter, number, paragraphs, redraw, sel
 const MOST_ROWS = 40;
 const MOST_PODS = 8;
 
-const more = (count) =>
+export const more = (count) =>
   count > 0 && element("span", "quiet", `and ${number(count)} more; search to find one`);
 
 function drawList(id, items, empty, drawRow) {

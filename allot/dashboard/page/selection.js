@@ -1,16 +1,22 @@
-// The panel of the selected pod, card or node.
-import { address } from "./address.js";
+// The panel of the selected pod, card, node or queue.
+import { address, hasSelection, selectionIn } from "./address.js";
 import { byId, element, heading, number, paragraphs, redraw, selector } from "./dom.js";
 import { freeMib } from "./map.js";
+import { aboutQueue } from "./queues.js";
 
 export function drawSelection(state, why) {
-  byId("why").hidden = !address.pod && !address.node;
+  byId("why").hidden = !hasSelection(address);
   const node = state.nodes.find((each) => each.name === address.node);
   const restriction = state.restrictions.find((each) => each.node === address.node);
-  redraw(byId("why"), [address.pod, address.node, address.card, why, node, restriction], () => {
+  const queue = state.queue_tree.queues.find((each) => each.id === address.queue);
+  function about() {
+    if (address.pod) return aboutPod(why);
+    return address.queue ? aboutQueue(address.queue, queue) : aboutPlace(node, restriction);
+  }
+  redraw(byId("why"), [selectionIn(address), why, node, restriction, queue], () => {
     const close = selector({}, "close", "×");
     close.ariaLabel = "Close";
-    return [element("div", "row", close, ...(address.pod ? aboutPod(why) : aboutPlace(node, restriction)))];
+    return [element("div", "row", close, ...about())];
   });
 }
 
@@ -27,7 +33,14 @@ function aboutPod(why) {
   );
   const link = /^https?:/.test(why.trace_url) && element("a", "", "Open its trace");
   if (link) Object.assign(link, { href: why.trace_url, target: "_blank" });
-  const lines = paragraphs([why.message, why.warning, why.preemption, why.protection, ...why.notes]);
+  const lines = paragraphs([
+    why.message,
+    why.warning,
+    why.preemption,
+    why.moves,
+    why.protection,
+    ...why.notes,
+  ]);
   return [heading(why.pod, `${why.state}${why.node ? ` on ${why.node}` : ""}`), ...cards, ...lines, link];
 }
 
