@@ -8,7 +8,7 @@ from allot.offline.cluster import at_once
 from allot.recording.reader import Recording
 from allot.replay.verify import verify
 from allot.reports.defrag import remarks_on_moving, to_free, to_start, unmovable
-from allot.reports.top import holdings
+from allot.reports.top import holdings, occupancy
 from allot.reports.why import explain_pod, find_pod
 from scheduler.commits import transaction_for
 from scheduler.core.actions.free_up import card_targets, node_targets
@@ -54,6 +54,11 @@ def test_one_replica_moves_beside_the_other_and_the_waiting_pod_gets_its_card():
         ("pod default/big", "preempting"),
         ("the replacement of default/web-0", "moving"),
     }
+    tenants = occupancy(world.view).nodes[0].cards[1].pods
+    assert [(each.pod, each.stage) for each in tenants] == [
+        ("default/web-0", "held"),
+        ("default/web-1", "bound"),
+    ]
 
     world.add(successor_of(world.pod("web-0")))
     assert world.cards_of("web-0-next") == [1]
