@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 from tests.chaos.budgets import Disruptions, budget_refusals, is_guarded
-from tests.chaos.gains import Gains, Signs, is_staged, read_signs
+from tests.chaos.gains import YARD, Gains, Signs, is_staged, read_signs
 from tests.chaos.order import ARENA, Order
 from tests.chaos.racks import RACK, REQUIRED, allowed_node_sets, judge_rack
 from tests.chaos.stated import Stated, Statement, read_statement
@@ -67,6 +67,7 @@ class Node:
     cards: tuple  # (card, MiB, cores, slots)
     lock: str  # namespace/name of the pod
     is_arena: bool
+    is_yard: bool
     rack: str
 
 
@@ -116,6 +117,7 @@ def read_node(raw):
         cards=tuple((c["id"], c["devmem"], c["devcore"], c["count"]) for c in cards),
         lock="/".join(notes.get(LOCK, "").split(",")[1:]),
         is_arena=ARENA in meta["labels"],
+        is_yard=YARD in meta["labels"],
         rack=meta["labels"].get(RACK, ""),
     )
 
@@ -226,7 +228,7 @@ class Checker:
             return pod.minimum
         counts = Counter()
         for name, cards in self._room().items():
-            if self.nodes[name].is_arena != pod.in_arena:
+            if self.nodes[name].is_arena != pod.in_arena or self.nodes[name].is_yard != pod.signs.in_yard:
                 continue
             copies = [min(mib // pod.mib, cores // pod.cores, slots) for mib, cores, slots in cards.values()]
             counts[name] = sum(copies) if pod.cards == 1 else sum(n > 0 for n in copies) // pod.cards

@@ -12,6 +12,7 @@ from itertools import count
 # A pod whose name has one of these can never be bound, and a dry run shows that.
 PLAINLY_DENIED = ("no-update", "no-status", "no-binding")
 STAGED_REJECTION = "allot.io/simulated-rejection"  # In the message of a rejection that a fault asked for.
+YARD = "chaos.allot.io/yard"  # The label of the node on which pods are moved, and held room is lent.
 
 _BACKOFF_SECONDS = 9  # Ten, less the rounding of two stamps.
 _MOST_REJECTIONS, _REJECTION_SECONDS = 8, 25  # Three, and those that were on their way by then.
@@ -25,6 +26,10 @@ class Signs:
     evicted_at: float = 0
     bound_at: float = 0
     refusal: str = ""  # Its setback note, if a refusal of its bind caused that.
+    in_yard: bool = False
+    makes_way: bool = (
+        False  # A controller replaces it, or it has borrowed held room. So an equal may evict it.
+    )
 
 
 def read_signs(raw):
@@ -37,6 +42,8 @@ def read_signs(raw):
         evicted_at=_seconds(changes.get("DisruptionTarget")),
         bound_at=_seconds(changes.get("PodScheduled")),
         refusal=setback if "denied request" in setback else "",
+        in_yard=YARD in raw.get("spec", {}).get("nodeSelector", {}),
+        makes_way="ownerReferences" in raw["metadata"] or "allot.io/borrowed-from" in notes,
     )
 
 
@@ -49,6 +56,10 @@ def is_staged(pod):
     return STAGED_REJECTION in pod.failure or "/no-" in pod.name
 
 
+def _is_made_way_for(pod):
+    return pod.signs.in_yard and not pod.signs.makes_way
+
+
 class Gains:
     def __init__(self):
         self._ticks = count()
@@ -56,6 +67,7 @@ class Gains:
         self._waiting = {}  # UID -> pod
         # The tick at which a pod of this priority, or of this gang, last stopped waiting.
         self._priorities, self._gangs = {}, {}
+        self._yard = 0  # The same, of a pod that others make way for.
         self._attributed = set()  # Victims' UIDs.
         self._refusals = {}  # By a pod's name: its latest.
         self._rounds = defaultdict(dict)  # By its name: when it first evicted after each refusal.
@@ -66,6 +78,7 @@ class Gains:
         tick = next(self._ticks)
         if self._waiting.pop(pod.uid, None):
             self._priorities[pod.priority] = self._gangs[pod.gang] = tick
+            self._yard = tick if _is_made_way_for(pod) else self._yard
         if pod.waits and not gone:
             self._waiting[pod.uid] = pod
         if pod.signs.refusal:
@@ -73,7 +86,8 @@ class Gains:
         if pod.node and not pod.evicted:
             self._bound.setdefault(pod.uid, tick)
         if pod.evicted and pod.uid in self._bound:
-            yield from self._judge_cause(pod, self._bound.pop(pod.uid))
+            judge = self._judge_making_way if pod.signs.in_yard else self._judge_cause
+            yield from judge(pod, self._bound.pop(pod.uid))
         if pod.evicted and pod.signs.preemptor and pod.uid not in self._attributed:
             self._attributed.add(pod.uid)
             yield from self._judge_preemptor(pod)
@@ -87,6 +101,13 @@ class Gains:
         fell_short = victim.gang and (victim.gang in gangs or self._gangs.get(victim.gang, 0) > bound)
         if not fell_short and max(priorities, default=victim.priority) <= victim.priority:
             yield f"eviction without a gain: no higher pod, and none of its gang, waited for {victim.name}"
+
+    def _judge_making_way(self, victim, bound):
+        """In the yard no pod outranks another."""
+        if not victim.signs.makes_way:
+            yield f"eviction without a gain: {victim.name} can neither be moved, nor has it borrowed room"
+        elif self._yard < bound and not any(map(_is_made_way_for, self._waiting.values())):
+            yield f"eviction without a gain: no pod waited for {victim.name} to make way"
 
     def _judge_preemptor(self, victim):
         name = victim.signs.preemptor

@@ -39,6 +39,7 @@ class Rig:
             "ALLOT_NATS_REPLICAS": "3",
             "ALLOT_REDIS_URL": self.redis.url,
             "ALLOT_LEASE_SECONDS": str(LEASE_SECONDS),
+            "ALLOT_CONSOLIDATION": "true",
             "ALLOT_PARTIAL_GANG_SECONDS": "10",
         }
         proxied = self.environment | {"KUBECONFIG": str(proxy.kubeconfig())}

@@ -17,6 +17,7 @@ from tests.chaos.contest import Contest
 from tests.chaos.faults import FAULTS, schedule
 from tests.chaos.history import History
 from tests.chaos.workload import QUOTAS, STAMPED_POD, Workload
+from tests.chaos.yard import Yard
 from tests.support.cluster import run_allot
 
 STORM_FAULTS = 20
@@ -40,10 +41,12 @@ class FaultRun:
         self._history = History(rig.kube, self.checker)
         self._workload = Workload(rig.kube, Random(f"jobs {seed}"))
         self._contest = Contest(rig.kube, Random(f"contest {seed}"))
+        self._yard = Yard(rig.kube, self.checker.tally)
 
     async def run(self, faults, kinds=FAULTS):
         await self._workload.prepare()
         await self._contest.prepare()
+        await self._yard.prepare()
         await self._history.start()
         kubelets = Kubelets(self._rig.kube, vendors_of(self._settings.policy))
         jobs = (
@@ -72,7 +75,11 @@ class FaultRun:
             await self._contest.enter()
             over = asyncio.Event()
             await self.checker.disruptions.grant_one(self._rig.kube)
-            await together(self._workload.run(over), self._storm(faults[start : start + STORM_FAULTS], over))
+            await together(
+                self._workload.run(over),
+                self._yard.run(over),
+                self._storm(faults[start : start + STORM_FAULTS], over),
+            )
             await self._rest()
             await self._calm()
         await self._workload.clear()

@@ -78,3 +78,16 @@ def test_the_signs_are_read_from_a_pod():
     signs = read_signs({"metadata": {"annotations": notes}, "status": {"conditions": [target]}})
 
     assert signs == Signs(preemptor="a/b", evicted_at=60)
+
+
+@pytest.mark.parametrize(
+    ("waits", "makes_way", "complaint"),
+    [(True, True, ""), (False, True, "no pod waited for"), (True, False, "can neither be moved")],
+)
+def test_in_the_yard_a_pod_goes_only_if_it_makes_way_for_one_that_waits(waits, makes_way, complaint):
+    big = waiting("big", signs=Signs(in_yard=True))
+    victim = waiting("small", signs=Signs(in_yard=True, makes_way=makes_way))
+
+    said = complaints(HIGH, bound(victim), *([big] if waits else []), bound(victim, evicted=True))
+
+    assert complaint in said and bool(said) == bool(complaint)

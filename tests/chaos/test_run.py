@@ -14,6 +14,7 @@ async def test_every_promise_holds_through_one_fault_of_each_kind():
 
     assert run.checker.tally["faults"] == len(FAULTS)
     assert run.checker.tally["pods bound"] >= 10
+    assert run.checker.tally["pods moved"]
 
 
 async def test_the_run_fails_when_binders_do_not_take_the_lock():
