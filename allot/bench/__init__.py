@@ -16,6 +16,7 @@ BENCHMARKS = (
     "gangs",
     "queues",
     "reclaim",
+    "consolidation",
     "topology",
     "replay",
     "tracing",

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
@@ -19,6 +19,7 @@ from allot.simulation import inputs, report
 from allot.simulation.example import example
 from allot.simulation.plot import plot as as_svg
 from allot.simulation.run import Protocol, Run, Simulation
+from allot.simulation.waits import USUAL_LOAD, compare_waits, draw_waits
 from runtime.config import SETTINGS
 from runtime.settings import Settings
 from schemas.errors import InputError
@@ -54,6 +55,9 @@ def simulate(
     seed: Annotated[int | None, _option("Shuffle the pods and the nodes with this seed.")] = None,
     seeds: Annotated[int, typer.Option(min=1, max=1000, help="Average this many seeds, from --seed on.")] = 1,
     churn: Annotated[bool, typer.Option("--churn", help="Let pods leave after a random time.")] = False,
+    waits: Annotated[
+        bool, typer.Option("--waits", help="Compare backfill and consolidation on a generated day.")
+    ] = False,
     repack: Annotated[bool, typer.Option("--repack", help="Place the running pods anew, too.")] = False,
     placements: Annotated[Path | None, _option("Write pod,node,cards to this CSV file.")] = None,
     plot: Annotated[Path | None, _option("Draw allocation against load in this SVG file.")] = None,
@@ -61,6 +65,15 @@ def simulate(
 ) -> None:
     """See how much fits on a cluster, under one policy or several. Without input, run an example."""
     given = [path for path in (*(files or ()), nodes, pods) if path]
+    if waits:
+        unusable = (given, policy, churn, repack, placements, plot)
+        _compare_waits(
+            settings.policy,
+            _protocols(USUAL_LOAD if load is None else load, seed, seeds, churn=False),
+            unusable,
+            json=json,
+        )
+        return
     if not given:
         policy = policy or (None if placements else _EXAMPLE_POLICIES)
         load = _EXAMPLE_LOAD if load is None and not churn else load
@@ -102,6 +115,20 @@ def simulate(
         print_json(summary)
     else:
         console.print(*report.draw(summary), sep="\n")
+
+
+def _compare_waits(
+    policy: Policy, protocols: list[Protocol], unusable: Iterable[object], *, json: bool
+) -> None:
+    if any(unusable):
+        raise InputError("--waits has its own nodes and pods. Give it only --load, --seed, --seeds or --json")
+    load, seeds = protocols[0].load or 0, [each.seed or 0 for each in protocols]
+    with _progress(4 * len(seeds)) as next_run:
+        results = list(compare_waits(policy, load, seeds, next_run))
+    if json:
+        print_json(results)
+    else:
+        console.print(draw_waits(results, load))
 
 
 def _warn(unusable: list[str]) -> None:

@@ -15,6 +15,7 @@ from tests.support.gangs import a_controller, a_gang, owned, sla
 from tests.support.moving import EVICTABLE, a_brief_pod, limit
 from tests.support.preemption import a_budget, a_low_pod
 from tests.support.recordings import RecordedWorld
+from tests.support.topology import RACK
 from tests.support.world import START, World
 
 pytestmark = pytest.mark.usefixtures("no_refreshes")
@@ -82,6 +83,16 @@ def test_nothing_is_lent_beyond_the_moment_from_which_the_holder_could_preempt()
     assert world.held() == {"wide": "n"}
     assert not world.add(a_brief_pod("long", 300)).node_of("long")
     assert world.add(a_brief_pod("short", 30)).node_of("short")
+
+
+def test_free_cards_in_other_racks_are_no_earlier_start_for_a_gang_that_requires_one():
+    racks = [a_node(rack, 2, labels={RACK: rack}) for rack in "ab"]
+    gang = a_gang("g", 2, annotations=sla("1s") | {keys.TOPOLOGY_REQUIRED: RACK})
+    world = World(*racks, a_tenant(0, 100, "a"), a_tenant(0, 600, "b"), *gang).wait(1)
+
+    world.add_in_turn(a_brief_pod("unheld"), a_brief_pod("long", 200), a_brief_pod("short", 50))
+
+    assert [world.node_of(name) for name in ("unheld", "long", "short")] == ["b", None, "a"]
 
 
 def a_job(name, seconds, **spec):

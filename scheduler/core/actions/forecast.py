@@ -1,10 +1,10 @@
 """When a unit that collects room will start, if the pods in its way run until their deadlines."""
 
+import heapq
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ from scheduler.core.victims.bounds import Bounds, Counted, needs_of
 from scheduler.core.victims.candidates import LATEST, weight_of
 from scheduler.core.victims.index import VictimIndex
 from scheduler.core.victims.policy import Eligible, outranks_any
+from scheduler.core.view.columns import Ints
 from scheduler.core.view.node import NodeState, Plane, Planes
 from scheduler.core.view.request import PodRequest
 from scheduler.core.view.view import View
@@ -40,6 +41,13 @@ _NEXT = Planes(now=False, next=True)
 class _End(NamedTuple):
     at: float
     key: str
+
+
+class _Opening(NamedTuple):
+    """Room for one more member."""
+
+    at: float
+    domain: int
 
 
 class Forecast:
@@ -144,7 +152,7 @@ def _is_free(view: View, state: NodeState, request: PodRequest, hold: Seat) -> b
 def _earliest_start(view: View, unit: Unit, members: int) -> float:
     """Return a time before which no nodes have room for that many members, whether they are held or not.
 
-    It errs early: rules that span nodes are left out, and members of different sizes do not compete.
+    It errs early: affinity and quotas are left out, and members of different sizes do not compete.
     """
     counts: Counter[PodRequest] = Counter()
     examples: dict[PodRequest, Pod] = {}
@@ -153,11 +161,21 @@ def _earliest_start(view: View, unit: Unit, members: int) -> float:
             request = view.request(pod)
             counts[request] += 1
             examples[request] = pod
-    ends = sorted(_ends(view))
-    times: list[float] = []
-    for request, count in counts.items():
-        times += islice(_Openings(view, unit, examples[request]).in_order(ends), count)
-    return sorted(times)[members - 1] if len(times) >= members else 0
+    ends, domains, found = sorted(_ends(view)), _required_domains(view, unit), Counter[int]()
+    kinds = (_Openings(view, unit, examples[request], count, domains) for request, count in counts.items())
+    for at, domain in heapq.merge(*(each.in_order(ends) for each in kinds)):
+        found[domain] += 1
+        if found[domain] == members:
+            return at
+    return 0
+
+
+def _required_domains(view: View, unit: Unit) -> Ints:
+    """Number the rows by the domain that the whole unit must share. Without one, all have the same."""
+    for group in unit.topology.groups if unit.topology else ():
+        if group.is_hard and all(member.key in group.members for member in unit.waiting):
+            return group.tree.levels[group.highest].of_row
+    return np.zeros(len(view.rows), np.int64)
 
 
 def _ends(view: View) -> Iterator[_End]:
@@ -172,7 +190,9 @@ def _ends(view: View) -> Iterator[_End]:
 class _Openings:
     """Fills copies of the nodes with copies of one pod, as the pods there end."""
 
-    def __init__(self, view: View, unit: Unit, pod: Pod) -> None:
+    def __init__(self, view: View, unit: Unit, pod: Pod, most: int, domains: Ints) -> None:
+        """`most` copies are enough for one domain."""
+        self._most, self._domains, self._found = most, domains, Counter[int]()
         self._view, self._pod, self._request = view, pod, view.request(pod)
         self._admitted = fixed_causes(view, self._request).codes == 0
         evicts = view.policy.preemption and unit.may_preempt and outranks_any(view, unit.priority)
@@ -180,16 +200,16 @@ class _Openings:
         self._futures: dict[str, NodeState] = {}
         self._gone: set[str] = set()
 
-    def in_order(self, ends: Collection[_End]) -> Iterator[float]:
-        """Yield when there is room for the first copy, the second and so on."""
+    def in_order(self, ends: Collection[_End]) -> Iterator[_Opening]:
         view = self._view
         for row in self._rows_with_room():
             state = view.rows[row]
             assert state
-            yield from self._fill(self._future(state), 0)
+            if self._lacks_copies(state):
+                yield from self._fill(self._future(state), 0)
         for at, key in ends:
             state = view.nodes[view.seats[key].node]
-            if self._admitted[state.row]:
+            if self._admitted[state.row] and self._lacks_copies(state):
                 future = self._future(state)
                 self._remove(future, key)
                 yield from self._fill(future, at)
@@ -221,11 +241,16 @@ class _Openings:
             self._gone.add(key)
             future.count(self._view.seats[key], -1, _NEXT)
 
-    def _fill(self, future: NodeState, at: float) -> Iterator[float]:
+    def _fill(self, future: NodeState, at: float) -> Iterator[_Opening]:
         assert future.node
-        while not any(room_causes(self._view, future, future.node, self._request, Plane.NEXT)):
+        domain = int(self._domains[future.row])
+        while self._lacks_copies(future):
             grants = next(CardSearch(self._request, Plane.NEXT).assignments(future), None)
-            if grants is None:
+            if grants is None or any(room_causes(self._view, future, future.node, self._request, Plane.NEXT)):
                 return
             future.count(new_seat(self._pod, Stage.HELD, future.name, grants, self._view.vendors), 1, _NEXT)
-            yield at
+            self._found[domain] += 1
+            yield _Opening(at, domain)
+
+    def _lacks_copies(self, state: NodeState) -> bool:
+        return self._found[int(self._domains[state.row])] < self._most
