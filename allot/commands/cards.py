@@ -171,6 +171,7 @@ class _Drain:
         """Return whether the card is empty, or in a dry run whether all its pods would be evicted."""
         tenants = await self._tenants()
         if dry_run:
+            _say(f"{self._found.title} would be cordoned, and has {len(tenants)} pod(s)")
             for pod, obstacle in tenants:
                 self._tell(pod, f"would stay: {obstacle}" if obstacle else "would be evicted")
             return not any(obstacle for _, obstacle in tenants)

@@ -1,7 +1,7 @@
 """A made-up day in which pods wait, hold room and are moved. It runs the real worker and dispatcher."""
 
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from itertools import count, product
 from random import Random
@@ -18,12 +18,13 @@ from allot.offline.meter import Meter
 from allot.simulation.trace import trace_node, trace_pod
 from schemas import keys
 from schemas.events import Gone
+from schemas.evictions import MOVED, PREEMPTED
 from schemas.ledger import Entry
 from schemas.orders import Bind, Evict, Order
 from schemas.pod import Owner, Pod
 from schemas.policy import Policy
 
-NODES, HOURS, USUAL_LOAD = 12, 12, 0.9
+NODES, HOURS, USUAL_LOAD = 12, 10, 1.1
 _CARDS = 8
 _START, _TICK_SECONDS, _HOUR = 1_800_000_000, 60, 3600
 
@@ -34,18 +35,19 @@ class _Kind(NamedTuple):
     pods: int
     cards: int
     millis: tuple[int, ...]  # Thousandths of each card. One is drawn, as are the minutes.
-    minutes: tuple[int, ...]  # A job's deadline, of which it uses 60 to 100%. A service has none.
+    minutes: tuple[int, ...]  # A job's deadline, of which it uses 60 to 100%. Others have none.
 
 
 _SERVICE = _Kind("service", share=0.15, pods=1, cards=1, millis=(250, 500), minutes=(120, 240, 480))
-_JOB = _Kind("job", share=0.5, pods=1, cards=1, millis=(1000,), minutes=(20, 40, 60, 180))
+_SPOT = _Kind("spot", share=0.15, pods=1, cards=1, millis=(1000,), minutes=(120,))  # It may be evicted.
+_JOB = _Kind("job", share=0.35, pods=1, cards=1, millis=(1000,), minutes=(20, 40, 60, 180))
 _GANG = _Kind("gang", share=0.35, pods=4, cards=_CARDS, millis=(1000,), minutes=(60,))
 _GANG_SLA = "5m"
 
 
 class _Arrival(NamedTuple):
     at: int
-    name: str
+    kind: _Kind
     pods: list[Pod]
     run_seconds: int
 
@@ -66,7 +68,20 @@ class Waits(msgspec.Struct, frozen=True, kw_only=True):
     longest_gang_wait_minutes: float
     mean_job_wait_minutes: float
     borrowers: float
+    recalls: float  # Borrowers that were evicted.
     moves: float
+
+
+_FEATURES = ("backfill", "consolidation")
+_LABELS = {
+    "allocated_percent": "GPU in use, %",
+    "mean_gang_wait_minutes": "Gang's mean wait, min",
+    "longest_gang_wait_minutes": "Longest, min",
+    "mean_job_wait_minutes": "Job's mean wait, min",
+    "borrowers": "Borrowers",
+    "recalls": "Of those evicted",
+    "moves": "Moves",
+}
 
 
 def compare_waits(
@@ -77,7 +92,7 @@ def compare_waits(
         own = replace(policy, backfill=backfill, consolidation=consolidation, sla_hold_seconds=1e6)
         name = f"backfill {backfill}, consolidation {consolidation}".lower()
         runs = [_Day(own).run(_arrivals(Random(seed), load), next_run(name)) for seed in seeds]
-        figures = (field for field in Waits.__struct_fields__ if field not in ("backfill", "consolidation"))
+        figures = (field for field in Waits.__struct_fields__ if field not in _FEATURES)
         yield replace(
             runs[0], **{each: round(fmean(getattr(run, each) for run in runs), 1) for each in figures}
         )
@@ -86,7 +101,7 @@ def compare_waits(
 def _arrivals(random: Random, load: float) -> list[_Arrival]:
     """Each kind comes as a Poisson process. The last is first in the list."""
     arrivals = []
-    for kind in (_SERVICE, _JOB, _GANG):
+    for kind in (_SERVICE, _SPOT, _JOB, _GANG):
         card_seconds = kind.pods * kind.cards * fmean(kind.millis) / 1000 * fmean(kind.minutes) * 60 * 0.8
         rate, at = load * kind.share * NODES * _CARDS / card_seconds, 0.0
         for number in count():
@@ -95,8 +110,8 @@ def _arrivals(random: Random, load: float) -> list[_Arrival]:
                 break
             name, seconds = f"{kind.name}-{number}", 60 * random.choice(kind.minutes)
             pods = list(_pods(kind, name, random.choice(kind.millis), seconds))
-            arrivals.append(_Arrival(_START + int(at), name, pods, int(seconds * random.uniform(0.6, 1))))
-    return sorted(arrivals, key=lambda arrival: (arrival.at, arrival.name), reverse=True)
+            arrivals.append(_Arrival(_START + int(at), kind, pods, int(seconds * random.uniform(0.6, 1))))
+    return sorted(arrivals, key=lambda arrival: (arrival.at, arrival.pods[0].name), reverse=True)
 
 
 def _pods(kind: _Kind, name: str, milli: int, deadline_seconds: int) -> Iterator[Pod]:
@@ -104,11 +119,13 @@ def _pods(kind: _Kind, name: str, milli: int, deadline_seconds: int) -> Iterator
         pod = trace_pod(f"{name}-{member}", 1000 * kind.cards, 4096 * kind.cards, kind.cards, milli)
         if kind is _SERVICE:
             yield replace(pod, owner=Owner(api_version="apps/v1", kind="ReplicaSet", name=name, uid=name))
-            continue
-        notes = {keys.GANG: name, keys.GANG_MINIMUM: str(kind.pods), keys.SLA_KEYS[0]: _GANG_SLA}
-        yield replace(
-            pod, active_deadline_seconds=deadline_seconds, annotations=notes if kind is _GANG else {}
-        )
+        elif kind is _SPOT:
+            yield replace(pod, annotations={keys.BACKFILL: keys.EVICTABLE})
+        else:
+            gang = {keys.GANG: name, keys.GANG_MINIMUM: str(kind.pods), keys.SLA_KEYS[0]: _GANG_SLA}
+            yield replace(
+                pod, active_deadline_seconds=deadline_seconds, annotations=gang if kind is _GANG else {}
+            )
 
 
 class _Day:
@@ -118,23 +135,21 @@ class _Day:
         self._meter = Meter(_START)
         self._cluster.mirror.listeners.append(self._measure)
         self._origins: dict[str, _Arrival] = {}  # By a pod's key.
-        self._ends: dict[
-            str, float
-        ] = {}  # By an arrival's name. A replacement runs for the rest of the time.
+        self._ends: dict[str, float] = {}  # Of the pods that have started.
         self._endings: list[_Ending] = []  # A heap.
-        self._waits = defaultdict[str, list[float]](list)  # In minutes, by kind.
-        self._borrowers = self._moves = 0
+        self._waits = defaultdict[_Kind, list[float]](list)  # In minutes, by kind.
+        self._borrowers, self._evictions = 0, Counter[str]()  # The latter by reason.
 
     def run(self, arrivals: list[_Arrival], progress: Callable[[float], None]) -> Waits:
-        cluster, expected = self._cluster, len(arrivals)
+        cluster = self._cluster
         self._binder.publish(*(trace_node(f"n{i}", 96_000, 768 << 10, _CARDS, "A100") for i in range(NODES)))
         while cluster.now < _START + HOURS * _HOUR:
             self._tick(arrivals)
             progress((cluster.now - _START) / (HOURS * _HOUR))
         allocated = self._meter.figures(cluster.now).mean_gpu_memory_allocated
-        while len(self._ends) < expected and (self._endings or self._view.holds):
+        while self._view.verdicts and (self._endings or self._binder.has_victims_to_end):
             self._tick(arrivals)
-        gangs, jobs = self._waits[_GANG.name], self._waits[_JOB.name]
+        gangs, jobs = self._waits[_GANG], self._waits[_JOB]
         return Waits(
             backfill=self._view.policy.backfill,
             consolidation=self._view.policy.consolidation,
@@ -144,7 +159,8 @@ class _Day:
             longest_gang_wait_minutes=max(gangs, default=0),
             mean_job_wait_minutes=fmean(jobs or [0]),
             borrowers=self._borrowers,
-            moves=self._moves,
+            recalls=self._evictions[PREEMPTED],
+            moves=self._evictions[MOVED],
         )
 
     def _tick(self, arrivals: list[_Arrival]) -> None:
@@ -167,39 +183,39 @@ class _Day:
         self._binder.carry_out(order)
         if isinstance(order, Bind):
             self._started(f"{Pod.kind()}/{order.ticket.uid}")
-        for victim in order.victims if isinstance(order, Evict) else ():
-            self._moves += 1
-            origin, name = self._origins[f"{Pod.kind()}/{victim.ticket.uid}"], f"{victim.ticket.uid}~"
-            self._create(replace(origin.pods[0], uid=name, name=name), origin)
+        elif isinstance(order, Evict):
+            self._evictions[order.reason] += len(order.victims)
+            for victim in order.victims:
+                self._replace(f"{Pod.kind()}/{victim.ticket.uid}")
 
     def _started(self, key: str) -> None:
         origin, now = self._origins[key], self._cluster.now
-        if origin.name not in self._ends:
-            self._ends[origin.name] = now + origin.run_seconds
-            self._waits[origin.name.partition("-")[0]].append((now - origin.at) / 60)
+        self._ends[key] = now + origin.run_seconds
+        heapq.heappush(self._endings, _Ending(self._ends[key], key))
+        if key == origin.pods[0].key:
+            self._waits[origin.kind].append((now - origin.at) / 60)
         if key in self._view.borrowers:
             self._borrowers += 1
-        heapq.heappush(self._endings, _Ending(self._ends[origin.name], key))
+
+    def _replace(self, key: str) -> None:
+        """The new pod goes on where the old one stopped."""
+        origin, name = self._origins[key], f"{self._view.pods[key].name}~"
+        rest = origin._replace(run_seconds=int(self._ends[key] - self._cluster.now))
+        self._create(replace(origin.pods[0], uid=name, name=name), rest)
 
     def _measure(self, entry: Entry) -> None:
         self._meter.note(self._view, {change.key for change in entry.changes}, self._cluster.now)
 
 
 def draw_waits(results: list[Waits], load: float) -> Table:
-    caption = (
-        f"{NODES} nodes, {NODES * _CARDS} cards, {HOURS} hours at {load:.0%} load, {results[0].gangs:g} gangs"
+    cluster = f"{NODES} nodes, {NODES * _CARDS} cards"
+    table = Table(
+        title=f"{cluster}, {HOURS} hours at {load:.0%} load, {results[0].gangs:g} gangs", box=SIMPLE_HEAD
     )
-    table = Table(title=caption, box=SIMPLE_HEAD)
-    waits = ("Gang's wait\nmean", "Gang's wait\nlongest", "Job's wait\nmean")
-    for heading in ("Backfill", "Consoli-\ndation", "Allocated", *waits, "Loans", "Moves"):
-        table.add_column(heading, justify="right")
+    table.add_column()
     for each in results:
-        minutes = (each.mean_gang_wait_minutes, each.longest_gang_wait_minutes, each.mean_job_wait_minutes)
-        table.add_row(
-            *("on" if is_on else "off" for is_on in (each.backfill, each.consolidation)),
-            f"{each.allocated_percent:.1f}%",
-            *(f"{wait:.0f} min" for wait in minutes),
-            f"{each.borrowers:.0f}",
-            f"{each.moves:.0f}",
-        )
+        features = [name for name in _FEATURES if getattr(each, name)]
+        table.add_column(" and\n".join(features) or "neither", justify="right")
+    for field, label in _LABELS.items():
+        table.add_row(label, *(f"{getattr(each, field):g}" for each in results))
     return table

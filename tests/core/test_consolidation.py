@@ -190,6 +190,18 @@ def test_a_move_that_has_not_begun_is_called_off(event):
     assert not world.view.holds
 
 
+@pytest.mark.parametrize("first", ["web-0", "web-1"])
+def test_the_first_replacement_does_not_call_off_the_move_of_its_sibling(first):
+    small = (a_node("small", mib=12000), a_replica("tiny", 100, "small", of="tiny"))
+    world = two_cards(*replicas(4000), *small, stalled=[Evict]).add(a_pod("wide", cards=2))
+    plan = dict(world.view.holds)
+
+    world.terminate(first).add(successor_of(world.pod(first)))
+
+    assert world.node_of(f"{first}-next") == "small"
+    assert plan.keys() - world.view.holds.keys() == {f"move/{world.pod(first)['metadata']['uid']}"}
+
+
 def spread_thin(nodes, cards=1):
     for node in (f"n{i}" for i in range(nodes)):
         yield a_node(node, cards)

@@ -58,12 +58,14 @@ async def test_top_and_why_need_neither_nats_nor_redis(bare_cluster, reader):
     allot = await reader("nodes", "pods")
     await bare_cluster.create(a_node(), a_running_pod("theirs", 12384), a_pod("waits", 8000, spec=HAMI))
 
-    top, why, doctor = await asyncio.gather(
+    top, why, doctor, defrag = await asyncio.gather(
         allot("top", "--json", "--source=kubernetes"),
         allot("why", "waits", "--source=kubernetes"),
         allot("doctor"),
+        allot("defrag", "--source=kubernetes"),
     )
 
+    assert defrag[0] == 0 and "1 pod(s) cannot move: it has no controller" in defrag[1]
     picture = json.loads(top[1])
     assert picture["nodes"][0]["cards"][0]["used_memory_mib"] == 12384
     assert [each["pod"] for each in picture["pending"]] == ["default/waits"]

@@ -82,16 +82,16 @@ def as_one(view: View, plan: Plan) -> Plan:
 def handed_over(view: View) -> Plan | None:
     """Give each replacement that has come its place, as a hold of its own."""
     seats: dict[str, Seat | None] = {}
-    for key, hold in sorted(view.placeholders.items()):
-        if hold.move is None:
-            continue
-        waiting = view.index(Replacements).without_seat(hold.move.lineage)
+    moves = {key: hold.move for key, hold in view.placeholders.items() if hold.move}
+    # Replicas are evicted one after another, and the first replacement may come before the last has gone.
+    for key in sorted(moves, key=lambda key: (_still_runs(view, moves[key]), key)):
+        waiting = view.index(Replacements).without_seat(moves[key].lineage)
         if heir := next((pod for pod in waiting if pod.key not in seats), None):
             member = membership(heir)
             shape = member.gang.shape if member else solo_shape(heir)
             # If the old pod still runs, this is one more replica, and the old one must stay.
-            seats |= _called_off(view, key, hold.move)
-            seats[heir.key] = replace(hold, shape=shape, nominates=True, expires=0)
+            seats |= _called_off(view, key, moves[key])
+            seats[heir.key] = replace(view.placeholders[key], shape=shape, nominates=True, expires=0)
     return Plan(seats=seats) if seats else None
 
 
@@ -132,6 +132,9 @@ def _is_usable(view: View, pod: Pod, hold: Seat) -> bool:
 
 def _called_off(view: View, key: str, move: Move) -> dict[str, Seat | None]:
     """Drop the placeholder, and the holds that would still evict its pod."""
-    old = view.seats.get(move.pod)
-    evicting = view.preemptors.get(move.pod, ()) if old and old.stage is Stage.BOUND else ()
+    evicting = view.preemptors.get(move.pod, ()) if _still_runs(view, move) else ()
     return dict.fromkeys((key, *sorted(evicting)))
+
+
+def _still_runs(view: View, move: Move) -> bool:
+    return move.pod in view.seats and view.seats[move.pod].stage is Stage.BOUND
