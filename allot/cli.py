@@ -35,6 +35,8 @@ COMMANDS = {
         "cordon": "allot.commands.cards",
         "uncordon": "allot.commands.cards",
         "drain": "allot.commands.cards",
+        "pause": "allot.commands.pause",
+        "resume": "allot.commands.pause",
         "audit": "allot.commands.audit",
         "simulate": "allot.commands.simulate",
         "doctor": "allot.commands.doctor",

@@ -80,6 +80,8 @@ def _void_for(order: Bind, ticket: Ticket, refusal: ApiError) -> Void:
 
 
 async def _bind(context: Context, order: Bind) -> str:
+    if await context.pauses.stop_binds():
+        return "paused"
     if order.quorum and (change := await outgrown(context, order.ticket.namespace, order.quorum)):
         await asyncio.sleep(1)  # Until the group's event is in, the pod would only be reserved again.
         await void(context, Void(ticket=order.ticket, node=order.node, message=change))

@@ -1,8 +1,10 @@
 """What every order is carried out with."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from binders.event_recorder import EventWriter
+from binders.pauses import Pauses
 from binders.reading import SharedRead
 from runtime.clock import LedgerClock
 from runtime.epochs import Epochs
@@ -27,3 +29,7 @@ class Context:
     epochs: EpochChecker
     events: EventWriter
     clock: LedgerClock = field(default_factory=LedgerClock)  # For every time that a worker will read.
+
+    @cached_property
+    def pauses(self) -> Pauses:
+        return Pauses(self.kube)

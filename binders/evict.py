@@ -48,6 +48,9 @@ async def evict(context: Context, order: Evict) -> None:
     if not await context.epochs.confirm(order.epoch):
         return
     for victim, _ in running:
+        if await context.pauses.stop_evictions(order.pauses):
+            EVICTIONS.labels("paused").inc()
+            return
         ticket, message = victim.ticket, victim.message or order.message
         if refusal := await post_eviction(kube, ticket):
             await _note_refusals(context, order, running, {ticket.uid: refusal})

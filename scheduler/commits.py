@@ -16,6 +16,7 @@ from schemas.events import Gone
 from schemas.fact import Fact, sortable
 from schemas.ledger import Booking, Claim, Commit, Edit, Sleep, Transaction, Update
 from schemas.node import Node
+from schemas.pause import Pause
 from schemas.pod import Pod
 from schemas.policy import Policy
 from schemas.seat import Seat
@@ -43,10 +44,17 @@ def update_for(fact: Fact | Gone, policy: Policy, vendors: Vendors, listed_at: s
         signals=signals,
         booking=booking,
         token=token,
-        timed=digest(fact.lock) if isinstance(fact, Node) and fact.lock.value else "",
+        timed=_timed(fact),
         shape=shape,
         rank=rank,
     )
+
+
+def _timed(fact: Fact) -> str:
+    """Return the part of a fact of which the ledger notes when it first saw it."""
+    if isinstance(fact, Node):
+        return digest(fact.lock) if fact.lock.value else ""
+    return fact.edition if isinstance(fact, Pause) else ""
 
 
 def ledger_amounts(seat: Seat) -> dict[str, int]:

@@ -9,7 +9,8 @@ from scheduler.claims import Claims
 from scheduler.commits import commit_for, transaction_for, update_for
 from scheduler.core.actions.moves import placeholder_upkeep
 from scheduler.core.actions.stand_aside import withdrawn_reservations
-from scheduler.core.plan import Decision
+from scheduler.core.pauses import is_called_off
+from scheduler.core.plan import Decision, Plan
 from scheduler.core.reasons import Wait
 from scheduler.core.scoring.cache import lane_for
 from scheduler.core.scoring.least_waste.mix import next_mix
@@ -64,10 +65,13 @@ class Worker:
         """Decide one shape, if one is ready."""
         ledger, view = self.mirror.ledger, self.mirror.view
         if plan := withdrawn_reservations(view):
-            await ledger.commit(Commit(position=view.position, transactions=(transaction_for(view, plan),)))
+            await self._commit_alone(plan)
+        if view.pauses and (
+            called_off := [key for key, hold in view.holds.items() if is_called_off(view, hold)]
+        ):
+            await self._commit_alone(Plan(seats=dict.fromkeys(called_off)))
         if view.placeholders and (due := placeholder_upkeep(view, now)):
-            await ledger.commit(Commit(position=view.position, transactions=(transaction_for(view, due),)))
-            await self.mirror.advance()
+            await self._commit_alone(due)
         if mix := next_mix(view):
             await ledger.apply(Delivery(updates=(update_for(mix, view.policy, view.vendors),)))
         claim = await self._claims.next(self._batch, now)
@@ -90,6 +94,14 @@ class Worker:
         else:
             self._batch, self._streak = min(LARGEST_BATCH, self._batch * 2), _LosingStreak()
         return outcome
+
+    async def _commit_alone(self, plan: Plan) -> None:
+        """Commit upkeep that belongs to no shape's round."""
+        view = self.mirror.view
+        await self.mirror.ledger.commit(
+            Commit(position=view.position, transactions=(transaction_for(view, plan),))
+        )
+        await self.mirror.advance()
 
     def _decide(self, claim: Claim, now: float) -> tuple[Decision, Commit]:
         view = self.mirror.view

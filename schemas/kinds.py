@@ -18,6 +18,7 @@ from schemas.gangs.priority import PriorityClass, read_priority_class
 from schemas.mix import Mix
 from schemas.namespace import Namespace, read_namespace
 from schemas.node import Node, read_node
+from schemas.pause import PAUSES, Pause, read_pause
 from schemas.pod import Pod, read_pod
 from schemas.queues.dialects import QUEUE_DEFINITIONS, QUEUES
 from schemas.quota import Quota, read_quota
@@ -60,6 +61,7 @@ KINDS = (
     Kind(Quota, "/api/v1/resourcequotas", read_quota),
     Kind(FinishedMember, f"/api/v1/pods?fieldSelector={FINISHED}", read_finished_member),
     Kind(Rejection, f"/api/v1/pods?fieldSelector={FAILED}", read_rejection),
+    Kind(Pause, PAUSES, read_pause, optional=True),
     Kind(PriorityClass, "/apis/scheduling.k8s.io/v1/priorityclasses", read_priority_class),
     *(
         Kind(each, f"/apis/{each.api}/{each.plural}", each.read, optional=True)

@@ -74,6 +74,7 @@ class Evict(Order, frozen=True, kw_only=True, tag="evict"):
     reason: str = PREEMPTED
     preemptor: Ticket | None = None  # Nobody is evicted once this pod is bound or gone.
     binds: tuple[Bind, ...] = ()  # What the victims go for. Nobody does if a dry run of one is refused.
+    pauses: tuple[str, ...] = ()  # Their editions. Nobody is evicted if anything was paused or resumed since.
 
 
 class TellGroup(Order, frozen=True, kw_only=True, tag="tell-group"):

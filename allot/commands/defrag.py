@@ -14,6 +14,7 @@ from allot.reports.why import find_pod
 from runtime.settings import Settings
 from scheduler.commits import transaction_for
 from scheduler.core.actions.free_up import card_targets, node_targets
+from scheduler.core.pauses import pauses_in
 from scheduler.core.view.view import View
 from scheduler.ledger.redis import RedisLedger
 from schemas.errors import InputError
@@ -81,6 +82,8 @@ async def _apply(settings: Settings, propose: _Planner) -> Defragmentation:
         assert isinstance(mirror.ledger, RedisLedger)
         if await mirror.ledger.has_other_config():
             raise InputError("nothing was moved, as the scheduler's settings differ from this command's")
+        for pause in pauses_in(mirror.view):
+            raise InputError(f"nothing was moved. {pause.sentence}")
         for _ in range(_TRIES):
             view, now = mirror.view, mirror.ledger.clock.now()
             proposals = propose(view, now)

@@ -11,6 +11,7 @@ from allot.reports.top import occupancy
 from scheduler.core.fit.filters import in_pool
 from scheduler.core.gangs.gang import read_gang
 from scheduler.core.gangs.index import GangIndex
+from scheduler.core.pauses import pauses_in
 from scheduler.core.view.view import View
 from schemas.fact import Json
 from schemas.node import Node
@@ -22,7 +23,9 @@ def page_status(frame: Frame) -> Json:
     return {
         "at": frame.at,
         "version": frame.version,
-        "notice": frame.notice,
+        "notice": " ".join(
+            filter(None, (*(each.sentence for each in pauses_in(frame.picture.view)), frame.notice))
+        ),
         "stale": frame.stale,
         "updated_at": frame.picture.freshness.current_at,
     }

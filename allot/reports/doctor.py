@@ -21,6 +21,7 @@ from scheduler.core.constraints.untranslated import unserved_request
 from scheduler.core.gangs.gang import Gang, read_gang
 from scheduler.core.gangs.index import GangIndex
 from scheduler.core.gangs.remarks import remarks_for, remarks_on_group, remarks_on_node
+from scheduler.core.pauses import pauses_in
 from scheduler.core.victims.protection import ProtectionKind, protected_pods
 from scheduler.core.view.view import View
 from schemas.compatibility.differences import refusal
@@ -82,6 +83,7 @@ async def check_up(kube: Kube, picture: Picture, now: float) -> list[Finding]:
     templates = await list_templates(kube, view)
     remarks = {
         "permissions": [*_unlistable(picture, templates.denied), *await _unwritable(kube)],
+        "pauses": (_Remark(each.sentence, each.name, blocking=False) for each in pauses_in(view)),
         "nodes": _nodes(view, now),
         "webhooks": [
             _Remark(hami_webhook.WARNING, name, blocking=False)

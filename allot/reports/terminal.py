@@ -49,7 +49,8 @@ def draw(occupancy: Occupancy) -> RenderableType:
     for node in unlisted.values():
         parts += _node(node)
     parts += [_totals(occupancy), *map(draw_holding, occupancy.held), *_stated(occupancy)]
-    return Group(*parts, *_pending(occupancy))
+    paused = (plain(sentence, "bold red") for sentence in occupancy.paused.values())
+    return Group(*parts, *_pending(occupancy), *paused)
 
 
 def _stated(occupancy: Occupancy) -> list[Text]:

@@ -12,6 +12,7 @@ from scheduler.core.actions.holds import holder_of
 from scheduler.core.constraints.rejections import in_words, rejections_on
 from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.core.gangs.remarks import differing_objects
+from scheduler.core.pauses import pauses_in
 from scheduler.core.pending import waiting_pods
 from scheduler.core.victims.protection import ProtectionKind, protected_pods
 from scheduler.core.view.node import NodeState
@@ -87,6 +88,7 @@ class Occupancy(msgspec.Struct, frozen=True, kw_only=True):
     protected: dict[ProtectionKind, list[str]] = {}  # The pods that cannot be victims.
     differences: list[Differing] = []
     domains: list[DomainUse] = []  # Of the network, if the cluster describes one.
+    paused: dict[str, str] = {}  # What is, and a sentence about it.
 
 
 def occupancy(view: View, now: float | None = None) -> Occupancy:
@@ -102,6 +104,7 @@ def occupancy(view: View, now: float | None = None) -> Occupancy:
             Pending(pod=p.path, reason=p.condition.reason, message=p.condition.message) for p in waiting
         ],
         domains=domain_uses(view),
+        paused={each.name: each.sentence for each in pauses_in(view)},
         held=holdings(view),
         protected=protected_pods(view, now),
         differences=[

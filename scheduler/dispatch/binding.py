@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from scheduler.core.constraints.rejections import Rejections, rejections_on
 from scheduler.core.fit.filters import affinity_cause, cordon_cause, taint_cause
+from scheduler.core.pauses import binds_pause
 from scheduler.core.view.view import View
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
 from scheduler.dispatch.volumes import awaits_volumes
@@ -69,6 +70,8 @@ def void_seat(view: View, key: str, message: str, *, avoid_node: bool = False) -
 
 def harmful_change(view: View, key: str, node: Node, now: float) -> str:
     """Say why the node no longer takes a pod that has waited for its turn, if it does not."""
+    if binds_pause(view):
+        return "binds were paused before the pod was bound"
     rules = view.pods[key].rules.node
     if cordon_cause(node, rules) or taint_cause(node, rules) or affinity_cause(node, rules):
         return f"node {node.name} was cordoned, tainted or relabelled before the pod was bound"

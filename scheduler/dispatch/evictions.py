@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from scheduler.core.pauses import is_called_off
 from scheduler.core.victims.candidates import runs_in_pool
 from scheduler.core.victims.grounds import eviction_message, place_for_replacement
 from scheduler.core.victims.pdb import Budgets
@@ -13,6 +14,7 @@ from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
 from schemas.evictions import GANG_INCOMPLETE, MOVED, Victim
 from schemas.ledger import Table
 from schemas.orders import Bind, Evict, ticket_for
+from schemas.pause import editions_of
 from schemas.seat import Stage
 
 _VICTIMS_IN_ONE_ORDER = 256
@@ -37,7 +39,7 @@ class Evictions(Reconciler):
     def reconcile(self, subject: str, now: float) -> Iterable[DesiredOrder]:
         view, hold = self.view, self.view.holds.get(subject)
         self._evicting.discard(subject)
-        if hold is None or not (hold.expires or subject in view.pods):
+        if hold is None or not (hold.expires or subject in view.pods) or is_called_off(view, hold):
             return
         seated = (key for key in hold.victims if key in view.seats and key in view.pods)
         running = [key for key in seated if view.seats[key].stage is Stage.BOUND]
@@ -57,7 +59,9 @@ def _order(view: View, holder: str, running: Sequence[str]) -> Evict:
         pod, own = view.pods[key], eviction_message(view, holder, key)
         budget = next((each.name for each in budgets.covering(pod)), "")
         victims.append(Victim(ticket=ticket_for(pod), budget=budget, message="" if own == message else own))
-    order = Evict(epoch=view.epoch, victims=tuple(victims), message=message)
+    order = Evict(
+        epoch=view.epoch, victims=tuple(victims), message=message, pauses=editions_of(view.pauses.values())
+    )
     hold = view.holds[holder]
     if place_for_replacement(view, hold, running[0]):
         order = replace(order, reason=MOVED)

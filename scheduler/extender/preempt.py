@@ -4,6 +4,7 @@ from collections.abc import Mapping, Set
 
 from scheduler.core.constraints.base import Situation
 from scheduler.core.gangs.precedence import precedence_of
+from scheduler.core.pauses import may_evict
 from scheduler.core.plan import Draft
 from scheduler.core.queues.accounts import queue_of
 from scheduler.core.victims.allowed import AllowedVictims
@@ -21,7 +22,7 @@ _PROPOSAL = "proposal/"  # The key of the hold that flags a proposal's victims i
 
 def refine(judge: Judge, proposals: Mapping[str, MetaVictims]) -> dict[str, MetaVictims]:
     view, situation, refined = judge.view, judge.situation(), {}
-    if not (view.policy.preemption and judge.pod.may_preempt):
+    if not (may_evict(view) and judge.pod.may_preempt):
         return {}
     for state in judge.states(sorted(proposals)):
         proposed = {f"{Pod.kind()}/{pod.uid}" for pod in proposals[state.name].pods or ()}

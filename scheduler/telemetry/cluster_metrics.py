@@ -11,6 +11,7 @@ from runtime.clock import LedgerClock
 from runtime.exposition import EXPORTERS, Page, labels
 from scheduler.core.constraints.rejections import MOST_REJECTIONS, Rejections, rejections_on
 from scheduler.core.constraints.unrecorded import discrepancy
+from scheduler.core.pauses import pauses_in
 from scheduler.core.pending import waiting_pods
 from scheduler.core.trees.tree import tree_named, tree_names
 from scheduler.core.trees.use import idle_card_counts
@@ -22,6 +23,7 @@ from scheduler.telemetry import metrics, workload_metrics
 from scheduler.telemetry.hami_metrics import HamiMetrics
 from schemas.errors import InputError
 from schemas.ledger import Entry, Table
+from schemas.pause import Activity
 from schemas.seat import HoldKind, Stage
 
 GAUGES = {
@@ -37,6 +39,7 @@ GAUGES = {
     "allot_overbooked_cards": "Cards with more booked than they have, whoever placed the pods.",
     "allot_edited_pods": "Bound pods whose assignment annotations are not what they were given or ask for.",
     "allot_largest_idle_domain_cards": "The most idle cards in any one domain of a level of the network.",
+    "allot_paused": "1 while an operator has paused this activity.",
     "allot_rejecting_nodes": "Nodes whose kubelet has rejected three pods or more in a row.",
     **workload_metrics.GAUGES,
 }
@@ -94,6 +97,9 @@ def fill_page(page: Page, view: View, now: float, *, legacy: bool) -> Iterator[N
     page.add("allot_rejecting_nodes", "", sum(1 for note in notes if note.count >= MOST_REJECTIONS))
     page.add("allot_backfilled_pods", "", len(view.borrowers))
     page.add("allot_moving_pods", "", sum(1 for hold in view.placeholders.values() if hold.move))
+    paused = {each.name for each in pauses_in(view)}
+    for activity in Activity:
+        page.add("allot_paused", f'activity="{activity}"', 1 if activity in paused else 0)
     _add_holds(page, view)
     _add_domains(page, view)
     yield from _add_pending(page, view, now)

@@ -31,7 +31,7 @@ from tests.core.test_derived_gangs import (
 )
 from tests.support import rules, world
 from tests.support.binder import annotated
-from tests.support.builders import a_container, a_node, a_pod, merged
+from tests.support.builders import a_container, a_node, a_pause, a_pod, merged
 from tests.support.gangs import (
     QUEUE,
     a_controller,
@@ -93,6 +93,7 @@ def pod_group(dialect, **spec):
 
 # For each kind: an object to make odd, then others that make it count.
 SAMPLES = {
+    "pause": [a_pause("binds", "why"), a_pod("p", 1000)],
     "allot-queue": [
         an_own_queue(
             "q",

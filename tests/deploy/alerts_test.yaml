@@ -13,6 +13,7 @@ tests:
       - {series: 'allot_binds_total{result="bound"}', values: 0+9x30}
       - {series: allot_overbooked_cards, values: 0x30}
       - {series: allot_rejecting_nodes, values: 0x30}
+      - {series: 'allot_paused{activity="binds"}', values: 0x30}
       - {series: allot_drift, values: 0x30}
       - {series: allot_ledger_attachments_total, values: 1x20 2x10}
       - {series: allot_oldest_lock_seconds, values: 2x30}
@@ -32,6 +33,7 @@ tests:
       - {series: allot_orders_sent_total, values: 0+9x30}
       - {series: allot_overbooked_cards, values: 1x30}
       - {series: allot_rejecting_nodes, values: 1x30}
+      - {series: 'allot_paused{activity="binds"}', values: 1x30}
       - {series: allot_drift, values: 2x30}
       - {series: allot_ledger_attachments_total, values: 0+1x30}
       - {series: allot_oldest_lock_seconds, values: 0+60x30}
@@ -47,7 +49,7 @@ tests:
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 30m
-        exp_samples: [{labels: "{}", value: 15}]
+        exp_samples: [{labels: "{}", value: 16}]
   - name: NATS is away, while the watcher keeps its Lease and the worker its lead
     interval: 1m
     input_series:

@@ -82,6 +82,16 @@ def a_node(name="n", cards=1, *, mib=CARD_MIB, labels=None, annotations=None, al
     return node | {"spec": spec or {}}
 
 
+def a_pause(what, reason=""):
+    spec = {"paused": True, "reason": reason}
+    return {
+        "apiVersion": "allot.io/v1alpha1",
+        "kind": "Pause",
+        "metadata": {"name": what, "generation": 1},
+        "spec": spec,
+    }
+
+
 def assignment_of(pod, key="hami.io/vgpu-devices-allocated"):
     """Return (card, MiB, cores) for each share of a pod. It shares no code with the scheduler."""
     text = pod["metadata"].get("annotations", {}).get(key, "")

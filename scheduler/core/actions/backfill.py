@@ -14,6 +14,7 @@ from scheduler.core.actions.time_limits import gone_by, job_uid
 from scheduler.core.actions.trial import Action, Failure, Outcome, added_to_first
 from scheduler.core.actions.unit import Unit
 from scheduler.core.gangs.precedence import precedence_of
+from scheduler.core.pauses import may_evict
 from scheduler.core.placement.attempt import Attempt
 from scheduler.core.plan import Draft, Plan
 from scheduler.core.reasons import NO_WAIT, Wait
@@ -160,7 +161,7 @@ def _may_recall(view: View, pod: Pod) -> bool:
 
 def recallable(view: View, unit: Unit) -> list[str]:
     """Return the keys of the borrowers that the unit may have evicted."""
-    if not (view.borrowers and unit.collects and view.policy.preemption):
+    if not (view.borrowers and unit.collects and may_evict(view)):
         return []
     may_recall = all(_may_recall(view, view.pods[member.key]) for member in unit.waiting)
     return evictable_borrowers(view, unit.priority) if may_recall else []

@@ -11,6 +11,7 @@ from scheduler.core.actions.trial import Failure, Outcome, added_to_first
 from scheduler.core.actions.unit import Unit
 from scheduler.core.constraints.base import Situation
 from scheduler.core.constraints.pods.index import selects
+from scheduler.core.pauses import may_evict
 from scheduler.core.plan import Draft, Plan
 from scheduler.core.reasons import NO_WAIT, Wait
 from scheduler.core.victims.movable import Movable, MovableIndex, Staying
@@ -44,7 +45,7 @@ class Consolidate(Preempt):
     @classmethod
     def of(cls, draft: Draft, unit: Unit, old_holds: Mapping[str, Seat], now: float) -> Self | None:
         view = draft.view
-        if not (view.policy.consolidation and view.policy.preemption and unit.may_preempt):
+        if not (view.policy.consolidation and may_evict(view) and unit.may_preempt):
             return None
         if any(hold.nominates for hold in old_holds.values()) or not view.index(MovableIndex).concerned:
             return None

@@ -18,6 +18,7 @@ from scheduler.core.fit.assignments import CardSearch
 from scheduler.core.fit.cards import grants_fit
 from scheduler.core.fit.filters import fixed_causes, room_causes
 from scheduler.core.fit.screen import screen
+from scheduler.core.pauses import may_evict
 from scheduler.core.placement.attempt import Attempt
 from scheduler.core.placement.seats import new_seat
 from scheduler.core.plan import Draft, Plan
@@ -195,7 +196,7 @@ class _Openings:
         self._most, self._domains, self._found = most, domains, Counter[int]()
         self._view, self._pod, self._request = view, pod, view.request(pod)
         self._admitted = fixed_causes(view, self._request).codes == 0
-        evicts = view.policy.preemption and unit.may_preempt and outranks_any(view, unit.priority)
+        evicts = may_evict(view) and unit.may_preempt and outranks_any(view, unit.priority)
         self._top_weight = weight_of(unit.priority) - 1 if evicts else None
         self._futures: dict[str, NodeState] = {}
         self._gone: set[str] = set()

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from scheduler.core.gangs.gang import Gang
 from scheduler.core.gangs.partial import eviction_time
+from scheduler.core.pauses import pauses_in
 from scheduler.core.plan import Decision, Plan
 from scheduler.core.reasons import Wait
 from scheduler.core.victims.candidates import pool_guards, runs_in_pool
@@ -11,6 +12,7 @@ from scheduler.core.view import signals
 from scheduler.core.view.view import View
 from schemas.decisions import WAITING
 from schemas.evictions import read_eviction_note, spared_until
+from schemas.pause import PAUSE_SIGNAL
 from schemas.seat import Seat, Stage
 from schemas.text import write_time
 
@@ -26,6 +28,10 @@ def give_up(gang: Gang, partly_since: float, now: float) -> Plan | Wait:
     if end is None or now < end:
         when = f"{seconds:g} s after it fell short" if end is None else f"by {write_time(end)}"
         return _waiting(f"Unless it is whole {when}, its members are evicted.", end or 0)
+    if pauses := pauses_in(view):
+        return _waiting(f"Its members stay for now. {pauses[0].sentence}", 0).plus(
+            Wait(wakes=frozenset({PAUSE_SIGNAL}))
+        )
     bound = [pod for pod in gang.pods if pod.node and pod.key in view.seats]
     if len(bound) < len(gang.seated):
         return _waiting(

@@ -13,12 +13,14 @@ from scheduler.core.actions.reclaim import Reclaim
 from scheduler.core.actions.stand_aside import StandAside
 from scheduler.core.actions.trial import Action, Failure, added_to_first
 from scheduler.core.actions.unit import Unit
+from scheduler.core.pauses import binds_pause, may_evict, pauses_in
 from scheduler.core.plan import Draft, Plan
 from scheduler.core.queues.accounts import queue_of
-from scheduler.core.reasons import Wait
+from scheduler.core.reasons import NO_WAIT, Wait
 from scheduler.core.victims.policy import outranks_any
 from scheduler.core.view.view import View
 from schemas.decisions import Probe
+from schemas.pause import PAUSE_SIGNAL
 from schemas.queues.queue import QUEUES_SIGNAL
 from schemas.seat import Seat
 
@@ -65,7 +67,9 @@ def schedule(draft: Draft, unit: Unit, now: float) -> Result:
     holds = tuple(plan.new_seats()) if plan else ()
     if failures:
         probes = _probes(draft.view, unit, holds_room=bool(holds))
-        failures = added_to_first(failures, Wait(probes=probes, wakes=frozenset({QUEUES_SIGNAL})))
+        failures = added_to_first(
+            failures, Wait(probes=probes, wakes=frozenset({QUEUES_SIGNAL, PAUSE_SIGNAL})), _paused(draft.view)
+        )
     if failures and (queued := queued or Queued.of(draft.view, unit)):
         failures = queued.told(failures, holds_room=bool(holds))
     plans = tuple(each for each in (lingering, lifted.settle(plan or Plan())) if each.seats)
@@ -82,7 +86,7 @@ def schedule(draft: Draft, unit: Unit, now: float) -> Result:
 def _probes(view: View, unit: Unit, *, holds_room: bool) -> frozenset[Probe]:
     """Name one member for each kind of request. Room that none of them could use is no help to the unit."""
     pods = (view.pods[member.key] for member in unit.waiting)
-    may_preempt = unit.may_preempt and view.policy.preemption and not holds_room
+    may_preempt = unit.may_preempt and may_evict(view) and not holds_room
     kinds = {(kind_of_request(view, pod), may_preempt and pod.may_preempt): pod for pod in pods}
     queue = queue_of(view, view.pods[unit.waiting[0].key])
     preempts_in = queue if queue and may_preempt and outranks_any(view, unit.priority) else ""
@@ -96,3 +100,9 @@ def _probes(view: View, unit: Unit, *, holds_room: bool) -> frozenset[Probe]:
         )
         for (_, evicts), pod in kinds.items()
     )
+
+
+def _paused(view: View) -> Wait:
+    """A pause of binds is the pod's whole reason already."""
+    pauses = pauses_in(view) if view.pauses and not binds_pause(view) else []
+    return Wait.saying(pauses[0].sentence) if pauses else NO_WAIT

@@ -15,6 +15,7 @@ from scheduler.core.constraints.pods.affinity import Affinity
 from scheduler.core.constraints.pods.index import selects
 from scheduler.core.constraints.pods.spread import TopologySpread
 from scheduler.core.fit.room import Room
+from scheduler.core.pauses import may_evict
 from scheduler.core.placement.attempt import Attempt
 from scheduler.core.plan import Draft, Plan
 from scheduler.core.reasons import NO_WAIT, Wait
@@ -134,6 +135,8 @@ class Preempt(Action):
     def _objection(self, pod: Pod) -> Wait | None:
         if not self.view.policy.preemption:
             return cannot_help("it is turned off")
+        if not may_evict(self.view):
+            return NO_WAIT  # The pipeline tells of the pause.
         if not (pod.may_preempt and self.unit.may_preempt):
             return cannot_help("the pod's preemptionPolicy is Never")
         return self._backoff

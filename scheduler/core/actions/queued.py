@@ -7,6 +7,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
+from scheduler.core import pauses
 from scheduler.core.actions.trial import Failure, added_to_first
 from scheduler.core.actions.unit import Unit, singling_terms
 from scheduler.core.pending import signature
@@ -62,7 +63,7 @@ class Queued:
 
     @property
     def may_evict(self) -> bool:
-        allowed = self.accounts.view.policy.preemption and self.unit.may_preempt
+        allowed = pauses.may_evict(self.accounts.view) and self.unit.may_preempt
         return allowed and any(pod.may_preempt for pod in self.pods)
 
     @cached_property

@@ -5,6 +5,7 @@ from scheduler.core.constraints.domains import Within
 from scheduler.core.constraints.interconnect import Interconnect
 from scheduler.core.constraints.node_lock import StalledNodes
 from scheduler.core.constraints.node_pools import KaiNodePool
+from scheduler.core.constraints.paused import Paused
 from scheduler.core.constraints.pods.affinity import Affinity, AntiAffinity
 from scheduler.core.constraints.pods.spread import TopologySpread
 from scheduler.core.constraints.preferences import Preferences
@@ -19,6 +20,7 @@ from scheduler.core.constraints.volumes.attach import AttachLimits, ExclusiveMou
 from scheduler.core.constraints.volumes.binding import VolumeClaims
 
 CONSTRAINTS: tuple[type[Constraint], ...] = (
+    Paused,
     Untranslated,
     Unbindable,
     QueueLimits,

@@ -83,6 +83,19 @@ class Constraint:
         return ()
 
 
+class Veto(Constraint):
+    """A rule that exists for a pod only if it keeps it off every node."""
+
+    def __init__(self, cause: Cause) -> None:
+        self._cause = cause
+
+    def veto(self) -> Cause:
+        return self._cause
+
+    def refuses(self, state: NodeState, seat: Seat) -> Cause:
+        return self._cause
+
+
 class RowRule(Constraint):
     def __init__(self, situation: Situation) -> None:
         self.view, self.pod, self.plane = situation.view, situation.pod, situation.plane

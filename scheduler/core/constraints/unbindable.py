@@ -2,10 +2,9 @@
 
 from typing import Self
 
-from scheduler.core.constraints.base import Constraint, Situation
+from scheduler.core.constraints.base import Situation, Veto
 from scheduler.core.reasons import Cause
 from scheduler.core.view.indexes import FactIndex, Grouped
-from scheduler.core.view.node import NodeState
 from scheduler.core.view.view import View
 from schemas import keys
 from schemas.decisions import SCHEDULER_ERROR
@@ -13,7 +12,7 @@ from schemas.fact import Fact
 from schemas.node import Node
 from schemas.orders import Void
 from schemas.pod import Pod
-from schemas.seat import Seat, read_setback
+from schemas.seat import read_setback
 from schemas.withdrawals import read_withdrawals
 
 
@@ -36,10 +35,7 @@ def withdrawal_of(view: View, pod: Pod) -> Void | None:
     return next((voids[node] for node in sorted(voids) if voids[node].ticket.version == pod.version), None)
 
 
-class Unbindable(Constraint):
-    def __init__(self, cause: Cause) -> None:
-        self._cause = cause
-
+class Unbindable(Veto):
     @classmethod
     def of(cls, situation: Situation) -> Self | None:
         pod = situation.pod
@@ -51,9 +47,3 @@ class Unbindable(Constraint):
             text = f"It pauses after {setback.failures} failures to bind it. The last: {setback.failure}."
             return cls(Cause(text, alarm=setback.pauses_until, reason=SCHEDULER_ERROR))
         return None
-
-    def veto(self) -> Cause:
-        return self._cause
-
-    def refuses(self, state: NodeState, seat: Seat) -> Cause:
-        return self._cause

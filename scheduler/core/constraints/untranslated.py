@@ -2,15 +2,13 @@
 
 from typing import Self
 
-from scheduler.core.constraints.base import Constraint, Situation
+from scheduler.core.constraints.base import Situation, Veto
 from scheduler.core.reasons import Cause
-from scheduler.core.view.node import NodeState
 from scheduler.core.view.view import View
 from schemas.decisions import REFUSED
 from schemas.dialects import foreign_request
 from schemas.node import Node
 from schemas.pod import Pod
-from schemas.seat import Seat
 from schemas.vendors.volcano import VOLCANO
 
 
@@ -21,22 +19,16 @@ def unserved_request(view: View, pod: Pod) -> str:
     return foreign_request(pod, view.vendors, served=volcanos if is_served else ())
 
 
-class Untranslated(Constraint):
-    def __init__(self, field: str) -> None:
-        self._cause = Cause(
-            f"{field} was not rewritten into HAMi's resources when the pod was created. Check that "
-            "`allot webhook` runs and is registered for this namespace, then create the pod again.",
-            wakes=(Node.kind(),),  # One with Volcano's plugin may come.
-            reason=REFUSED,
-        )
-
+class Untranslated(Veto):
     @classmethod
     def of(cls, situation: Situation) -> Self | None:
         field = unserved_request(situation.view, situation.pod)
-        return cls(field) if field else None
-
-    def veto(self) -> Cause | None:
-        return self._cause
-
-    def refuses(self, state: NodeState, seat: Seat) -> Cause | None:
-        return self._cause
+        if not field:
+            return None
+        text = (
+            f"{field} was not rewritten into HAMi's resources when the pod was created. Check that "
+            "`allot webhook` runs and is registered for this namespace, then create the pod again."
+        )
+        return cls(
+            Cause(text, wakes=(Node.kind(),), reason=REFUSED)
+        )  # A node with Volcano's plugin may come.

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from scheduler.core.gangs.precedence import precedence_of
+from scheduler.core.pauses import may_evict
 from scheduler.core.queues.accounts import accounts_of
 from scheduler.core.victims.candidates import is_protected, weight_of
 from scheduler.core.victims.pdb import Coverage
@@ -21,8 +22,8 @@ def agrees_to_eviction(pod: Pod) -> bool:
 def eviction_obstacle(view: View, pod: Pod) -> str:
     """Say what could keep a pod that agrees to its eviction from going at once."""
     precedence = precedence_of(view, pod)
-    if not view.policy.preemption:
-        return "preemption is turned off"
+    if not may_evict(view):
+        return "preemption is turned off or paused"
     if is_protected(pod, view.policy) or not precedence.preemptible:
         return "it is not preemptible"
     accounts = accounts_of(view)

@@ -14,6 +14,7 @@ from schemas.fact import Fact
 from schemas.kinds import decode_fact
 from schemas.ledger import Change, Entry, Table
 from schemas.node import Node
+from schemas.pause import Pause
 from schemas.pod import Pod
 from schemas.policy import Policy
 from schemas.seat import Seat, Stage
@@ -84,7 +85,7 @@ class View:
         self.node_set_version = 0  # Rises when a node comes or goes.
         self.revision = 0  # Rises when the journal changes a fact or a seat.
         self._facts: defaultdict[str, dict[str, Any]] = defaultdict(dict)
-        self.pods = self.facts(Pod)
+        self.pods, self.pauses = self.facts(Pod), self.facts(Pause)
         self._shared_now: dict[str, int] = {}
         self._shared_next: dict[str, int] = {}
         self._free_rows = list(reversed(range(len(self.rows))))

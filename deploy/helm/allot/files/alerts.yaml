@@ -54,6 +54,13 @@ groups:
         annotations:
           summary: A node's kubelet keeps rejecting the pods that are bound to it.
           description: Run `allot doctor` to find it, and check its kubelet and device plugin.
+      - alert: AllotPaused
+        expr: max by (activity) (allot_paused) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: An operator has paused Allot's evictions or binds.
+          description: Run `allot top` for the reason, and `allot resume` when it no longer holds.
       - alert: AllotLedgerDrift
         expr: max(allot_drift) > 0
         for: 15m

@@ -3,7 +3,7 @@
 # The kinds that Allot follows, by API group.
 followed:
   "": [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, resourcequotas]
-  allot.io: [queues]
+  allot.io: [pauses, queues]
   apiextensions.k8s.io: [customresourcedefinitions]  # Only whether each dialect's Queue CRD is there.
   apps: [daemonsets, deployments, replicasets, statefulsets]
   batch: [jobs]
@@ -43,6 +43,7 @@ roles:
       - {apiGroups: [""], resources: [pods/binding, pods/eviction], verbs: [create]}
       - {apiGroups: [""], resources: [pods/status, resourcequotas/status], verbs: [patch]}
       - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+      - {apiGroups: [allot.io], resources: [pauses], verbs: [list]}
       - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get]}
       # A gang's group or owner is read before its first Binding, and a group is told its state.
       - apiGroups: [scheduling.k8s.io, scheduling.run.ai, scheduling.volcano.sh, scheduling.x-k8s.io]
