@@ -5,11 +5,14 @@ import io
 import os
 import sys
 from importlib import import_module
-from importlib.metadata import version
+from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer.completion import completion_init  # type: ignore[attr-defined]
 
+from allot.commands.about import COMPLETE_VARIABLE, version
+from allot.commands.options import with_output_flag
 from runtime.event_loop import patch_wait_for
 from runtime.logs import redact
 from schemas.errors import InputError
@@ -44,13 +47,15 @@ COMMANDS = {
         "bench": "allot.commands.bench",
         "record": "allot.commands.record",
         "replay": "allot.commands.replay",
+        "version": "allot.commands.about",
+        "completion": "allot.commands.about",
     },
 }
 
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(version("allot-scheduler"))
+        version()
         raise typer.Exit
 
 
@@ -67,6 +72,7 @@ def build_app(asked: str = "") -> typer.Typer:
     app = typer.Typer(
         no_args_is_help=True,
         add_completion=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
         pretty_exceptions_enable=False,
         rich_markup_mode=None if known else "rich",  # Rich's tables cut long flags short.
     )
@@ -74,7 +80,9 @@ def build_app(asked: str = "") -> typer.Typer:
     for panel, commands in COMMANDS.items():
         for name, module in commands.items():
             if name == asked or not known:
-                app.command(name, rich_help_panel=panel)(getattr(import_module(module), name))
+                app.command(name, rich_help_panel=panel)(
+                    with_output_flag(getattr(import_module(module), name))
+                )
     return app
 
 
@@ -82,8 +90,11 @@ def main() -> None:
     patch_wait_for()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    if COMPLETE_VARIABLE in os.environ:
+        completion_init()
+    name = "kubectl allot" if Path(sys.argv[0]).name == "kubectl-allot" else "allot"
     try:
-        build_app(sys.argv[1] if len(sys.argv) > 1 else "")(prog_name="allot")
+        build_app(sys.argv[1] if len(sys.argv) > 1 else "")(prog_name=name, complete_var=COMPLETE_VARIABLE)
     except InputError as error:
         lines = redact(str(error)).split("\n")
         print("allot: " + "\n".join(map(printable, lines)), file=sys.stderr)

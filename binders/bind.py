@@ -41,7 +41,9 @@ async def bind(context: Context, order: Bind) -> None:
     BINDS.labels(result).inc()
     annotate("allot.result", result)
     if result == "bound":
-        note = f"Successfully assigned {order.ticket.namespace}/{order.ticket.name} to {order.why}"
+        note = (
+            f"Successfully assigned {order.ticket.namespace}/{order.ticket.name} to {order.note or order.why}"
+        )
         context.events.emit(pod_reference(order.ticket), "Scheduled", "Binding", note)
     elif result == "outdated" and order.locks:
         await clear_needless_lock(context, order.node)

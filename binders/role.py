@@ -75,7 +75,7 @@ _decode_order: Callable[[bytes], Order] = msgspec.json.Decoder(AnyOrder).decode
 
 async def run_binder(process: Process) -> None:
     process.health.starting("Kubernetes")
-    async with Kube(process.settings.kubeconfig) as kube, connected_bus(process) as bus:
+    async with Kube.of(process.settings) as kube, connected_bus(process) as bus:
         await _Binder(process, kube, bus).run()
 
 

@@ -10,8 +10,8 @@ COPY watchers watchers
 COPY scheduler scheduler
 COPY binders binders
 COPY allot allot
-# The package links to it.
-COPY deploy/helm/allot/files/queue-crd.yaml deploy/helm/allot/files/
+# The package links to these.
+COPY deploy/helm/allot/files/*-crd.yaml deploy/helm/allot/files/
 # Only the sandbox needs what is uninstalled.
 RUN python -m venv /opt/allot \
  && /opt/allot/bin/pip install --no-cache-dir -c constraints.txt . \

@@ -64,11 +64,15 @@ def home_namespace(settings: Settings) -> str:
 
 
 class Kube:
-    def __init__(self, kubeconfig: str = "") -> None:
+    def __init__(self, kubeconfig: str = "", context: str = "") -> None:
         # The library is slow to import, and many commands that import this module never connect.
         from runtime.kube_client import KubeClient
 
-        self._client = KubeClient(kubeconfig or os.environ.get("KUBECONFIG", ""))
+        self._client = KubeClient(kubeconfig or os.environ.get("KUBECONFIG", ""), context)
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return cls(settings.kubeconfig, settings.context)
 
     async def __aenter__(self) -> Self:
         try:

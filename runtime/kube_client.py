@@ -16,7 +16,7 @@ from kubernetes_asyncio.config import incluster_config, load_incluster_config, l
 from multidict import CIMultiDict
 
 from runtime.exec_plugin import Credential, run_plugin
-from runtime.kubeconfig import Context, current_context, impersonation_headers
+from runtime.kubeconfig import DEFAULT_KUBECONFIG, Context, current_context, impersonation_headers
 from runtime.logs import redact
 from runtime.proxies import proxy_for
 from schemas.errors import InputError
@@ -24,7 +24,6 @@ from schemas.errors import InputError
 RELOAD_SECONDS = 60
 _LONGEST_REQUEST_SECONDS = 180
 _MOST_CONNECTIONS = 128
-_DEFAULT_KUBECONFIG = "~/.kube/config"
 
 
 @dataclass(frozen=True)
@@ -34,11 +33,11 @@ class _Issued:
 
 
 class KubeClient:
-    def __init__(self, kubeconfig: str) -> None:
+    def __init__(self, kubeconfig: str, context: str = "") -> None:
         self.host = ""
-        self._kubeconfig = kubeconfig
+        self._kubeconfig, self._context = kubeconfig, context
         self._in_cluster = (
-            not kubeconfig
+            not (kubeconfig or context)
             and "KUBERNETES_SERVICE_HOST" in os.environ
             and Path(incluster_config.SERVICE_TOKEN_FILENAME).exists()
         )
@@ -100,7 +99,7 @@ class KubeClient:
             reason = redact(" ".join(str(error).split()))[:500]
             if self._in_cluster:
                 return InputError(f"the pod's service account cannot be used ({reason}). Set KUBECONFIG")
-            where = self._kubeconfig or _DEFAULT_KUBECONFIG
+            where = self._kubeconfig or DEFAULT_KUBECONFIG
             return InputError(f"no usable kubeconfig at {where} ({reason}). Set KUBECONFIG, or correct it")
         valid_seconds = self._issued.credential.seconds_left() if self._issued else RELOAD_SECONDS
         self._reload_at = time.monotonic() + min(valid_seconds, RELOAD_SECONDS)
@@ -112,7 +111,7 @@ class KubeClient:
         if self._in_cluster:
             load_incluster_config(configuration, environ={"KUBERNETES_SERVICE_PORT": "443"} | os.environ)
         else:
-            context = current_context(self._kubeconfig or _DEFAULT_KUBECONFIG)
+            context = current_context(self._kubeconfig or DEFAULT_KUBECONFIG, self._context)
             headers.extend(impersonation_headers(context.user))
             proxy = proxy_for(context.cluster, os.environ)
             await self._load_context(context, configuration)

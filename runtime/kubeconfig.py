@@ -13,6 +13,8 @@ from schemas.errors import InputError
 from schemas.fact import Json
 from schemas.text import quoted
 
+DEFAULT_KUBECONFIG = "~/.kube/config"
+
 _MOST_BYTES = 16 * 2**20
 _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 _FIXED_CREDENTIALS = ("token", "tokenFile", "username", "client-certificate", "client-certificate-data")
@@ -24,24 +26,26 @@ class Context:
 
     cluster: Json
     user: Json
+    namespace: str = ""
 
 
-def current_context(kubeconfig: str) -> Context:
+def current_context(kubeconfig: str, chosen: str = "") -> Context:
     """Of several files, the first that has a value gives it, and a named entry is taken whole."""
     files = _read_files(kubeconfig)
-    names = [content["current-context"] for content in files.values() if content.get("current-context")]
+    names = list(filter(None, (chosen, *(content.get("current-context") for content in files.values()))))
     if not names:
         raise InputError("current-context is not set")
     context = _entry(files, "context", names[0])
     if context is None:
-        raise InputError(f"current-context is {quoted(names[0])}, but no context has that name")
+        source = "--context" if chosen else "current-context"
+        raise InputError(f"{source} is {quoted(names[0])}, but no context has that name")
     cluster = _entry(files, "cluster", context.get("cluster"))
     if cluster is None:
         raise InputError(f"the cluster of context {quoted(names[0])} is not among the clusters")
     if not str(cluster.get("server")).startswith(("https://", "http://")):
         raise InputError(f"the server of cluster {quoted(context['cluster'])} must begin with https://")
     user = _entry(files, "user", context.get("user")) or {}
-    return Context(cluster, _without_overridden(user))
+    return Context(cluster, _without_overridden(user), str(context.get("namespace", "")))
 
 
 def impersonation_headers(user: Json) -> list[tuple[str, str]]:

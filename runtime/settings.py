@@ -14,6 +14,7 @@ class Settings(Policy, frozen=True, kw_only=True, dict=True):
     kubeconfig: Annotated[
         str, Meta(description="The kubeconfig file. If empty: KUBECONFIG, the pod's account, ~/.kube/config.")
     ] = ""
+    context: Annotated[str, Meta(description="The kubeconfig's context. If empty: its current one.")] = ""
     nats_url: Annotated[
         str, Meta(description="NATS with JetStream. Separate a cluster's servers with commas.")
     ] = "nats://127.0.0.1:4222"

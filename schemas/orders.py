@@ -19,6 +19,7 @@ class Bind(Order, frozen=True, kw_only=True, tag="bind"):
     epoch: str
     node: str
     why: str
+    note: str = ""  # For the pod's Event. Release 0.1.0 sends none.
     locks: tuple[str, ...] = ()  # The node annotations to take first.
     mark: Mark | None = None  # None for a pod that has neither devices nor a queue.
     annotations: dict[str, str] = {}

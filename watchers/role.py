@@ -36,7 +36,7 @@ class _NewEpochError(Exception):
 
 async def run_watcher(process: Process) -> None:
     process.health.starting("Kubernetes")
-    async with Kube(process.settings.kubeconfig) as kube, connected_bus(process) as bus:
+    async with Kube.of(process.settings) as kube, connected_bus(process) as bus:
         election = Election(kube, process)
         try:
             while True:

@@ -6,7 +6,7 @@ import math
 
 from prometheus_client import Gauge
 
-from allot.commands.options import with_settings
+from allot.commands.options import with_listed_settings
 from allot.reports.audit import lasting_drift
 from runtime.health import Backoff
 from runtime.service import Process, run_roles
@@ -18,7 +18,7 @@ _MOST_LOGGED = 20
 log = logging.getLogger(__name__)
 
 
-@with_settings
+@with_listed_settings
 def auditor(settings: Settings) -> None:
     """Audit the ledger at intervals, and give the result as a metric."""
     run_roles(settings, _audit_forever)

@@ -87,7 +87,7 @@ def drain(
 @asynccontextmanager
 async def _kubernetes(settings: Settings) -> AsyncIterator[Kube]:
     try:
-        async with Kube(settings.kubeconfig) as kube:
+        async with Kube.of(settings) as kube:
             yield kube
     except ApiError as error:
         raise InputError(

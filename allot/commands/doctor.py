@@ -36,7 +36,7 @@ def doctor(settings: Settings, json: JsonFlag = False) -> None:
 
 
 async def _examine(settings: Settings) -> tuple[View, list[Finding]]:
-    async with Kube(settings.kubeconfig) as kube:
+    async with Kube.of(settings) as kube:
         picture = await survey(kube, settings.policy)
         return picture.view, [*await check_up(kube, picture, time.time()), *await check_redis(settings)]
 

@@ -1,11 +1,11 @@
 """`allot extender`."""
 
-from allot.commands.options import with_settings
+from allot.commands.options import with_listed_settings
 from runtime.service import run_roles
 from runtime.settings import Settings
 
 
-@with_settings
+@with_listed_settings
 def extender(settings: Settings) -> None:
     """Give kube-scheduler's pods their cards. The watcher, scheduler and binder must run too."""
     from scheduler.extender.role import check_settings, run_extender

@@ -3,7 +3,8 @@
 import inspect
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from enum import StrEnum, auto
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,7 +16,26 @@ from runtime.config import SETTINGS, Setting, load_settings
 from schemas.text import to_json
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-_CONFIG_HELP = "A YAML file of settings. Each flag below is also a key in it, and an ALLOT_* variable."
+NamespaceFlag = Annotated[
+    str, typer.Option("-n", metavar="NAMESPACE", show_default=False, help="The pods' namespace.")
+]
+AllNamespacesFlag = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")]
+
+_CONFIG_HELP = "A YAML file of settings. Each setting is also a flag, and an ALLOT_* variable."
+_FINDING_THE_CLUSTER = ("kubeconfig", "context", "hami_config", "redis_url")
+
+
+class _Format(StrEnum):
+    JSON = auto()
+
+
+def point_to_n(context: typer.Context) -> None:
+    """For a tool whose user may take --namespace for kubectl's."""
+    if context.params.get("namespace"):
+        print(
+            "--namespace names where Allot's Leases are kept. For the pods of one namespace, use -n.",
+            file=sys.stderr,
+        )
 
 
 def print_json(value: object, *, one_line: bool = False) -> None:
@@ -27,27 +47,67 @@ def print_json(value: object, *, one_line: bool = False) -> None:
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace the command's `settings` parameter by --config and a flag for each setting."""
+    """Replace a tool's `settings` parameter by flags. Its help lists only those that find the cluster."""
+    return _with_flags(command, listed=_FINDING_THE_CLUSTER)
+
+
+def with_listed_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """The same, for a command that runs the scheduler, and whose help lists every setting."""
+    return _with_flags(command, listed=SETTINGS.keys())
+
+
+def with_output_flag(command: Callable[..., None]) -> Callable[..., None]:
+    """Let kubectl's `-o json` stand for --json, unless the command has another use for -o."""
+    own = inspect.signature(command).parameters
+    if "json" not in own or "output" in own:
+        return command
 
     @wraps(command)
-    def wrapped(config: Path | None, **given: Any) -> None:
+    def wrapped(output: _Format | None, json: bool, **given: Any) -> None:
+        command(json=json or output is _Format.JSON, **given)
+
+    option = typer.Option("--output", "-o", case_sensitive=False, help="-o json is --json.")
+    return _taking(wrapped, [*own.values(), _parameter("output", Annotated[_Format | None, option])])
+
+
+def _with_flags(command: Callable[..., None], listed: Collection[str]) -> Callable[..., None]:
+    @wraps(command)
+    def wrapped(config: Path | None, help_all: bool | None = None, **given: Any) -> None:
         flags = {name: given.pop(name) for name in SETTINGS}
         flags = {name: _joined(value) for name, value in flags.items() if value not in (None, [])}
         command(settings=load_settings(flags, os.environ, config), **given)
 
     config = typer.Option("--config", help=_CONFIG_HELP)
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
-    added = [_parameter("config", Annotated[Path | None, config]), *map(_flag, SETTINGS.values())]
-    wrapped.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
-    wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
-    return wrapped
+    flags = (_flag(setting, hidden=name not in listed) for name, setting in SETTINGS.items())
+    added = [_parameter("config", Annotated[Path | None, config]), *flags]
+    if len(listed) < len(SETTINGS):
+        option = typer.Option(
+            "--help-all", callback=_show_all_flags, is_eager=True, help="List every setting too."
+        )
+        added.append(_parameter("help_all", Annotated[bool | None, option]))
+    return _taking(wrapped, [*own, *added])
+
+
+def _taking(function: Callable[..., None], parameters: list[inspect.Parameter]) -> Callable[..., None]:
+    function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return function
+
+
+def _show_all_flags(context: typer.Context, asked: bool | None) -> None:
+    if asked:
+        for parameter in context.command.params:
+            parameter.hidden = False  # type: ignore[attr-defined]
+        print(context.get_help())
+        raise typer.Exit
 
 
 def _joined(value: Any) -> Any:
     return ",".join(value) if isinstance(value, list) else value
 
 
-def _flag(setting: Setting) -> inspect.Parameter:
+def _flag(setting: Setting, *, hidden: bool) -> inspect.Parameter:
     is_switch = isinstance(setting.default, bool)
     names = f"{setting.flag}/--no-{setting.flag[2:]}" if is_switch else setting.flag
     choices = f" One of {', '.join(setting.choices)}." if setting.choices else ""
@@ -55,7 +115,9 @@ def _flag(setting: Setting) -> inspect.Parameter:
         "" if setting.default in ("", (), None) else to_json(setting.default).strip('"').removesuffix(".0")
     )
     described = setting.description + choices + (f" Default: {default}" if default else "")
-    option = typer.Option(names, help=described, show_default=False, metavar="" if is_switch else "VALUE")
+    option = typer.Option(
+        names, help=described, hidden=hidden, show_default=False, metavar="" if is_switch else "VALUE"
+    )
     # Values stay text here, so that flags, variables and the file are all checked by the same code.
     text = list[str] if setting.is_list else str
     kind = bool if is_switch else text

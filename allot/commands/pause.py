@@ -40,7 +40,7 @@ def resume(settings: Settings, what: _What) -> None:
 async def _write(settings: Settings, what: Activity, spec: Json) -> list[str]:
     """Return what else is paused. A resumed Pause stays, so that no order from before it can pass for new."""
     body = {"apiVersion": PAUSE_API, "kind": "Pause", "metadata": {"name": what}, "spec": spec}
-    async with Kube(settings.kubeconfig) as kube:
+    async with Kube.of(settings) as kube:
         try:
             applying = {"Content-Type": "application/apply-patch+yaml"}
             await kube.request(

@@ -10,7 +10,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from allot.commands.options import JsonFlag, with_settings
+from allot.commands.options import JsonFlag, with_listed_settings
 from allot.reports.terminal import console
 from allot.sandbox.cluster import Layout, Sandbox, running_sandbox
 from allot.sandbox.demo import give_tour
@@ -24,7 +24,7 @@ from schemas.text import to_json
 from schemas.vendors import vendors_of
 
 
-@with_settings
+@with_listed_settings
 def sandbox(
     settings: Settings,
     workers: Annotated[int, typer.Option(min=1, max=32, help="Scheduler workers.")] = 2,

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from rich.console import Console
 from rich.progress import Progress
 
-from allot.commands.options import JsonFlag, print_json, with_settings
+from allot.commands.options import JsonFlag, print_json, with_listed_settings
 from allot.reports.terminal import console
 from allot.simulation import inputs, report
 from allot.simulation.example import example
@@ -37,7 +37,7 @@ def _option(text: str, metavar: str | None = None) -> object:
     return typer.Option(help=text, metavar=metavar, show_default=False)
 
 
-@with_settings
+@with_listed_settings
 def simulate(
     settings: Settings,
     files: Annotated[

@@ -1,31 +1,99 @@
 """`allot why`."""
 
 import asyncio
+import os
+import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
-from allot.commands.options import JsonFlag, print_json, with_settings
-from allot.reports.sources import Source, SourceFlag, one_picture
+from allot.commands.options import (
+    AllNamespacesFlag,
+    JsonFlag,
+    NamespaceFlag,
+    point_to_n,
+    print_json,
+    with_settings,
+)
+from allot.reports.own_pod import as_recorded
+from allot.reports.sources import DeniedError, Source, SourceFlag, as_if_serving_all, one_picture
+from allot.reports.subject import NotFoundError, Subject
 from allot.reports.terminal import console, plain
 from allot.reports.why import Explanation, explain_in
+from runtime.kube import ApiError, Kube
+from runtime.kubeconfig import DEFAULT_KUBECONFIG, current_context
 from runtime.settings import Settings
+from schemas.errors import InputError
+
+_WITHIN_NAMESPACE = (
+    "This kubeconfig may not list the cluster's nodes and pods, so this is what the pod was last told."
+)
 
 
 @with_settings
 def why(
     settings: Settings,
-    pod: Annotated[str, typer.Argument(metavar="NAMESPACE/POD")],
+    invocation: typer.Context,
+    pod: Annotated[
+        str,
+        typer.Argument(
+            metavar="[NAMESPACE/]POD", help="Or a gang or workload, like podgroup/NAME or job/NAME."
+        ),
+    ],
+    in_namespace: NamespaceFlag = "",
+    all_namespaces: AllNamespacesFlag = False,
     source: SourceFlag = Source.AUTO,
     json: JsonFlag = False,
 ) -> None:
-    """Say why a pod waits, or why it got its node and cards."""
-    picture = asyncio.run(one_picture(settings, source))
-    explanation = explain_in(picture, pod, settings, picture.clock.now())
+    """Say why a pod waits, why it got its node and cards, or who evicted it."""
+    point_to_n(invocation)
+    namespaces = [] if all_namespaces else [in_namespace] if in_namespace else _usual_namespaces(settings)
+    explanation = asyncio.run(_explain(settings, source, Subject(pod, namespaces)))
     if json:
         print_json(explanation)
     else:
         show_explanation(explanation)
+
+
+def _usual_namespaces(settings: Settings) -> list[str]:
+    """A ledger can be asked without any kubeconfig."""
+    with suppress(InputError):
+        context = current_context(
+            settings.kubeconfig or os.environ.get("KUBECONFIG") or DEFAULT_KUBECONFIG, settings.context
+        )
+        return list(dict.fromkeys(filter(None, (context.namespace, "default"))))
+    return ["default"]
+
+
+async def _explain(settings: Settings, source: Source, subject: Subject) -> Explanation:
+    try:
+        picture = await one_picture(settings, source)
+        pod, *others = subject.find(picture.view)
+    except (DeniedError, NotFoundError) as error:
+        if (explanation := await _as_recorded(settings, subject)) is None:
+            raise
+        if isinstance(error, DeniedError):
+            print(_WITHIN_NAMESPACE, file=sys.stderr)
+        return explanation
+    view, now = picture.view, picture.clock.now()
+    if not (pod.node or view.policy.places(pod.scheduler)):
+        picture = as_if_serving_all(
+            [each for facts in view.fact_tables() for each in facts.values()], view.policy
+        )
+    return replace(
+        explain_in(picture, pod.path, settings, now), others={each.name: each.node for each in others}
+    )
+
+
+async def _as_recorded(settings: Settings, subject: Subject) -> Explanation | None:
+    with suppress(InputError, ApiError):  # The first error says more.
+        async with Kube.of(settings) as kube:
+            for namespace in subject.places:
+                if explanation := await as_recorded(kube, namespace, subject.name):
+                    return explanation
+    return None
 
 
 def show_explanation(explanation: Explanation) -> None:
@@ -34,6 +102,9 @@ def show_explanation(explanation: Explanation) -> None:
     lines = [f"{p.container}: {p.memory_mib} MiB and {p.cores} cores of {p.card}" for p in explanation.cards]
     trace = explanation.trace_url and f"Trace: {explanation.trace_url}"
     lines += [explanation.message, *explanation.notes, explanation.warning]
+    if explanation.others:
+        placed = len(list(filter(None, explanation.others.values())))
+        lines.append(f"Of the {len(explanation.others)} other pod(s), {placed} have a node.")
     for line in filter(
         None, (*lines, explanation.protection, explanation.preemption, explanation.moves, trace)
     ):

@@ -30,7 +30,7 @@ class Drift(msgspec.Struct, frozen=True, order=True):
 
 async def lasting_drift(settings: Settings) -> list[Drift]:
     """Return the differences that last. One that an event on its way explains is gone by the next pass."""
-    async with live_mirror(settings) as mirror, Kube(settings.kubeconfig) as kube:
+    async with live_mirror(settings) as mirror, Kube.of(settings) as kube:
 
         async def drift_now() -> set[Drift]:
             facts = await list_facts(kube, settings.policy)

@@ -3,7 +3,7 @@
 import asyncio
 import sys
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
@@ -38,6 +38,10 @@ OTHER_CONFIG = (
     "The scheduler runs with other settings, or is another release, so cards and causes may be wrong. "
     "Give this command the same --config and --hami-config."
 )
+
+
+class DeniedError(InputError):
+    """The kubeconfig may not see the whole cluster."""
 
 
 class Source(StrEnum):
@@ -113,7 +117,10 @@ async def list_facts(kube: Kube, policy: Policy, denied: list[Kind] | None = Non
 async def survey(kube: Kube, policy: Policy) -> Picture:
     """Build the view that Allot would have if it served every pod of this cluster. It writes nothing."""
     denied: list[Kind] = []
-    facts = await list_facts(kube, policy, denied)
+    return as_if_serving_all(await list_facts(kube, policy, denied), policy, denied)
+
+
+def as_if_serving_all(facts: Sequence[Fact], policy: Policy, denied: Sequence[Kind] = ()) -> Picture:
     schedulers = tuple(sorted({fact.scheduler for fact in facts if isinstance(fact, Pod)}))
     view = view_of(
         msgspec.structs.replace(policy, scheduler_name=schedulers, extender_scheduler_name=()), facts
@@ -145,12 +152,12 @@ async def polled_pictures(settings: Settings, source: Source) -> AsyncGenerator[
         except InputError:
             if not optional:
                 raise
-    async with Kube(settings.kubeconfig) as kube:
+    async with Kube.of(settings) as kube:
         while True:
             began = time.time()
             picture = await survey(kube, settings.policy)
             if essential := [kind.path for kind in picture.denied if kind.fact in (Node, Pod)]:
-                raise InputError(
+                raise DeniedError(
                     f"this kubeconfig may not list {essential[0]}. `allot doctor` says what it lacks"
                 )
             yield replace(picture, version=repr(began), freshness=Freshness(current_at=began))

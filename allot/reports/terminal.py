@@ -1,6 +1,7 @@
 """The console on which the tools print, and the cluster's occupancy as it is drawn there."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import cycle
 from typing import NamedTuple
 
@@ -25,8 +26,12 @@ _BAR_WIDTH = 16
 _PAINTS = (_Paint("█", "cyan"), _Paint("▓", "magenta"), _Paint("█", "green"), _Paint("▓", "yellow"))
 _MOST_MESSAGES = 10
 
-# Without markup, brackets in users' text stay text.
+_WIDER_THAN_ANY_LINE = 100_000
+
+# Without markup, brackets in users' text stay text. In a pipe, lines stay whole for grep.
 console = Console(markup=False, emoji=False, highlight=False)
+if not console.is_terminal:
+    console.width = _WIDER_THAN_ANY_LINE
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -34,7 +39,9 @@ def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style=style)
 
 
-def draw(occupancy: Occupancy) -> RenderableType:
+def draw(occupancy: Occupancy, *, cards: bool = True) -> RenderableType:
+    """Without `cards`, each node is one line."""
+    draw_node = _node if cards else _node_in_brief
     parts: list[RenderableType] = []
     unlisted = {node.name: node for node in occupancy.nodes}
     for domain in occupancy.domains:
@@ -43,12 +50,17 @@ def draw(occupancy: Occupancy) -> RenderableType:
             plain(title, "bold blue") + plain(f"  {domain.idle_cards} of {domain.cards} cards idle", "dim")
         )
         for name in domain.nodes:
-            parts += _node(unlisted.pop(name))
+            parts += draw_node(unlisted.pop(name))
     if occupancy.domains and unlisted:
         parts.append(Text("= in no domain", "bold blue"))
     for node in unlisted.values():
-        parts += _node(node)
-    parts += [_totals(occupancy), *map(draw_holding, occupancy.held), *_stated(occupancy)]
+        parts += draw_node(node)
+    parts += [
+        _totals(occupancy),
+        *_models(occupancy),
+        *map(draw_holding, occupancy.held),
+        *_stated(occupancy),
+    ]
     paused = (plain(sentence, "bold red") for sentence in occupancy.paused.values())
     return Group(*parts, *_pending(occupancy), *paused)
 
@@ -65,6 +77,29 @@ def _node(node: NodeUse) -> list[RenderableType]:
     warnings = [plain(f"  ! {warning}", "yellow") for warning in node.warnings]
     shares = [plain(f"  KAI gave {each.pod} {each.size} of {each.card}", "dim") for each in node.kai_shares]
     return [_heading(node), *problems, *warnings, *([_cards(node)] if node.cards else []), *shares]
+
+
+def _node_in_brief(node: NodeUse) -> list[RenderableType]:
+    line = _heading(node) + plain(f"  {_use_of(node.cards)}" if node.cards else "")
+    return [line, *(plain(f"  ! {each}", "red") for each in (*node.problems, *node.warnings))]
+
+
+def _use_of(cards: Sequence[CardUse]) -> str:
+    idle = [card for card in cards if card.state == "ok" and not card.pods]
+    unusable = len([card for card in cards if card.state != "ok"])
+    counts = f"{len(idle)} of {len(cards)} cards idle" + (f", {unusable} unusable" if unusable else "")
+    return f"{counts}, {_allocated(cards):.0%} allocated"
+
+
+def _allocated(cards: Sequence[CardUse]) -> float:
+    return sum(card.used_memory_mib for card in cards) / (sum(card.memory_mib for card in cards) or 1)
+
+
+def _models(occupancy: Occupancy) -> list[Text]:
+    by_model = defaultdict(list)
+    for card in (card for node in occupancy.nodes for card in node.cards):
+        by_model[card.model].append(card)
+    return [plain(f"  {model}: {_use_of(cards)}") for model, cards in sorted(by_model.items())]
 
 
 def _heading(node: NodeUse) -> Text:
@@ -111,11 +146,9 @@ def _bar(card: CardUse) -> Text:
 
 def _totals(occupancy: Occupancy) -> Text:
     cards = [card for node in occupancy.nodes for card in node.cards]
-    share = sum(card.used_memory_mib for card in cards) / (sum(card.memory_mib for card in cards) or 1)
     nodes, pending = len(occupancy.nodes), len(occupancy.pending)
-    return Text(
-        f"\nNodes: {nodes}  Cards: {len(cards)}  GPU memory allocated: {share:.0%}  Pending: {pending}"
-    )
+    allocated = f"GPU memory allocated: {_allocated(cards):.0%}"
+    return Text(f"\nNodes: {nodes}  Cards: {len(cards)}  {allocated}  Pending: {pending}")
 
 
 def draw_holding(holding: Holding) -> Text:

@@ -1,14 +1,14 @@
 """Why one pod waits, why it is where it is, or who evicts it."""
 
 import time
-from collections.abc import Iterator
-from difflib import get_close_matches
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
 from allot.reports.defrag import to_start
 from allot.reports.kai_shares import kai_shares
 from allot.reports.sources import Picture
+from allot.reports.subject import Subject
 from runtime.settings import Settings
 from runtime.tracing import trace_link
 from scheduler.core.constraints.unrecorded import discrepancy
@@ -23,13 +23,11 @@ from scheduler.core.view.view import View
 from scheduler.dispatch.volumes import awaits_volumes
 from schemas import keys
 from schemas.decisions import REFUSED, UNSCHEDULABLE
-from schemas.errors import InputError
 from schemas.evictions import read_eviction_note, show_names
 from schemas.gangs.podgroups import PodGroup
 from schemas.pod import Pod
-from schemas.seat import Seat, Stage
+from schemas.seat import Grant, Seat, Stage
 from schemas.storage import name_claim
-from schemas.text import quoted
 
 
 class Portion(msgspec.Struct, frozen=True, kw_only=True):
@@ -42,7 +40,7 @@ class Portion(msgspec.Struct, frozen=True, kw_only=True):
 class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     pod: str
     uid: str
-    state: str  # A seat's stage, or "pending", "gated", "deleting" or "foreign".
+    state: str  # A seat's stage, or "pending", "gated", "deleting", "foreign", "finished" or "evicted".
     message: str
     reason: str = ""  # That of the pod's condition, while it waits.
     node: str = ""
@@ -53,16 +51,14 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     warning: str = ""  # What is wrong with its assignment annotations.
     protection: str = ""  # Why it cannot be a victim now.
     notes: list[str] = []  # What the message leaves out: lines that are not enforced, and KAI's shares.
+    others: dict[
+        str, str
+    ] = {}  # If a gang or a workload was asked about: the node of each other pod, if any.
 
 
 def find_pod(view: View, path: str) -> Pod:
     """Find a pod by NAMESPACE/NAME, or by NAME in the default namespace."""
-    path = path if "/" in path else f"default/{path}"
-    if found := [pod for pod in view.pods.values() if pod.path == path]:
-        return max(found, key=lambda pod: pod.created)
-    nearest = get_close_matches(path[:320], [pod.path for pod in view.pods.values()], n=1)
-    cure = f"Did you mean {nearest[0]}?" if nearest else "Name it as NAMESPACE/POD"
-    raise InputError(f"there is no pod {quoted(path)}, or it has finished. {cure}")
+    return Subject(path, ["default"]).find(view)[0]
 
 
 def explain_in(picture: Picture, path: str, settings: Settings, now: float) -> Explanation:
@@ -168,13 +164,16 @@ def _left_alone(view: View, pod: Pod) -> tuple[str, str] | None:
     return None
 
 
-def _seated(pod: Pod, seat: Seat, message: str, reason: str = "") -> Explanation:
-    cards = [
+def portions(pod: Pod, grants: Iterable[Grant]) -> list[Portion]:
+    return [
         Portion(
             container=pod.containers[g.container].name, card=g.card, memory_mib=g.memory_mib, cores=g.cores
         )
-        for g in seat.grants
+        for g in grants
     ]
+
+
+def _seated(pod: Pod, seat: Seat, message: str, reason: str = "") -> Explanation:
     return Explanation(
         pod=pod.path,
         uid=pod.uid,
@@ -182,7 +181,7 @@ def _seated(pod: Pod, seat: Seat, message: str, reason: str = "") -> Explanation
         message=message,
         reason=reason,
         node=seat.node,
-        cards=cards,
+        cards=portions(pod, seat.grants),
     )
 
 

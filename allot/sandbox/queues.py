@@ -8,6 +8,10 @@ from schemas.fact import Json
 
 
 def own_queue_crd() -> Json:
+    return own_crd("queue")
+
+
+def own_crd(kind: str) -> Json:
     """The file is a link to the chart's."""
-    crd: Json = yaml.safe_load((files(__package__) / "queue-crd.yaml").read_bytes())
+    crd: Json = yaml.safe_load((files(__package__) / f"{kind}-crd.yaml").read_bytes())
     return crd

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 
 from scheduler.core.constraints.rejections import Rejections, rejections_on
 from scheduler.core.fit.filters import affinity_cause, cordon_cause, taint_cause
+from scheduler.core.gangs.remarks import remarks_for
 from scheduler.core.pauses import binds_pause
+from scheduler.core.sla import lone_sla
 from scheduler.core.view.view import View
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
 from scheduler.dispatch.volumes import awaits_volumes
@@ -16,6 +18,8 @@ from schemas.node import Node
 from schemas.orders import Bind, Void, ticket_for
 from schemas.pod import Pod
 from schemas.seat import Mark, Seat, Stage
+
+_MOST_CARDS_NAMED = 2
 
 
 def locks_by_vendor(view: View, seat: Seat) -> dict[str, str]:
@@ -39,11 +43,21 @@ def bind_order(view: View, pod: Pod, seat: Seat, node: Node) -> Bind:
         epoch=view.epoch,
         node=seat.node,
         why=seat.why,
+        note=_in_brief(view, pod, seat),
         locks=tuple(sorted(set(locks_by_vendor(view, seat).values()))),
         mark=mark if seat.grants or seat.charge else None,
         annotations=annotations,
         quorum=seat.quorum,
     )
+
+
+def _in_brief(view: View, pod: Pod, seat: Seat) -> str:
+    """Tell the owner what the pod got, and which of its lines had no effect. The reasoning is for `why`."""
+    shown = [f"{grant.card} ({grant.memory_mib} MiB)" for grant in seat.grants[:_MOST_CARDS_NAMED]]
+    more = f" and {len(seat.grants) - len(shown)} more" if len(seat.grants) > len(shown) else ""
+    cards = f", card{'s' if len(shown) > 1 else ''} {', '.join(shown)}{more}" if shown else ""
+    remarks = (*remarks_for(view, pod), lone_sla(pod, view.policy).complaint)
+    return " ".join((f"{seat.node}{cards}.", *filter(None, remarks)))
 
 
 def bind_pod(view: View, key: str, node: Node, occasion: str = "", delay: float = 0) -> DesiredOrder:

@@ -250,4 +250,5 @@ async def test_binders_may_list_pods_only_where_they_drive_volcanos_plugin(rewri
 
     [role] = [each for (kind, name), each in objects.items() if kind == "ClusterRole" and "binder" in name]
 
-    assert any("list" in rule["verbs"] for rule in role["rules"]) == (rewrites is False)
+    listable = {name for rule in role["rules"] if "list" in rule["verbs"] for name in rule["resources"]}
+    assert listable == ({"pauses", "pods"} if rewrites is False else {"pauses"})

@@ -1,0 +1,1 @@
+../../deploy/helm/allot/files/pause-crd.yaml
