@@ -8,17 +8,17 @@ from schemas.seat import assigned_condition, read_assigned
 
 
 async def record_assignment(context: Context, order: RecordAssignment) -> None:
-    """The first record stands: a later order may rest on annotations that were edited since."""
     ticket = order.ticket
     pod = await find_pod(context.kube, ticket)
     if pod is None:
         return
     earlier = read_assigned(ticket.uid, pod["status"])
-    if earlier and earlier.grants and earlier.node == order.mark.node:
+    mark = order.mark.added_to(earlier)
+    if mark == earlier:
         return
     body = {
         "metadata": {"uid": ticket.uid, "resourceVersion": pod["metadata"]["resourceVersion"]},
-        "status": {"conditions": [assigned_condition(order.mark)]},
+        "status": {"conditions": [assigned_condition(mark)]},
     }
     try:
         await context.kube.patch(f"{pod_path(ticket.namespace, ticket.name)}/status", body, STRATEGIC_PATCH)

@@ -14,7 +14,7 @@ from binders.pods import find_pod
 from runtime.kube import ApiError, Kube, pod_path
 from schemas import keys
 from schemas.budget import read_budget
-from schemas.evictions import MOVED, EvictionNote, Victim, note_in
+from schemas.evictions import MOVED, RECLAIMED, EvictionNote, Victim, note_in
 from schemas.fact import Json, annotations_of
 from schemas.lock import Ticket
 from schemas.orders import ClearNomination, Evict
@@ -24,6 +24,7 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 5, 300
 
 EVICTIONS = Counter("allot_evictions_total", "Evictions asked of Kubernetes, by result.", ["result"])
 MOVES = Counter("allot_moves_total", "Evictions of pods for whose replacement room was held.")
+RECLAIMS = Counter("allot_reclaimed_pods_total", "Evictions by which a queue took its share back.")
 log = logging.getLogger(__name__)
 
 # A victim, and its pod as it is now.
@@ -58,6 +59,7 @@ async def evict(context: Context, order: Evict) -> None:
         if refusal is not None:
             EVICTIONS.labels("evicted").inc()
             MOVES.inc(1 if order.reason == MOVED else 0)
+            RECLAIMS.inc(1 if order.reason == RECLAIMED else 0)
             related = pod_reference(order.preemptor) if order.preemptor else None
             context.events.emit(pod_reference(ticket), order.reason, "Evicting", message, related=related)
             log.info("evicted a pod", extra={"pod": f"{ticket.namespace}/{ticket.name}", "why": message})

@@ -19,6 +19,7 @@ from binders.evict import clear_nomination, evict
 from binders.locks import unlock
 from binders.notes import annotate_object
 from binders.podgroups import tell_group
+from binders.queues import tell_queue
 from binders.quotas import warn_quota
 from binders.spans import order_span
 from binders.status import report, void
@@ -42,6 +43,7 @@ from schemas.orders import (
     RecordAssignment,
     Report,
     TellGroup,
+    TellQueue,
     Unlock,
     Void,
     WarnQuota,
@@ -59,6 +61,7 @@ HANDLERS: dict[type[Order], Callable[[Context, Any], Awaitable[None]]] = {
     Unlock: unlock,
     Report: report,
     TellGroup: tell_group,
+    TellQueue: tell_queue,
     RecordAssignment: record_assignment,
 }
 

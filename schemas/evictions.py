@@ -9,7 +9,7 @@ from schemas.fact import Record, WholeMoment
 from schemas.lock import Ticket
 from schemas.pod import Pod
 
-PREEMPTED, GANG_INCOMPLETE, MOVED = "Preempted", "GangIncomplete", "Moved"
+PREEMPTED, RECLAIMED, GANG_INCOMPLETE, MOVED = "Preempted", "Reclaimed", "GangIncomplete", "Moved"
 _MOST_NAMES = 3
 
 

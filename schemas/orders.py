@@ -7,6 +7,7 @@ from schemas.gangs.quorum import Quorum
 from schemas.lock import Ticket
 from schemas.pod import Condition, Pod
 from schemas.queues.dialects import VolcanoQueue
+from schemas.queues.status import Told
 from schemas.seat import Mark, VolumeChoice
 
 
@@ -89,6 +90,18 @@ class TellGroup(Order, frozen=True, kw_only=True, tag="tell-group"):
     progress: Progress
 
 
+class TellQueue(Order, frozen=True, kw_only=True, tag="tell-queue"):
+    """Write a Queue's notice and status, unless they have changed from `seen`."""
+
+    kind: str
+    name: str
+    uid: str
+    seen: Told
+    status: Json | None  # None leaves it as it is.
+    notice: str
+    is_broken: bool = False
+
+
 class WarnQuota(Order, frozen=True, kw_only=True, tag="warn-quota"):
     """Write on a ResourceQuota what is doubtful in it. An empty warning clears that."""
 
@@ -105,7 +118,7 @@ class ClearNomination(Order, frozen=True, kw_only=True, tag="clear-nomination"):
 
 
 class RecordAssignment(Order, frozen=True, kw_only=True, tag="record-assignment"):
-    """Write a bound pod's assignment into its status, unless one is there."""
+    """Write a bound pod's assignment or queue into its status, where that lacks it."""
 
     ticket: Ticket
     mark: Mark
@@ -153,6 +166,7 @@ AnyOrder = (
     | Unlock
     | Report
     | TellGroup
+    | TellQueue
     | WarnQuota
 )
 

@@ -164,6 +164,14 @@ class Mark(Record, frozen=True, kw_only=True):
     grants: tuple[Grant, ...] = ()
     charge: QueueCharge | None = None
 
+    def added_to(self, earlier: "Mark | None") -> "Mark":
+        """The first record of each part stands: a later one may rest on what was edited since."""
+        if earlier is None or earlier.node != self.node:
+            return self
+        return msgspec.structs.replace(
+            earlier, grants=earlier.grants or self.grants, charge=earlier.charge or self.charge
+        )
+
 
 class Setback(Record, frozen=True, kw_only=True):
     """Written on a pod whose order was voided, so that its next attempt goes elsewhere or later."""

@@ -101,7 +101,8 @@ def show_explanation(explanation: Explanation) -> None:
     console.print(plain(f"{explanation.pod} is {explanation.state}{where}", "bold"), soft_wrap=True)
     lines = [f"{p.container}: {p.memory_mib} MiB and {p.cores} cores of {p.card}" for p in explanation.cards]
     trace = explanation.trace_url and f"Trace: {explanation.trace_url}"
-    lines += [explanation.message, *explanation.notes, explanation.warning]
+    place = explanation.queue.message if explanation.queue else ""
+    lines += [explanation.message, place, *explanation.notes, explanation.warning]
     if explanation.others:
         placed = len(list(filter(None, explanation.others.values())))
         lines.append(f"Of the {len(explanation.others)} other pod(s), {placed} have a node.")

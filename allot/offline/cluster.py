@@ -36,13 +36,14 @@ from schemas.orders import (
     RecordAssignment,
     Report,
     TellGroup,
+    TellQueue,
     Unlock,
     Void,
     WarnQuota,
 )
 from schemas.pod import Condition, Pod
 from schemas.policy import Policy
-from schemas.queues.dialects import VolcanoQueue
+from schemas.queues.dialects import QUEUE_KINDS, VolcanoQueue
 from schemas.quota import Quota
 from schemas.seat import next_setback, read_setback
 from schemas.storage import Volume, VolumeClaim
@@ -122,6 +123,7 @@ class Binder(ABC):
             RecordAssignment: self.record_assignment,
             Report: self.report,
             TellGroup: self.tell_group,
+            TellQueue: self.tell_queue,
             Unlock: self.unlock,
             Void: self.void,
             WarnQuota: self.warn_quota,
@@ -156,6 +158,9 @@ class Binder(ABC):
 
     @abstractmethod
     def tell_group(self, order: TellGroup) -> None: ...
+
+    @abstractmethod
+    def tell_queue(self, order: TellQueue) -> None: ...
 
     @abstractmethod
     def unlock(self, order: Unlock) -> None: ...
@@ -253,8 +258,8 @@ class InstantBinder(Binder):
 
     def record_assignment(self, order: RecordAssignment) -> None:
         pod = self._pod(order.ticket)
-        if pod and not pod.recorded_grants:
-            self.publish(replace(pod, assigned=order.mark))
+        if pod and (mark := order.mark.added_to(pod.assigned)) != pod.assigned:
+            self.publish(replace(pod, assigned=mark))
 
     def report(self, order: Report) -> None:
         pod = self._pod(order.ticket)
@@ -265,6 +270,15 @@ class InstantBinder(Binder):
         dialect = next(each for each in ALL_POD_GROUPS if each.kind() == order.kind)
         if group := self._view.facts(dialect).get(f"{order.kind}/{order.uid}"):
             self.publish(replace(group, progress=order.progress))
+
+    def tell_queue(self, order: TellQueue) -> None:
+        kind = QUEUE_KINDS[order.kind]
+        if queue := self._view.facts(kind).get(f"{order.kind}/{order.uid}"):
+            told = replace(queue.told, notice=order.notice)
+            if order.status:
+                status = kind.status_format.digest(order.status)
+                told = replace(told, status=status, written_at=told.written_at + 1)
+            self.publish(replace(queue, told=told))
 
     def unlock(self, order: Unlock) -> None:
         state = self._view.nodes.get(order.node)

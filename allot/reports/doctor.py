@@ -9,6 +9,7 @@ import msgspec
 from allot.reports import hami_webhook
 from allot.reports.audit import overbookings
 from allot.reports.defrag import remarks_on_moving
+from allot.reports.queue_findings import excesses, queue_problems
 from allot.reports.sources import Picture
 from allot.reports.templates import PodTemplate, list_templates
 from allot.reports.top import occupancy
@@ -92,6 +93,7 @@ async def check_up(kube: Kube, picture: Picture, now: float) -> list[Finding]:
         "cards": _cards(view),
         "locks": _locks(view, now) if all(kind.fact is not Pod for kind in picture.denied) else (),
         "assignments": _assignments(view),
+        "shares": (_Remark(*each, blocking=False) for each in excesses(view)),
         "moving": (_Remark(*each, blocking=False) for each in remarks_on_moving(view, now)),
     }
     return [*_findings(remarks), *check_manifests(view, templates.found), *check_protection(view, now)]
@@ -104,6 +106,7 @@ def check_manifests(view: View, templates: Sequence[PodTemplate] = ()) -> list[F
         {
             "pods": _pods(view, templates),
             "gangs": _gangs(gangs),
+            "queues": map(_Remark._make, queue_problems(view)),
             "topology": _topology(view, gangs),
             "manifests": [*_lines(view, gangs), *_template_lines(view, templates)],
         }

@@ -34,7 +34,7 @@ def draw_queues(uses: QueueUses, *, all_resources: bool = False) -> RenderableTy
                 table.add_row(title, plain(use.title), *_cells(use))
                 title = Text()
     total = ", ".join(f"{resource_name(name)} {_show(name, amount)}" for name, amount in uses.total.items())
-    return Group(table, plain(f"\nTo divide: {total}"), *_notes(uses), *refused)
+    return Group(table, Text(), plain(f"To divide: {total}"), *_notes(uses), *refused)
 
 
 def _title(queue: QueueUse, *, with_dialect: bool) -> Text:

@@ -7,6 +7,7 @@ import msgspec
 from scheduler.core.pending import waiting_pods
 from scheduler.core.queues.accounts import Accounts, accounts_of
 from scheduler.core.queues.figures import Figures, State, figures_of, has_terms, in_units, state_of
+from scheduler.core.queues.status import problem_of, remarks_on_queue
 from scheduler.core.queues.tree import QueueNode
 from scheduler.core.queues.wording import resource_name
 from scheduler.core.view.view import View
@@ -61,7 +62,7 @@ class QueueUses(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def queue_uses(view: View) -> QueueUses:
-    refused = _refusals(view)
+    refused = refusals(view)
     accounts = accounts_of(view)
     if accounts is None:
         return QueueUses(refused=refused)
@@ -94,8 +95,8 @@ def _queue_use(accounts: Accounts, queue: QueueNode) -> QueueUse:
         pods=balance.pods,
         waiting_pods=balance.waiting_pods,
         resources=[_resource_use(queue, name, each) for name, each in figures_of(accounts, queue).items()],
-        problem=queue.refusal("") if queue.problem else "",
-        remark=queue.remark,
+        problem=problem_of(queue),
+        remark=" ".join(remarks_on_queue(queue)),
     )
 
 
@@ -117,7 +118,7 @@ def _resource_use(queue: QueueNode, resource: str, figures: Figures) -> Resource
     )
 
 
-def _refusals(view: View) -> list[Refusal]:
+def refusals(view: View) -> list[Refusal]:
     pods_by_message = defaultdict(list)
     for pod in waiting_pods(view, list(view.pods)):
         accounts = accounts_of(view, pod)

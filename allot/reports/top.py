@@ -66,7 +66,7 @@ class Pending(msgspec.Struct, frozen=True, kw_only=True):
 
 class Holding(msgspec.Struct, frozen=True, kw_only=True):
     holder: str
-    cause: str  # "overdue", "partly bound", "preempting" or "moving".
+    cause: str  # "overdue", "partly bound", "preempting", "reclaiming" or "moving".
     pods: list[str]
     nodes: list[str]
     cards: int
@@ -128,7 +128,8 @@ def holdings(view: View) -> list[Holding]:
     return [
         Holding(
             holder=holder,
-            cause=cause,
+            # A gang's victims are all named by one of its holds.
+            cause="reclaiming" if any(hold.reclaims for hold in holds.values()) else cause,
             pods=sorted(holds),
             nodes=sorted({hold.node for hold in holds.values()}),
             cards=len({(hold.node, grant.card) for hold in holds.values() for grant in hold.grants}),

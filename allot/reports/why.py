@@ -7,10 +7,12 @@ import msgspec
 
 from allot.reports.defrag import to_start
 from allot.reports.kai_shares import kai_shares
+from allot.reports.queue_place import QueuePlace, beyond_its_limit, queue_place
 from allot.reports.sources import Picture
 from allot.reports.subject import Subject
 from runtime.settings import Settings
 from runtime.tracing import trace_link
+from scheduler.core.actions.line import held_back
 from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.core.decide import preview
 from scheduler.core.gangs.index import groups_of
@@ -51,9 +53,9 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     warning: str = ""  # What is wrong with its assignment annotations.
     protection: str = ""  # Why it cannot be a victim now.
     notes: list[str] = []  # What the message leaves out: lines that are not enforced, and KAI's shares.
-    others: dict[
-        str, str
-    ] = {}  # If a gang or a workload was asked about: the node of each other pod, if any.
+    # If a gang or a workload was asked about: the node of each other pod, if any.
+    others: dict[str, str] = {}
+    queue: QueuePlace | None = None
 
 
 def find_pod(view: View, path: str) -> Pod:
@@ -93,6 +95,7 @@ def explain_pod(view: View, pod: Pod, now: float | None = None) -> Explanation:
         warning=f"Warning: {remark}." if remark else "",
         protection=protection.message if protection else "",
         notes=[note for note in dict.fromkeys(_notes(view, pod)) if note not in explanation.message],
+        queue=queue_place(view, pod),
     )
 
 
@@ -144,7 +147,10 @@ def _prospect(view: View, pod: Pod, now: float) -> tuple[str, str]:
         )
         return "", f"It is in the queue, and would go to {seat.node} after {verb} {show_names(running)}."
     if foreseen.wait:
-        return foreseen.wait.condition.reason, foreseen.wait.condition.message
+        condition = foreseen.wait.condition
+        if condition.reason == UNSCHEDULABLE:
+            condition = held_back(condition, beyond_its_limit(view, pod))
+        return condition.reason, condition.message
     return "", "It is in the queue."
 
 

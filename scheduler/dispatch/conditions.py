@@ -3,22 +3,27 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from scheduler.core.actions.line import beyond_limits, held_back, in_line, is_limited
 from scheduler.core.actions.messages import condition_for
 from scheduler.core.constraints.quota.usage import warning_on
 from scheduler.core.pending import shape_of, waiting_pods
+from scheduler.core.queues.accounts import accounts_of
 from scheduler.core.sla import own_turn
 from scheduler.core.view.view import View
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
 from scheduler.rate_limit import RateLimit
-from schemas.decisions import Verdict
+from schemas.decisions import UNSCHEDULABLE, Verdict
 from schemas.ledger import Table
 from schemas.orders import ClearNomination, Report, WarnQuota, ticket_for
-from schemas.pod import Condition
+from schemas.pod import Condition, Pod
+from schemas.queues.dialects import QUEUE_KINDS
 from schemas.quota import Quota
 
 _PAUSE_SECONDS = 1.0  # Between two passes over a shape whose verdict keeps changing.
 # A new reason is written at once. New numbers are not worth a burst of writes to the API server.
 _REWORDINGS_A_SECOND, _REWORDINGS_AT_ONCE = 20, 64
+_LINES = "lines"
+_LINES_PAUSE_SECONDS, _PODS_IN_LINE_A_SECOND = 0.25, 2000
 
 
 @dataclass
@@ -30,7 +35,7 @@ class _Shape:
 
 
 class Reports(Reconciler):
-    """Its subjects are pods' keys, and shapes."""
+    """Its subjects are pods' keys, shapes, and a pass over the pods that wait below a queue's limit."""
 
     def __init__(self, view: View) -> None:
         super().__init__(view)
@@ -39,8 +44,12 @@ class Reports(Reconciler):
         self._started_at = view.position
         self._pace = RateLimit(_REWORDINGS_A_SECOND, _REWORDINGS_AT_ONCE)
         self._rewordings: dict[str, float] = {}  # key -> when its turn comes, or came
+        self._in_line: dict[str, str] = {}  # key -> why its queue's limits leave it no room, or nothing
+        self._next_lines = 0.0
 
     def on_change(self, table: Table, key: str) -> None:
+        if self._in_line or (self._shapes and self._may_form_a_line(table, key)):
+            self.enqueue(_LINES, self._next_lines)
         if table is Table.VERDICT and key in self._shapes and key in self.view.verdicts:
             shape = self._shapes[key]
             while shape.untold:
@@ -51,17 +60,15 @@ class Reports(Reconciler):
             self._track(key)
 
     def reconcile(self, subject: str, now: float) -> Iterable[DesiredOrder]:
-        if subject in self._shapes and subject in self.view.verdicts:
+        if subject == _LINES:
+            self._walk_lines(now)
+        elif subject in self._shapes and subject in self.view.verdicts:
             shape = self._shapes[subject]
             told, shape.condition = shape.condition, self.view.verdicts[subject].condition
             shape.next_pass = now + _PAUSE_SECONDS + len(shape.joined) / 1000
             only_reworded = told is not None and told.reason == shape.condition.reason
             for key in shape.joined:
-                if not only_reworded:
-                    self.enqueue(key)
-                elif self._rewordings.get(key, 0) <= now:
-                    self._rewordings[key] = self._pace.take(now)
-                    self.enqueue(key, self._rewordings[key])
+                self._tell_again(key, now, only_reworded=only_reworded)
         elif name := self._shape_of.get(subject):
             verdict = self.view.verdicts.get(name)
             # A pod that came later may well fit, and "Unschedulable" on it could buy a node.
@@ -70,10 +77,49 @@ class Reports(Reconciler):
             elif verdict.condition.reason:  # A round that only ranks a gang gives none.
                 yield from self._report(subject, verdict, now)
 
+    def _may_form_a_line(self, table: Table, key: str) -> bool:
+        """Pods can come below a limit while their verdict's words stay the same."""
+        if table is Table.VERDICT:
+            return key in self.view.verdicts and self.view.verdicts[key].in_queue is not None
+        return key.partition("/")[0] in QUEUE_KINDS
+
+    def _tell_again(self, key: str, now: float, *, only_reworded: bool) -> None:
+        if not only_reworded:
+            self.enqueue(key)
+        elif self._rewordings.get(key, 0) <= now:
+            self._rewordings[key] = self._pace.take(now)
+            self.enqueue(key, self._rewordings[key])
+
+    def _asks_for_a_node_below_a_limit(self, pod: Pod, verdict: Verdict) -> bool:
+        """A pod that holds room is charged to its queue already."""
+        if verdict.condition.reason != UNSCHEDULABLE or pod.key in self.view.holds:
+            return False
+        accounts = accounts_of(self.view)
+        return accounts is not None and is_limited(accounts.members.of(pod))
+
+    def _walk_lines(self, now: float) -> None:
+        view, accounts, shapes = self.view, accounts_of(self.view), []
+        for name, shape in self._shapes.items():
+            if verdict := view.verdicts.get(name):
+                pods = (view.pods[key] for key in shape.joined)
+                shapes.append([pod for pod in pods if self._asks_for_a_node_below_a_limit(pod, verdict)])
+        earlier = self._in_line
+        self._in_line = beyond_limits(accounts, in_line(accounts, shapes)) if accounts else {}
+        self._next_lines = now + _LINES_PAUSE_SECONDS + len(self._shape_of) / _PODS_IN_LINE_A_SECOND
+        for key in (*self._in_line, *(key for key in earlier if key not in self._in_line)):
+            old, new = earlier.get(key), self._in_line.get(key)
+            if old != new and key in self._shape_of:
+                self._tell_again(key, now, only_reworded=bool(old and new))
+
     def _report(self, key: str, verdict: Verdict, now: float) -> Iterable[DesiredOrder]:
         view = self.view
         pod, hold = view.pods[key], view.holds.get(key)
         condition = condition_for(view, pod, verdict.condition, verdict.at)
+        if self._asks_for_a_node_below_a_limit(pod, verdict):
+            if key not in self._in_line:
+                self.enqueue(_LINES, self._next_lines)
+                return
+            condition = held_back(condition, self._in_line[key])
         if turn_ends := own_turn(pod, verdict.at, view.policy).ends:
             # Its words change with its turn, also where the verdict's do not.
             self.enqueue(key, max(turn_ends, now + _PAUSE_SECONDS))

@@ -1,7 +1,7 @@
 """Runs every reconciler over one view."""
 
 from scheduler.core.view.view import View
-from scheduler.dispatch.assignments import Assignments
+from scheduler.dispatch.assignments import Assignments, Charges
 from scheduler.dispatch.binding import Reservations
 from scheduler.dispatch.conditions import Nominations, QuotaWarnings, Reports
 from scheduler.dispatch.evictions import Evictions
@@ -10,6 +10,7 @@ from scheduler.dispatch.node_locks import NodeLocks
 from scheduler.dispatch.node_notices import NodeNotices
 from scheduler.dispatch.notes import WaitingVoids
 from scheduler.dispatch.outbox import Outbox
+from scheduler.dispatch.queues import QueueStatuses
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
 from scheduler.dispatch.rejections import RejectionNotes
 from scheduler.dispatch.volcano_queues import VolcanoQueues
@@ -30,9 +31,11 @@ RECONCILERS: tuple[type[Reconciler], ...] = (
     Reports,
     Gangs,
     VolcanoQueues,
+    QueueStatuses,
     QuotaWarnings,
     NodeNotices,
     Assignments,
+    Charges,
 )
 
 

@@ -11,7 +11,7 @@ from scheduler.core.victims.pdb import Budgets
 from scheduler.core.view.view import View
 from scheduler.dispatch.binding import bind_order
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
-from schemas.evictions import GANG_INCOMPLETE, MOVED, Victim
+from schemas.evictions import GANG_INCOMPLETE, MOVED, RECLAIMED, Victim
 from schemas.ledger import Table
 from schemas.orders import Bind, Evict, ticket_for
 from schemas.pause import editions_of
@@ -65,6 +65,8 @@ def _order(view: View, holder: str, running: Sequence[str]) -> Evict:
     hold = view.holds[holder]
     if place_for_replacement(view, hold, running[0]):
         order = replace(order, reason=MOVED)
+    elif hold.reclaims:
+        order = replace(order, reason=RECLAIMED)
     if hold.expires:
         return order  # `allot defrag` frees cards, and no pod waits for them.
     if not hold.node:

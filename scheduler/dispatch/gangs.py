@@ -7,6 +7,7 @@ from scheduler.core.gangs.partial import noted_short_at, partly_bound_since
 from scheduler.core.gangs.status import progress_of
 from scheduler.core.victims.candidates import runs_in_pool
 from scheduler.core.view.view import View
+from scheduler.dispatch.admissions import Admissions
 from scheduler.dispatch.notes import annotate
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
 from schemas import keys
@@ -14,22 +15,32 @@ from schemas.gangs.kubernetes import ALL_POD_GROUPS
 from schemas.gangs.membership import FinishedMember, GangName, membership
 from schemas.ledger import Table
 from schemas.orders import TellGroup
+from schemas.queues.dialects import QUEUE_DEFINITIONS
 
 _PAUSE_SECONDS = 0.5  # Between two looks at a gang that keeps changing.
 _MOST_NOTES = 3  # One is enough, but its pod may be the next to go.
 _POD_GROUPS = {group.kind(): group for group in ALL_POD_GROUPS}
+_QUEUE_CRDS = tuple(f"{each.kind()}/" for each in QUEUE_DEFINITIONS)
+_ADMISSION = "admission"
 
 
 class Gangs(Reconciler):
-    """Its subjects are the gangs' shapes."""
+    """Its subjects are the gangs' shapes, and a pass over the groups that wait to be admitted."""
 
     def __init__(self, view: View) -> None:
         super().__init__(view)
         self._gang_of: dict[str, GangName] = {}  # By the key of a fact, which is gone when that is noticed.
         self._names: dict[str, GangName] = {}
         self._next_look: dict[str, float] = {}
+        self._admissions = Admissions(view)
 
     def on_change(self, table: Table, key: str) -> None:
+        if table is Table.FACT:
+            self._admissions.follow(key)
+            for shape in self._names if key.startswith(_QUEUE_CRDS) else ():
+                self.enqueue(shape)  # Whether the queue that it names is enforced.
+        if self._admissions.has_refused:
+            self.enqueue(_ADMISSION, self._admissions.next_pass)
         old = new = self._names.get(key) if table is Table.VERDICT else self._gang_of.get(key)
         if table is Table.FACT and (new := self._name_in(key)) != old:
             self._gang_of.pop(key, None)
@@ -39,13 +50,19 @@ class Gangs(Reconciler):
             self.enqueue(name.shape, self._next_look.get(name.shape, 0))
 
     def reconcile(self, subject: str, now: float) -> Iterable[DesiredOrder]:
+        for name in self._admissions.make_pass(now) if subject == _ADMISSION else ():
+            self.enqueue(name.shape)
         if subject not in self._names:
             return
         gang = read_gang(self.view, self._names[subject])
         self._next_look[subject] = now + _PAUSE_SECONDS + len(gang.pods) / 2000
         if not (gang.group or gang.pods):
             del self._names[subject], self._next_look[subject]
-        yield from _tell(gang)
+        refusal = self._admissions.refusal(gang)
+        if refusal is None:
+            self.enqueue(_ADMISSION, self._admissions.next_pass)
+        else:
+            yield from _tell(gang, refusal)
         yield from _note_shortfall(gang, now)
 
     def _name_in(self, key: str) -> GangName | None:
@@ -61,8 +78,8 @@ class Gangs(Reconciler):
         return member.gang if member else None
 
 
-def _tell(gang: Gang) -> Iterable[DesiredOrder]:
-    group, progress = gang.group, progress_of(gang)
+def _tell(gang: Gang, refusal: str) -> Iterable[DesiredOrder]:
+    group, progress = gang.group, progress_of(gang, refusal)
     if group and progress and progress != group.progress:
         order = TellGroup(
             kind=group.kind(),
@@ -73,7 +90,9 @@ def _tell(gang: Gang) -> Iterable[DesiredOrder]:
             progress=progress,
         )
         # A controller is waiting for the first phase before it creates any pod.
-        yield DesiredOrder(f"{group.version} {hash(progress)}", lambda: order, urgent=not gang.pods)
+        yield DesiredOrder(
+            f"{group.version} {hash(progress)}", lambda: order, urgent=not (gang.pods or refusal)
+        )
 
 
 def _note_shortfall(gang: Gang, now: float) -> Iterable[DesiredOrder]:

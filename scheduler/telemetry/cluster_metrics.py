@@ -21,6 +21,7 @@ from scheduler.ledger.connection import REDIS_ERRORS
 from scheduler.session import Session
 from scheduler.telemetry import metrics, workload_metrics
 from scheduler.telemetry.hami_metrics import HamiMetrics
+from scheduler.telemetry.queue_metrics import add_queue_metrics
 from schemas.errors import InputError
 from schemas.ledger import Entry, Table
 from schemas.pause import Activity
@@ -104,6 +105,7 @@ def fill_page(page: Page, view: View, now: float, *, legacy: bool) -> Iterator[N
     _add_domains(page, view)
     yield from _add_pending(page, view, now)
     yield from workload_metrics.add_workload_metrics(page, view, now)
+    yield from add_queue_metrics(page, view)
 
 
 def _add_holds(page: Page, view: View) -> None:

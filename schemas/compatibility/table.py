@@ -1,8 +1,5 @@
 """The table, by project. docs/compatibility.md is written from it: see tests/test_docs.py."""
 
-from functools import partial
-from typing import Any
-
 from schemas import keys
 from schemas.compatibility.entry import Entry, Form, On, honoured, refused, reported
 from schemas.fact import Json, annotations_of, labels_of
@@ -11,7 +8,7 @@ from schemas.gangs.precedence import KAI_PREEMPTIBILITY, is_kais
 from schemas.text import go_bool, go_int
 
 POD, WORKLOAD, GROUP, NODE = (On.POD,), (On.WORKLOAD,), (On.POD_GROUP,), (On.NODE,)
-QUOTA, KIND = (On.QUOTA,), (On.OWN_KIND,)
+QUEUE, QUOTA, KIND = (On.QUEUE,), (On.QUOTA,), (On.OWN_KIND,)
 ANY = POD + WORKLOAD + GROUP
 
 _DURATION = Form(
@@ -24,10 +21,6 @@ _SIGNED_DURATION = Form(lambda text: signed_seconds(text) is not None, "a durati
 _PREEMPTIBILITY = Form(KAI_PREEMPTIBILITY.__contains__, "preemptible or non-preemptible")
 
 
-def _is_named_queue(name: Any, raw: Json) -> bool:
-    return name not in ("default", "default-queue")
-
-
 def _is_kai_pod(raw: Json) -> bool:
     return is_kais(raw["spec"].get("schedulerName", ""), labels_of(raw), annotations_of(raw))
 
@@ -36,13 +29,8 @@ def _is_owned_pod(raw: Json) -> bool:
     return "containers" in (raw.get("spec") or ()) and bool(raw["metadata"].get("ownerReferences"))
 
 
-_queue = partial(
-    reported,
-    text="Allot has no queue shares. Use a ResourceQuota.",
-    when=_is_named_queue,
-    only="other than the default",
-    noun="Queue {value}",
-)
+_NAMES_QUEUE = "Its queue. Where this project's Queue CRD is absent, any but the default is reported."
+_TIMERS = "spec.preemptMinRuntime spec.reclaimMinRuntime"
 _MIN_RESOURCES = reported(
     "spec.minResources",
     GROUP,
@@ -63,6 +51,12 @@ _ALLOT = (
         Form(("true", "false").__contains__, "true or false"),
     ),
     honoured(keys.QUEUE, ANY, "The Queue of `allot.io` that its pods are in."),
+    honoured(
+        "spec.resources spec.models spec.weight spec.priority spec.parent spec.namespaces spec.reclaimable "
+        f"spec.closed {_TIMERS}",
+        QUEUE,
+        "The team's share.",
+    ),
     honoured(keys.PRIORITY_CLASS, ANY, "The priority of all its pods."),
     honoured(keys.PREEMPTIBLE, ANY, "Whether its pods can be victims.", _BOOLEAN),
     honoured(keys.MIN_RUNTIME, ANY, "How long after its start a pod is no victim.", _DURATION),
@@ -194,8 +188,8 @@ _VOLCANO = (
         when=lambda policy, _: policy == "best-effort",
         only="`best-effort`",
     ),
-    _queue("spec.queue", GROUP),
-    _queue("scheduling.volcano.sh/queue-name", POD + WORKLOAD),
+    honoured("spec.queue", GROUP, _NAMES_QUEUE),
+    honoured("scheduling.volcano.sh/queue-name", POD + WORKLOAD, _NAMES_QUEUE),
     honoured(
         "spec.minResources", GROUP, "What its queue's limit must leave for it to start, and then keeps."
     ),
@@ -272,9 +266,47 @@ _VOLCANO = (
     reported(
         "volcano.sh/nodegroup-name",
         NODE,
-        "Allot has no queues to keep on a group of nodes. Use node affinity.",
+        "Allot keeps no queue on a group of nodes. Use node affinity.",
     ),
-    reported("Queue", KIND, "Allot does not read them. What refers to one is refused or reported."),
+    honoured(
+        "spec.weight spec.capability spec.guarantee spec.priority spec.reclaimable",
+        QUEUE,
+        "The queue's share.",
+    ),
+    honoured("spec.deserved spec.parent", QUEUE, "Its quota and its place in the tree, as under `capacity`."),
+    honoured("status.state volcano.sh/closed-by-parent", QUEUE, "A closed queue takes no pods."),
+    reported(
+        "spec.affinity.nodeGroupAffinity spec.affinity.nodeGroupAntiAffinity",
+        QUEUE,
+        "Its pods may go to any node. Give them node affinity to volcano.sh/nodegroup-name.",
+        when=lambda groups, _: isinstance(groups, dict) and any(groups.values()),
+        only="with a group",
+    ),
+    reported(
+        "spec.dequeueStrategy",
+        QUEUE,
+        "A job that does not fit blocks no later one. Give it an SLA, so that it holds room.",
+        when=lambda strategy, _: strategy != "traverse",
+        only="`fifo`",
+    ),
+    reported(
+        "spec.type spec.extendClusters",
+        QUEUE,
+        "Allot schedules one cluster. Remove it.",
+        when=lambda value, _: value != "kube",
+        only="other than the type `kube`",
+    ),
+    reported(
+        "volcano.sh/hierarchy volcano.sh/hierarchy-weights",
+        QUEUE,
+        "Allot does not read the tree of the drf plugin. Use spec.parent and spec.deserved.",
+    ),
+    reported("volcano.sh/card.name", POD, "It may get a card of any model. Use nvidia.com/use-gputype."),
+    reported(
+        "volcano.sh/card.quota",
+        QUEUE,
+        "Only Allot's own Queue has quotas by card model. Use its spec.models.",
+    ),
 )
 
 _KAI = (
@@ -352,14 +384,9 @@ _KAI = (
         when=lambda _, raw: _is_kai_pod(raw) and keys.KAI_GROUP not in annotations_of(raw),
         only="on KAI's pod, until it names a PodGroup",
     ),
-    _queue("spec.queue", GROUP),
-    _queue(f"{keys.KAI_QUEUE} {keys.RUNAI_QUEUE}", POD + WORKLOAD),
-    _queue(
-        "project",
-        POD,
-        when=lambda _, raw: _is_kai_pod(raw) and keys.KAI_QUEUE not in labels_of(raw),
-        only="on KAI's pod without a queue label",
-    ),
+    honoured("spec.queue", GROUP, _NAMES_QUEUE),
+    honoured(f"{keys.KAI_QUEUE} {keys.RUNAI_QUEUE}", POD + WORKLOAD, _NAMES_QUEUE),
+    honoured(keys.KAI_PROJECT, POD, "On KAI's pod without a queue label, its queue."),
     reported(
         "mps",
         POD,
@@ -399,10 +426,12 @@ _KAI = (
         when=lambda cycles, _: cycles != -1,
         only="other than -1",
     ),
+    honoured(f"spec.resources spec.parentQueue spec.priority {_TIMERS}", QUEUE, "The queue's share."),
+    honoured("spec.displayName", QUEUE, "Its name in KAI's metrics."),
     reported(
-        "Queue",
-        KIND,
-        "Allot does not read them, nor a queue's timers. What refers to one is refused or reported.",
+        keys.KAI_NODE_POOL,
+        QUEUE,
+        "Allot divides the nodes of all pools together. Give the queue a limit that its pool can hold.",
     ),
 )
 

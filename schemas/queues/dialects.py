@@ -10,6 +10,7 @@ from schemas.fact import Json
 from schemas.gangs.duration import signed_seconds
 from schemas.quantity import LARGEST_AMOUNT, milli
 from schemas.queues.queue import CPU, GPU, MEMORY, MODEL, ONE, UNLIMITED, Queue, QueueDefinition, Terms
+from schemas.queues.status import OwnStatus, PeerStatus
 from schemas.selectors import Spec
 from schemas.text import quoted
 
@@ -45,6 +46,9 @@ class _KaiSpec(_Timers, frozen=True):
 
 class KaiQueue(Queue, frozen=True, kw_only=True, tag="kai-queue"):
     api, dialect = "scheduling.run.ai/v2", "kai"
+    status_format = PeerStatus(
+        amounts=("allocated", "allocatedNonPreemptible", "requested"), names=("childQueues",)
+    )
 
     @classmethod
     def read_place(cls, spec: Json) -> Json:
@@ -89,6 +93,7 @@ class _VolcanoSpec(Spec, frozen=True):
 
 class VolcanoQueue(Queue, frozen=True, kw_only=True, tag="volcano-queue"):
     api, dialect = "scheduling.volcano.sh/v1beta1", "volcano"
+    status_format = PeerStatus(amounts=("allocated",))
 
     @classmethod
     def read_place(cls, spec: Json) -> Json:
@@ -141,6 +146,7 @@ class _OwnSpec(_Timers, frozen=True, forbid_unknown_fields=True):
 
 class AllotQueue(Queue, frozen=True, kw_only=True, tag="allot-queue"):
     api, dialect = "allot.io/v1alpha1", "allot"
+    status_format = OwnStatus()
 
     @classmethod
     def read_place(cls, spec: Json) -> Json:
@@ -220,3 +226,4 @@ class AllotDefinition(QueueDefinition, frozen=True, kw_only=True, tag="allot-que
 
 QUEUE_DEFINITIONS: tuple[type[QueueDefinition], ...] = (AllotDefinition, KaiDefinition, VolcanoDefinition)
 QUEUES = tuple(each.defines for each in QUEUE_DEFINITIONS)
+QUEUE_KINDS = {each.kind(): each for each in QUEUES}

@@ -3,10 +3,13 @@
 from collections.abc import Container
 from typing import ClassVar, Self
 
+from msgspec.structs import replace
+
 from schemas.compatibility.differences import Difference, differences_in
 from schemas.compatibility.entry import On
 from schemas.errors import InputError
 from schemas.fact import Fact, Json, Record, identity
+from schemas.queues.status import StatusFormat, Told
 from schemas.text import read_time
 
 # CPU counts in millicores, memory in bytes, and every other resource in thousandths.
@@ -34,6 +37,7 @@ class Queue(Fact, frozen=True, kw_only=True):
     api: ClassVar[str]
     dialect: ClassVar[str]
     plural: ClassVar[str] = "queues"
+    status_format: ClassVar[StatusFormat]
 
     created: int = 0
     display_name: str = ""
@@ -47,12 +51,16 @@ class Queue(Fact, frozen=True, kw_only=True):
     preempt_min_runtime: int | None = None  # In seconds, as is the next. None inherits the parent's.
     reclaim_min_runtime: int | None = None
     differences: tuple[Difference, ...] = ()
+    generation: int = 0
+    told: Told = Told()
 
     @classmethod
     def read(cls, raw: Json, wanted: Container[str] = ()) -> Self:
         common: Json = identity(raw) | {
             "created": read_time(raw["metadata"].get("creationTimestamp")) or 0,
             "differences": differences_in(raw, On.QUEUE),
+            "generation": raw["metadata"].get("generation") or 0,
+            "told": cls.status_format.read(raw),
         }
         try:
             common |= cls.read_place(raw.get("spec") or {})
@@ -72,9 +80,20 @@ class Queue(Fact, frozen=True, kw_only=True):
     def read_spec(cls, raw: Json) -> Json:
         raise NotImplementedError
 
+    @classmethod
+    def crd_name(cls) -> str:
+        return f"{cls.plural}.{cls.api.partition('/')[0]}"
+
+    @property
+    def title(self) -> str:
+        return f"Queue {self.id}"
+
     @property
     def id(self) -> str:
         return queue_id(self.dialect, self.name)
+
+    def essence(self) -> Self:
+        return replace(self, version="", generation=0, told=Told())
 
     def signals(self) -> tuple[str, ...]:
         return (QUEUES_SIGNAL,)
@@ -87,7 +106,7 @@ class QueueDefinition(Fact, frozen=True, kw_only=True):
 
     @classmethod
     def collection(cls) -> str:
-        name = f"{cls.defines.plural}.{cls.defines.api.partition('/')[0]}"
+        name = cls.defines.crd_name()
         return f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions?fieldSelector=metadata.name={name}"
 
     @classmethod

@@ -142,4 +142,6 @@ def test_a_named_queue_is_reported_once_on_the_group(dialect, queue, told):
         for o in world.orders
         if isinstance(o, TellGroup) and o.progress.notice != o.seen.notice
     ]
-    assert notices == ["Queue 'ml' is not enforced: Allot has no queue shares. Use a ResourceQuota."] * told
+    assert [notice.partition(" queues.")[0] for notice in notices] == [
+        "Queue 'ml' is not enforced: the CRD"
+    ] * told

@@ -104,17 +104,19 @@ SAMPLES = {
             namespaces=["default"],
             weight=2,
             preemptMinRuntime="1m",
-        ),
+        )
+        | {"status": {"resources": {"gpu": {"held": "1"}}, "conditions": [{"type": "Valid"}]}},
         *pods_in("q", 3),
     ],
     "kai-queue": [
-        a_kai_queue("q", 1, limit=2, parent="p", reclaimMinRuntime="1m", priority=5),
+        a_kai_queue("q", 1, limit=2, parent="p", reclaimMinRuntime="1m", priority=5)
+        | {"status": {"requested": {"cpu": "1"}, "childQueues": ["c"]}},
         a_kai_queue("p"),
         *pods_in("q", 3, "kai"),
     ],
     "volcano-queue": [
         a_volcano_queue("q", 1, limit=2, guarantee=1, parent="root", weight=2)
-        | {"status": {"state": "Open"}},
+        | {"status": {"state": "Open", "allocated": {"cpu": "1"}}},
         *pods_in("q", 3, "volcano"),
     ],
     **{f"{dialect}-queue-crd": [a_definition(dialect), *pods_in("q", 1, dialect)] for dialect in MAKERS},
@@ -256,7 +258,8 @@ def test_an_odd_object_of_any_kind_raises_nothing_and_leaves_a_running_pod_its_r
 
         use_every_reader(cluster.add(odd, kind=kind).add(*others))
 
-        assert cluster.view.seats[find_pod(cluster.view, "resident").key] == before, odd
+        after = cluster.view.seats[find_pod(cluster.view, "resident").key]
+        assert msgspec.structs.replace(after, charge=None) == before, odd  # A new queue is recorded on it.
 
 
 def test_whatever_is_odd_in_the_rest_of_a_bound_pod_its_cards_and_quota_stay_charged():

@@ -81,3 +81,16 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 120m
         exp_samples: [{labels: '{alertname="AllotNotAudited"}', value: 1}]
+  - name: one queue stays broken, and another only while its parent is being created
+    interval: 1m
+    input_series:
+      - {series: allot_watcher_active, values: 1x30}
+      - {series: allot_dispatching, values: 1x30}
+      - {series: allot_orders_pending, values: 0x30}
+      - {series: 'allot_queue_info{dialect="kai",queue="lost",state="Broken"}', values: 1x30}
+      - {series: 'allot_queue_info{dialect="kai",queue="new",state="Broken"}', values: _x27 1x2}
+      - {series: 'allot_queue_info{dialect="kai",queue="sound",state="Open"}', values: 1x30}
+    promql_expr_test:
+      - expr: count by (alertname, queue) (ALERTS{alertstate="firing"})
+        eval_time: 29m
+        exp_samples: [{labels: '{alertname="AllotQueueBroken", queue="lost"}', value: 1}]

@@ -47,6 +47,7 @@ def test_each_queue_has_its_figures_with_those_of_the_queues_below():
         ["A10", "0", "-", "9", "6", "4", "4", "2"],
         ["b", "GPUs", "2", "1", "-", "1", "0.25", "0", "0"],
     ]
+    assert drawn(world).endswith("\n\nTo divide: cpu 64, GPUs 8, memory 512Gi, A10 8\n")
     assert drawn(world, all_resources=True).count("memory") == 4
 
 

@@ -5,8 +5,10 @@ from binders.pods import may_still_bind
 from schemas import keys
 from schemas.evictions import EvictionNote
 from schemas.gangs.kubernetes import ALL_POD_GROUPS
+from schemas.queues.dialects import QUEUE_KINDS
+from schemas.queues.status import FIELD_MANAGER
 from schemas.quota import WARNING
-from schemas.seat import assigned_condition
+from schemas.seat import assigned_condition, read_assigned
 from schemas.storage import SELECTED_NODE
 from schemas.text import to_json, write_time
 from tests.support.builders import merged
@@ -77,7 +79,8 @@ class ManifestBinder(Binder):
             self._patch("pod", victim.ticket.name, {"metadata": metadata})
 
     def record_assignment(self, order):
-        conditions = [*self._other_conditions(order.ticket), assigned_condition(order.mark)]
+        earlier = read_assigned(order.ticket.uid, self._world.pod(order.ticket.name).get("status", {}))
+        conditions = [*self._other_conditions(order.ticket), assigned_condition(order.mark.added_to(earlier))]
         self._patch("pod", order.ticket.name, {"status": {"conditions": conditions}})
 
     def report(self, order):
@@ -92,6 +95,15 @@ class ManifestBinder(Binder):
         status = dialect.status_patch(order.progress, current, write_time(self._world.now))
         notice = annotated({keys.NOTICE: order.progress.notice or None})
         self._patch(order.kind, order.name, notice | {"status": status})
+
+    def tell_queue(self, order):
+        queue, time = self._world.objects[order.kind, order.name], write_time(self._world.now)
+        patch = annotated({keys.NOTICE: order.notice or None})
+        if order.status:
+            status = QUEUE_KINDS[order.kind].status_format.patch(order.status, queue.get("status", {}), time)
+            managers = [{"manager": FIELD_MANAGER, "subresource": "status", "time": time}]
+            patch = {"metadata": patch["metadata"] | {"managedFields": managers}, "status": status}
+        self._patch(order.kind, order.name, patch)
 
     def unlock(self, order):
         """No lock is still needed, since the plugins here serve their pods at once."""

@@ -35,6 +35,7 @@ function aboutPod(why) {
   if (link) Object.assign(link, { href: why.trace_url, target: "_blank" });
   const lines = paragraphs([
     why.message,
+    why.queue?.message,
     why.warning,
     why.preemption,
     why.moves,

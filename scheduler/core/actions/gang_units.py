@@ -55,11 +55,14 @@ def place_gang(draft: Draft, gang: Gang, now: float, most: int = _ELASTIC_AT_ONC
     return Decision(decision.plans, _ranked(gang, decision.wait, since)) if decision.wait else decision
 
 
+def gang_rank(gang: Gang, partly_since: float | None) -> str:
+    urgency = urgency_of(gang.sla.deadline) if partly_since is None else PARTLY_BOUND
+    return rank_for(gang.priority, urgency, gang.created, gang.name.path)
+
+
 def _ranked(gang: Gang, wait: Wait, partly_since: float | None = None) -> Wait:
     """Add the gang's rank, and all that could change the gang itself."""
-    name = gang.name
-    urgency = urgency_of(gang.sla.deadline) if partly_since is None else PARTLY_BOUND
-    rank = rank_for(gang.priority, urgency, gang.created, name.path)
+    rank = gang_rank(gang, partly_since)
     return wait.plus(Wait.saying(gang.sla.complaint), Wait(wakes=frozenset(gang.wakes), rank=rank))
 
 

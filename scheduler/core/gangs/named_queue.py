@@ -60,6 +60,16 @@ def named_queues(view: View, pod: Pod, groups: Sequence[Group]) -> Iterator[Name
         yield NamedQueue(KaiQueue, name)
 
 
+def named_by(group: Group) -> list[NamedQueue]:
+    """Return the queues that a PodGroup or a workload names itself."""
+    named = (
+        NamedQueue(AllotQueue, group.own_queue),
+        NamedQueue(VolcanoQueue, group.annotations.get(keys.VOLCANO_QUEUE, "")),
+        NamedQueue(VolcanoQueue if isinstance(group, VolcanoGroup) else KaiQueue, group.queue),
+    )
+    return [each for each in dict.fromkeys(named) if each.name]
+
+
 def _volcanos(view: View, pod: Pod, groups: Sequence[Group]) -> str:
     if groups and isinstance(groups[0], VolcanoGroup):
         return groups[0].queue or _DEFAULTS[VolcanoQueue]

@@ -14,12 +14,13 @@ from schemas.gangs.podgroups import CoschedulingGroup, KaiGroup, VolcanoGroup
 from schemas.pod import Condition
 
 _NO_CONDITION = ("", "", "")
-_WITHHOLDING = ("", "Pending")  # Job controllers create no pods for a Volcano PodGroup in these phases.
+INQUEUE = "Inqueue"
+WITHHOLDING = ("", "Pending")  # Job controllers create no pods for a Volcano PodGroup in these phases.
 
 
-def progress_of(gang: Gang) -> Progress | None:
-    """Return None where the group is not Allot's to write."""
-    if gang.group is None or gang.name.is_derived or not _is_ours(gang, gang.group.progress):
+def progress_of(gang: Gang, refusal: str = "") -> Progress | None:
+    """Return None where the group is not Allot's to write. `refusal` is why its queue does not admit it."""
+    if gang.group is None or not is_ours(gang):
         return None
     counts = Progress(
         running=sum(pod.running for pod in gang.pods),
@@ -27,7 +28,11 @@ def progress_of(gang: Gang) -> Progress | None:
         failed=len(gang.finished) - len(gang.succeeded),
     )
     progress = _DIALECTS[gang.name.family](gang, counts, gang.group.progress)
-    if progress.phase == "Inqueue" and not _schedulers(gang) and not gang.group.progress.notice:
+    if refusal:
+        progress = _in_phase(
+            counts, gang.group.progress, "Pending", ("Unschedulable", "NotAdmitted", refusal)
+        )
+    if progress.phase == INQUEUE and not _schedulers(gang) and not gang.group.progress.notice:
         return progress  # Whose pods will come is not known yet.
     return msgspec.structs.replace(
         progress,
@@ -40,17 +45,20 @@ def _schedulers(gang: Gang) -> set[str]:
     return {pod.scheduler for pod in (*gang.pods, *leaving)} | {each.scheduler for each in gang.finished}
 
 
-def _is_ours(gang: Gang, seen: Progress) -> bool:
-    policy = gang.view.policy
+def is_ours(gang: Gang) -> bool:
+    """Say whether the status of the gang's group is Allot's to write."""
+    if gang.group is None or gang.name.is_derived:
+        return False
+    policy, seen = gang.view.policy, gang.group.progress
     if schedulers := _schedulers(gang):
         return any(map(policy.serves, schedulers))
     if seen.condition:
         return True
     # A PodGroup names no scheduler, so only a setting can say whose an empty one is.
-    queue = (gang.group and gang.group.queue) or "default"
+    queue = gang.group.queue or "default"
     admitted = not {"*", queue}.isdisjoint(policy.volcano_queues)
     has_ended = seen.running > 0  # Its pods are gone, and the count is left over.
-    return gang.name.family == VolcanoGroup.family and admitted and (seen.phase in _WITHHOLDING or has_ended)
+    return gang.name.family == VolcanoGroup.family and admitted and (seen.phase in WITHHOLDING or has_ended)
 
 
 def _complaint(gang: Gang) -> Condition | None:
@@ -67,7 +75,7 @@ def _volcano(gang: Gang, counts: Progress, seen: Progress) -> Progress:
         enough = Minimum(gang.rule, gang.present, gang.waiting).reach()
         reason = "NotEnoughResources" if enough or gang.obstacle else "NotEnoughTasks"
         phase, condition = (
-            "Unknown" if counts.running else "Inqueue",
+            "Unknown" if counts.running else INQUEUE,
             ("Unschedulable", reason, complaint.message),
         )
     elif bound + len(gang.finished) >= gang.minimum or (not gang.pods and _has_run(gang, seen)):
@@ -75,7 +83,11 @@ def _volcano(gang: Gang, counts: Progress, seen: Progress) -> Progress:
         phase = "Running" if bound or gang.waiting or is_leaving else "Completed"
         condition = ("Scheduled", "Scheduled", "The gang has its minimum.")
     else:
-        phase, condition = "Inqueue", _NO_CONDITION  # In Pending, no lost member would be replaced.
+        phase, condition = INQUEUE, _NO_CONDITION  # In Pending, no lost member would be replaced.
+    return _in_phase(counts, seen, phase, condition)
+
+
+def _in_phase(counts: Progress, seen: Progress, phase: str, condition: tuple[str, str, str]) -> Progress:
     # Volcano's scheduler would put its own condition back, once in every cycle.
     kind, reason, message = _NO_CONDITION if condition[0] in seen.others else condition
     return msgspec.structs.replace(
@@ -85,7 +97,7 @@ def _volcano(gang: Gang, counts: Progress, seen: Progress) -> Progress:
 
 def _has_run(gang: Gang, seen: Progress) -> bool:
     """A job that ends deletes some or all of its pods, so too few may be left to count."""
-    if seen.others and seen.phase in ("Pending", "Inqueue"):
+    if seen.others and seen.phase in ("Pending", INQUEUE):
         return False  # Volcano's scheduler has queued it again, and would in every cycle.
     return bool(gang.finished or seen.running) or seen.phase in ("Running", "Unknown", "Completed")
 

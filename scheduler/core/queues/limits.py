@@ -23,10 +23,10 @@ class Room(NamedTuple):
     def suffices(self) -> bool:
         return self.used + self.kept + self.asked <= self.size
 
-    def describe(self, leaf: QueueNode) -> str:
-        """Follows "The pod"."""
+    def describe(self, leaf: QueueNode, ahead: int = 0) -> str:
+        """Follows "The pod". `ahead` is what the pods that go before it ask for."""
         queue, resource, bound = self.cap.queue, self.cap.resource, self.cap.bound
-        amounts = {"held": self.used, "kept for others": self.kept, "asked": self.asked}
+        amounts = {"held": self.used, "kept for others": self.kept, "ahead of it": ahead, "asked": self.asked}
         figures = ", ".join(
             f"{word} {show(resource, n)}" for word, n in amounts.items() if n or word == "held"
         )

@@ -57,6 +57,11 @@ class Members:
                 self._pods.put(signal, key, True)
         return self._known[key]
 
+    def of_group(self, group: Group) -> Member:
+        """Return where the pods of a PodGroup will be, if they say nothing themselves."""
+        pod = Pod(uid="", name="", version="", namespace=group.namespace, scheduler="allot")
+        return self._resolve(pod, [group], is_member=True)
+
     def forget(self, key: str) -> None:
         self._known.pop(key, None)
         for signal in self._speakers.pop(key, ()):

@@ -109,6 +109,13 @@ groups:
         annotations:
           summary: A node's lock is not being released, so the node takes no GPU pods.
           description: "`allot top` shows the node. Check its device plugin and kubelet."
+      - alert: AllotQueueBroken
+        expr: max by (dialect, queue) (allot_queue_info{state="Broken"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The queue {{ $labels.queue }} is broken, so its pods wait.
+          description: "`allot queues` gives the cause, as does the Queue's annotation allot.io/notice."
       - alert: AllotPodsUndecided
         expr: max(allot_oldest_pending_seconds{reason="Undecided"}) > 300
         for: 5m

@@ -54,6 +54,10 @@ roles:
         verbs: [patch]
       # Volcano's Jobs need the queues root and default, which its scheduler would create.
       - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [create]}
+      # A Queue gets its status, and what is wrong with it in an annotation.
+      - apiGroups: [allot.io, scheduling.run.ai, scheduling.volcano.sh]
+        resources: [queues, queues/status]
+        verbs: [get, patch]
       - {apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [get]}
       - {apiGroups: [batch], resources: [jobs], verbs: [get]}
       - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get]}
