@@ -100,7 +100,7 @@ def fill_page(page: Page, view: View, now: float, *, legacy: bool) -> Iterator[N
     page.add("allot_moving_pods", "", sum(1 for hold in view.placeholders.values() if hold.move))
     paused = {each.name for each in pauses_in(view)}
     for activity in Activity:
-        page.add("allot_paused", f'activity="{activity}"', 1 if activity in paused else 0)
+        page.add("allot_paused", labels({"activity": activity}), 1 if activity in paused else 0)
     _add_holds(page, view)
     _add_domains(page, view)
     yield from _add_pending(page, view, now)
