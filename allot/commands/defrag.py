@@ -64,7 +64,7 @@ def defrag(
         print_json(report)
     else:
         _show(report)
-    if goals and apply and not report.applied:
+    if apply and not report.applied:
         raise typer.Exit(1)
 
 

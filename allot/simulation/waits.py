@@ -24,7 +24,7 @@ from schemas.orders import Bind, Evict, Order
 from schemas.pod import Owner, Pod
 from schemas.policy import Policy
 
-NODES, HOURS, USUAL_LOAD = 12, 10, 1.1
+NODES, HOURS, USUAL_LOAD = 12, 6, 1.1
 _CARDS = 8
 _START, _TICK_SECONDS, _HOUR = 1_800_000_000, 60, 3600
 
