@@ -14,6 +14,7 @@ from tests.support.gangs import a_controller, controllers_group, controllers_mar
 PROTECTIONS = ({PREEMPTIBLE: "false"}, {MIN_RUNTIME: "3s"})
 
 _SIZE = 3
+_PATIENCE_SECONDS = 8
 _AT_ONCE = {"gracePeriodSeconds": 0}
 
 
@@ -61,10 +62,20 @@ async def late_marking(rig, random):
     await asyncio.gather(*(_marked_late(rig.kube, random, port, room) for port, room in rooms.items()))
 
 
+async def _until_bound(kube, pods):
+    """Other faults may keep them waiting, so it gives up after a while."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            for path in (pod_path("default", pod["metadata"]["name"]) for pod in pods):
+                while "nodeName" not in (await kube.get(path))["spec"]:  # noqa: ASYNC110
+                    await asyncio.sleep(0.1)
+
+
 async def _marked_late(kube, random, port, room):
     name = f"late-{random.getrandbits(32)}"
     labels = {"app": name, WORKLOAD_MINIMUM: str(_SIZE), WORKLOAD_ROOM: str(room)}
-    following = {"annotations": {keys.FOLLOW_WORKLOAD: "true"}, "labels": labels}
+    # The checker takes these for lone pods, so they must not be evicted as a partly bound gang.
+    following = {"annotations": {keys.FOLLOW_WORKLOAD: "true", keys.KAI_STALENESS: "-1s"}, "labels": labels}
     pods = [_on_port(f"{name}-{i}", port, [f"n{n}" for n in range(room)], **following) for i in range(_SIZE)]
     owner = a_controller(
         "ReplicaSet", name, annotations={keys.VOLCANO_MINIMUM: str(_SIZE)}, spec=pods[0]["spec"]
@@ -82,5 +93,5 @@ async def _marked_late(kube, random, port, room):
     for pod in pods:
         await asyncio.sleep(random.uniform(0, 0.4))
         await kube.patch(pod_path("default", pod["metadata"]["name"]), controllers_mark("volcano", pod))
-    await asyncio.sleep(random.uniform(1, 2))
+    await (_until_bound(kube, pods) if room == _SIZE else asyncio.sleep(random.uniform(1, 2)))
     await _delete(kube, [*pods, group, owner])
