@@ -14,7 +14,7 @@ from tests.support.binder import ManifestBinder
 from tests.support.builders import a_node, a_pod, a_running_pod, merged
 from tests.support.gangs import a_group
 from tests.support.preemption import a_high_pod, a_low_pod
-from tests.support.queues import a_definition, a_volcano_queue
+from tests.support.queues import a_definition, a_kai_queue, a_volcano_queue, an_own_queue
 from tests.support.quotas import a_quota
 from tests.support.rules import a_claim, a_class, a_volume, mounting
 from tests.support.world import START, World
@@ -36,9 +36,13 @@ OCCASIONS = {
     orders.ClearNomination: [[a_node(), a_pod("a", spec={"nodeName": "n"}) | NOMINATED]],
     orders.CreateQueue: [[a_definition("volcano") | {"kind": "volcano-queue-crd"}, a_volcano_queue("root")]],
     orders.Evict: [[a_node(), a_low_pod("low", 16384), a_high_pod("high", 1000)]],
-    orders.RecordAssignment: [[a_node(), a_running_pod("a", 1000)]],
+    orders.RecordAssignment: [
+        [a_node(), a_running_pod("a", 1000)],
+        [a_node(), an_own_queue("q", namespaces=["default"]), a_pod("a", spec={"nodeName": "n"})],
+    ],
     orders.Report: [[a_pod("a", 1000)]],
     orders.TellGroup: [[a_group("g", 2)]],
+    orders.TellQueue: [[an_own_queue("q")], [a_kai_queue("q", parent="gone")]],
     orders.Unlock: [[a_node(annotations=LOCKED)]],
     orders.Void: [[a_node(), merged(a_pod("a", 1000), MARKED)]],
     orders.WarnQuota: [[a_quota("16G")]],
