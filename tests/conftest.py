@@ -30,6 +30,7 @@ LONG_FILES = (
     "tests/live/test_differential.py",
     "tests/live/test_end_to_end.py",
     "tests/live/test_gangs.py",
+    "tests/live/test_guides.py",
     "tests/live/test_handover.py",
     "tests/live/test_recovery.py",
     "tests/live/test_sandbox.py",

@@ -11,7 +11,7 @@ from tests.support.chart import CHART
 from tests.support.settings_schema import settings_lines
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def settings_row(setting):
@@ -68,7 +68,7 @@ def test_every_link_leads_to_a_file(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+    assert [page.name for page in PAGES[1:] if str(page.relative_to(ROOT)) not in PAGES[0].read_text()] == []
 
 
 @pytest.mark.parametrize("name", ["architecture.md", "contributing.md"])

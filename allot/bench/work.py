@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import count
 
-from allot.sandbox.manifests import card_entry, node_manifest, pod_manifest
+from allot.sandbox.manifests import card_entry, node_manifest, pod_manifest, queue_manifest
 from schemas import keys
 from schemas.fact import Fact, Json
 from schemas.kinds import KINDS
@@ -73,8 +73,7 @@ def running_pods(nodes: int, each: int) -> Iterator[Json]:
 
 
 def own_queue(name: str, *, parent: str = "", **cards: int) -> Json:
-    spec = {"parent": parent, "resources": {"gpu": cards}}
-    return {"apiVersion": AllotQueue.api, "kind": "Queue", "metadata": {"name": name}, "spec": spec}
+    return queue_manifest(name, cards, parent=parent)
 
 
 def in_queue(pod: Json, queue: str) -> Json:

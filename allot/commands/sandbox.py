@@ -36,7 +36,7 @@ def sandbox(
         list[str] | None, typer.Option(help="Add a node with eight cards of this vendor, such as MLU.")
     ] = None,
     webhook: Annotated[bool, typer.Option(help="Run the admission webhook, and register it.")] = True,
-    demo: Annotated[bool, typer.Option("--demo", help="Place some pods, show the result and stop.")] = False,
+    demo: Annotated[bool, typer.Option("--demo", help="Give a short tour, and stop.")] = False,
     jaeger: Annotated[bool, typer.Option("--jaeger", help="Trace every pod in a real Jaeger.")] = False,
     json: JsonFlag = False,
 ) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from schemas.fact import Json
+from schemas.queues.dialects import AllotQueue
 from schemas.text import to_json
 from schemas.vendors.nvidia import NVIDIA
 
@@ -54,3 +55,8 @@ def pod_manifest(name: str, limits: Mapping[str, object], namespace: str = "defa
         "metadata": {"name": name, "namespace": namespace},
         "spec": {"schedulerName": "allot", "containers": [container]},
     }
+
+
+def queue_manifest(name: str, gpu: Mapping[str, int], **spec: object) -> Json:
+    spec["resources"] = {"gpu": gpu}
+    return {"apiVersion": AllotQueue.api, "kind": "Queue", "metadata": {"name": name}, "spec": spec}

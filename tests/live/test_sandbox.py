@@ -29,12 +29,14 @@ def remains(pids, folder):
     return [path for path in (*(Path(f"/proc/{pid}") for pid in pids), Path(folder)) if path.exists()]
 
 
-async def test_the_demo_places_pods_draws_the_cards_and_explains_the_one_that_waits():
+async def test_the_demo_shares_cards_takes_a_share_back_for_a_gang_and_replays():
     code, output, errors = await run_allot("sandbox", "--demo", "--workers", "1", "--racks", "2")
 
     assert code == 0, errors
     assert "is pending" in output and "best card has" in output and "█" in output
     assert "= rack r1" in output
+    assert "Reclaimed by queue vision" in output
+    assert "came out the same (100%)" in output
 
 
 async def test_an_example_runs_by_kubectl_and_ctrl_c_leaves_nothing_behind():
