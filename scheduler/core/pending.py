@@ -49,8 +49,9 @@ def signature(pod: Pod) -> str:
     read = {label.key for pods in selected for label in pods.labels}
     labels = {key: value for key, value in pod.labels.items() if key in read or key not in GENERATED_LABELS}
     precedence = (pod.priority, pod.priority_class, pod.may_preempt, pod.scopes)
+    whose = (pod.namespace, pod.scheduler, labels)  # These name its queue.
     return "like/" + digest(
-        (pod.namespace, labels, precedence, request_fields(pod), pod.rules, pod.annotations.get(keys.SETBACK))
+        (whose, precedence, request_fields(pod), pod.rules, pod.annotations.get(keys.SETBACK))
     )
 
 

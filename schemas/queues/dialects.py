@@ -1,5 +1,6 @@
 """Reads the Queues of KAI, Volcano and Allot."""
 
+import re
 from math import ceil
 from typing import Annotated
 
@@ -163,8 +164,13 @@ class AllotQueue(Queue, frozen=True, kw_only=True, tag="allot-queue"):
         terms = {name: _own_terms(f"resources.{name}", name, each) for name, each in spec.resources.items()}
         for model, each in spec.models.items():
             name = MODEL + model.strip().upper()
-            if name in terms or name == MODEL:
-                raise InputError(f"models has {quoted(model)}, which is empty or a repeat. Remove it")
+            if not re.search("[A-Za-z0-9]", model):
+                raise InputError(
+                    f"models has {quoted(model)}, which has no letter or digit. "
+                    "Write a model such as H100, or use resources.gpu for all"
+                )
+            if name in terms:
+                raise InputError(f"models has {quoted(model)} twice. Remove one")
             terms[name] = _own_terms(f"models.{model}", name, each)
         return spec.read() | {
             "terms": dict(sorted(terms.items())),

@@ -1,8 +1,13 @@
 """What a queue may hold, and which queue a pod is in."""
 
+import gc
+from weakref import ref
+
 import pytest
 
+from scheduler.core.queues.accounts import accounts_of
 from schemas import keys
+from schemas.orders import Order
 from tests.support.builders import a_node, a_pod, a_running_pod
 from tests.support.gangs import KAI, VOLCANO, a_controller, a_gang, a_group, members, pods_of
 from tests.support.queues import (
@@ -256,3 +261,73 @@ def test_a_model_is_named_by_whole_words(key, model, matches):
     assert Teams(a_node(cards=[{"type": model}]), queue, *pods_in("a", 1)).bound() == (
         [] if matches else ["a-0"]
     )
+
+
+@pytest.mark.parametrize("first", ["full", "missing"])
+def test_a_waiting_pod_follows_its_namespace_to_another_queue(first):
+    def namespace(queue):
+        return {"metadata": {"name": "default", "annotations": {keys.VOLCANO_QUEUE: queue}}}
+
+    queues = a_volcano_queue("full", limit=0), a_volcano_queue("free")
+    world = Teams(a_node(), *queues, **SERVING_ALL).add(namespace(first), kind="namespace")
+    assert world.add(a_pod("p", cards=1, spec=VOLCANO)).wait(5).bound() == []
+    assert world.change("default", namespace("free"), "namespace").wait(5).bound() == ["p"]
+
+
+@pytest.mark.parametrize("resource", ["gpu", "nvidia.com/gpu"])
+def test_the_cards_of_the_stock_device_plugin_count(resource):
+    node = a_node(cards=0, allocatable={"nvidia.com/gpu": "8"})
+    node["metadata"]["annotations"] = {}
+    queue = an_own_queue("a", resources={resource: {"limit": 2}})
+    world = Teams(node, queue, *pods_in("a", 4), stock_plugin_nodes=("kubernetes.io/hostname",))
+    assert world.running() == {"a": 2}
+
+
+def test_the_mig_instances_of_the_stock_device_plugin_count():
+    node = a_node(cards=0, allocatable={"nvidia.com/mig-3g.40gb": "8"})
+    containers = [{"name": "c", "resources": {"limits": {"nvidia.com/mig-3g.40gb": "1"}}}]
+    world = Teams(node, a_kai_queue("a", limit=1), *pods_in("a", 4, "kai", containers=containers))
+    assert world.running() == {"a": 2}
+
+
+@pytest.mark.parametrize("other", ["b", "missing"])
+def test_a_pod_that_is_older_than_its_namespaces_queue_leaves_it_only_for_one_that_it_may_use(other):
+    queues = an_own_queue("a", limit=1, namespaces=["default"]), an_own_queue("b", namespaces=["b"])
+    world = Teams(a_node(cards=8), a_pod("a-old", cards=1)).add(*queues).add(*pods_in("a", 1))
+    world.change("a-old", {"metadata": {"labels": {keys.QUEUE: other}}})
+    assert world.rebuild().bound() == ["a-old"]
+
+
+def test_a_label_that_is_edited_before_the_pod_is_bound_does_not_move_its_charge():
+    queues = an_own_queue("a", limit=1), an_own_queue("b")
+    world = Teams(a_node("m"), a_node("n"), *queues, *pods_in("a", 1), stalled=[Order])
+    world.change("a-0", {"metadata": {"labels": {keys.QUEUE: "b"}}}).add(in_queue("a", "a-1"))
+    assert [seat.charge.queue for seat in world.view.seats.values()].count("allot/a") == 1
+
+
+@pytest.mark.parametrize("scheduler", [KAI, VOLCANO])
+def test_pods_that_differ_only_in_their_scheduler_do_not_wait_for_each_other(scheduler):
+    queues = a_volcano_queue("default", limit=0), a_kai_queue("default-queue", limit=0)
+    pods = a_pod("first", cards=1, spec=scheduler), a_pod("second", cards=1)
+    assert Teams(a_node(), *queues, **SERVING_ALL).add_in_turn(*pods).wait(5).bound() == ["second"]
+
+
+def test_a_model_that_could_match_no_card_is_refused():
+    world = Teams(a_node(), an_own_queue("a", models={"*": {"limit": 1}}), *pods_in("a", 1))
+    assert "has no letter or digit" in world.message("a-0")
+
+
+def test_an_edit_of_a_queue_lets_go_of_the_old_tree():
+    world = Teams(a_node(), an_own_queue("a", limit=2), an_own_queue("b"), *pods_in("a", 2), *pods_in("b", 2))
+    accounts = accounts_of(world.view)
+    old = ref(accounts.tree.root), ref(accounts.prices)
+    world.change("a", {"spec": {"weight": 2}}, "allot-queue")
+    gc.collect()
+    assert [each() for each in old] == [None, None]
+
+
+def test_the_pods_of_a_queue_that_cannot_be_read_still_count_against_its_parents_limit():
+    tree = an_own_queue("p", limit=2), an_own_queue("a", parent="p"), an_own_queue("b", parent="p")
+    world = Teams(a_node(cards=8), *tree, *pods_in("a", 2), preemption=False).add(*pods_in("b", 2))
+    assert world.change("a", {"spec": {"reclaimMinRuntime": "5"}}, "allot-queue").running() == {"a": 2}
+    assert world.remove("a-0").running() == {"a": 1, "b": 1}

@@ -216,3 +216,34 @@ def test_a_quota_of_cards_holds_however_much_cpu_others_ask_for():
     node = a_node(cards=4, allocatable={"cpu": "16"})
     world = Teams(node, an_own_queue("a", 3), an_own_queue("b", 1), *pods_in("b", 40, cpu=4))
     assert world.add(*pods_in("a", 3, cpu=4)).replace_victims().running() == {"a": 3, "b": 1}
+
+
+@pytest.mark.parametrize("theirs", ["NVIDIA H100", "h100 80gb"])
+def test_a_quota_holds_although_another_queue_has_another_name_for_the_model(theirs):
+    queues = (
+        an_own_queue("a", models={"H100": {"quota": 6}}),
+        an_own_queue("b", models={theirs: {"quota": 2}}),
+    )
+    world = Teams(a_node(cards=[{"type": "NVIDIA H100 80GB"}] * 8), *queues, *pods_in("b", 8))
+    assert world.add(*pods_in("a", 8)).replace_victims().running() == {"a": 6, "b": 2}
+
+
+def test_a_quota_of_any_cards_holds_although_a_siblings_is_by_model():
+    tree = [an_own_queue("p"), an_own_queue("a", 5, parent="p"), an_own_queue("c", 2)]
+    tree.append(an_own_queue("b", parent="p", models={"H100": {"quota": 1}}))
+    world = Teams(a_node(cards=[{"type": "NVIDIA H100"}] * 8), *tree, *pods_in("c", 8))
+    fixed = pods_in("a", 5, annotations={keys.PREEMPTIBLE: "false"})
+    assert world.add(*fixed).replace_victims().running() == {"a": 5, "c": 3}
+
+
+def test_a_parents_share_has_room_for_an_idle_guarantee_beside_what_its_other_children_ask():
+    tree = [an_own_queue("p", 0), an_own_queue("g", guarantee=2, parent="p"), an_own_queue("a", parent="p")]
+    world = Teams(a_node(cards=8), *tree, an_own_queue("b"), *pods_in("b", 8))
+    world.add(*pods_in("a", 2)).replace_victims()
+    assert (len(world.evicted), world.running()) == (2, {"a": 2, "b": 4})
+
+
+def test_a_mistake_in_a_queue_does_not_expose_its_pods_to_the_priorities_of_others():
+    world = Teams(a_node(), an_own_queue("a", 1), an_own_queue("b"), *pods_in("a", 1))
+    world.add(*pods_in("b", 1, spec=HIGH)).change("a", {"spec": {"reclaimMinRuntime": "5"}}, "allot-queue")
+    assert world.wait(5).evicted == []

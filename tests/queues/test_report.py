@@ -42,7 +42,7 @@ def test_each_queue_has_its_figures_with_those_of_the_queues_below():
     assert uses.total["gpu"] == 8
     assert [line.split() for line in drawn(world).splitlines()[:5]] == [
         ["QUEUE", "RESOURCE", "QUOTA", "GUARANTEE", "LIMIT", "SHARE", "HELD", "BORROWED", "WAITING"],
-        ["p", "GPUs", "3.5", "-", "7", "6.25", "4.25", "0.75", "2"],
+        ["p", "GPUs", "3.5", "-", "7", "7", "4.25", "0.75", "2"],
         ["a", "GPUs", "1.5", "-", "4", "4", "4", "2.5", "2"],
         ["A10", "0", "-", "9", "6", "4", "4", "2"],
         ["b", "GPUs", "2", "1", "-", "1", "0.25", "0", "0"],

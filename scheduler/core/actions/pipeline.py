@@ -13,6 +13,7 @@ from scheduler.core.actions.reclaim import Reclaim
 from scheduler.core.actions.stand_aside import StandAside
 from scheduler.core.actions.trial import Action, Failure, added_to_first
 from scheduler.core.actions.unit import Unit
+from scheduler.core.gangs.named_queue import queue_signals
 from scheduler.core.pauses import binds_pause, may_evict, pauses_in
 from scheduler.core.plan import Draft, Plan
 from scheduler.core.queues.accounts import queue_of
@@ -21,7 +22,6 @@ from scheduler.core.victims.policy import outranks_any
 from scheduler.core.view.view import View
 from schemas.decisions import Probe
 from schemas.pause import PAUSE_SIGNAL
-from schemas.queues.queue import QUEUES_SIGNAL
 from schemas.seat import Seat
 
 # For a unit that neither `Allocate` nor `Backfill` can place. Each holds room that is not free yet.
@@ -67,9 +67,8 @@ def schedule(draft: Draft, unit: Unit, now: float) -> Result:
     holds = tuple(plan.new_seats()) if plan else ()
     if failures:
         probes = _probes(draft.view, unit, holds_room=bool(holds))
-        failures = added_to_first(
-            failures, Wait(probes=probes, wakes=frozenset({QUEUES_SIGNAL, PAUSE_SIGNAL})), _paused(draft.view)
-        )
+        wakes = frozenset({*queue_signals(failures[0].pod), PAUSE_SIGNAL})
+        failures = added_to_first(failures, Wait(probes=probes, wakes=wakes), _paused(draft.view))
     if failures and (queued := queued or Queued.of(draft.view, unit)):
         failures = queued.told(failures, holds_room=bool(holds))
     plans = tuple(each for each in (lingering, lifted.settle(plan or Plan())) if each.seats)

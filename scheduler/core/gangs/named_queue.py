@@ -9,10 +9,10 @@ from schemas import keys
 from schemas.gangs.group import Group
 from schemas.gangs.podgroups import KaiGroup, VolcanoGroup
 from schemas.gangs.precedence import KAI_SCHEDULERS, VOLCANO_SCHEDULER, is_kais, kai_queue
-from schemas.namespace import Namespace
+from schemas.namespace import Namespace, namespace_signal
 from schemas.pod import Pod
 from schemas.queues.dialects import QUEUE_DEFINITIONS, AllotQueue, KaiQueue, VolcanoQueue
-from schemas.queues.queue import Queue, queue_id
+from schemas.queues.queue import QUEUES_SIGNAL, Queue, queue_id
 
 _DEFAULTS: dict[type[Queue], str] = {KaiQueue: "default-queue", VolcanoQueue: "default"}
 _DEFINITIONS = {each.defines: each for each in QUEUE_DEFINITIONS}
@@ -58,6 +58,13 @@ def named_queues(view: View, pod: Pod, groups: Sequence[Group]) -> Iterator[Name
         yield NamedQueue(VolcanoQueue, name)
     if name := _kais(pod, groups):
         yield NamedQueue(KaiQueue, name)
+
+
+def queue_signals(pod: Pod) -> tuple[str, ...]:
+    """Name the changes, beside those of the pod and its group, that can alter its queue."""
+    if pod.scheduler == VOLCANO_SCHEDULER:
+        return QUEUES_SIGNAL, namespace_signal(pod.namespace)
+    return (QUEUES_SIGNAL,)
 
 
 def named_by(group: Group) -> list[NamedQueue]:

@@ -1,8 +1,8 @@
 """Charges every pod of the view to its queue, whoever placed it and whenever the queue was made."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 from scheduler.core.fit.filters import in_pool
 from scheduler.core.pending import is_pending
@@ -17,7 +17,7 @@ from schemas import keys
 from schemas.fact import Fact
 from schemas.gangs.group import Group
 from schemas.gangs.priority import PriorityClass
-from schemas.namespace import Namespace
+from schemas.namespace import Namespace, changes_default_queue
 from schemas.node import Node
 from schemas.pod import Pod
 from schemas.queues.dialects import QUEUES, AllotDefinition
@@ -25,6 +25,7 @@ from schemas.queues.queue import CPU, MEMORY, ONE, Queue, QueueDefinition
 from schemas.resources import Amounts
 from schemas.seat import Grant, Seat
 
+_T = TypeVar("_T")
 _NOT_READY = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
@@ -64,6 +65,10 @@ class Charged(NamedTuple):
     is_on_counted_node: bool = True
     is_recorded: bool = True
     requests: Amounts | None = None  # What it fills of its group's minResources.
+
+    @property
+    def payer(self) -> QueueNode | None:
+        return self.member.queue.payer if self.member.queue else None
 
 
 class _Priced(NamedTuple):
@@ -107,6 +112,7 @@ class Accounts(Index):
         self.prices = PriceList(view, self.tree.resources)
         self.had_unrecorded = False  # A seat was charged to a queue, and did not say so itself.
         self._balances = {each: Balance(each) for each in (self.tree.root, *self.tree.queues.values())}
+        self._derived: dict[object, object] = {}
         self._total: Amounts = {}
         self._capacities: dict[str, Amounts] = {}  # Of the nodes that count.
         self._charged: dict[str, Charged] = {}
@@ -122,6 +128,12 @@ class Accounts(Index):
             add_amounts(self._balances[queue.parent].idle_below, idle, 1)
 
     # Reading.
+
+    def derived(self, make: Callable[["Accounts"], _T]) -> _T:
+        """Keep what `make` returns until all is counted anew."""
+        if make not in self._derived:
+            self._derived[make] = make(self)
+        return cast(_T, self._derived[make])
 
     def balance(self, queue: QueueNode) -> Balance:
         if self._stale_pods or self._stale_nodes:
@@ -194,7 +206,7 @@ class Accounts(Index):
                 self._stale_pods.add(key)
                 self.moved.add(key)
         elif isinstance(fact, Namespace):
-            self._is_outdated = any(isinstance(each, Namespace) and each.volcano_queue for each in (old, new))
+            self._is_outdated = changes_default_queue(old, new)
         elif isinstance(fact, Queue | QueueDefinition | PriorityClass):
             self._is_outdated = True
 
@@ -238,7 +250,7 @@ class Accounts(Index):
             self._count(key, new, 1)
         if _demand_in(old) != _demand_in(new):
             for charged in filter(None, (old, new)):
-                for queue in charged.member.queue.path if charged.member.queue else ():
+                for queue in charged.payer.path if charged.payer else ():
                     self._balances[queue].demand_changes += 1
 
     def _charge(self, key: str) -> Charged | None:
@@ -271,8 +283,8 @@ class Accounts(Index):
         return Charged(member, amounts, self.view.planes_of(key), seat.node in self._capacities)
 
     def _count(self, key: str, charged: Charged, sign: int) -> None:
-        leaf, amounts, planes = charged.member.queue, charged.amounts, charged.planes
-        if leaf is None or leaf.problem:
+        leaf, amounts, planes = charged.payer, charged.amounts, charged.planes
+        if leaf is None:
             if planes and planes.next and charged.is_on_counted_node:
                 add_amounts(self._total, amounts, -sign)
             return

@@ -98,8 +98,12 @@ class Members:
             queue = self._tree.queues.get(named.id)
             if named.is_default:
                 default = default or queue
+            elif pod.node and not (queue and queue.is_open_to(pod.namespace)) and self._own_queue(pod):
+                break  # It runs already, so no refusal keeps its owner from editing the name.
             elif queue or is_defined(self._view, named.kind):
                 return queue or named
-        if not self._view.policy.places(pod.scheduler):
-            return default
-        return self._tree.of_namespace(pod.namespace) or default
+        return self._own_queue(pod) or default
+
+    def _own_queue(self, pod: Pod) -> QueueNode | None:
+        """Return the queue that lists the pod's namespace, if Allot places such pods."""
+        return self._tree.of_namespace(pod.namespace) if self._view.policy.places(pod.scheduler) else None

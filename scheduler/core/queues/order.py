@@ -104,4 +104,4 @@ class QueueOrder:
 
 
 def order_of(accounts: Accounts) -> QueueOrder:
-    return accounts.view.cached(("queue order", accounts.editions), lambda: QueueOrder(accounts))
+    return accounts.derived(QueueOrder)

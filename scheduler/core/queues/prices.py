@@ -27,6 +27,8 @@ from schemas.vendors.nvidia import NVIDIA
 from schemas.vendors.vendor import Vendor
 from schemas.vendors.volcano import Volcano
 
+# As the stock device plugin names a MIG instance: by its slices, of which a card has seven.
+_MIG_INSTANCE, _MIG_SLICES = re.compile(r"nvidia\.com/mig-([1-7])g\."), 7
 _WORD = re.compile(r"[A-Z0-9]+")
 
 
@@ -69,7 +71,7 @@ class PriceList:
         if pod.node and not cards and (fractions := kai_fractions(pod, state.node)):
             part = ceil(round((fractions.part or 1) * ONE, 6))
             cards = self._of_part(self._view.vendors[NVIDIA.name], part * len(fractions.groups))
-        return self._without_cards(pod.requests) | cards
+        return total(self._without_grants(pod.requests), cards)
 
     def of_pod(self, pod: Pod) -> Prices:
         try:
@@ -79,14 +81,14 @@ class PriceList:
 
     def of_request(self, request: PodRequest) -> Prices:
         view = self._view
-        kept: dict[object, Prices] = view.cached(("queue prices", request, self), dict)
-        if (era := (view.node_changes.clock, len(view.rows))) not in kept:
+        kept: dict[object, Prices] = view.cached(("queue prices", request), dict)
+        if (era := (self._named, view.node_changes.clock, len(view.rows))) not in kept:
             kept.clear()
             kept[era] = self._prices(request)
         return kept[era]
 
     def capacity(self, state: NodeState, node: Node) -> Amounts:
-        amounts = self._without_cards(node.allocatable)
+        amounts = self._without_grants(node.allocatable)
         for vendor, devices in state.devices.items():
             for card in () if devices.problem else devices.cards:
                 if card.healthy and not card.cordoned:
@@ -94,7 +96,7 @@ class PriceList:
         return amounts
 
     def _prices(self, request: PodRequest) -> Prices:
-        view, own = self._view, self._without_cards(request.resources)
+        view, own = self._view, self._without_grants(request.resources)
         allowed = admitted(view, request, np.arange(len(view.rows)))
         least, most, offers = own, own, []
         for vendor in request.vendors:
@@ -107,7 +109,7 @@ class PriceList:
             # Without such a card in the cluster, a limit still decides whether a node is worth adding.
             prices = [dict(price) for price in sorted(found)] or [self._unseen(asks)]
             least, most = total(least, lowest(*prices)), total(most, largest(*prices))
-            offers += [Offer(own | dict(price), found[price]) for price in sorted(found)]
+            offers += [Offer(total(own, dict(price)), found[price]) for price in sorted(found)]
         return Prices({name: amount for name, amount in least.items() if amount}, most, offers)
 
     def _on_cards(self, asks: Sequence[DeviceRequest], cards: Sequence[Card]) -> Amounts:
@@ -132,11 +134,14 @@ class PriceList:
             amounts = total(amounts, {name: amount * count for name, amount in one.items()})
         return amounts
 
-    def _without_cards(self, resources: Amounts) -> Amounts:
+    def _without_grants(self, resources: Amounts) -> Amounts:
         amounts = {name: resources[name] for name in (CPU, MEMORY) if name in resources}
         for name in self._others:
             if name in resources or name == counters.PODS:  # A pod's requests do not list itself.
                 amounts[name] = resources.get(name, 1) * ONE
+        for name, count in resources.items():
+            if part := _mig_part(name):
+                amounts[GPU] = amounts.get(GPU, 0) + part * count
         return amounts
 
     def _of_grant(self, grant: Grant, card: Card | None) -> Amounts:
@@ -166,6 +171,13 @@ def is_model(resource: str, model: str) -> bool:
     """Match whole words of a card's model, so that A10 is neither an A100 nor an A10G."""
     wanted, words = (" ".join(_WORD.findall(each.upper())) for each in (resource.removeprefix(MODEL), model))
     return f" {wanted} " in f" {words} "
+
+
+@lru_cache(maxsize=4096)
+def _mig_part(resource: str) -> int:
+    """It is rounded down, so that the instances of one card fit a limit of one."""
+    instance = _MIG_INSTANCE.match(resource)
+    return int(instance[1]) * (ONE // _MIG_SLICES) if instance else 0
 
 
 def _names_of(vendor: Vendor) -> tuple[str, ...]:

@@ -57,10 +57,9 @@ class Shares:
     def _divide(self, parent: QueueNode, resource: str, amount: int) -> Mapping[QueueNode, int]:
         siblings: dict[QueueNode, Sibling] = {}
         for child in parent.children:
-            balance = self.accounts.balance(child)
-            demand = balance.demand(resource)
-            if resource in child.guaranteed:  # A guarantee is set aside even while nobody asks for it.
-                demand = max(demand, balance.held.get(resource, 0) + balance.idle(resource))
+            demand = self.accounts.balance(child).demand(resource)
+            if resource in child.guaranteed:
+                demand += self._unasked(child, resource)
             if demand:
                 siblings[child] = Sibling(
                     want=min(demand, child.limit(resource)),
@@ -75,6 +74,12 @@ class Shares:
             shares = by_weight(amount, list(siblings.values()))
         return dict(zip(siblings, shares, strict=True))
 
+    def _unasked(self, queue: QueueNode, resource: str) -> int:
+        """Return the guarantees, its own and those below it, that are set aside although nobody asks."""
+        below = (self._unasked(child, resource) for child in queue.children if resource in child.guaranteed)
+        own = queue.terms_for(resource).guarantee - self.accounts.balance(queue).demand(resource)
+        return max(own, sum(below))
+
 
 def shares_of(accounts: Accounts) -> Shares:
-    return accounts.view.cached(("shares", accounts.editions), lambda: Shares(accounts))
+    return accounts.derived(Shares)

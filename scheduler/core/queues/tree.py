@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from scheduler.core.queues.prices import is_model
 from schemas.fact import sortable
 from schemas.policy import Policy
 from schemas.queues.dialects import AllotQueue, VolcanoQueue
@@ -52,16 +53,20 @@ class QueueNode:
     parent: "QueueNode | None" = None
     children: list["QueueNode"] = field(default_factory=list)  # The oldest first.
     number: int = 0  # Its place in arrays.
-    layout: str = (
-        ""  # A digest of the tree's shape, so that no counter has the pods of a branch that has moved.
-    )
+    layout: str = ""  # A digest of the tree's shape: no counter keeps the pods of a branch that has moved.
     problem: str = ""  # Why it takes no pod. It follows "Queue NAME".
+    sound_ancestor: "QueueNode | None" = None  # The nearest, if it has a problem itself.
     remark: str = ""  # What in it has no effect.
     guaranteed: frozenset[str] = frozenset()  # The resources of which it or a queue below has a guarantee.
 
     @property
     def name(self) -> str:
         return self.fact.name
+
+    @property
+    def payer(self) -> "QueueNode | None":
+        """Return where its running pods count. A mistake in one queue must not lift the limits above it."""
+        return self.sound_ancestor if self.problem else self
 
     @cached_property
     def path(self) -> tuple["QueueNode", ...]:
@@ -100,9 +105,8 @@ class QueueNode:
     def judged_by(self, amounts: Mapping[str, int], of_cards: Container[str]) -> list[str]:
         """Name the resources in which its share bears on a pod with this charge."""
         names = [name for name in self.resources if amounts.get(name)]
-        if any(
-            name in of_cards for name in names
-        ):  # A quota for a model or a vendor stands in for all cards'.
+        # A quota for a model or a vendor stands in for that of all cards.
+        if any(name in of_cards for name in names):
             return [name for name in names if name != GPU]
         if GPU not in amounts and self.rules is Rules.KAI:
             names += [name for name in (CPU, MEMORY) if amounts.get(name) and name not in names]
@@ -146,6 +150,9 @@ class QueueNode:
         pairs = zip(reversed(self.path), reversed(other.path), strict=False)
         return next(((own, theirs) for own, theirs in pairs if own is not theirs), None)
 
+    def is_open_to(self, namespace: str) -> bool:
+        return all(namespace in each.fact.namespaces for each in self.path if each.fact.namespaces)
+
     def refusal(self, namespace: str) -> str:
         """Say why it takes no pod of this namespace, if it does not."""
         if self.problem:
@@ -183,7 +190,9 @@ class QueueTree:
         for node in self.queues.values():
             node.problem = self._problem(node)
         for node in self.queues.values():
-            if not node.problem:
+            if node.problem:
+                node.sound_ancestor = self._sound_ancestor(node)
+            else:
                 node.parent = self.queues.get(self._parent_id(node), self.root)
                 node.parent.children.append(node)
         self._complete(self.root)
@@ -243,6 +252,14 @@ class QueueTree:
                 )
             current = self.queues[parent]
 
+    def _sound_ancestor(self, node: QueueNode) -> QueueNode | None:
+        for _ in range(DEEPEST):
+            parent = self.queues.get(self._parent_id(node))
+            if parent is None or not parent.problem:
+                return parent
+            node = parent
+        return None
+
     def _complete(self, node: QueueNode) -> None:
         """Work out, from the leaves up, what a queue has by its children and its models."""
         for child in node.children:
@@ -252,7 +269,7 @@ class QueueTree:
             node.terms[GPU] = replace(node.terms_for(GPU), quota=by_model)
         if node.id == VOLCANO_ROOT or isinstance(node.fact, AllotQueue):
             for name in _named_by(node.children):
-                below = min(sum(child.quota(name) for child in node.children), node.limit(name))
+                below = min(_joint_quota(node.children, name), node.limit(name))
                 if below and node.terms_for(name).quota is None:
                     node.terms[name] = replace(node.terms_for(name), quota=below)
         own = (name for name, terms in node.terms.items() if terms.guarantee)
@@ -275,13 +292,26 @@ def _named_by(nodes: Iterable[QueueNode]) -> tuple[str, ...]:
     return tuple(sorted({GPU, CPU, MEMORY}.union(*(node.terms for node in nodes))))
 
 
+def _joint_quota(siblings: Sequence[QueueNode], resource: str) -> int:
+    """A quota that lists no model may be taken in cards of any."""
+    stated = sum(each.quota(resource) for each in siblings)
+    if stated and resource.startswith(MODEL):
+        return stated + sum(each.quota(GPU) for each in siblings if not each.models)
+    return stated
+
+
+def _overlap(model: str, other: str) -> bool:
+    return is_model(model, other.removeprefix(MODEL)) or is_model(other, model.removeprefix(MODEL))
+
+
 def _shared_by(node: QueueNode, models: Iterable[str], of_volcano: tuple[str, ...]) -> tuple[str, ...]:
     """A queue that has a quota only of cards is not judged by the CPU that its pods need beside them."""
     if node.rules is Rules.PROPORTION:
         return of_volcano
     stated = {name for name, terms in node.terms.items() if terms.quota is not None or terms.guarantee}
-    if any(name.startswith(MODEL) for name in stated):
-        stated.update(models)
+    if own := [name for name in stated if name.startswith(MODEL)]:
+        # Of the others' models it has a quota of 0, unless that is only another name for one of its own.
+        stated.update(model for model in models if not any(_overlap(model, name) for name in own))
     is_capacitys = node.rules is Rules.CAPACITY and node.id != VOLCANO_ROOT
     return tuple(sorted(stated if is_capacitys else stated | {GPU}))
 

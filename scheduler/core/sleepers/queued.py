@@ -4,8 +4,9 @@ A release wakes no shape that a limit keeps back. Of the shapes of one kind only
 since the others would fail with it.
 """
 
-from bisect import insort
+from bisect import bisect_left, insort
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
 from scheduler.core.pending import is_pending, shape_of
@@ -73,8 +74,8 @@ class QueuedSleepers(Index):
             if queue and (worthy := self._worthy(accounts, queue, kinds)):
                 self._firsts[name] = worthy
         for name, waiters in self._firsts.items():
-            awake = [each for each in waiters if each.rest <= now]
-            yield from (Sleeper(each.rank, each.shape, name) for each in awake[:2])
+            awake = (each for each in waiters if each.rest <= now)
+            yield from (Sleeper(each.rank, each.shape, name) for each in islice(awake, 2))
 
     def stalest(self) -> str | None:
         """Name the shape that has longest failed to reclaim, although the cluster has changed since."""
@@ -109,7 +110,7 @@ class QueuedSleepers(Index):
         if old := self._filed.pop(shape, None):
             kinds = self._kinds[old.queue]
             for kind in _kinds_in(old):
-                kinds[kind] = [each for each in kinds[kind] if each.shape != shape]
+                del kinds[kind][bisect_left(kinds[kind], (old.rank, shape), key=_in_order)]
                 if not kinds[kind]:
                     del kinds[kind]
             if not kinds:
@@ -137,6 +138,7 @@ class QueuedSleepers(Index):
         while self._freed_at:
             name, position = self._freed_at.popitem()
             leaf = tree.queues.get(name)
+            leaf = leaf.payer if leaf else None
             if leaf is None and (accounts.had_unrecorded or tree.root.guaranteed):
                 self._any_freed_at = max(position, self._any_freed_at)
                 self._unchecked.update(self._kinds)

@@ -113,4 +113,4 @@ def candidate_of(view: View, key: str) -> Candidate | None:
 def _queue_number(view: View, pod: Pod) -> int:
     accounts = accounts_of(view)
     queue = accounts.members.of(pod).queue if accounts else None
-    return queue.number if queue and not queue.problem else 0
+    return queue.number if queue else 0
