@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from itertools import count
+from math import inf
 from random import Random
 
 import pytest
@@ -26,19 +27,25 @@ SEEDS = range(int(os.environ.get("QUEUE_SEEDS", "6")))
 class Story(Teams, RecordedWorld):
     """It keeps its own books, in percent of a card. With `odd`, there are fractions, gangs and priorities."""
 
+    dialects = tuple(sorted(MAKERS))
+
     def __init__(self, seed, *, odd):
         self.dice, self._odd, self._numbers = Random(seed), odd, count()
-        self.dialect = self.dice.choice(sorted(MAKERS))
+        self.dialect = self.dice.choice(self.dialects)
         self.cards = self.dice.choice((2, 4)) * 4
         self.parents, self.terms, self.sizes = {}, {}, {}
-        super().__init__(
-            *(a_node(f"n{i}", self.cards // 4) for i in range(4)), seed=seed, volcano_queue_plugin="capacity"
-        )
+        super().__init__(*map(self._node, range(4)), seed=seed, volcano_queue_plugin="capacity")
         names = [f"q{i}" for i in range(self.dice.randint(2, 7))]
         for i, name in enumerate(names):
             self.parents[name] = self.dice.choice([None, None, *names[:i]])
         self.leaves = [name for name in names if name not in self.parents.values()]
         self.add(*map(self._random_queue, names))
+
+    def _node(self, number):
+        return a_node(f"n{number}", self.cards // 4)
+
+    def _further_asks(self):
+        return {}
 
     def _random_queue(self, name):
         dice, quota = self.dice, self.dice.randint(0, self.cards // 2)
@@ -88,6 +95,7 @@ class Story(Teams, RecordedWorld):
         dice, stem = self.dice, f"{leaf}-{next(self._numbers)}"
         percent = dice.choice((100, 100, 50, 25)) if self._odd else 100
         fields = {"percent": percent, "spec": {"priority": dice.choice((0, 0, 5)) if self._odd else 0}}
+        fields |= self._further_asks()
         pods = [in_queue(leaf, f"{stem}-{i}", self.dialect, **fields) for i in range(dice.randint(1, 6))]
         if self._odd and dice.random() < 0.3:
             named = {field: pods[0]["metadata"][field] for field in ("labels", "annotations")}
@@ -115,6 +123,47 @@ class Story(Teams, RecordedWorld):
         )
 
 
+class MixedStory(Story):
+    """Its cards are of two models, CPU is scarce too, and the queues state terms for any of these."""
+
+    dialects = ("allot",)
+    MODELS = ("H100", "A10")
+
+    def _node(self, number):
+        cards = [{"type": f"NVIDIA {self.MODELS[number % 2]}"}] * (self.cards // 4)
+        return a_node(f"n{number}", cards, allocatable={"cpu": str(self.cards // 2)})
+
+    def _further_asks(self):
+        return {"cpu": self.dice.randint(1, 3)}
+
+    def _random_queue(self, name):
+        queue, dice = super()._random_queue(name), self.dice
+        for resource in dice.sample((*self.MODELS, "cpu"), dice.randint(0, 3)):
+            quota = dice.randint(0, self.cards if resource == "cpu" else self.cards // 4)
+            terms = {"quota": quota} | ({"limit": quota + dice.randint(0, 3)} if dice.random() < 0.4 else {})
+            queue["spec"].setdefault("resources" if resource == "cpu" else "models", {})[resource] = terms
+        return queue
+
+    def carry_out(self, order):
+        super().carry_out(order)
+        if not isinstance(order, Bind):
+            return
+        pod = order.ticket.name
+        for name in self.path(pod.partition("-")[0]):
+            spec = self.objects[KINDS["allot"], name]["spec"]
+            below = [each for each in self.bound() if name in self.path(each.partition("-")[0])]
+            model = self._model_of(pod)
+            percent = sum(self.sizes[each.rstrip("r")] for each in below if self._model_of(each) == model)
+            assert percent <= 100 * spec.get("models", {}).get(model, {}).get("limit", inf)
+            assert sum(map(self._cpu_of, below)) <= spec["resources"].get("cpu", {}).get("limit", inf)
+
+    def _model_of(self, pod):
+        return self.MODELS[int(self.node_of(pod).removeprefix("n")) % 2]
+
+    def _cpu_of(self, pod):
+        return self.view.pods[f"pod/{self.pod(pod)['metadata']['uid']}"].requests["cpu"] // 1000
+
+
 def books(view):
     accounts = accounts_of(view)
     return {
@@ -123,7 +172,7 @@ def books(view):
             balance.held,
             balance.waiting,
             balance.idle_below,
-            shares_of(accounts).of(queue, GPU),
+            [shares_of(accounts).of(queue, resource) for resource in accounts.tree.resources],
         )
         for name, queue in accounts.tree.queues.items()
         for balance in [accounts.balance(queue)]
@@ -170,8 +219,9 @@ def test_whole_cards_come_to_rest_fairly_and_none_idles(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_any_work_keeps_the_limits_comes_to_rest_and_replays(seed, tmp_path):
-    story = Story(seed, odd=True)
+@pytest.mark.parametrize("kind", [Story, MixedStory])
+def test_any_work_keeps_the_limits_comes_to_rest_and_replays(kind, seed, tmp_path):
+    story = kind(seed, odd=True)
     for _ in range(12):
         story.go_on()
         evicted = len(story.evicted)
