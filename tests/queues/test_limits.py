@@ -331,3 +331,22 @@ def test_the_pods_of_a_queue_that_cannot_be_read_still_count_against_its_parents
     world = Teams(a_node(cards=8), *tree, *pods_in("a", 2), preemption=False).add(*pods_in("b", 2))
     assert world.change("a", {"spec": {"reclaimMinRuntime": "5"}}, "allot-queue").running() == {"a": 2}
     assert world.remove("a-0").running() == {"a": 1, "b": 1}
+
+
+def test_a_release_below_a_limit_does_not_try_every_gang_that_outranks_another_queues_pod():
+    def rounds(gangs):
+        world = Teams(a_node(cards=8), an_own_queue("a", limit=2), an_own_queue("b"), *pods_in("b", 1))
+        for number in range(gangs):
+            world.add(*a_gang(f"a{number}", 2, labels={keys.QUEUE: "a"}, spec={"priority": 5}))
+        before = world.wait(5).rounds
+        assert world.remove_all(["a0-0", "a0-1"]).running() == {"a1": 2, "b": 1}
+        return world.rounds - before
+
+    assert rounds(12) == rounds(4)
+
+
+def test_a_release_lets_a_pod_preempt_for_the_rest_of_the_room_below_its_limit():
+    world = Teams(a_node(cards=8), an_own_queue("a", limit=2), in_queue("a", "a-low"))
+    world.add(in_queue("a", "a-top", spec={"priority": 9}))
+    assert world.add(in_queue("a", "a-wide", cards=2, spec={"priority": 5})).evicted == []
+    assert world.remove("a-top").evicted == ["a-low"]

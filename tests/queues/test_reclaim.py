@@ -247,3 +247,11 @@ def test_a_mistake_in_a_queue_does_not_expose_its_pods_to_the_priorities_of_othe
     world = Teams(a_node(), an_own_queue("a", 1), an_own_queue("b"), *pods_in("a", 1))
     world.add(*pods_in("b", 1, spec=HIGH)).change("a", {"spec": {"reclaimMinRuntime": "5"}}, "allot-queue")
     assert world.wait(5).evicted == []
+
+
+def test_a_quota_of_cards_holds_although_a_sibling_has_one_of_cpu():
+    tree = [an_own_queue("p"), an_own_queue("a", 3, parent="p"), an_own_queue("c", 1)]
+    tree.append(an_own_queue("b", parent="p", resources={"cpu": {"quota": 2}}))
+    world = Teams(a_node(cards=4), *tree, *pods_in("c", 4, cpu=2))
+    fixed = pods_in("a", 3, cpu=2, annotations={keys.PREEMPTIBLE: "false"})
+    assert world.add(*fixed).replace_victims().running() == {"a": 3, "c": 1}

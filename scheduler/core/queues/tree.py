@@ -304,11 +304,19 @@ def _overlap(model: str, other: str) -> bool:
     return is_model(model, other.removeprefix(MODEL)) or is_model(other, model.removeprefix(MODEL))
 
 
+def _has_quota(node: QueueNode, resource: str) -> bool:
+    """A parent that only adds up its children's CPU or memory must not hold those that state none to it."""
+    terms, written = node.terms_for(resource), node.fact.terms.get(resource, _NO_TERMS)
+    if resource in (CPU, MEMORY) and terms.quota and written.quota is None and not written.guarantee:
+        return all(_has_quota(child, resource) for child in node.children)
+    return terms.quota is not None or terms.guarantee > 0
+
+
 def _shared_by(node: QueueNode, models: Iterable[str], of_volcano: tuple[str, ...]) -> tuple[str, ...]:
     """A queue that has a quota only of cards is not judged by the CPU that its pods need beside them."""
     if node.rules is Rules.PROPORTION:
         return of_volcano
-    stated = {name for name, terms in node.terms.items() if terms.quota is not None or terms.guarantee}
+    stated = {name for name in node.terms if _has_quota(node, name)}
     if own := [name for name in stated if name.startswith(MODEL)]:
         # Of the others' models it has a quota of 0, unless that is only another name for one of its own.
         stated.update(model for model in models if not any(_overlap(model, name) for name in own))

@@ -6,9 +6,12 @@ since the others would fail with it.
 
 from bisect import bisect_left, insort
 from collections.abc import Iterator, Mapping
+from functools import cache, partial
 from itertools import islice
+from math import inf
 from typing import NamedTuple
 
+from scheduler.core.gangs.precedence import precedence_of
 from scheduler.core.pending import is_pending, shape_of
 from scheduler.core.queues.accounts import Accounts
 from scheduler.core.queues.limits import rooms_for
@@ -154,11 +157,20 @@ class QueuedSleepers(Index):
         worthy = kinds.get(_DEFERRED, [])[:2]
         freed_at = max(self._any_freed_at, *(self._freed_below.get(each, 0) for each in queue.path))
         reclaimed_at, entitled = self._reclaimed_at.get(queue.id, 0), dict[object, bool]()
+        lowest_priority = cache(partial(self._lowest_priority, accounts, queue))
+
+        def may_make_room(need: QueueNeed) -> bool:
+            """Only its own queue's pods free a limit. Pods in none add to what the guarantees leave."""
+            if not (need.may_evict and outranks_any(self.view, need.priority)):
+                return False
+            return bool(accounts.tree.root.guaranteed) or lowest_priority() < need.priority
+
         for waiters in kinds.values():
             first, need = waiters[0], waiters[0].need
             if need is None or first.position >= self._changed_at:
                 continue
-            is_worthy = need.is_limited and first.position < freed_at and self._has_room(accounts, need)
+            was_freed = need.is_limited and first.position < freed_at
+            is_worthy = was_freed and (self._has_room(accounts, need) or may_make_room(need))
             if not is_worthy and need.may_evict and (not need.was_entitled or first.position < reclaimed_at):
                 if need.ways not in entitled:
                     entitled[need.ways] = any(is_entitled(accounts, queue, dict(way)) for way in need.ways)
@@ -167,14 +179,14 @@ class QueuedSleepers(Index):
                 worthy += (each for each in waiters[:2] if each.position < self._changed_at)
         return sorted(worthy, key=_in_order)
 
+    def _lowest_priority(self, accounts: Accounts, queue: QueueNode) -> float:
+        pods = filter(None, map(self.view.pods.get, accounts.seated_below(queue)))
+        return min((precedence_of(self.view, pod).priority for pod in pods), default=inf)
+
     def _has_room(self, accounts: Accounts, need: QueueNeed) -> bool:
         pod = self.view.pods.get(need.pod)
         member = accounts.members.of(pod) if pod else None
-        if (
-            member is None
-            or member.queue is None
-            or (need.may_evict and outranks_any(self.view, need.priority))
-        ):
+        if member is None or member.queue is None:
             return True
         rooms = (rooms_for(accounts, member, dict(way), Plane.BOTH) for way in need.ways)
         return any(all(room.suffices for room in each) for each in rooms)
