@@ -179,6 +179,8 @@ def _as_victim(view: View, holder: str, victim: str) -> _News:
     hold = view.holds[holder]
     if place_for_replacement(view, hold, victim):
         return _News("moved", eviction_message(view, holder, victim))
+    if hold.reclaims:
+        return _News("reclaimed", eviction_message(view, holder, victim))
     if not hold.node:
         return _News("given up", f"{hold.why} It is to be evicted.")
     gain = f"free quota {hold.quotas[victim]}" if victim in hold.quotas else "make room"

@@ -2,12 +2,15 @@
 
 import pytest
 
+from allot.recording.reader import Recording
+from allot.replay.story import tell
 from schemas import keys
 from schemas.orders import Evict
 from tests.support.builders import a_node, a_pod, a_running_pod
 from tests.support.gangs import a_gang, a_group, members, sla
 from tests.support.preemption import a_budget
 from tests.support.queues import MAKERS, Teams, a_kai_queue, a_volcano_queue, an_own_queue, in_queue, pods_in
+from tests.support.recordings import RecordedWorld
 
 pytestmark = pytest.mark.usefixtures("no_refreshes")
 every_dialect = pytest.mark.parametrize("dialect", MAKERS)
@@ -255,3 +258,12 @@ def test_a_quota_of_cards_holds_although_a_sibling_has_one_of_cpu():
     world = Teams(a_node(cards=4), *tree, *pods_in("c", 4, cpu=2))
     fixed = pods_in("a", 3, cpu=2, annotations={keys.PREEMPTIBLE: "false"})
     assert world.add(*fixed).replace_victims().running() == {"a": 3, "c": 1}
+
+
+def test_a_victims_story_names_the_queue_that_reclaimed(tmp_path):
+    world = RecordedWorld(a_node(), an_own_queue("a", 1), an_own_queue("b"), *pods_in("b", 1))
+    world.add(*pods_in("a", 1)).finish()
+
+    story = tell(Recording(world.save(tmp_path / "run.jsonl")), "default/b-0")
+
+    assert "Reclaimed by queue a" in str(story)
