@@ -217,6 +217,18 @@ async def test_the_queue_crd_is_upgraded_by_its_own_release_and_left_alone_by_an
     assert (await release.kube.get(QUEUE_CRD))["spec"]["names"]["shortNames"] == ["aq"]
 
 
+async def test_an_upgrade_does_not_replace_a_bundled_nats_whose_history_has_no_volume(release):
+    path = f"/apis/apps/v1/namespaces/{HOME}/deployments/old-allot-nats"
+    bare = ("upgrade", "--install", "old", CHART, "--set", "admissionPolicy.enabled=false")
+    await release.helm(*bare, "--set", "nats.image=nats:2.9.25-alpine")
+    try:
+        before = (await release.kube.get(path))["spec"]["template"]
+        await release.helm(*bare, "--reset-values")
+        assert (await release.kube.get(path))["spec"]["template"] == before
+    finally:
+        await release.helm("uninstall", "old")
+
+
 async def test_an_upgrade_keeps_the_generated_secrets(release):
     names = [f"gpu-allot-{name}" for name in ("nats", "redis", "webhook", "extender")]
     before = [await release.data("secrets", name) for name in names]

@@ -67,7 +67,7 @@ spec:
       automountServiceAccountToken: false
       containers:
         - name: {{ $name }}
-          image: {{ quote $store.image }}
+          image: {{ $store.image | default (include "allot.natsImage" $) | quote }}
           env:
             - name: PASSWORD
               valueFrom: {secretKeyRef: {name: {{ include "allot.passwordSecret" $self | quote }}, key: password}}
