@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import shutil
 import signal
 import ssl
 from functools import partial
@@ -21,6 +22,7 @@ from allot.sandbox.processes import Child, accepts_connections, free_port
 from allot.sandbox.role_processes import RoleProcess, child_environment, start_all
 from allot.sandbox.webhook import registration
 from runtime.kube import ApiError, Kube
+from tests.released.kept import RELEASES
 from tests.support.builders import a_node, a_pod
 from tests.support.chart import CHART, run_tool, token_of
 from tests.support.cluster import eventually
@@ -50,7 +52,7 @@ class Release:
 
     async def helm(self, *arguments):
         connection = ("--kubeconfig", self.cluster.servers.kubeconfig, "--namespace", HOME)
-        await run_tool("helm", *arguments, *connection, given=json.dumps(VALUES))
+        return await run_tool("helm", *arguments, *connection, given=json.dumps(VALUES))
 
     async def install(self):
         await self.helm("upgrade", "--install", "gpu", CHART, "--values", "-")
@@ -217,14 +219,29 @@ async def test_the_queue_crd_is_upgraded_by_its_own_release_and_left_alone_by_an
     assert (await release.kube.get(QUEUE_CRD))["spec"]["names"]["shortNames"] == ["aq"]
 
 
-async def test_an_upgrade_does_not_replace_a_bundled_nats_whose_history_has_no_volume(release):
-    path = f"/apis/apps/v1/namespaces/{HOME}/deployments/old-allot-nats"
-    bare = ("upgrade", "--install", "old", CHART, "--set", "admissionPolicy.enabled=false")
-    await release.helm(*bare, "--set", "nats.image=nats:2.9.25-alpine")
+async def test_an_upgrade_from_the_first_release_replaces_neither_store(release, tmp_path):
+    (tmp_path / "Chart.yaml").write_text("{apiVersion: v2, name: allot, version: 0.1.0}")
+    (tmp_path / "templates").mkdir()
+    shutil.copy(RELEASES[0] / "stores.yaml", tmp_path / "templates")
+    upgrade = ("upgrade", "old", CHART, "--set", "admissionPolicy.enabled=false")
+
+    async def pod_template(name):
+        deployment = await release.kube.get(f"/apis/apps/v1/namespaces/{HOME}/deployments/{name}")
+        return deployment["spec"]["template"]
+
+    async def nats_image():
+        return (await pod_template("old-allot-nats"))["spec"]["containers"][0]["image"]
+
+    await release.helm("install", "old", tmp_path)
     try:
-        before = (await release.kube.get(path))["spec"]["template"]
-        await release.helm(*bare, "--reset-values")
-        assert (await release.kube.get(path))["spec"]["template"] == before
+        before = {name: await pod_template(name) for name in ("old-allot-nats", "old-allot-redis")}
+        notes = await release.helm(*upgrade)
+        assert {name: await pod_template(name) for name in before} == before
+        assert "NATS stays at nats:2.9.25-alpine" in notes
+
+        notes = await release.helm(*upgrade, "--set", "nats.persistence.enabled=true")
+        assert await nats_image() == "nats:2.15.0-alpine"
+        assert "NATS stays" not in notes
     finally:
         await release.helm("uninstall", "old")
 

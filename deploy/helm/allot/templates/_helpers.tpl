@@ -184,9 +184,11 @@ An upgrade keeps them. The authority's key is thrown away.
 {{- end }}
 {{- end }}
 
+{{- define "allot.newNatsImage" }}nats:2.15.0-alpine{{ end }}
+
 {{- /* Another image replaces the pod. Without a volume that loses the history, so the one that runs is kept. */}}
 {{- define "allot.natsImage" }}
-{{- $image := "nats:2.15.0-alpine" }}
+{{- $image := include "allot.newNatsImage" . }}
 {{- $running := lookup "apps/v1" "Deployment" .Release.Namespace (include "allot.name" (list . "nats")) }}
 {{- if and $running (not (.Values.nats.persistence).enabled) }}
 {{- $image = (first $running.spec.template.spec.containers).image }}
