@@ -14,6 +14,8 @@ from schemas.lock import Lock, read_lock
 from schemas.resources import resource_list
 from schemas.selectors import Taint
 
+_NOT_READY = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+
 
 class Node(Fact, frozen=True, kw_only=True, tag="node"):
     labels: dict[str, str] = {}
@@ -31,6 +33,11 @@ class Node(Fact, frozen=True, kw_only=True, tag="node"):
     def locked_since(self) -> int | None:
         """None if the lock is absent or malformed. Its own stamp counts only where there is no ledger."""
         return None if self.lock.since is None else self.first_seen or self.lock.since
+
+    @property
+    def is_schedulable(self) -> bool:
+        """It is ready, and not cordoned."""
+        return not self.unschedulable and not any(taint.key in _NOT_READY for taint in self.taints)
 
     def essence(self) -> Self:
         return msgspec.structs.replace(self, version="", lock=Lock(), first_seen=0)

@@ -171,3 +171,23 @@ def test_top_and_the_metrics_show_the_domains():
     assert headings[-3:-1] == ["= in no domain", "stray"]
     for level, cards in (("zone", 4), ("rack", 3)):
         assert f'{{tree="Topology network",level="{level}"}} {cards}' in page.render().decode()
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"unschedulable": True},
+        {"taints": [{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]},
+        {"taints": [{"key": "node.kubernetes.io/unreachable", "effect": "NoExecute"}]},
+    ],
+)
+def test_the_cards_of_a_cordoned_or_not_ready_node_are_not_idle(spec):
+    small, large = a_rack("r", 1, 4)
+    world, page = World(small, large, a_topology()), Page()
+    assert [each.idle_cards for each in occupancy(world.view).domains] == [5, 5]
+
+    world.add(large | {"spec": spec})
+
+    list(fill_page(page, world.view, 0, legacy=False))
+    assert [(each.idle_cards, each.cards) for each in occupancy(world.view).domains] == [(1, 5), (1, 5)]
+    assert '{tree="Topology network",level="rack"} 1' in page.render().decode()

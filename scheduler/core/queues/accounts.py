@@ -26,7 +26,6 @@ from schemas.resources import Amounts
 from schemas.seat import Grant, Seat
 
 _T = TypeVar("_T")
-_NOT_READY = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
 class _Presence(Index):
@@ -234,8 +233,7 @@ class Accounts(Index):
             return
         self._stale_pods.update(state.seats)
         node = state.node
-        is_ready = node and not any(taint.key in _NOT_READY for taint in node.taints)
-        if node and is_ready and not node.unschedulable and in_pool(node, self.view.policy):
+        if node and node.is_schedulable and in_pool(node, self.view.policy):
             self._capacities[name] = self.prices.capacity(state, node)
             add_amounts(self._total, self._capacities[name], 1)
 

@@ -54,6 +54,8 @@ def _cards(state: NodeState, node: Node) -> int:
 
 
 def _idle_cards(state: NodeState, node: Node) -> int:
+    if not node.is_schedulable:
+        return 0
     usable = (card for each in state.devices.values() if not each.problem for card in each.cards)
     slots = (card.counters[2] for card in usable if card.healthy and not card.cordoned)
     return len([counter for counter in slots if counter not in state.now and counter not in state.next])
