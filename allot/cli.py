@@ -33,6 +33,7 @@ COMMANDS = {
         "sandbox": "allot.commands.sandbox",
         "top": "allot.commands.top",
         "queues": "allot.commands.queues",
+        "usage": "allot.commands.usage",
         "why": "allot.commands.why",
         "defrag": "allot.commands.defrag",
         "cordon": "allot.commands.cards",

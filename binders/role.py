@@ -23,6 +23,7 @@ from binders.queues import tell_queue
 from binders.quotas import warn_quota
 from binders.spans import order_span
 from binders.status import report, void
+from binders.usage import save_usage
 from binders.volcano import create_queue
 from binders.volumes import claim_volumes
 from runtime.bus import BUS_ERRORS, ORDERS, SENT_AT, Bus, Feed, connected_bus
@@ -42,6 +43,7 @@ from schemas.orders import (
     Order,
     RecordAssignment,
     Report,
+    SaveUsage,
     TellGroup,
     TellQueue,
     Unlock,
@@ -60,6 +62,7 @@ HANDLERS: dict[type[Order], Callable[[Context, Any], Awaitable[None]]] = {
     WarnQuota: warn_quota,
     Unlock: unlock,
     Report: report,
+    SaveUsage: save_usage,
     TellGroup: tell_group,
     TellQueue: tell_queue,
     RecordAssignment: record_assignment,

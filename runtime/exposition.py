@@ -19,8 +19,8 @@ class Page:
     def __init__(self) -> None:
         self._lines: dict[str, list[str]] = {}
 
-    def declare(self, name: str, description: str) -> None:
-        self._lines[name] = [f"# HELP {name} {description}\n# TYPE {name} gauge\n"]
+    def declare(self, name: str, description: str, kind: str = "gauge") -> None:
+        self._lines[name] = [f"# HELP {name} {description}\n# TYPE {name} {kind}\n"]
 
     def add(self, name: str, labelled: str, value: float) -> None:
         self._lines[name].append(f"{name}{labelled} {value}\n")

@@ -21,6 +21,7 @@ from schemas.node import Node, read_node
 from schemas.pause import PAUSES, Pause, read_pause
 from schemas.pod import Pod, read_pod
 from schemas.queues.dialects import QUEUE_DEFINITIONS, QUEUES
+from schemas.queues.usage import USAGES, Usage, read_usage
 from schemas.quota import Quota, read_quota
 from schemas.rejections import FAILED, Rejection, read_rejection
 from schemas.topology.trees import TREE_KINDS
@@ -70,6 +71,7 @@ KINDS = (
     *(Kind(each, f"/apis/{each.api}/{each.plural}", each.read, optional=True) for each in TREE_KINDS),
     *(Kind(each, f"/apis/{each.api}/{each.plural}", each.read, optional=True) for each in QUEUES),
     *(Kind(each, each.collection(), each.read, optional=True) for each in QUEUE_DEFINITIONS),
+    Kind(Usage, USAGES, read_usage, optional=True),
     *(
         Kind(each, f"/apis/{each.api}/{each.plural}", each.read_if_relevant, optional=True)
         for each in CONTROLLERS

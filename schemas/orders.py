@@ -8,6 +8,7 @@ from schemas.lock import Ticket
 from schemas.pod import Condition, Pod
 from schemas.queues.dialects import VolcanoQueue
 from schemas.queues.status import Told
+from schemas.queues.usage import Sums, Usage
 from schemas.seat import Mark, VolumeChoice
 
 
@@ -154,6 +155,16 @@ class CreateQueue(Order, frozen=True, kw_only=True, tag="create-queue"):
         }
 
 
+class SaveUsage(Order, frozen=True, kw_only=True, tag="save-usage"):
+    """Replace the sums of what was used, if they still reach until `seen`. That is 0 if there are none."""
+
+    seen: int
+    sums: Sums
+
+    def follows(self, saved: Usage | None) -> bool:
+        return not saved.problem and saved.sums.until == self.seen if saved else self.seen == 0
+
+
 AnyOrder = (
     Annotate
     | Bind
@@ -165,6 +176,7 @@ AnyOrder = (
     | Void
     | Unlock
     | Report
+    | SaveUsage
     | TellGroup
     | TellQueue
     | WarnQuota

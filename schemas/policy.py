@@ -92,6 +92,13 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
         Literal["auto", "proportion", "capacity"],
         Meta(description="Whose rules Volcano's queues follow. auto is capacity if any queue sets deserved."),
     ] = "auto"
+    past_use_half_life_hours: Annotated[
+        float,
+        Meta(ge=0, le=100_000, description="After this, a queue's past use counts half. 0 ignores past use."),
+    ] = 0.0
+    usage_save_seconds: Annotated[
+        int, Meta(ge=1, le=86400, description="How often what the queues have used is saved to Kubernetes.")
+    ] = 60
 
     def serves(self, scheduler: str) -> bool:
         return scheduler == "allot" or scheduler in self.scheduler_name

@@ -65,7 +65,7 @@ async def _shared_cluster(servers):
     async with Kube(str(servers.kubeconfig)) as kube:
         for manifest in await account_objects():
             await kube.post(collection_of(manifest), manifest)
-        await install_crds(kube, [own_queue_crd(), own_crd("pause")])
+        await install_crds(kube, [own_queue_crd(), own_crd("pause"), own_crd("usage")])
         cluster = Cluster(servers, kube)
         yield cluster
         await cluster.stop()

@@ -6,6 +6,7 @@ BENCHMARKS = (
     "latency",
     "core",
     "packing",
+    "fairness",
     "workers",
     "backlog",
     "rules",

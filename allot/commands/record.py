@@ -20,7 +20,6 @@ from allot.recording.times import Direction, read_moment, show_moment
 from allot.recording.writer import Summary, Writer
 from allot.reports.terminal import console, plain
 from runtime.settings import Settings
-from scheduler.history.stream import CHECKPOINT_SECONDS
 from schemas.errors import InputError
 
 _WHEN = "a duration before now (2h), a time of day in UTC (03:15), or a date and time"
@@ -53,7 +52,7 @@ def record(
     )
     if summary.start > start:
         print("The history reaches no further back.", file=sys.stderr)
-    if summary.latest < summary.end - CHECKPOINT_SECONDS - 60:
+    if summary.has_stopped:
         print(
             f"The history stops at {show_moment(summary.latest)}. Did a scheduler run since?", file=sys.stderr
         )

@@ -22,8 +22,10 @@ from allot.replay.story import pod_path, tell
 from allot.replay.verify import Verification, verify
 from allot.reports.terminal import console, draw
 from allot.reports.top import occupancy
+from allot.simulation.inputs import read_queues
 from runtime.config import read_settings_file
 from schemas.errors import InputError
+from schemas.queues.queue import Queue
 from schemas.text import printable
 
 _UNTIL = (
@@ -38,16 +40,21 @@ def replay(
     config: Annotated[
         Path | None, typer.Option(help="Compare with a run in which this YAML file changes the settings.")
     ] = None,
+    queues: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Compare with a run under these Queue manifests, and no others."),
+    ] = None,
     json: JsonFlag = False,
 ) -> None:
     """Decide a recording again, without any server, and exit 1 if a decision differs or a promise broke."""
     settings = read_settings_file(config) if config else None
+    other_queues = read_queues(queues) if queues else []
     errors = Console(stderr=True)
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
         task = progress.add_task("Replaying", total=None)
         recording = Recording(file, lambda done, size: progress.update(task, completed=done, total=size))
         moment = _read_until(until, recording)
-        result, shown = _examine(recording, pod, moment, settings)
+        result, shown = _examine(recording, pod, moment, settings, other_queues)
     flaw, overshoot = recording.flaw, moment - recording.end
     # Only the recording's end tells whether a time of day meant the day of its start or the next.
     if is_time_of_day(until) and 0 < recording.start - (moment - DAY) < overshoot:
@@ -84,10 +91,10 @@ def _too_early(recording: Recording) -> InputError:
 
 
 def _examine(
-    recording: Recording, pod: str, until: float, settings: dict[str, Any] | None
+    recording: Recording, pod: str, until: float, settings: dict[str, Any] | None, queues: list[Queue]
 ) -> tuple[object, Iterable[RenderableType]]:
-    if settings is not None:
-        comparison = compare(recording, settings, pod and pod_path(pod), until)
+    if settings is not None or queues:
+        comparison = compare(recording, settings or {}, pod and pod_path(pod), until, queues)
         return comparison, show_comparison(comparison)
     if pod:
         story = tell(recording, pod, until)

@@ -18,6 +18,7 @@ from allot.reports.terminal import console
 from allot.simulation import inputs, report
 from allot.simulation.example import example
 from allot.simulation.plot import plot as as_svg
+from allot.simulation.queued import QueuedSimulation
 from allot.simulation.run import Protocol, Run, Simulation
 from allot.simulation.waits import USUAL_LOAD, compare_waits, draw_waits
 from runtime.config import SETTINGS
@@ -46,6 +47,7 @@ def simulate(
     ] = None,
     nodes: Annotated[Path | None, _option("The nodes, as CSV or as manifests.")] = None,
     pods: Annotated[Path | None, _option("The pods, as CSV or as manifests.")] = None,
+    queues: Annotated[Path | None, _option("Queue manifests, in place of any in the other files.")] = None,
     policy: Annotated[
         list[str] | None, _option("least-waste, binpack, spread, or NODE/CARD. Repeat it to compare.", "NAME")
     ] = None,
@@ -64,7 +66,7 @@ def simulate(
     json: JsonFlag = False,
 ) -> None:
     """See how much fits on a cluster, under one policy or several. Without input, run an example."""
-    given = [path for path in (*(files or ()), nodes, pods) if path]
+    given = [path for path in (*(files or ()), nodes, pods, queues) if path]
     if waits:
         unusable = (given, policy, churn, repack, placements, plot)
         _compare_waits(
@@ -86,14 +88,16 @@ def simulate(
     for output in filter(None, (placements, plot)):
         _check_output(output, given)
     vendors = vendors_of(settings.policy)
-    scenario = inputs.load(files or (), nodes, pods, vendors.annotation_keys) if given else example()
+    scenario = inputs.load(files or (), nodes, pods, vendors.annotation_keys, queues) if given else example()
     if repack:
         scenario.pods = [inputs.unbound(pod, vendors) for pod in scenario.pods]
 
     runs: dict[str, list[Run]] = {name: [] for name in policies}
     with _progress(len(policies) * len(protocols)) as next_run:
         for number, (name, protocol) in enumerate(product(policies, protocols)):
-            simulation = Simulation(scenario, policies[name], protocol)
+            simulation = (QueuedSimulation if scenario.queues else Simulation)(
+                scenario, policies[name], protocol
+            )
             if number == 0 and scenario.names_matter:
                 _warn(simulation.unusable_nodes())
             runs[name].append(simulation.run(next_run(name)))

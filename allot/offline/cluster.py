@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from msgspec.structs import replace
 
 from scheduler.commits import update_for
+from scheduler.core.queues.past_use import saved_usage
 from scheduler.core.view.indexes import find
 from scheduler.core.view.view import View
 from scheduler.dispatch.dispatcher import Dispatcher
@@ -35,6 +36,7 @@ from schemas.orders import (
     Order,
     RecordAssignment,
     Report,
+    SaveUsage,
     TellGroup,
     TellQueue,
     Unlock,
@@ -44,6 +46,7 @@ from schemas.orders import (
 from schemas.pod import Condition, Pod
 from schemas.policy import Policy
 from schemas.queues.dialects import QUEUE_KINDS, VolcanoQueue
+from schemas.queues.usage import USAGE_NAME, Usage
 from schemas.quota import Quota
 from schemas.seat import next_setback, read_setback
 from schemas.storage import Volume, VolumeClaim
@@ -122,6 +125,7 @@ class Binder(ABC):
             Evict: self.evict,
             RecordAssignment: self.record_assignment,
             Report: self.report,
+            SaveUsage: self.save_usage,
             TellGroup: self.tell_group,
             TellQueue: self.tell_queue,
             Unlock: self.unlock,
@@ -155,6 +159,9 @@ class Binder(ABC):
 
     @abstractmethod
     def report(self, order: Report) -> None: ...
+
+    @abstractmethod
+    def save_usage(self, order: SaveUsage) -> None: ...
 
     @abstractmethod
     def tell_group(self, order: TellGroup) -> None: ...
@@ -265,6 +272,11 @@ class InstantBinder(Binder):
         pod = self._pod(order.ticket)
         if pod and not pod.node:
             self.publish(replace(pod, condition=order.condition, nominated=order.nominated))
+
+    def save_usage(self, order: SaveUsage) -> None:
+        saved = saved_usage(self._view)
+        if order.follows(saved):
+            self.publish(replace(saved or Usage(uid="new", name=USAGE_NAME, version=""), sums=order.sums))
 
     def tell_group(self, order: TellGroup) -> None:
         dialect = next(each for each in ALL_POD_GROUPS if each.kind() == order.kind)

@@ -1,14 +1,29 @@
 """Measures one run of a cluster, recorded or simulated, from its view."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import msgspec
 
 from scheduler.core.pending import is_pending
+from scheduler.core.queues.accounts import queue_of
+from scheduler.core.queues.uses import Use, Uses, gpu_seconds
 from scheduler.core.view.view import View
 from schemas.node import Node
 from schemas.vendors.cards import card_counters
+
+
+class QueueFigures(msgspec.Struct, frozen=True, kw_only=True):
+    queue: str  # As DIALECT/NAME. Empty for the pods in none.
+    placed: float  # These three are whole numbers, but in a mean over several runs.
+    never_placed: float
+    evictions: float
+    mean_wait_seconds: float
+    p95_wait_seconds: float
+    longest_wait_seconds: float
+    gpu_hours: float
 
 
 class Figures(msgspec.Struct, frozen=True, kw_only=True):
@@ -22,6 +37,7 @@ class Figures(msgspec.Struct, frozen=True, kw_only=True):
     mean_gpu_memory_allocated: float  # A share of all cards' memory, averaged over time.
     peak_gpu_memory_allocated: float
     mean_gpu_cores_allocated: float
+    queues: list[QueueFigures]  # Empty if no pod was in one.
 
 
 class Fate(msgspec.Struct, kw_only=True):
@@ -47,19 +63,56 @@ class _Gauge:
             self._parts[key] = amount
 
 
+@dataclass
+class _Tally:
+    """What became of some pods."""
+
+    waits: Counter[float] = field(default_factory=Counter)  # Rounded, so that it does not grow with the run.
+    waiting: int = 0  # With those that left meanwhile.
+    evictions: int = 0
+    gpu_seconds: float = 0
+
+    def figures(self, queue: str) -> QueueFigures:
+        placed = self.waits.total()
+        return QueueFigures(
+            queue=queue,
+            placed=placed,
+            never_placed=self.waiting,
+            evictions=self.evictions,
+            mean_wait_seconds=round(sum(wait * pods for wait, pods in self.waits.items()) / (placed or 1), 3),
+            p95_wait_seconds=self._p95_wait(),
+            longest_wait_seconds=max(self.waits, default=0),
+            gpu_hours=round(self.gpu_seconds / 3600, 4),
+        )
+
+    def _p95_wait(self) -> float:
+        needed, counted = 0.95 * self.waits.total(), 0
+        for wait, pods in sorted(self.waits.items()):
+            counted += pods
+            if counted >= needed:
+                return wait
+        return 0.0
+
+
+class _Arrival(NamedTuple):
+    at: float
+    queue: str
+
+
 class Meter:
     def __init__(self, now: float) -> None:
         self.fates: dict[str, Fate] = {}  # Of the pods that waited or were evicted, until `forget`.
         self.placed_otherwise = 0
         self._now = now
-        self._since: dict[str, float] = {}
-        self._waits: Counter[float] = Counter()  # Rounded, so that it does not grow with the recording.
-        self._never_placed = self._evictions = 0
+        self._start = now
+        self._waiting: dict[str, _Arrival] = {}
+        self._all, self._queues = _Tally(), defaultdict[str, _Tally](_Tally)
+        self._uses = Uses()
         self._peak = 0.0
         self._memory, self._cores = _Gauge(), _Gauge()
         self._all_memory, self._all_cores = _Gauge(), _Gauge()
 
-    def note(self, view: View, keys: Iterable[str], now: float) -> None:
+    def note(self, view: View, keys: Collection[str], now: float) -> None:
         """Take in the records that have changed in the view."""
         self._pass_time(now)
         for key in keys:
@@ -67,37 +120,37 @@ class Meter:
                 self._note_pod(view, key)
             elif key.startswith("node/"):
                 self._note_node(view, key)
+        self._charge(self._uses.note(view, keys, self._now))
 
     def forget(self, key: str) -> Fate | None:
-        if self._since.pop(key, None) is not None:
-            self._never_placed += 1
+        self._waiting.pop(key, None)
         return self.fates.pop(key, None)
 
-    def figures(self, now: float) -> Figures:
+    def finish(self, now: float) -> Figures:
         self._pass_time(now)
-        placed = self._waits.total()
+        self._charge(self._uses.open.values())
+        whole = self._all.figures("")
+        queues = [tally.figures(name) for name, tally in sorted(self._queues.items()) if tally != _Tally()]
         return Figures(
-            placed=placed,
-            never_placed=self._never_placed + len(self._since),
+            placed=self._all.waits.total(),
+            never_placed=self._all.waiting,
             placed_otherwise=self.placed_otherwise,
-            evictions=self._evictions,
-            mean_wait_seconds=round(
-                sum(wait * pods for wait, pods in self._waits.items()) / (placed or 1), 3
-            ),
-            p95_wait_seconds=self._p95_wait(),
-            longest_wait_seconds=max(self._waits, default=0),
+            evictions=self._all.evictions,
+            mean_wait_seconds=whole.mean_wait_seconds,
+            p95_wait_seconds=whole.p95_wait_seconds,
+            longest_wait_seconds=whole.longest_wait_seconds,
             mean_gpu_memory_allocated=round(self._memory.area / (self._all_memory.area or 1), 4),
             peak_gpu_memory_allocated=round(self._peak, 4),
             mean_gpu_cores_allocated=round(self._cores.area / (self._all_cores.area or 1), 4),
+            queues=queues if any(each.queue for each in queues) else [],
         )
 
-    def _p95_wait(self) -> float:
-        needed, counted = 0.95 * self._waits.total(), 0
-        for wait, pods in sorted(self._waits.items()):
-            counted += pods
-            if counted >= needed:
-                return wait
-        return 0.0
+    def _charge(self, uses: Iterable[Use]) -> None:
+        for account, seconds in gpu_seconds(uses, self._start, self._now).items():
+            self._queues[account.queue].gpu_seconds += seconds
+
+    def _tallies(self, queue: str) -> tuple[_Tally, _Tally]:
+        return self._all, self._queues[queue]
 
     def _pass_time(self, now: float) -> None:
         if now > self._now:
@@ -114,16 +167,23 @@ class Meter:
         self._memory.set(key, sum(amounts.get(memory, 0) for memory, _, _ in counters))
         self._cores.set(key, sum(amounts.get(cores, 0) for _, cores, _ in counters))
         if key not in self.fates and pod and is_pending(pod, view.policy):
-            self.fates[key], self._since[key] = Fate(), self._now
+            self.fates[key], self._waiting[key] = Fate(), _Arrival(self._now, queue_of(view, pod))
+            for tally in self._tallies(self._waiting[key].queue):
+                tally.waiting += 1
         if seat and (fate := self.fates.get(key)):
             fate.node, fate.cards = seat.node, tuple(grant.card for grant in seat.grants)
-            if key in self._since:
-                fate.wait_seconds = float(f"{round(self._now - self._since.pop(key), 3):.4g}")
-                self._waits[fate.wait_seconds] += 1
+            if pod and (arrival := self._waiting.pop(key, None)):
+                fate.wait_seconds = float(f"{round(self._now - arrival.at, 3):.4g}")
+                for tally in self._tallies(arrival.queue):
+                    tally.waiting -= 1
+                for tally in self._tallies(queue_of(view, pod)):  # Its queue may have come after it.
+                    tally.waits[fate.wait_seconds] += 1
         if key in view.preemptors and (pod is None or pod.deleted is not None):
             fate = self.fates.setdefault(key, Fate())
             if not fate.evicted:
-                self._evictions += 1
+                use = self._uses.open.get(key)
+                for tally in self._tallies(use.queue if use else ""):
+                    tally.evictions += 1
             fate.evicted = True
 
     def _note_node(self, view: View, key: str) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from scheduler.commits import release
+from scheduler.history.stream import CHECKPOINT_SECONDS
 from schemas.history import Baseline, TimedEntry
 from schemas.ledger import Change, Table
 from schemas.recording import FORMAT, Checkpoint, End, Header, Line, State, Step
@@ -35,6 +36,11 @@ class Summary:
     gaps: int = 0
     steps: int = 0
     decisions: int = 0
+
+    @property
+    def has_stopped(self) -> bool:
+        """Say whether the history ends early. Even an idle scheduler writes its checkpoints."""
+        return self.latest < self.end - CHECKPOINT_SECONDS - 60
 
 
 class Writer:

@@ -1,7 +1,7 @@
 """What other settings would have made of a recording's arrivals and departures."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -13,6 +13,7 @@ from allot.replay.verify import MOST_SHOWN
 from allot.replay.what_if import Rerun
 from schemas.pod import Pod
 from schemas.policy import Policy
+from schemas.queues.queue import Queue
 from schemas.recording import FactChange, ReadStep
 
 
@@ -27,6 +28,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     """The rerun has the recorded settings, so it shows how much of a difference is the simulation's own."""
 
     changed_settings: dict[str, tuple[Any, Any]]
+    other_queues: list[str]  # Those that replace the recorded ones, if any do.
     recorded: Figures
     rerun: Figures
     other: Figures
@@ -34,9 +36,16 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def compare(
-    recording: Recording, settings: Mapping[str, Any], pod: str = "", until: float = math.inf
+    recording: Recording,
+    settings: Mapping[str, Any],
+    pod: str = "",
+    until: float = math.inf,
+    queues: Sequence[Queue] = (),
 ) -> Comparison:
-    """Run the recording with its own settings, and with `settings` over them. `pod` is NAMESPACE/NAME."""
+    """Run the recording with its own settings, and with `settings` over them.
+
+    If there are `queues`, that run has them in place of the recorded ones. `pod` is NAMESPACE/NAME.
+    """
     policy = recording.policy
     changed = {
         name: (getattr(policy, name), value)
@@ -44,21 +53,28 @@ def compare(
         if name in Policy.__struct_fields__ and value != getattr(policy, name)
     }
     other = msgspec.structs.replace(policy, **{name: new for name, (_, new) in changed.items()})
-    runs = _Runs(policy, other, recording.start, pod)
+    runs = _Runs(Rerun(policy, recording.start), Rerun(other, recording.start, queues), recording.start, pod)
     recording.play(runs.open, runs.follow, until)
     recorded, rerun, figures = runs.finish(min(until, recording.end))
     if pod and not runs.pods:
         raise recording.lacks(pod)
-    return Comparison(changed_settings=changed, recorded=recorded, rerun=rerun, other=figures, pods=runs.pods)
+    return Comparison(
+        changed_settings=changed,
+        other_queues=sorted(each.id for each in queues),
+        recorded=recorded,
+        rerun=rerun,
+        other=figures,
+        pods=runs.pods,
+    )
 
 
 class _Runs:
     """The recorded run and the two reruns, fed side by side."""
 
-    def __init__(self, policy: Policy, other: Policy, start: float, asked: str) -> None:
+    def __init__(self, same: Rerun, other: Rerun, start: float, asked: str) -> None:
         self.pods: list[Fates] = []
         self._asked = asked
-        self._reruns = [Rerun(policy, start), Rerun(other, start)]
+        self._reruns = [same, other]
         self._recorded = Meter(start)
         self._meters = [self._recorded, *(rerun.meter for rerun in self._reruns)]
         self._paths: dict[str, str] = {}  # Of every fact that there is, by key; empty unless it is a pod.
@@ -83,7 +99,7 @@ class _Runs:
             rerun.wait_until(end)
         for key in sorted(self._paths, key=self._paths.__getitem__):
             self._close(key)
-        return [meter.figures(end) for meter in self._meters]
+        return [meter.finish(end) for meter in self._meters]
 
     def _give(self, changes: list[FactChange], now: float) -> None:
         fates = self._recorded.fates

@@ -8,10 +8,12 @@ from rich.table import Table
 from rich.text import Text
 
 from allot.offline.meter import Fate
+from allot.offline.queues_table import queues_table
 from allot.replay.compare import Comparison
 from allot.replay.story import Story
 from allot.replay.verify import Verification
 from allot.reports.terminal import plain
+from schemas.evictions import show_names
 from schemas.text import quoted, to_json
 
 
@@ -21,6 +23,7 @@ class _Row(NamedTuple):
     pattern: str
 
 
+_RUNS = ("recorded", "rerun", "other")
 _ROWS = (
     _Row("Pods placed", "placed", "{}"),
     _Row("  otherwise than recorded", "placed_otherwise", "{}"),
@@ -72,15 +75,20 @@ def show_comparison(comparison: Comparison) -> Iterator[RenderableType]:
     for name, values in comparison.changed_settings.items():
         old, new = (quoted(to_json(value).strip('"')) for value in values)
         yield plain(f"{name}: {old} in the recording, {new} in the other run")
-    if not comparison.changed_settings:
+    if comparison.other_queues:
+        yield plain(f"The other run has only these queues: {show_names(comparison.other_queues)}")
+    elif not comparison.changed_settings:
         yield Text("The file changes no setting that decisions depend on.")
     table = Table("", box=None, pad_edge=False)
-    for title in ("recorded", "rerun", "other"):
+    for title in _RUNS:
         table.add_column(title, justify="right")
     runs = (comparison.recorded, comparison.rerun, comparison.other)
     for title, field, pattern in _ROWS:
         table.add_row(title, *(pattern.format(getattr(figures, field)) for figures in runs))
     yield table
+    if any(figures.queues for figures in runs):
+        yield Text()
+        yield queues_table("Run", {title: each.queues for title, each in zip(_RUNS, runs, strict=True)})
     for each in comparison.pods:
         yield plain(f"{each.pod}: {_fate(each.recorded)} -> {_fate(each.other)}")
 

@@ -1,6 +1,6 @@
 """A recording's arrivals and departures, decided afresh by one worker with a binder that is instant."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -15,25 +15,35 @@ from schemas.mix import Mix
 from schemas.node import Node
 from schemas.pod import Condition, Pod
 from schemas.policy import Policy
+from schemas.queues.dialects import QUEUES
+from schemas.queues.queue import Queue
+from schemas.queues.usage import Usage
 from schemas.recording import FactChange
 
 _MOST_TICKS = 20_000  # Between two steps, or a clock that jumped by years would take as long to replay.
+_QUEUE_KINDS = frozenset(each.kind() for each in QUEUES)
 
 
 class Rerun:
-    def __init__(self, policy: Policy, now: float) -> None:
+    def __init__(self, policy: Policy, now: float, queues: Sequence[Queue] = ()) -> None:
+        """With `queues`, the recorded ones are left out."""
         self.meter = Meter(now)
         self._cluster = OfflineCluster(policy, now)
         self._cluster.mirror.listeners.append(self._measure)
         self._view = self._cluster.view
         self._binder = InstantBinder(self._cluster)
         self._ours: set[str] = set()  # Pods that are placed here, whatever the recording did with them.
+        self._queues, self._has_begun = queues, False
 
     def give(self, changes: Iterable[FactChange], now: float, victims: Container[str]) -> None:
         """Take in recorded changes. Those of its `victims` count only for pods that are evicted here too."""
         self.wait_until(now)
         given = (each for each in changes if each.key in self._binder.evicted or each.key not in victims)
-        if news := list(filter(None, map(self._translate, given))):
+        news = list(filter(None, map(self._translate, given)))
+        if not self._has_begun:
+            news += self._queues
+            self._has_begun = True
+        if news:
             self._binder.publish(*news)
             self._cluster.settle(self._binder.carry_out)
 
@@ -53,8 +63,11 @@ class Rerun:
     def _translate(self, change: FactChange) -> Fact | Gone | None:
         """Take out of a recorded fact what the recorded decisions put there."""
         key, fact = change.key, change.value
-        if key.startswith(f"{Mix.kind()}/"):
-            return None if self._view.position else fact  # From then on the worker here keeps its own.
+        kind = key.partition("/")[0]
+        if kind in (Mix.kind(), Usage.kind()):
+            return None if self._has_begun else fact  # From then on the worker here keeps its own.
+        if self._queues and kind in _QUEUE_KINDS:
+            return None
         if fact is None:
             self._ours.discard(key)
             self._binder.evicted.discard(key)

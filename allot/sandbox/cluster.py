@@ -71,7 +71,9 @@ async def running_sandbox(layout: Layout, settings: Settings) -> AsyncIterator[S
             await kube.post("/api/v1/nodes", node)
         for node in layout.others:
             await kube.post("/api/v1/nodes", node)
-        await install_crds(kube, [*podgroup_crds(), *tree_crds(), own_queue_crd(), own_crd("pause")])
+        await install_crds(
+            kube, [*podgroup_crds(), *tree_crds(), own_queue_crd(), own_crd("pause"), own_crd("usage")]
+        )
         if layout.racks:
             await describe_racks(kube, layout.racks)
         environment = servers.environment | settings_environment(settings)

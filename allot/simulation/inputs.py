@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -16,21 +16,34 @@ from runtime.files import read_text
 from schemas import keys
 from schemas.errors import InputError
 from schemas.pod import Pod
+from schemas.queues.queue import Queue
 from schemas.text import quoted
 from schemas.vendors import Vendors
 
 _MANIFESTS = re.compile(r"""\A\s*\{|^["']?(apiVersion|kind)["']?\s*:""", re.MULTILINE)
 
 
-def load(files: Sequence[Path], nodes: Path | None, pods: Path | None, wanted: Container[str]) -> Scenario:
+def load(
+    files: Sequence[Path],
+    nodes: Path | None,
+    pods: Path | None,
+    wanted: Container[str],
+    queues: Path | None = None,
+) -> Scenario:
     """`nodes` gives only its nodes, and `pods` all but those, so that one dump can serve as either."""
     text_of = cache(_text)  # A file may be named twice, and a pipe can be read only once.
     parts = [_read_objects(path, text_of(path), wanted) for path in files]
     if nodes:
         parts.append(_read_nodes(nodes, text_of(nodes), wanted))
+    stated = _read_queues(queues, text_of(queues)) if queues else []
     if pods:
-        parts.append(_read_pods(pods, text_of(pods), wanted))
-    if len({part.names_matter for part in parts}) > 1:
+        known = stated or [queue for part in parts for queue in part.queues]
+        parts.append(_read_pods(pods, text_of(pods), wanted, known))
+    # Queues count whole cards and their parts, so they go with a trace too.
+    sized = [
+        part for part in parts if part.nodes or part.pods or len(part.others) > len(part.queues)
+    ] or parts
+    if len({part.names_matter for part in sized}) > 1:
         raise InputError(
             "a trace's cards have no size in MiB, so give both nodes and pods as CSV, or neither"
         )
@@ -39,17 +52,36 @@ def load(files: Sequence[Path], nodes: Path | None, pods: Path | None, wanted: C
         pods=[pod for part in parts for pod in part.pods],
         others=[fact for part in parts for fact in part.others],
         ignored=sum((part.ignored for part in parts), Counter()),
-        names_matter=parts[0].names_matter,
+        names_matter=any(part.names_matter for part in sized),
     )
+    if stated:
+        whole.others = [*(fact for fact in whole.others if not isinstance(fact, Queue)), *stated]
     for what, facts, path in (("nodes", whole.nodes, nodes), ("pods", whole.pods, pods)):
         if not facts:
             raise InputError(
                 f"{path or 'the input'} has no {what}. Give a file that lists some with --{what}"
             )
-        name, count = Counter(fact.path for fact in facts).most_common(1)[0]
+        _refuse_namesakes(what, (fact.path for fact in facts))
+    _refuse_namesakes("queues", (queue.id for queue in whole.queues))
+    return whole
+
+
+def read_queues(path: Path) -> list[Queue]:
+    return _read_queues(path, _text(path))
+
+
+def _read_queues(path: Path, text: str) -> list[Queue]:
+    queues = read_manifests(path, text, ()).queues if _MANIFESTS.search(text) else []
+    if not queues:
+        raise InputError(f"{path} has no Queue. Give manifests of Allot's, KAI's or Volcano's queues")
+    _refuse_namesakes("queues", (queue.id for queue in queues))
+    return queues
+
+
+def _refuse_namesakes(what: str, names: Iterable[str]) -> None:
+    for name, count in Counter(names).most_common(1):
         if count > 1:
             raise InputError(f"{count} {what} are named {quoted(name)}. Give each its own name")
-    return whole
 
 
 def unbound(pod: Pod, vendors: Vendors) -> Pod:
@@ -84,7 +116,7 @@ def _read_nodes(path: Path, text: str, wanted: Container[str]) -> Scenario:
     return Scenario(nodes=list(trace.read_nodes(path, text)))
 
 
-def _read_pods(path: Path, text: str, wanted: Container[str]) -> Scenario:
+def _read_pods(path: Path, text: str, wanted: Container[str], queues: Sequence[Queue]) -> Scenario:
     if _MANIFESTS.search(text):
         return replace(read_manifests(path, text, wanted), nodes=[])
-    return Scenario(pods=list(trace.read_pods(path, text)))
+    return Scenario(pods=list(trace.read_pods(path, text, queues)))

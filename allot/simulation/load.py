@@ -32,8 +32,10 @@ _CLUSTER_WIDE = frozenset(
         "Node",
         "PersistentVolume",
         "PriorityClass",
+        "Queue",
         "StorageClass",
         "Topology",
+        "Usage",
         "VolumeAttachment",
     }
 )

@@ -14,6 +14,7 @@ from scheduler.core.scoring.least_waste.cost import lasting_requests
 from scheduler.core.scoring.least_waste.free_room import CARD
 from scheduler.core.scoring.least_waste.mix import next_mix
 from scheduler.core.view import signals
+from scheduler.core.view.node import NodeState
 from schemas.errors import InputError
 from schemas.fact import Fact
 from schemas.pod import Pod
@@ -101,14 +102,19 @@ class Cluster:
         return message
 
     def _recount(self, node: str) -> None:
-        state, total = self.view.nodes[node], 0
-        for devices in state.devices.values():
-            for card in devices.cards:
-                memory, cores, slots = (state.now.get(counter, 0) for counter in card.counters)
-                if slots and card.healthy:
-                    total += min(CARD, _share(memory, card.memory_mib, cores, card.cores))
+        total = allocated_on(self.view.nodes[node])
         self.allocated += total - self._allocated_on.get(node, 0)
         self._allocated_on[node] = total
+
+
+def allocated_on(state: NodeState) -> int:
+    total = 0
+    for devices in state.devices.values():
+        for card in devices.cards:
+            memory, cores, slots = (state.now.get(counter, 0) for counter in card.counters)
+            if slots and card.healthy:
+                total += min(CARD, _share(memory, card.memory_mib, cores, card.cores))
+    return total
 
 
 def _share_of(card: _Size, share: Share) -> int:

@@ -11,6 +11,8 @@ from rich.box import SIMPLE_HEAD
 from rich.console import RenderableType
 from rich.table import Table
 
+from allot.offline.meter import QueueFigures
+from allot.offline.queues_table import queues_table
 from allot.reports.terminal import plain
 from allot.simulation.run import LIFETIMES, Point, Run
 
@@ -29,6 +31,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     cpu_microseconds_per_pod: int
     commonest_refusal: str
     curve: list[Point]  # Percent of load, or with churn lifetimes, and percent allocated.
+    queues: list[QueueFigures]
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):
@@ -62,7 +65,15 @@ def summed_up(policy: str, runs: Sequence[Run], *, churn: bool) -> Result:
         cpu_microseconds_per_pod=round(1e6 * sum(run.cpu_seconds for run in runs) / (offered or 1)),
         commonest_refusal=max(refusals, key=refusals.__getitem__, default=""),
         curve=curve,
+        queues=[_mean_of(name, runs) for name in sorted({each.queue for run in runs for each in run.queues})],
     )
+
+
+def _mean_of(queue: str, runs: Sequence[Run]) -> QueueFigures:
+    found = [msgspec.structs.asdict(each) for run in runs for each in run.queues if each.queue == queue]
+    names = [name for name in QueueFigures.__struct_fields__ if name != "queue"]
+    means = {name: round(sum(each[name] for each in found) / len(runs), 4) for name in names}
+    return msgspec.convert(means | {"queue": queue}, QueueFigures)
 
 
 def _percent(share: float) -> float:
@@ -91,7 +102,8 @@ def draw(report: Report) -> Iterator[RenderableType]:
     if len(report.seeds) > 1:
         columns["Standard\ndeviation"] = [f"{stdev(r.allocated_percent_by_seed):.2f}" for r in report.results]
     columns["Pods\nplaced"] = [f"{result.pods_placed:.0f}" for result in report.results]
-    columns["Pods\ndropped"] = [f"{r.pods_offered - r.pods_placed:.0f}" for r in report.results]
+    unplaced = "Pods\nwaiting" if any(result.queues for result in report.results) else "Pods\ndropped"
+    columns[unplaced] = [f"{r.pods_offered - r.pods_placed:.0f}" for r in report.results]
     table = Table(box=SIMPLE_HEAD)
     for heading in columns:
         table.add_column(heading, justify="left" if heading == "Policy" else "right")
@@ -100,6 +112,8 @@ def draw(report: Report) -> Iterator[RenderableType]:
     yield plain(caption(report), "bold")
     yield table
     first = report.results[0]
+    if first.queues:
+        yield queues_table("Policy", {result.policy: result.queues for result in report.results})
     if first.commonest_refusal:
         yield plain(f"The commonest refusal under {first.policy}: {first.commonest_refusal}", "dim")
     if report.ignored:

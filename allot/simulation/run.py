@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from allot.offline.meter import QueueFigures
 from allot.reports.top import occupancy
 from allot.simulation.placer import Cluster
 from allot.simulation.scenario import MOST_PODS, Scenario
@@ -23,9 +24,10 @@ from schemas.gangs.precedence import GROUPING_SCHEDULERS
 from schemas.node import Node
 from schemas.pod import Pod
 from schemas.policy import Policy
+from schemas.seat import Seat
 
 LIFETIMES = 6  # How long a run with churn lasts. Its second half is measured.
-_STEPS_PER_LIFETIME = 20
+STEPS_PER_LIFETIME = 20
 
 
 class _Unit(NamedTuple):
@@ -68,6 +70,7 @@ class Run:
     placements: list[Placement] = field(default_factory=list)
     refusals: Counter[str] = field(default_factory=Counter)
     cpu_seconds: float = 0
+    queues: list[QueueFigures] = field(default_factory=list)
 
 
 class Simulation:
@@ -138,8 +141,8 @@ class Simulation:
             now, lifetime = now + self._random.expovariate(rate), self._random.expovariate(1)
             while leaving and leaving[0].at <= now:
                 self._cluster.remove(heapq.heappop(leaving).key)
-            while len(run.curve) <= min(now, LIFETIMES) * _STEPS_PER_LIFETIME:
-                run.curve.append(Point(len(run.curve) / _STEPS_PER_LIFETIME, self._share()))
+            while len(run.curve) <= min(now, LIFETIMES) * STEPS_PER_LIFETIME:
+                run.curve.append(Point(len(run.curve) / STEPS_PER_LIFETIME, self._share()))
             if now >= LIFETIMES / 2:
                 samples.append(self._share())
             if now >= LIFETIMES:
@@ -155,12 +158,12 @@ class Simulation:
         run.offered += len(pods)
         if len(placed) < len(pods):
             run.refusals[refusal] += len(pods) - len(placed)
-        for pod, seat in placed:
-            name = pod.name if pod.namespace == "default" else pod.path
-            run.placements.append(
-                Placement(name, self._names.get(seat.node, seat.node), self._cluster.card_indices(seat))
-            )
+        run.placements += (self._placement(pod, seat) for pod, seat in placed)
         return [pod for pod, _ in placed]
+
+    def _placement(self, pod: Pod, seat: Seat) -> Placement:
+        name = pod.name if pod.namespace == "default" else pod.path
+        return Placement(name, self._names.get(seat.node, seat.node), self._cluster.card_indices(seat))
 
     def _arrivals(self) -> Iterator[_Unit]:
         """Yield each unit once. Under a load, go on for ever with copies of random pods."""
@@ -174,14 +177,18 @@ class Simulation:
             yield _Unit([replace(pod, uid=f"{pod.uid}~{number}", name=f"{pod.name}~{number}")], size)
 
     def _group(self, pods: list[Pod]) -> list[_Unit]:
-        """Gather each gang at its first member. Every pod counts as Allot's, and as ungated."""
+        """Gather each gang at its first member."""
         units: dict[str, list[Pod]] = {}
         for pod in pods:
-            ours = replace(pod, scheduler="allot", gated=False)
-            if pod.owner and pod.scheduler in GROUPING_SCHEDULERS:  # That name made it follow its workload.
-                ours = replace(ours, annotations=pod.annotations | {keys.FOLLOW_WORKLOAD: "true"})
-            units.setdefault(_gang_of(self._cluster.view, pod) or pod.key, []).append(ours)
+            units.setdefault(_gang_of(self._cluster.view, pod) or pod.key, []).append(self._ours(pod))
         return [_Unit(unit, sum(map(self._cluster.size_of, unit))) for unit in units.values()]
+
+    def _ours(self, pod: Pod) -> Pod:
+        """Every pod counts as Allot's, and as ungated."""
+        ours = replace(pod, scheduler="allot", gated=False)
+        if pod.owner and pod.scheduler in GROUPING_SCHEDULERS:  # That name made it follow its workload.
+            return replace(ours, annotations=pod.annotations | {keys.FOLLOW_WORKLOAD: "true"})
+        return ours
 
     def _shuffled(self, nodes: list[Node]) -> list[Node]:
         """Rename the nodes in a random order, since ties between them go by name."""

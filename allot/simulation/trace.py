@@ -1,6 +1,6 @@
 """Nodes and pods in the CSV format of Alibaba's 2023 GPU trace."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -10,9 +10,13 @@ import msgspec
 from allot.sandbox.manifests import card_entry, node_manifest, pod_manifest
 from allot.simulation.scenario import MOST_PODS
 from allot.simulation.sheets import Row, read_rows
+from schemas import keys
+from schemas.evictions import show_names
 from schemas.fact import Json, annotations_of
 from schemas.node import Node, read_node
 from schemas.pod import Pod, read_pod
+from schemas.queues.dialects import KaiQueue, VolcanoQueue
+from schemas.queues.queue import Queue
 from schemas.text import quoted
 from schemas.vendors.encoding import MOST_CARDS
 from schemas.vendors.nvidia import NVIDIA
@@ -34,8 +38,10 @@ def read_nodes(path: Path, text: str) -> Iterator[Node]:
         yield trace_node(name, *_host(row), row.number("gpu", MOST_CARDS), row.text("model"))
 
 
-def read_pods(path: Path, text: str) -> Iterator[Pod]:
-    for name, row in _named(read_rows(path, text, _POD_COLUMNS, ["gpu_spec"]), "name"):
+def read_pods(path: Path, text: str, queues: Sequence[Queue] = ()) -> Iterator[Pod]:
+    """Without queues, the column that names them is one of those that are ignored."""
+    optional, by_name = ["gpu_spec", "queue"] if queues else ["gpu_spec"], _by_name(queues)
+    for name, row in _named(read_rows(path, text, _POD_COLUMNS, optional), "name"):
         host, cards = _host(row), row.number("num_gpu", MOST_CARDS)
         milli = row.number("gpu_milli", _CARD_MIB) if cards or row.text("gpu_milli") else 0
         if bool(cards) != bool(milli):
@@ -43,7 +49,37 @@ def read_pods(path: Path, text: str) -> Iterator[Pod]:
             raise row.error("gpu_milli", problem)
         # pandas writes "nan" for an empty cell that has been turned into text.
         spec = "" if row.text("gpu_spec").lower() == "nan" else row.text("gpu_spec")
-        yield trace_pod(name, *host, cards, milli, spec)
+        pod = trace_pod(name, *host, cards, milli, spec)
+        yield in_queue(pod, _queue_in(row, by_name)) if row.text("queue") else pod
+
+
+def in_queue(pod: Pod, queue: Queue) -> Pod:
+    """Return the pod as it names this queue, in the queue's dialect."""
+    if isinstance(queue, VolcanoQueue):
+        return msgspec.structs.replace(pod, annotations=pod.annotations | {keys.VOLCANO_QUEUE: queue.name})
+    label = keys.KAI_QUEUE if isinstance(queue, KaiQueue) else keys.QUEUE
+    return msgspec.structs.replace(pod, labels=pod.labels | {label: queue.name})
+
+
+def _by_name(queues: Iterable[Queue]) -> dict[str, list[Queue]]:
+    found: dict[str, list[Queue]] = {}
+    for queue in queues:
+        for name in (queue.name, queue.id):
+            found.setdefault(name, []).append(queue)
+    return found
+
+
+def _queue_in(row: Row, by_name: Mapping[str, list[Queue]]) -> Queue:
+    name = row.text("queue")
+    found = by_name.get(name) or by_name.get(name.lower())  # Spreadsheets capitalise a cell's first letter.
+    if not found:
+        known = show_names({each[0].name for each in by_name.values()})
+        raise row.error("queue", f"no manifest has a Queue {quoted(name)}. Add it, or name one of {known}")
+    if len(found) > 1:
+        raise row.error(
+            "queue", f"{quoted(name)} is {found[0].id} and also {found[1].id}. Write one of these"
+        )
+    return found[0]
 
 
 def trace_node(name: str, cpu_milli: int, memory_mib: int, cards: int, model: str) -> Node:

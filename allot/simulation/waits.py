@@ -146,7 +146,7 @@ class _Day:
         while cluster.now < _START + HOURS * _HOUR:
             self._tick(arrivals)
             progress((cluster.now - _START) / (HOURS * _HOUR))
-        allocated = self._meter.figures(cluster.now).mean_gpu_memory_allocated
+        allocated = self._meter.finish(cluster.now).mean_gpu_memory_allocated
         while self._view.verdicts and (self._endings or self._binder.has_victims_to_end):
             self._tick(arrivals)
         gangs, jobs = self._waits[_GANG], self._waits[_JOB]

@@ -13,6 +13,7 @@ from scheduler.dispatch.outbox import Outbox
 from scheduler.dispatch.queues import QueueStatuses
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
 from scheduler.dispatch.rejections import RejectionNotes
+from scheduler.dispatch.usage import UsageSaves
 from scheduler.dispatch.volcano_queues import VolcanoQueues
 from scheduler.dispatch.volumes import Volumes, pods_awaiting
 from scheduler.set_aside import SetAside
@@ -29,6 +30,7 @@ RECONCILERS: tuple[type[Reconciler], ...] = (
     RejectionNotes,
     Nominations,
     Reports,
+    UsageSaves,
     Gangs,
     VolcanoQueues,
     QueueStatuses,

@@ -22,6 +22,7 @@ from scheduler.session import Session
 from scheduler.telemetry import metrics, workload_metrics
 from scheduler.telemetry.hami_metrics import HamiMetrics
 from scheduler.telemetry.queue_metrics import add_queue_metrics
+from scheduler.telemetry.usage_metrics import add_usage_metrics
 from schemas.errors import InputError
 from schemas.ledger import Entry, Table
 from schemas.pause import Activity
@@ -101,6 +102,7 @@ def fill_page(page: Page, view: View, now: float, *, legacy: bool) -> Iterator[N
     paused = {each.name for each in pauses_in(view)}
     for activity in Activity:
         page.add("allot_paused", labels({"activity": activity}), 1 if activity in paused else 0)
+    add_usage_metrics(page, view)
     _add_holds(page, view)
     _add_domains(page, view)
     yield from _add_pending(page, view, now)

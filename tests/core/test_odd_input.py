@@ -47,7 +47,15 @@ from tests.support.gangs import (
 )
 from tests.support.odd import SEEDS, made_odd, odd_text
 from tests.support.preemption import a_budget, a_high_pod, a_low_pod
-from tests.support.queues import MAKERS, a_definition, a_kai_queue, a_volcano_queue, an_own_queue, pods_in
+from tests.support.queues import (
+    MAKERS,
+    a_definition,
+    a_kai_queue,
+    a_usage,
+    a_volcano_queue,
+    an_own_queue,
+    pods_in,
+)
 from tests.support.quotas import a_quota, for_classes
 from tests.support.topology import a_hypernode, a_topology, kai_levels
 from tests.support.vendors import STOCK, VENDORS, a_mig_node, a_stock_node, vendor_node, vendor_pod
@@ -119,6 +127,7 @@ SAMPLES = {
         | {"status": {"state": "Open", "allocated": {"cpu": "1"}}},
         *pods_in("q", 3, "volcano"),
     ],
+    "usage": [a_usage(1_700_000_000, {"allot/q": 0.5}), an_own_queue("q"), *pods_in("q", 1)],
     **{f"{dialect}-queue-crd": [a_definition(dialect), *pods_in("q", 1, dialect)] for dialect in MAKERS},
     "node": [a_node("m", 2, labels=ZONED, annotations=LOCKED), a_pod("p", 16384, cards=2)],
     "pod": [

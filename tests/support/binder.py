@@ -7,6 +7,7 @@ from schemas.evictions import EvictionNote
 from schemas.gangs.kubernetes import ALL_POD_GROUPS
 from schemas.queues.dialects import QUEUE_KINDS
 from schemas.queues.status import FIELD_MANAGER
+from schemas.queues.usage import USAGE_NAME, read_usage, usage_manifest
 from schemas.quota import WARNING
 from schemas.seat import assigned_condition, read_assigned
 from schemas.storage import SELECTED_NODE
@@ -88,6 +89,14 @@ class ManifestBinder(Binder):
         condition = {"type": "PodScheduled", "status": "False", **told}
         status = {"conditions": [condition], "nominatedNodeName": order.nominated or None}
         self._patch_if_unchanged(order.ticket, {"status": status})
+
+    def save_usage(self, order):
+        current = self._world.objects.get(("usage", USAGE_NAME))
+        if order.follows(read_usage(current) if current else None):
+            metadata = (
+                current["metadata"] if current else {"name": USAGE_NAME, "uid": f"at-{order.sums.until}"}
+            )
+            self._world.publish("usage", usage_manifest(order.sums) | {"metadata": metadata})
 
     def tell_group(self, order):
         current = self._world.objects[order.kind, order.name].get("status", {})

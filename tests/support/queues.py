@@ -4,6 +4,7 @@ from collections import Counter
 
 from schemas import keys
 from schemas.queues.dialects import QUEUES
+from schemas.queues.usage import FORMAT, PastUse, Sums, usage_manifest
 from tests.support.builders import a_pod
 from tests.support.world import World
 
@@ -46,6 +47,14 @@ MAKERS = {"allot": an_own_queue, "kai": a_kai_queue, "volcano": a_volcano_queue}
 def a_definition(dialect):
     """It is added with `kind=f"{dialect}-queue-crd"`."""
     return {"metadata": {"name": f"queues.{APIS[dialect].partition('/')[0]}"}}
+
+
+def a_usage(until, parts):
+    """The saved sums, by which each queue, named by its id, has had this part of the cards."""
+    names = ("gpu", "nvidia.com/gpu")
+    queues = {queue: dict.fromkeys(names, part * 1e6) for queue, part in parts.items()}
+    past = PastUse(cluster=dict.fromkeys(names, 1e6), queues=queues)
+    return usage_manifest(Sums(format=FORMAT, until=until, past_use=past))
 
 
 def in_queue(queue, name, dialect="allot", *, labels=None, annotations=None, **fields):

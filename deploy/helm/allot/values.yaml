@@ -117,7 +117,7 @@ admissionPolicy:
   annotations: [] # More annotations to guard.
 
 crds:
-  install: true # Allot's Queue. It stays when the release is uninstalled.
+  install: true # Allot's Queue and Usage. They stay when the release is uninstalled.
 networkPolicy:
   enabled: true # Only Allot's pods may reach the bundled NATS and Redis.
 flowSchema:

@@ -1,7 +1,7 @@
 """What a pod is charged to its queue, before and after it has its cards."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from math import ceil
 from typing import NamedTuple
@@ -30,6 +30,7 @@ from schemas.vendors.volcano import Volcano
 # As the stock device plugin names a MIG instance: by its slices, of which a card has seven.
 _MIG_INSTANCE, _MIG_SLICES = re.compile(r"nvidia\.com/mig-([1-7])g\."), 7
 _WORD = re.compile(r"[A-Z0-9]+")
+_GrantPrice = Callable[[Grant, Card | None], Amounts]
 
 
 class Offer(NamedTuple):
@@ -57,21 +58,15 @@ class PriceList:
         self.of_cards = self._named & {*self._models, *(vendor.count_resource for vendor in view.vendors)}
 
     def of_seat(self, pod: Pod, seat: Seat) -> Amounts:
-        state = self._view.nodes[seat.node]
+        return total(self._without_grants(pod.requests), self._of_cards(pod, seat, self._of_grant))
 
-        def of_grants(grants: Iterable[Grant]) -> Amounts:
-            return total(*(self._of_grant(grant, _card_of(state, grant)) for grant in grants))
+    def cards_by_model(self, pod: Pod, seat: Seat) -> Amounts:
+        """Return the seat's charge for cards, by their models' whole names. An unknown card has none."""
 
-        if len(seat.grants) == 1 == len(pod.containers):  # Most pods, which must not pay for the rest.
-            cards = self._of_grant(seat.grants[0], _card_of(state, seat.grants[0]))
-        else:
-            cards = counters.pod_peak(pod, seat.grants, of_grants) if seat.grants else {}
-        if pod.node and any(name.startswith(counters.UNREADABLE) for name in seat.amounts):
-            cards = largest(cards, self._on_unknown_cards(pod, state))
-        if pod.node and not cards and (fractions := kai_fractions(pod, state.node)):
-            part = ceil(round((fractions.part or 1) * ONE, 6))
-            cards = self._of_part(self._view.vendors[NVIDIA.name], part * len(fractions.groups))
-        return total(self._without_grants(pod.requests), cards)
+        def by_model(grant: Grant, card: Card | None) -> Amounts:
+            return {card.model if card else "": self._of_grant(grant, card)[GPU]}
+
+        return {model: part for model, part in self._of_cards(pod, seat, by_model).items() if part}
 
     def of_pod(self, pod: Pod) -> Prices:
         try:
@@ -124,12 +119,30 @@ class PriceList:
         parts = (max(10 * max(ask.share.memory_percent, ask.share.cores_percent), 1) for ask in asks)
         return _at_once(asks, [self._of_part(asks[0].vendor, part) for part in parts])
 
-    def _on_unknown_cards(self, pod: Pod, state: NodeState) -> Amounts:
+    def _of_cards(self, pod: Pod, seat: Seat, price: _GrantPrice) -> Amounts:
+        state = self._view.nodes[seat.node]
+
+        def of_grants(grants: Iterable[Grant]) -> Amounts:
+            return total(*(price(grant, _card_of(state, grant)) for grant in grants))
+
+        if len(seat.grants) == 1 == len(pod.containers):  # Most pods, which must not pay for the rest.
+            cards = price(seat.grants[0], _card_of(state, seat.grants[0]))
+        else:
+            cards = counters.pod_peak(pod, seat.grants, of_grants) if seat.grants else {}
+        if pod.node and any(name.startswith(counters.UNREADABLE) for name in seat.amounts):
+            cards = largest(cards, self._on_unknown_cards(pod, state, price))
+        if pod.node and not cards and (fractions := kai_fractions(pod, state.node)):
+            part = ceil(round((fractions.part or 1) * ONE, 6))
+            one = price(_all_of(NVIDIA.name, None), None)
+            cards = {name: amount * part // ONE * len(fractions.groups) for name, amount in one.items()}
+        return cards
+
+    def _on_unknown_cards(self, pod: Pod, state: NodeState, price: _GrantPrice) -> Amounts:
         """Whole cards, for a pod whose assignment is not known."""
         amounts: Amounts = {}
         for vendor in self._view.vendors.asked_by(*pod.containers):
             card = next(iter(state.cards(vendor.name)), None)
-            one = self._of_grant(_all_of(vendor.name, card), card) if card else self._of_part(vendor, ONE)
+            one = price(_all_of(vendor.name, card), card)
             count = pod.requests.get(vendor.count_resource, 0)
             amounts = total(amounts, {name: amount * count for name, amount in one.items()})
         return amounts
@@ -190,7 +203,9 @@ def _part(amount: int, whole: int) -> int:
     return -(-amount * ONE // whole) if whole else 0
 
 
-def _all_of(vendor: str, card: Card) -> Grant:
+def _all_of(vendor: str, card: Card | None) -> Grant:
+    if card is None:
+        return Grant(container=0, vendor=vendor, card="", memory_mib=0, cores=0)
     return Grant(container=0, vendor=vendor, card=card.id, memory_mib=card.memory_mib, cores=card.cores)
 
 

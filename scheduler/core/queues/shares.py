@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from scheduler.core.queues.accounts import Accounts
 from scheduler.core.queues.division import Sibling, by_quota_and_weight, by_weight
+from scheduler.core.queues.past_use import past_part, past_use_in
 from scheduler.core.queues.tree import QueueNode, Rules
 from schemas.queues.queue import CPU, MEMORY, ONE
 
@@ -24,6 +25,7 @@ class Shares:
     def __init__(self, accounts: Accounts) -> None:
         self.accounts = accounts
         self._divisions: dict[tuple[QueueNode, str], _Division] = {}
+        self._past = past_use_in(accounts.view)
 
     def of(self, queue: QueueNode, resource: str, *, roughly: bool = False) -> int:
         """Only the order of the queues may go by rough shares: a decision must follow from the view."""
@@ -42,6 +44,8 @@ class Shares:
         self, parent: QueueNode, resource: str, *, roughly: bool = False
     ) -> Mapping[QueueNode, int]:
         """Return the same object for as long as nothing has changed."""
+        if (past := past_use_in(self.accounts.view)) is not self._past:
+            self._past, self._divisions = past, {}
         changes, known = self.accounts.balance(parent).demand_changes, self._divisions.get((parent, resource))
         amount = self.of(parent, resource, roughly=roughly)
         if known:
@@ -66,6 +70,7 @@ class Shares:
                     quota=child.quota(resource),
                     weight=child.weight(resource),
                     priority=child.fact.priority,
+                    past_use=past_part(self._past, child.id, resource),
                 )
         if parent.rules is Rules.KAI:
             unit = 1 if resource in (CPU, MEMORY) else ONE

@@ -27,6 +27,7 @@ from schemas.fact import Fact
 from schemas.gangs.group import Group
 from schemas.node import Node
 from schemas.pod import Pod
+from schemas.queues.usage import Usage
 from schemas.seat import Seat
 
 _DEFERRED = ""  # The kind under which the shapes are filed that wait only for their turn.
@@ -92,11 +93,11 @@ class QueuedSleepers(Index):
         return oldest.shape if oldest else None
 
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
-        if not (self._kinds and isinstance(new or old, (Pod, Node, Group))):
+        if not (self._kinds and isinstance(new or old, (Pod, Node, Group, Usage))):
             return
         if not (old and new and old.essence() == new.essence()):
             self._note_change()
-            if not isinstance(new or old, Pod):  # The cluster's size, or whose pods some are.
+            if isinstance(new or old, (Node, Group)):  # The cluster's size, or whose pods some are.
                 self._any_freed_at = self._changed_at
 
     def seat_committed(self, old: Seat | None, new: Seat | None) -> None:

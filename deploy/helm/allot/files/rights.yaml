@@ -3,7 +3,7 @@
 # The kinds that Allot follows, by API group.
 followed:
   "": [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, resourcequotas]
-  allot.io: [pauses, queues]
+  allot.io: [pauses, queues, usages]
   apiextensions.k8s.io: [customresourcedefinitions]  # Only whether each dialect's Queue CRD is there.
   apps: [daemonsets, deployments, replicasets, statefulsets]
   batch: [jobs]
@@ -45,6 +45,9 @@ roles:
       - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
       - {apiGroups: [allot.io], resources: [pauses], verbs: [list]}
       - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get]}
+      # What the queues have used.
+      - {apiGroups: [allot.io], resources: [usages], verbs: [create]}
+      - {apiGroups: [allot.io], resources: [usages], resourceNames: [allot], verbs: [get, update]}
       # A gang's group or owner is read before its first Binding, and a group is told its state.
       - apiGroups: [scheduling.k8s.io, scheduling.run.ai, scheduling.volcano.sh, scheduling.x-k8s.io]
         resources: [podgroups]

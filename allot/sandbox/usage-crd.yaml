@@ -1,0 +1,1 @@
+../../deploy/helm/allot/files/usage-crd.yaml
