@@ -1,8 +1,10 @@
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from allot.cli import main
 from allot.sandbox.podgroups import install_crds
 from allot.sandbox.queues import own_crd, own_queue_crd
 from allot.sandbox.role_processes import RoleProcess
@@ -101,3 +103,20 @@ async def proxied_cluster(bare_cluster, proxy):
     """An empty cluster whose roles reach the API server through `proxy`."""
     proxy.calls.clear()
     return await bare_cluster.run(workers=2, proxy=proxy)
+
+
+@pytest.fixture
+def allot(monkeypatch, capsys):
+    """Run the command in this process, without the user's settings. Return what it prints."""
+    for name in [name for name in os.environ if name.startswith("ALLOT_")]:
+        monkeypatch.delenv(name)
+
+    def run(*arguments, codes=(0,)):
+        monkeypatch.setattr(sys, "argv", ["allot", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        output, errors = capsys.readouterr()
+        assert stop.value.code in codes, errors
+        return output
+
+    return run
