@@ -35,8 +35,8 @@ _MIN_RESOURCES = reported(
     "spec.minResources",
     GROUP,
     "Allot admits a group whether or not these are free. Only its pods' requests count.",
-    when=lambda _, raw: not raw["metadata"]["name"].startswith("podgroup-"),
-    only="unless Volcano's controller derived it",
+    when=lambda _, raw: raw.get("apiVersion", "").startswith("scheduling.x-k8s.io/"),
+    only="of this dialect",
 )
 _TASK_ORDER = "Which of a gang's members start first. Victims among them go by priority and age."
 _STALENESS = "How long the gang may stay partly bound. Negative: for ever."

@@ -95,7 +95,7 @@ def test_every_annotation_that_is_read_on_pods_is_in_the_table():
 
 
 def test_defaults_and_other_tools_labels_are_no_difference():
-    group = a_group("podgroup-1", 1, queue="default", minResources={"cpu": "1"})
+    group = a_group("job-1", 1, queue="default", minResources={"cpu": "1"})
     kai = a_group("k", 1, "kai", queue="default-queue", markUnschedulable=True, schedulingBackoff=-1)
     plain = a_pod("p", labels={"project": "apollo", "grove.io/podgang": "g"}, spec={"resourceClaims": []})
 
