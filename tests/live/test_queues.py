@@ -1,5 +1,6 @@
 """Limits and reclaim with three workers, on each project's own Queue CRD where that is at hand."""
 
+import json
 from collections import Counter
 
 import pytest
@@ -8,6 +9,7 @@ import yaml
 from allot.sandbox.podgroups import minimal_crd
 from runtime.kube import Kube
 from schemas import keys
+from schemas.queues.usage import USAGE_NAME, USAGES
 from tests.live.test_gangs import UPSTREAM_CRDS, defined
 from tests.live.test_quota import burst
 from tests.support.builders import a_node
@@ -82,3 +84,30 @@ async def test_a_queue_takes_its_share_back_and_the_victim_is_told(cluster, dial
         notes = (await reasons_told(cluster, uid)).values()
         assert any("Reclaimed by queue a, which took its share back" in note for note in notes)
     await cluster.assert_sound()
+
+
+async def test_use_is_saved_goes_on_after_a_wipe_and_is_in_the_history(bare_cluster):
+    cluster = await bare_cluster.run(usage_save_seconds=1, past_use_half_life_hours=1.0)
+    await cluster.given(a_node("n", 2), an_own_queue("billed"))
+    await cluster.create(*pods_in("billed", 1, percent=50))
+    await cluster.running("billed-0")
+
+    async def saved_after(moment):
+        async def probe():
+            usage = await cluster.kube.find(f"{USAGES}/{USAGE_NAME}")
+            sums = usage["spec"] if usage else {}
+            totals = [each for each in sums.get("totals", ()) if each.get("queue") == "allot/billed"]
+            return totals and sums["until"] > moment and (sums["until"], totals[0]["gpuSeconds"])
+
+        return await eventually(probe, "the use to be saved")
+
+    start, before = await saved_after(0)
+    await cluster.redis.flushall()
+    end, after = await saved_after(start + 3)
+    code, output, errors = await cluster.allot("usage", "--json", "--by", "queue")
+
+    assert after - before == pytest.approx(0.5 * (end - start))
+    assert code == 0, errors
+    assert [row for row in json.loads(output)["rows"] if row["queue"] == "billed" and row["gpu_hours"] > 0]
+    await cluster.stop()
+    await cluster.kube.request("DELETE", f"{USAGES}/{USAGE_NAME}")
