@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from tests.chaos.budgets import Disruptions, budget_refusals, is_guarded
 from tests.chaos.gains import YARD, Gains, Signs, is_staged, read_signs
 from tests.chaos.order import ARENA, Order
+from tests.chaos.queues import QUEUE, Reclaims, charge, room_in_queue
 from tests.chaos.racks import RACK, REQUIRED, allowed_node_sets, judge_rack
 from tests.chaos.stated import Stated, Statement, read_statement
 
@@ -42,6 +43,7 @@ class Pod:
     promised: bool  # Marked for a node, or nominated to one.
     in_arena: bool  # It can run only on the node of the staged contest, and no other pod can.
     needs_one_rack: bool
+    queue: str
     signs: Signs
     statement: Statement
     guarded: bool = False  # It is under the disruption budget.
@@ -100,6 +102,7 @@ def read_pod(raw):
         or "nominatedNodeName" in status,
         in_arena=ARENA in spec.get("nodeSelector", {}),
         needs_one_rack=notes.get(REQUIRED) == RACK,
+        queue=meta.get("labels", {}).get(QUEUE, ""),
         signs=read_signs(raw),
         guarded=is_guarded(raw),
         budget_refusals=budget_refusals(raw),
@@ -131,7 +134,8 @@ class Checker:
         self.broken, self.tally = [], Counter()
         self.order = Order()
         self.disruptions = Disruptions()
-        self._gains = Gains()
+        self._reclaims = Reclaims(self.tally)
+        self._gains = Gains(self._reclaims.had_rival)
         self._stated = Stated(self.tally)
 
     def see(self, version, state, gone=False):
@@ -140,12 +144,13 @@ class Checker:
         else:
             before = self.pods.pop(state.uid, None)
             if before and before.node:  # It uses what it was bound with, whatever its owner writes later.
-                state = replace(state, shares=before.shares)
+                state = replace(state, shares=before.shares, queue=before.queue)
             is_over = gone or is_staged(state)
             self.order.see(before or state, None if is_over else state, self.pods.values())
             if not is_over:
                 self.pods[state.uid] = state
             problems = [
+                *self._reclaims.see(state, self.pods.values()),
                 *self._gains.see(state, gone),
                 *self.disruptions.see(before, state),
                 *self._stated.see(before, state),
@@ -170,7 +175,7 @@ class Checker:
             yield f"wrong hand-over: {pod.node} rejected {pod.name}: {pod.failure}"
         if pod.evicted and before and not before.evicted:
             self.tally["pods evicted"] += 1
-            if pod.priority >= HIGHEST_PRIORITY and not pod.gang:
+            if pod.priority >= HIGHEST_PRIORITY and not pod.gang and not self._reclaims.had_rival(pod):
                 yield f"needless eviction: no pod outranks {pod.name}"
 
     def _judge_binding(self, pod):
@@ -188,6 +193,8 @@ class Checker:
                 yield f"overbooked: {pod.name} leaves {card} with {room} MiB, cores and slots"
         if pod.cards and self._quota_left(pod.namespace) < 0:
             yield f"quota exceeded: {pod.name} takes it {-self._quota_left(pod.namespace)} MiB over"
+        if (room := room_in_queue(pod, self.pods.values())) < 0:
+            yield f"limit exceeded: {pod.name} takes {pod.queue} or its parent {-room / 1000} cards over"
 
     def unfinished(self):
         """Yield what must not be so once the faults have stopped and the cluster has come to rest."""
@@ -234,4 +241,6 @@ class Checker:
             counts[name] = sum(copies) if pod.cards == 1 else sum(n > 0 for n in copies) // pod.cards
         allowed = allowed_node_sets(pod, self.pods.values(), self.nodes)
         count = max(sum(counts[name] for name in names) for names in allowed)
+        if pod.queue:
+            count = min(count, room_in_queue(pod, self.pods.values()) // charge(pod))
         return min(count, self._quota_left(pod.namespace) // (pod.mib * pod.cards))

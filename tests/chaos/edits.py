@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from runtime.kube import ApiError, pod_path
+from tests.chaos.queues import QUEUE
 
 _ALLOCATED, _MARK = "hami.io/vgpu-devices-allocated", "allot.io/mark"
 
@@ -19,7 +20,10 @@ def _resized(text, mib, cores):
 
 
 async def edit_annotations(rig, random):
-    """Shrink, inflate, move or remove each running pod's assignment for a while, and remove every mark."""
+    """Shrink, inflate, move or remove each running pod's assignment for a while, and remove every mark.
+
+    Running pods also leave their queues, for good.
+    """
     originals = []
     for pod in (await rig.kube.get("/api/v1/pods"))["items"]:
         notes = pod["metadata"].get("annotations", {})
@@ -30,14 +34,15 @@ async def edit_annotations(rig, random):
             forgeries = (_resized(text, 1, 0), _resized(text, 16384, 100), _moved(text), _moved(text), None)
             edit[_ALLOCATED] = random.choice(forgeries)
             originals.append((pod, text))
+            await _patch(rig, pod, {"labels": {QUEUE: None}})
         if edit:
-            await _annotate(rig, pod, edit)
+            await _patch(rig, pod, {"annotations": edit})
     await asyncio.sleep(random.uniform(2, 4))
     for pod, text in originals:
-        await _annotate(rig, pod, {_ALLOCATED: text})
+        await _patch(rig, pod, {"annotations": {_ALLOCATED: text}})
 
 
-async def _annotate(rig, pod, notes):
+async def _patch(rig, pod, metadata):
     meta = pod["metadata"]
     with suppress(ApiError):  # Its job has ended.
-        await rig.kube.patch(pod_path(meta["namespace"], meta["name"]), {"metadata": {"annotations": notes}})
+        await rig.kube.patch(pod_path(meta["namespace"], meta["name"]), {"metadata": metadata})

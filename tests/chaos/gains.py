@@ -23,6 +23,7 @@ class Signs:
     """What these rules read of a pod."""
 
     preemptor: str = ""  # namespace/name, as the pod's eviction note has it.
+    reclaimed: bool = False  # That pod's queue took its share back.
     evicted_at: float = 0
     bound_at: float = 0
     refusal: str = ""  # Its setback note, if a refusal of its bind caused that.
@@ -35,10 +36,12 @@ class Signs:
 def read_signs(raw):
     notes = raw["metadata"].get("annotations", {})
     changes = {c["type"]: c.get("lastTransitionTime") for c in raw["status"].get("conditions", ())}
-    named = re.search(r"Preempted by (\S+)", notes.get("allot.io/eviction", ""))
+    eviction = notes.get("allot.io/eviction", "")
+    named = re.search(r"(?:Preempted by|took its share back for) (\S+)", eviction)
     setback = notes.get("allot.io/setback", "")
     return Signs(
         preemptor=named[1] if named else "",
+        reclaimed="Reclaimed by queue" in eviction,
         evicted_at=_seconds(changes.get("DisruptionTarget")),
         bound_at=_seconds(changes.get("PodScheduled")),
         refusal=setback if "denied request" in setback else "",
@@ -60,8 +63,13 @@ def _is_made_way_for(pod):
     return pod.signs.in_yard and not pod.signs.makes_way
 
 
+def _without_cause(victim):
+    return f"eviction without a gain: no higher pod, and none of its gang, waited for {victim.name}"
+
+
 class Gains:
-    def __init__(self):
+    def __init__(self, had_rival=lambda _: False):
+        self._had_rival = had_rival  # Says whether another queue may have reclaimed a pod.
         self._ticks = count()
         self._bound = {}  # UID -> the tick of its binding
         self._waiting = {}  # UID -> pod
@@ -69,6 +77,7 @@ class Gains:
         self._priorities, self._gangs = {}, {}
         self._yard = 0  # The same, of a pod that others make way for.
         self._attributed = set()  # Victims' UIDs.
+        self._unexplained = set()  # Those that only a reclaim can justify.
         self._refusals = {}  # By a pod's name: its latest.
         self._rounds = defaultdict(dict)  # By its name: when it first evicted after each refusal.
         self._rejected = defaultdict(dict)  # By node: when each pod of the present row was bound.
@@ -99,8 +108,13 @@ class Gains:
         priorities += [priority for priority, tick in self._priorities.items() if tick > bound]
         gangs = {pod.gang for pod in self._waiting.values()}
         fell_short = victim.gang and (victim.gang in gangs or self._gangs.get(victim.gang, 0) > bound)
-        if not fell_short and max(priorities, default=victim.priority) <= victim.priority:
-            yield f"eviction without a gain: no higher pod, and none of its gang, waited for {victim.name}"
+        was_outranked = max(priorities, default=victim.priority) > victim.priority
+        if fell_short or was_outranked:
+            return
+        if self._had_rival(victim):
+            self._unexplained.add(victim.uid)
+        else:
+            yield _without_cause(victim)
 
     def _judge_making_way(self, victim, bound):
         """In the yard no pod outranks another."""
@@ -111,6 +125,9 @@ class Gains:
 
     def _judge_preemptor(self, victim):
         name = victim.signs.preemptor
+        # Another queue's waiting pod excuses an eviction only until its note shows that it was no reclaim.
+        if not victim.signs.reclaimed and victim.uid in self._unexplained:
+            yield _without_cause(victim)
         if any(word in name for word in PLAINLY_DENIED):
             yield f"eviction without a gain: {victim.name} went for {name}, which admission denies"
         rounds = self._rounds[name]

@@ -50,6 +50,8 @@ def _is_in_line(pod):
 
 
 def _goes_before(one, other):
+    if one.queue not in ("", other.queue):
+        return False  # The order of the queues decides.
     if one.priority != other.priority:
         return one.priority > other.priority
     return not other.gang and one.created < other.created
@@ -57,8 +59,10 @@ def _goes_before(one, other):
 
 def _would_fit_instead(one, other):
     shares_its_quota = one.namespace in (other.namespace, "default")
+    has_lower_limit = one.queue and other.statement.preemptible and not one.statement.preemptible
     return (
         shares_its_quota
+        and not has_lower_limit
         and 0 < one.cards <= other.cards
         and one.mib <= other.mib
         and one.cores <= other.cores

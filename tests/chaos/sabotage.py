@@ -125,6 +125,20 @@ def _workloads():
     membership.follows_its_workload = lambda *_: False
 
 
+def _limits():
+    """A pod is placed whatever its queue holds."""
+    from scheduler.core.constraints import queue_limits
+
+    queue_limits.rooms_for = lambda *_: []
+
+
+def _shares():
+    """Any other queue's pods may be reclaimed."""
+    from scheduler.core.queues.reclaim import Ground, Standings
+
+    Standings.ground = lambda _, leaf, __, loss, ___: None if loss.queue in leaf.path else Ground.ABOVE_SHARE
+
+
 async def _yes(*_):
     return True
 
@@ -134,6 +148,7 @@ SAFEGUARDS |= {"sizes": _sizes, "room": _room, "clock": _clock, "record": _recor
 SAFEGUARDS |= {"dry-runs": _dry_runs, "back-off": _back_off}
 SAFEGUARDS |= {"withdrawals": _withdrawals, "rejections": _rejections}
 SAFEGUARDS |= {"protection": _protection, "workloads": _workloads}
+SAFEGUARDS |= {"limits": _limits, "shares": _shares}
 
 if __name__ == "__main__":
     from allot.cli import main

@@ -9,6 +9,7 @@ from runtime.kube import ApiError, pod_path
 from tests.chaos.budgets import BUDGET, GUARDED
 from tests.chaos.checker import GROUP, HIGHEST_PRIORITY, MINIMUM
 from tests.chaos.controllers import PROTECTIONS
+from tests.chaos.queues import LEAVES, QUEUE, queue_manifests
 from tests.chaos.racks import RACK, REQUIRED
 from tests.support.builders import a_node, a_pod
 from tests.support.cluster import collection_of
@@ -29,7 +30,7 @@ class Workload:
 
     async def prepare(self):
         manifests = [a_node(f"n{i}", cards=_CARDS, labels={RACK: f"r{i % _RACKS}"}) for i in range(_NODES)]
-        manifests += [a_pod("stamped", cpu="1m"), BUDGET]
+        manifests += [a_pod("stamped", cpu="1m"), BUDGET, *queue_manifests()]
         urgent = {"metadata": {"name": "urgent"}, "value": HIGHEST_PRIORITY}
         manifests.append({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", **urgent})
         for name, mib in QUOTAS.items():
@@ -86,7 +87,9 @@ class Workload:
         namespace = random.choice(("default", "default", *QUOTAS))
         spec = {"priorityClassName": "urgent"} if random.random() < 0.25 else {}
         # A partly bound gang must be free to end, so only lone pods are guarded.
-        labels = GUARDED if kind > 0.7 else {}
+        labels = dict(GUARDED) if kind > 0.7 else {}
+        if "mib" in asks and random.random() < 0.6:
+            labels[QUEUE] = random.choice(LEAVES)
         return [
             a_pod(f"{name}-{i}", namespace=namespace, labels=labels, annotations=notes, spec=spec, **asks)
             for i in range(size)
