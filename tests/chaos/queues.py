@@ -22,7 +22,8 @@ QUEUES = {
     "blue": Queue(quota=1000, limit=2500, parent="org"),
     "modest": Queue(quota=2000, limit=2000),  # It never borrows, so nothing may be reclaimed from it.
 }
-LEAVES = ("red", "blue", "modest")
+# How often a job is in each. The rare one finds its quota lent out, and reclaims it.
+LEAVES = (*["red", "blue"] * 3, "modest")
 
 
 def queue_manifests():

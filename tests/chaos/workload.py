@@ -88,7 +88,7 @@ class Workload:
         spec = {"priorityClassName": "urgent"} if random.random() < 0.25 else {}
         # A partly bound gang must be free to end, so only lone pods are guarded.
         labels = dict(GUARDED) if kind > 0.7 else {}
-        if "mib" in asks and random.random() < 0.6:
+        if "mib" in asks and random.random() < 0.7:
             labels[QUEUE] = random.choice(LEAVES)
         return [
             a_pod(f"{name}-{i}", namespace=namespace, labels=labels, annotations=notes, spec=spec, **asks)
