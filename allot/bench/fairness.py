@@ -28,6 +28,7 @@ from schemas.policy import Policy
 from schemas.queues.dialects import AllotQueue
 from schemas.queues.queue import GPU, ONE, Terms
 from schemas.rules import NodeRules, Rules
+from schemas.vendors import vendors_of
 
 _NODES, _PODS = Path("openb_node_list_gpu_node.csv"), Path("openb_pod_list_default.csv")
 _NODES_AT_FULL_SCALE = 120
@@ -90,7 +91,7 @@ async def run(scale: float) -> list[Figure]:
 
 def _workload() -> tuple[str, Scenario]:
     if _NODES.exists() and _PODS.exists():
-        return "Alibaba's trace", inputs.load((), _NODES, _PODS, ())
+        return "Alibaba's trace", inputs.load((), _NODES, _PODS, vendors_of(Policy()))
     return "a made-up workload", example()
 
 

@@ -88,7 +88,7 @@ def simulate(
     for output in filter(None, (placements, plot)):
         _check_output(output, given)
     vendors = vendors_of(settings.policy)
-    scenario = inputs.load(files or (), nodes, pods, vendors.annotation_keys, queues) if given else example()
+    scenario = inputs.load(files or (), nodes, pods, vendors, queues) if given else example()
     if repack:
         scenario.pods = [inputs.unbound(pod, vendors) for pod in scenario.pods]
 

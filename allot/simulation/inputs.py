@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -16,9 +16,10 @@ from runtime.files import read_text
 from schemas import keys
 from schemas.errors import InputError
 from schemas.pod import Pod
+from schemas.policy import Policy
 from schemas.queues.queue import Queue
 from schemas.text import quoted
-from schemas.vendors import Vendors
+from schemas.vendors import Vendors, vendors_of
 
 _MANIFESTS = re.compile(r"""\A\s*\{|^["']?(apiVersion|kind)["']?\s*:""", re.MULTILINE)
 
@@ -27,18 +28,18 @@ def load(
     files: Sequence[Path],
     nodes: Path | None,
     pods: Path | None,
-    wanted: Container[str],
+    vendors: Vendors,
     queues: Path | None = None,
 ) -> Scenario:
     """`nodes` gives only its nodes, and `pods` all but those, so that one dump can serve as either."""
     text_of = cache(_text)  # A file may be named twice, and a pipe can be read only once.
-    parts = [_read_objects(path, text_of(path), wanted) for path in files]
+    parts = [_read_objects(path, text_of(path), vendors) for path in files]
     if nodes:
-        parts.append(_read_nodes(nodes, text_of(nodes), wanted))
+        parts.append(_read_nodes(nodes, text_of(nodes), vendors))
     stated = _read_queues(queues, text_of(queues)) if queues else []
     if pods:
         known = stated or [queue for part in parts for queue in part.queues]
-        parts.append(_read_pods(pods, text_of(pods), wanted, known))
+        parts.append(_read_pods(pods, text_of(pods), vendors, known))
     # Queues count whole cards and their parts, so they go with a trace too.
     sized = [
         part for part in parts if part.nodes or part.pods or len(part.others) > len(part.queues)
@@ -71,7 +72,7 @@ def read_queues(path: Path) -> list[Queue]:
 
 
 def _read_queues(path: Path, text: str) -> list[Queue]:
-    queues = read_manifests(path, text, ()).queues if _MANIFESTS.search(text) else []
+    queues = read_manifests(path, text, vendors_of(Policy())).queues if _MANIFESTS.search(text) else []
     if not queues:
         raise InputError(f"{path} has no Queue. Give manifests of Allot's, KAI's or Volcano's queues")
     _refuse_namesakes("queues", (queue.id for queue in queues))
@@ -101,22 +102,22 @@ def _text(path: Path) -> str:
     return read_text(path, MOST_BYTES)
 
 
-def _read_objects(path: Path, text: str, wanted: Container[str]) -> Scenario:
+def _read_objects(path: Path, text: str, vendors: Vendors) -> Scenario:
     if not _MANIFESTS.search(text):
         raise InputError(
             f"{path} has no Kubernetes objects. Give kubectl -o yaml or -o json. "
             "If it is CSV, name it with --nodes or --pods"
         )
-    return read_manifests(path, text, wanted)
+    return read_manifests(path, text, vendors)
 
 
-def _read_nodes(path: Path, text: str, wanted: Container[str]) -> Scenario:
+def _read_nodes(path: Path, text: str, vendors: Vendors) -> Scenario:
     if _MANIFESTS.search(text):
-        return Scenario(nodes=read_manifests(path, text, wanted).nodes, names_matter=True)
+        return Scenario(nodes=read_manifests(path, text, vendors).nodes, names_matter=True)
     return Scenario(nodes=list(trace.read_nodes(path, text)))
 
 
-def _read_pods(path: Path, text: str, wanted: Container[str], queues: Sequence[Queue]) -> Scenario:
+def _read_pods(path: Path, text: str, vendors: Vendors, queues: Sequence[Queue]) -> Scenario:
     if _MANIFESTS.search(text):
-        return replace(read_manifests(path, text, wanted), nodes=[])
+        return replace(read_manifests(path, text, vendors), nodes=[])
     return Scenario(pods=list(trace.read_pods(path, text, queues)))

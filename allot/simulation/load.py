@@ -1,12 +1,13 @@
 """Kubernetes objects from a file: manifests, or what `kubectl get -o yaml` prints."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from allot.simulation.operators import created_for, translated
 from allot.simulation.scenario import MOST_PODS, Scenario
 from runtime.files import parse_yaml
 from schemas.errors import InputError
@@ -15,6 +16,7 @@ from schemas.kinds import KINDS, Kind, decode_fact
 from schemas.node import Node
 from schemas.pod import Pod
 from schemas.text import quoted
+from schemas.vendors import Vendors
 
 # The field that says how many pods run at once.
 _WORKLOADS = {
@@ -41,28 +43,40 @@ _CLUSTER_WIDE = frozenset(
 )
 
 
-def read_manifests(path: Path, text: str, wanted: Container[str]) -> Scenario:
+def read_manifests(path: Path, text: str, vendors: Vendors) -> Scenario:
     objects = list(_objects(path, _documents(path, text)))
     # A dump that has pods has those of its workloads already.
     dumped = any(raw["kind"] == "Pod" and "uid" in raw["metadata"] for raw in objects)
     scenario = Scenario(names_matter=True)
     for raw in objects:
         try:
-            if (raw["apiVersion"], raw["kind"]) in _WORKLOADS and not (dumped and "uid" in raw["metadata"]):
-                scenario.pods += _replicas(raw, wanted, MOST_PODS - len(scenario.pods))
-            if not (kind := _kind_of(raw)):
-                scenario.ignored[raw["kind"]] += 1
-            elif isinstance(fact := _read(kind, raw, wanted), Node):
-                scenario.nodes.append(fact)
-            elif isinstance(fact, Pod):
-                scenario.pods.append(fact)
-            elif fact:
-                scenario.others.append(fact)
+            created = []
+            if not (dumped and "uid" in raw["metadata"]):
+                created = created_for(raw, _uid_of(raw))
+                if (raw["apiVersion"], raw["kind"]) in _WORKLOADS:
+                    scenario.pods += _replicas(raw, vendors, MOST_PODS - len(scenario.pods))
+            if len(scenario.pods) + len(created) > MOST_PODS:
+                raise InputError(f"with its pods, the file has more than {MOST_PODS}")
+            if _kind_of(raw) or not created:
+                _add(scenario, raw, vendors)
+            for each in created:
+                _add(scenario, each, vendors)
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:300]
             name = quoted(raw["metadata"]["name"])
             raise InputError(f"{path}: {raw['kind'][:80]} {name}: {cause}. Correct the manifest") from None
     return scenario
+
+
+def _add(scenario: Scenario, raw: Json, vendors: Vendors) -> None:
+    if not (kind := _kind_of(raw)):
+        scenario.ignored[raw["kind"]] += 1
+    elif isinstance(fact := _read(kind, raw, vendors), Node):
+        scenario.nodes.append(fact)
+    elif isinstance(fact, Pod):
+        scenario.pods.append(fact)
+    elif fact:
+        scenario.others.append(fact)
 
 
 def _documents(path: Path, text: str) -> list[Any]:
@@ -133,17 +147,19 @@ def _uid_of(raw: Json) -> str:
     return uid
 
 
-def _read(kind: Kind, raw: Json, wanted: Container[str]) -> Fact | None:
+def _read(kind: Kind, raw: Json, vendors: Vendors) -> Fact | None:
     """Read an object, filling in defaults and checking types as the API server would have."""
+    if kind.fact is Pod:
+        raw = translated(raw, vendors)
     meta = raw["metadata"]
     filled = meta | {"uid": _uid_of(raw), "resourceVersion": "1", "namespace": _namespace_of(raw)}
-    fact = kind.read(raw | {"metadata": filled}, wanted)
+    fact = kind.read(raw | {"metadata": filled}, vendors.annotation_keys)
     if fact and fact.problem and "uid" not in meta:
         raise InputError(fact.problem)
     return decode_fact(msgspec.json.encode(fact)) if fact else None
 
 
-def _replicas(raw: Json, wanted: Container[str], most: int) -> Iterator[Pod]:
+def _replicas(raw: Json, vendors: Vendors, most: int) -> Iterator[Pod]:
     field, spec = _WORKLOADS[raw["apiVersion"], raw["kind"]], raw["spec"]
     count = 1 if spec.get(field) is None else spec[field]
     template = spec["template"]
@@ -160,7 +176,7 @@ def _replicas(raw: Json, wanted: Container[str], most: int) -> Iterator[Pod]:
     owners = {"ownerReferences": [owner | {"uid": _uid_of(raw)}]}
     manifest["metadata"] = (template.get("metadata") or {}) | identity | owners
     kind = _kind_of(manifest)
-    pod = _read(kind, manifest, wanted) if kind else None
+    pod = _read(kind, manifest, vendors) if kind else None
     assert isinstance(pod, Pod)
     for i in range(min(count, spec.get("completions") or count)):
         yield msgspec.structs.replace(pod, uid=f"{pod.uid}-{i}", name=f"{pod.name}-{i}")
