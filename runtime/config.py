@@ -88,10 +88,20 @@ SETTINGS = {field.name: _describe(field) for field in msgspec.structs.fields(Set
 def load_settings(
     flags: Mapping[str, Any], environment: Mapping[str, str], file: Path | None = None
 ) -> Settings:
+    return checked_settings(stated_settings(flags, environment, file))
+
+
+def stated_settings(
+    flags: Mapping[str, Any], environment: Mapping[str, str], file: Path | None
+) -> dict[str, Any]:
     file = file or (Path(environment["ALLOT_CONFIG"]) if environment.get("ALLOT_CONFIG") else None)
     values = read_settings_file(file) if file else {}
     values |= _from_environment(environment)
     values |= {name: SETTINGS[name].read(value, SETTINGS[name].flag) for name, value in flags.items()}
+    return values
+
+
+def checked_settings(values: Mapping[str, Any]) -> Settings:
     settings = Settings(**values)
     vendors_of(settings.policy)  # So that a mistake stops the start, and not the first decision.
     return settings

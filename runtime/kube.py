@@ -156,6 +156,15 @@ class Kube:
                     status = events[-1]["object"]
                     raise ApiError(status.get("code", 500), status.get("message", ""))
 
+    async def websocket(self, path: str, protocol: str) -> aiohttp.ClientWebSocketResponse:
+        try:
+            async with asyncio.timeout(_REQUEST_SECONDS):
+                return await self._client.websocket(path, protocol)
+        except aiohttp.WSServerHandshakeError as error:
+            raise ApiError(error.status, f"the API server refused {path}") from None
+        except (aiohttp.ClientError, OSError, InputError) as error:
+            raise ApiError(0, f"{self.host}: {str(error) or type(error).__name__}") from None
+
     @asynccontextmanager
     async def _open(
         self,

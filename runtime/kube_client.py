@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from aiohttp import ClientResponse, ClientTimeout
+from aiohttp import ClientResponse, ClientTimeout, ClientWebSocketResponse
 from kubernetes_asyncio.client import ApiClient, Configuration
 from kubernetes_asyncio.config import incluster_config, load_incluster_config, load_kube_config_from_dict
 from multidict import CIMultiDict
@@ -65,6 +65,18 @@ class KubeClient:
             _request_timeout=limit,
         )
         return response
+
+    async def websocket(self, target: str, protocol: str) -> ClientWebSocketResponse:
+        await self.log_in()
+        rest = self._api.rest_client
+        socket: ClientWebSocketResponse = await rest.pool_manager.ws_connect(
+            self.host + target,
+            protocols=[protocol],
+            headers=self._headers,
+            proxy=rest.proxy,
+            server_hostname=rest.server_hostname,
+        )
+        return socket
 
     def note_rejection(self, response: ClientResponse) -> None:
         """After a 401, load the credentials again, unless that has been done since the request was sent."""

@@ -4,13 +4,13 @@ import asyncio
 
 import typer
 
-from allot.commands.options import JsonFlag, print_json, with_settings
+from allot.commands.options import JsonFlag, print_json, with_release
 from allot.reports.audit import lasting_drift
 from allot.reports.terminal import console, plain
 from runtime.settings import Settings
 
 
-@with_settings
+@with_release("redis")
 def audit(settings: Settings, json: JsonFlag = False) -> None:
     """Compare the ledger with Kubernetes, and exit 1 if they differ."""
     drift = asyncio.run(lasting_drift(settings))

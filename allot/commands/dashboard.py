@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from allot.commands.options import JsonFlag, with_settings
+from allot.commands.options import JsonFlag, with_release
 from allot.dashboard.feeds import Feed, LiveFeed, RecordedFeed
 from allot.dashboard.server import dashboard_app
 from allot.reports.sources import Source, SourceFlag
@@ -17,7 +17,7 @@ from runtime.settings import Settings
 from schemas.text import to_json
 
 
-@with_settings
+@with_release("redis")
 def dashboard(
     settings: Settings,
     recording: Annotated[

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from allot.commands.options import JsonFlag, print_json, with_settings
+from allot.commands.options import JsonFlag, print_json, with_release
 from allot.reports.defrag import Defragmentation, Proposal, Spot, first_waiting, to_free, to_start, unmovable
 from allot.reports.sources import Source, SourceFlag, live_mirror, one_picture
 from allot.reports.terminal import console, plain
@@ -25,7 +25,7 @@ _TRIES = 5
 _Planner = Callable[[View, float], list[Proposal]]
 
 
-@with_settings
+@with_release("redis")
 def defrag(
     settings: Settings,
     pod: Annotated[

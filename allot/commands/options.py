@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from runtime.config import SETTINGS, Setting, load_settings
+from runtime.config import SETTINGS, Setting, checked_settings, stated_settings
 from schemas.text import to_json
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -51,6 +51,11 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     return _with_flags(command, listed=_FINDING_THE_CLUSTER)
 
 
+def with_release(store: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """As `with_settings`, for a tool that reads "redis" or "nats". The installed release gives defaults."""
+    return lambda command: _with_flags(command, listed=_FINDING_THE_CLUSTER, store=store)
+
+
 def with_listed_settings(command: Callable[..., None]) -> Callable[..., None]:
     """The same, for a command that runs the scheduler, and whose help lists every setting."""
     return _with_flags(command, listed=SETTINGS.keys())
@@ -70,12 +75,23 @@ def with_output_flag(command: Callable[..., None]) -> Callable[..., None]:
     return _taking(wrapped, [*own.values(), _parameter("output", Annotated[_Format | None, option])])
 
 
-def _with_flags(command: Callable[..., None], listed: Collection[str]) -> Callable[..., None]:
+def _with_flags(
+    command: Callable[..., None], listed: Collection[str], store: str = ""
+) -> Callable[..., None]:
     @wraps(command)
     def wrapped(config: Path | None, help_all: bool | None = None, **given: Any) -> None:
         flags = {name: given.pop(name) for name in SETTINGS}
         flags = {name: _joined(value) for name, value in flags.items() if value not in (None, [])}
-        command(settings=load_settings(flags, os.environ, config), **given)
+        stated = stated_settings(flags, os.environ, config)
+        settings = checked_settings(stated)
+        reads_elsewhere = given.get("recording") or given.get("file") or given.get("source") == "kubernetes"
+        if not store or reads_elsewhere or any(name.startswith(f"{store}_") for name in stated):
+            command(settings=settings, **given)
+            return
+        from allot.commands.release import release_settings  # Slow to import, and most commands need none.
+
+        with release_settings(settings, store) as installed:
+            command(settings=checked_settings({**installed, **stated}), **given)
 
     config = typer.Option("--config", help=_CONFIG_HELP)
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from allot.commands.options import JsonFlag, with_settings
+from allot.commands.options import JsonFlag, with_release
 from allot.commands.pages import Page, WatchFlag, print_page
 from allot.reports.queue_table import draw_queues
 from allot.reports.queues import queue_uses
@@ -13,7 +13,7 @@ from allot.reports.sources import Source, SourceFlag
 from runtime.settings import Settings
 
 
-@with_settings
+@with_release("redis")
 def queues(
     settings: Settings,
     watch: WatchFlag = False,

@@ -14,7 +14,7 @@ from typing import Annotated
 
 import typer
 
-from allot.commands.options import JsonFlag, print_json, with_settings
+from allot.commands.options import JsonFlag, print_json, with_release
 from allot.recording.download import collect, reached_bus
 from allot.recording.times import Direction, read_moment, show_moment
 from allot.recording.writer import Summary, Writer
@@ -25,7 +25,7 @@ from schemas.errors import InputError
 _WHEN = "a duration before now (2h), a time of day in UTC (03:15), or a date and time"
 
 
-@with_settings
+@with_release("nats")
 def record(
     settings: Settings,
     output: Annotated[

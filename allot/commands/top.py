@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from allot.commands.options import AllNamespacesFlag, JsonFlag, NamespaceFlag, point_to_n, with_settings
+from allot.commands.options import AllNamespacesFlag, JsonFlag, NamespaceFlag, point_to_n, with_release
 from allot.commands.pages import Page, WatchFlag, print_page
 from allot.reports.quotas import draw_quotas, quota_uses
 from allot.reports.selection import Selection
@@ -16,7 +16,7 @@ from runtime.settings import Settings
 _MOST_NODES_IN_FULL = 16
 
 
-@with_settings
+@with_release("redis")
 def top(
     settings: Settings,
     invocation: typer.Context,

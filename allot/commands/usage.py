@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from allot.commands.options import JsonFlag, print_json, with_settings
+from allot.commands.options import JsonFlag, print_json, with_release
 from allot.commands.record import save_history
 from allot.recording.reader import Recording
 from allot.recording.times import Direction, read_moment, show_moment
@@ -26,7 +26,7 @@ _SINCE = (
 )
 
 
-@with_settings
+@with_release("nats")
 def usage(
     settings: Settings,
     file: Annotated[

@@ -15,7 +15,7 @@ from allot.commands.options import (
     NamespaceFlag,
     point_to_n,
     print_json,
-    with_settings,
+    with_release,
 )
 from allot.reports.own_pod import as_recorded
 from allot.reports.sources import DeniedError, Source, SourceFlag, as_if_serving_all, one_picture
@@ -32,7 +32,7 @@ _WITHIN_NAMESPACE = (
 )
 
 
-@with_settings
+@with_release("redis")
 def why(
     settings: Settings,
     invocation: typer.Context,

@@ -25,7 +25,8 @@ from runtime.kube import ApiError, Kube
 from tests.released.kept import RELEASES
 from tests.support.builders import a_node, a_pod
 from tests.support.chart import CHART, run_tool, token_of
-from tests.support.cluster import eventually
+from tests.support.cluster import eventually, run_allot
+from tests.support.port_forward import forwarding_kubelet
 
 HOME = "installed"
 QUEUE_CRD = f"{CRDS}/queues.allot.io"
@@ -187,6 +188,38 @@ async def test_helm_test_has_allot_place_a_pod_and_the_dashboard_shows_the_clust
     assert ([node["name"] for node in state["nodes"]], state["notice"]) == (["m", "n"], "")
 
 
+async def test_the_tools_reach_the_release_with_only_a_kubeconfig(release, tmp_path):
+    kube, admin = release.kube, str(release.cluster.servers.kubeconfig)
+    tool = partial(run_allot, KUBECONFIG=admin)
+    async with forwarding_kubelet(tmp_path, release.ports) as port:
+        status = {
+            "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
+        }
+        await kube.patch("/api/v1/nodes/n/status", {"status": status})
+        selector = "app.kubernetes.io/component in (nats,redis)"
+        for pod in (await kube.get(f"/api/v1/namespaces/{HOME}/pods", labelSelector=selector))["items"]:
+            name = pod["metadata"]["name"]
+            binding = {"metadata": {"name": name}, "target": {"name": "n"}}
+            await kube.post(f"/api/v1/namespaces/{HOME}/pods/{name}/binding", binding)
+            await release.cluster.running(name, HOME)
+
+        code, output, errors = await tool("top", "--json", "--source", "ledger")
+        assert (code, errors) == (0, "")  # Other settings than the scheduler's would bring a warning.
+        assert [node["name"] for node in json.loads(output)["nodes"]] == ["m", "n"]
+
+        code, output, errors = await tool("record", "-o", tmp_path / "history.jsonl", "--json")
+        assert code == 0, errors
+        assert json.loads(output)["decisions"] >= 2
+
+        assert "runs with other settings" in (await tool("top", "--node-policy", "binpack"))[2]
+
+    code, _, errors = await tool("top", KUBECONFIG=await release.kubeconfig("gpu-allot-auditor"))
+    assert code == 0
+    assert errors.startswith("No installed release is used: 403")
+    assert "without a ledger" in errors
+
+
 async def _has_metric(release, role, name, value):
     return (await release.metrics(role)).get(name) == value
 
@@ -237,6 +270,9 @@ async def test_an_upgrade_from_the_first_release_replaces_neither_store(release,
         before = {name: await pod_template(name) for name in ("old-allot-nats", "old-allot-redis")}
         notes = await release.helm(*upgrade)
         assert {name: await pod_template(name) for name in before} == before
+        code, _, errors = await run_allot("top", KUBECONFIG=str(release.cluster.servers.kubeconfig))
+        assert code == 2
+        assert f"several releases are installed: {HOME}/gpu, {HOME}/old" in errors
         assert "NATS stays at nats:2.9.25-alpine" in notes
 
         notes = await release.helm(*upgrade, "--set", "nats.persistence.enabled=true")
