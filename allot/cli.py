@@ -43,6 +43,7 @@ COMMANDS = {
         "resume": "allot.commands.pause",
         "audit": "allot.commands.audit",
         "simulate": "allot.commands.simulate",
+        "shadow": "allot.commands.shadow",
         "doctor": "allot.commands.doctor",
         "dashboard": "allot.commands.dashboard",
         "bench": "allot.commands.bench",

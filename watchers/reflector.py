@@ -3,13 +3,13 @@
 import asyncio
 import logging
 import time
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from contextlib import aclosing
+from typing import Protocol
 
 import msgspec
 from prometheus_client import Counter
 
-from runtime.epochs import Epochs
 from runtime.health import Backoff, Health
 from runtime.kube import PAGE_SIZE, ApiError, Kube
 from schemas.events import Gone, ListEnd
@@ -18,7 +18,6 @@ from schemas.kinds import Kind
 from schemas.pod import Pod
 from watchers.discovery import Discovery
 from watchers.pace import Pace
-from watchers.publisher import Publisher
 
 # Only a list lets the ledger drop tombstones. One for this many deletions, or more, costs little for each.
 DELETIONS_PER_LIST = 10_000
@@ -34,17 +33,33 @@ class StaleLedgerError(Exception):
     """The ledger holds facts that no list can correct, so it must be rebuilt."""
 
 
+class Outlet(Protocol):
+    """Where the facts go: the bus, or the memory of `allot shadow`."""
+
+    async def publish(self, changes: Sequence[Fact | Gone], listed_at: str = "") -> None: ...
+
+    async def end_list(self, end: ListEnd) -> None: ...
+
+
+class ServedKinds(Protocol):
+    """Remembers which custom kinds were listed in an epoch."""
+
+    async def note_served(self, kind: str, epoch: str) -> None: ...
+
+    async def was_served(self, kind: str, epoch: str) -> bool: ...
+
+
 class Reflector:
     def __init__(
         self,
         kind: Kind,
         kube: Kube,
-        publisher: Publisher,
+        publisher: Outlet,
         health: Health,
         wanted: Container[str],
         epoch: str,
         discovery: Discovery,
-        epochs: Epochs,
+        epochs: ServedKinds,
     ) -> None:
         self._kind, self._kube, self._publisher, self._health = kind, kube, publisher, health
         self._wanted, self._epoch, self._discovery = wanted, epoch, discovery

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from allot.offline.cluster import InstantBinder, OfflineCluster
 from allot.offline.meter import Meter
+from scheduler.core.view.view import View
 from schemas import keys
 from schemas.events import Gone
 from schemas.fact import Fact
@@ -46,6 +47,13 @@ class Rerun:
         if news:
             self._binder.publish(*news)
             self._cluster.settle(self._binder.carry_out)
+
+    @property
+    def view(self) -> View:
+        return self._view
+
+    def drop_tombstones(self) -> None:
+        self._cluster.ledger.drop_tombstones()
 
     def has(self, key: str) -> bool:
         return key in self._view.pods

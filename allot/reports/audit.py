@@ -52,7 +52,7 @@ def find_drift(view: View, counters: dict[str, int], facts: Sequence[Fact]) -> s
         *_seats(view, facts),
         *_counters(view, counters),
         *overbookings(view),
-        *_edits(view),
+        *understatements(view),
     }
 
 
@@ -99,7 +99,7 @@ def _counters(view: View, counters: dict[str, int]) -> Iterator[Drift]:
             yield Drift(f"counter {name}", f"is off by {excess:+} from the sum of its bookings")
 
 
-def _edits(view: View) -> Iterator[Drift]:
+def understatements(view: View) -> Iterator[Drift]:
     for key, pod in view.pods.items():
         if remark := discrepancy(view, key):
             yield Drift(_name(pod), f"runs on {pod.node}, but {remark}")

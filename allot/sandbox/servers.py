@@ -5,7 +5,7 @@ import secrets
 import signal
 import ssl
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -26,7 +26,7 @@ _CONTROLLERS = (
 
 
 class Servers:
-    def __init__(self, folder: Path, programs: dict[str, Path]) -> None:
+    def __init__(self, folder: Path, programs: dict[str, Path], more_api_flags: Sequence[str] = ()) -> None:
         self.folder, self.token = folder, secrets.token_hex(16)
         etcd, peer, api, nats, redis = (free_port() for _ in range(5))
         self.api_url = f"https://127.0.0.1:{api}"
@@ -68,6 +68,7 @@ class Servers:
             "--service-cluster-ip-range=10.96.0.0/16",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             "--allow-privileged",
+            *more_api_flags,
         )
         self.apiserver = Child(
             "kube-apiserver", [programs["kube-apiserver"], *api_flags], folder, self._api_is_ready
@@ -122,10 +123,10 @@ class Servers:
 
 
 @asynccontextmanager
-async def running_servers() -> AsyncIterator[Servers]:
+async def running_servers(more_api_flags: Sequence[str] = ()) -> AsyncIterator[Servers]:
     programs = await find_programs(*_PROGRAMS)
     with tempfile.TemporaryDirectory(prefix="allot-sandbox-") as folder:
-        servers = Servers(Path(folder), programs)
+        servers = Servers(Path(folder), programs, more_api_flags)
         try:
             for child in (servers.nats, servers.redis, servers.etcd, servers.apiserver, servers.controllers):
                 child.start()

@@ -135,6 +135,10 @@ class MemoryLedger:
     async def counters(self) -> dict[str, int]:
         return dict(self._counters)
 
+    def drop_tombstones(self) -> None:
+        """For a caller whose changes come in order, and who ends no lists."""
+        self._heads = {key: head for key, head in self._heads.items() if head.body}
+
     def _timed(self, update: Update, now: int) -> Update:
         if not update.timed:
             return update
