@@ -61,7 +61,8 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
         float, Meta(ge=0, description="How long past its grace period a pod is still expected to end.")
     ] = 30.0
     vendors: Annotated[
-        tuple[VendorSettings, ...], Meta(description="Vendors to add or to adjust: see docs/vendors.md.")
+        tuple[VendorSettings, ...],
+        Meta(description="Vendors to add or to adjust: see docs/reference/vendors.md."),
     ] = ()
     stock_plugin_nodes: Annotated[
         tuple[LabelTest, ...],

@@ -1,4 +1,4 @@
-"""The lines of a recording. docs/recording-format.md is their public description."""
+"""The lines of a recording. docs/reference/recording-format.md is their public description."""
 
 from typing import TYPE_CHECKING, Generic, TypeVar
 

@@ -25,7 +25,7 @@ def settings_row(setting):
 
 
 def test_the_settings_page_has_each_setting_as_the_code_describes_it():
-    rows = (ROOT / "docs/settings.md").read_text().splitlines()
+    rows = (ROOT / "docs/reference/settings.md").read_text().splitlines()
 
     assert [row for row in map(settings_row, SETTINGS.values()) if row not in rows] == []
 
@@ -48,7 +48,10 @@ def compatibility_row(entry):
 
 
 def test_the_compatibility_page_is_the_table_in_the_code():
-    page, heading = ROOT / "docs/compatibility.md", "| Key | On | State | |\n| --- | --- | --- | --- |\n"
+    page, heading = (
+        ROOT / "docs/reference/compatibility.md",
+        "| Key | On | State | |\n| --- | --- | --- | --- |\n",
+    )
     introduction = page.read_text().partition("-->\n")[0] + "-->\n"
     tables = (
         f"\n## {name}\n\n{heading}{''.join(map(compatibility_row, rows))}" for name, rows in TABLE.items()
@@ -75,7 +78,7 @@ def test_the_readme_lists_every_page():
 def test_every_source_file_that_a_page_names_exists(name):
     paths = re.findall(
         r"`((?:allot|binders|runtime|scheduler|schemas|tests|watchers)/[\w/.]+)`",
-        (ROOT / "docs" / name).read_text(),
+        (ROOT / "docs/internals" / name).read_text(),
     )
 
     assert paths

@@ -1,5 +1,5 @@
 # For `kube-scheduler --config`, with `allot extender --extender-bind-seconds 25` in the same pod or host network.
-# Every role of Allot also needs `--extender-scheduler-name default-scheduler`. See docs/extender.md.
+# Every role of Allot also needs `--extender-scheduler-name default-scheduler`. See docs/reference/extender.md.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 clientConnection:

@@ -1,4 +1,4 @@
-"""The table, by project. docs/compatibility.md is written from it: see tests/test_docs.py."""
+"""The table, by project. docs/reference/compatibility.md is written from it: see tests/test_docs.py."""
 
 from schemas import keys
 from schemas.compatibility.entry import Entry, Form, On, honoured, refused, reported
@@ -507,7 +507,7 @@ _KUBERNETES = (
         "PriorityClass PersistentVolumeClaim PersistentVolume StorageClass CSIDriver "
         "CSINode CSIStorageCapacity VolumeAttachment",
         KIND,
-        "As kube-scheduler reads them. docs/kubernetes.md has each feature.",
+        "As kube-scheduler reads them. docs/reference/kubernetes.md has each feature.",
     ),
     honoured("spec.schedulingGroup", POD, "Its PodGroup of `scheduling.k8s.io`."),
     honoured("spec.schedulingPolicy", GROUP, "The gang's minimum. Under `basic` it is one."),

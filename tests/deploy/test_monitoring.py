@@ -216,7 +216,7 @@ def test_every_metric_that_the_chart_names_exists(file):
 def test_every_metric_is_documented():
     declared = set(re.findall(r'"((?:allot|hami)_\w+_(?:total|seconds|bytes|pods|ratio|info))"', SOURCE))
 
-    assert declared <= set(re.findall(r"\w+", (ROOT / "docs/monitoring.md").read_text()))
+    assert declared <= set(re.findall(r"\w+", (ROOT / "docs/reference/monitoring.md").read_text()))
 
 
 def test_every_member_of_a_preempting_gang_holds_its_room_for_preemption():

@@ -53,7 +53,7 @@ def devices_cause(state: NodeState, node: Node, request: PodRequest) -> Cause | 
         if devices is None and vendor.register_key and node.allocatable.get(vendor.count_resource):
             return Cause(
                 f"node(s) offered {vendor.count_resource} without {vendor.register_key} "
-                "(if their device plugin is not HAMi's, see docs/vendors.md)"
+                "(if their device plugin is not HAMi's, see docs/reference/vendors.md)"
             )
         if devices is None:
             return Cause(f"node(s) had no {vendor.name} cards")
