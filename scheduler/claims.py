@@ -24,11 +24,11 @@ _MOST_DEFERRALS = 8
 
 
 class Claims:
-    def __init__(self, worker: str, mirror: Mirror) -> None:
+    def __init__(self, worker: str, mirror: Mirror, refreshes: RateLimit | None = None) -> None:
         self._worker, self._mirror, self._view = worker, mirror, mirror.view
         self.turns = Turns(mirror.view)
         self.has_parked = False  # The worker has put a shape to sleep, which its view may not show yet.
-        self._refreshes = RateLimit(REFRESHES_A_SECOND, REFRESHES_AT_ONCE)
+        self._refreshes = refreshes or RateLimit(REFRESHES_A_SECOND, REFRESHES_AT_ONCE)
         self._deferred, self._deferred_at = Counter[str](), 0  # Shapes, since this revision of the view.
         self._first: Sleeper | None = None
         self._first_since = 0.0

@@ -16,6 +16,7 @@ from scheduler.core.scoring.cache import lane_for
 from scheduler.core.scoring.least_waste.mix import next_mix
 from scheduler.core.view.view import View
 from scheduler.mirror import Mirror
+from scheduler.rate_limit import RateLimit
 from scheduler.set_aside import decide_or_set_aside, set_aside
 from schemas.ledger import WHOLE_ROAD, Claim, Commit, Delivery, Entry
 
@@ -50,12 +51,12 @@ class _LosingStreak:
 
 
 class Worker:
-    def __init__(self, name: str, mirror: Mirror) -> None:
+    def __init__(self, name: str, mirror: Mirror, refreshes: RateLimit | None = None) -> None:
         self.name, self.mirror = name, mirror
         self._batch = LARGEST_BATCH
         self._collides = False  # It has lost a plan since it was last idle.
         self._streak = _LosingStreak()
-        self._claims = Claims(name, mirror)
+        self._claims = Claims(name, mirror, refreshes)
         self._vain_rounds = 0  # Since it was last idle, of shapes that were woken and had to wait again.
 
     def may_have_work(self, entry: Entry) -> bool:

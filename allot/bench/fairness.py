@@ -31,11 +31,12 @@ from schemas.rules import NodeRules, Rules
 from schemas.vendors import vendors_of
 
 _NODES, _PODS = Path("openb_node_list_gpu_node.csv"), Path("openb_pod_list_default.csv")
-_NODES_AT_FULL_SCALE = 120
+_NODES_AT_FULL_SCALE = 60
 _DEMAND = (35, 25, 15, 10, 10, 5)  # Percent of the arrivals. Each hour, every team takes the next one's.
 _TEAMS = range(len(_DEMAND))
 _LOAD = 1.3
-_HOURS, _FIRST_MEASURED_HOUR = 5, 2
+# The cluster is full after an hour and a half, and the backlog then grows.
+_HOURS, _FIRST_MEASURED_HOUR = 3, 2
 _SAMPLE_SECONDS = 60
 _TEAM_LABEL = "team"
 

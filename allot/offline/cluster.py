@@ -18,6 +18,7 @@ from scheduler.core.view.view import View
 from scheduler.dispatch.dispatcher import Dispatcher
 from scheduler.ledger.memory import MemoryLedger
 from scheduler.mirror import Mirror
+from scheduler.rate_limit import RateLimit
 from scheduler.worker import Outcome, Worker
 from schemas import keys
 from schemas.events import Gone
@@ -69,12 +70,12 @@ def at_once(call: Coroutine[Any, Any, _T]) -> _T:
 class Offline:
     """One worker, which decides and commits. No order is given."""
 
-    def __init__(self, policy: Policy, epoch: str = "offline") -> None:
+    def __init__(self, policy: Policy, epoch: str = "offline", refreshes: RateLimit | None = None) -> None:
         self.ledger = MemoryLedger()
         at_once(self.ledger.adopt(epoch, [], 0))
         self.view = View(policy, epoch)
         self.mirror = Mirror(self.ledger, self.view)
-        self._worker = Worker("offline", self.mirror)
+        self._worker = Worker("offline", self.mirror, refreshes)
 
     def observe(self, changes: Iterable[Fact | Gone], now: float = 0) -> None:
         """Without `now`, a node's lock is as old as its own stamp says."""
@@ -92,8 +93,8 @@ class Offline:
 class OfflineCluster(Offline):
     """A worker that also leads, and so gives the orders that follow from its decisions."""
 
-    def __init__(self, policy: Policy, now: float) -> None:
-        super().__init__(policy)
+    def __init__(self, policy: Policy, now: float, refreshes: RateLimit | None = None) -> None:
+        super().__init__(policy, refreshes=refreshes)
         self.now = now
         self.rounds = 0
         self.dispatcher = Dispatcher(self.view)

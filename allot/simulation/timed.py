@@ -12,6 +12,7 @@ from allot.offline.cluster import InstantBinder, OfflineCluster
 from allot.offline.meter import Meter
 from allot.simulation.inputs import unbound
 from allot.simulation.placer import allocated_on
+from scheduler.rate_limit import RateLimit
 from schemas.events import Gone
 from schemas.fact import Fact
 from schemas.gangs.precedence import GROUPING_SCHEDULERS
@@ -38,7 +39,8 @@ class TimedCluster:
     """The real worker and dispatcher. A victim is created again once it is gone, and runs for its rest."""
 
     def __init__(self, policy: Policy, facts: Iterable[Fact], now: float) -> None:
-        self.offline = OfflineCluster(policy, now)
+        # An idle worker tries sleeping shapes again. At its real pace, that would be most of a run's work.
+        self.offline = OfflineCluster(policy, now, RateLimit(1 / TICK_SECONDS, 1))
         self.view, self.meter = self.offline.view, Meter(now)
         self.placed: dict[str, tuple[Pod, Seat]] = {}  # By path. A victim is left out until it runs again.
         self._binder = InstantBinder(self.offline)

@@ -14,7 +14,7 @@ from tests.support.binder import ManifestBinder
 from tests.support.builders import a_node, a_pod, a_running_pod, merged
 from tests.support.gangs import a_group
 from tests.support.preemption import a_high_pod, a_low_pod
-from tests.support.queues import a_definition, a_kai_queue, a_volcano_queue, an_own_queue
+from tests.support.queues import a_definition, a_kai_queue, a_usage, a_volcano_queue, an_own_queue, in_queue
 from tests.support.quotas import a_quota
 from tests.support.rules import a_claim, a_class, a_volume, mounting
 from tests.support.world import START, World
@@ -41,6 +41,9 @@ OCCASIONS = {
         [a_node(), an_own_queue("q", namespaces=["default"]), a_pod("a", spec={"nodeName": "n"})],
     ],
     orders.Report: [[a_pod("a", 1000)]],
+    orders.SaveUsage: [
+        [a_node(), an_own_queue("a"), a_usage(START - 60, {}), in_queue("a", "a-0", spec={"nodeName": "n"})]
+    ],
     orders.TellGroup: [[a_group("g", 2)]],
     orders.TellQueue: [[an_own_queue("q")], [a_kai_queue("q", parent="gone")]],
     orders.Unlock: [[a_node(annotations=LOCKED)]],
@@ -61,7 +64,8 @@ def orders_within(seconds, world, kind, carry_out):
     def take(order):
         if isinstance(order, kind):
             # An Unlock states the lock's age, which differs between two sendings of the same order.
-            given.append(replace(order, age_seconds=0) if kind is orders.Unlock else order)
+            same = replace(order, age_seconds=0) if kind is orders.Unlock else order
+            given.append(order.seen if kind is orders.SaveUsage else same)  # So do the sums.
             carry_out(order)
 
     for _ in range(seconds):

@@ -66,7 +66,9 @@ class PriceList:
         def by_model(grant: Grant, card: Card | None) -> Amounts:
             return {card.model if card else "": self._of_grant(grant, card)[GPU]}
 
-        return {model: part for model, part in self._of_cards(pod, seat, by_model).items() if part}
+        instances = {"": self._without_grants(pod.requests).get(GPU, 0)}  # Of the stock plugin's MIG.
+        parts = total(instances, self._of_cards(pod, seat, by_model))
+        return {model: part for model, part in parts.items() if part}
 
     def of_pod(self, pod: Pod) -> Prices:
         try:
