@@ -117,7 +117,7 @@ def test_a_pod_that_takes_no_write_gives_its_room_back_and_holds_up_no_replica()
     assert world.remove("c").add(a_pod("low", CARD_MIB)).wait(600).evicted == []
     assert (why(world, "a").state, why(world, "a").node) == ("pending", "")
     assert "until admission lets Allot update it: a policy says no" in why(world, "a").message
-    assert [remark.subject for remark in doctor._pods(world.view)] == ["default/a"]
+    assert [remark.subject for remark in doctor._pods(world.view, ())] == ["default/a"]
 
     world.frozen = ()
     assert world.wait(10).change("n", annotated({keys.WITHDRAWN: None}), "node").wait(10).evicted == ["low"]
