@@ -4,6 +4,7 @@
 pattern: '^hami[.]io/.+-(allocated|to-allocate)$|^huawei[.]com/Ascend[0-9][^.]*$'
 
 names:
+  - allot.io/borrowed-from
   - allot.io/eviction
   - allot.io/gang-short
   - allot.io/gang-start
