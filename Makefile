@@ -1,5 +1,5 @@
 PYTHON ?= python3
-WORKERS ?= 2
+WORKERS ?= 3
 BIN := .venv/bin
 # The tests start hundreds of processes. Without bytecode, each would compile its libraries anew.
 unexport PYTHONDONTWRITEBYTECODE

@@ -49,7 +49,9 @@ async def command(folder, *arguments, **variables):
     process.start()
     try:
         await process.ready()
-        yield process, json.loads(await eventually(process.log.read_text))["url"]
+        # The log also has the warnings on stderr.
+        announced = await eventually(lambda: re.search(r'^\{"url".*\}$', process.log.read_text(), re.M))
+        yield process, json.loads(announced[0])["url"]
     finally:
         assert await process.stop(signal.SIGINT) == 0
 
