@@ -16,6 +16,7 @@ from scheduler.core.fit.floor import at_least_on_card, share_asked
 from scheduler.core.reasons import Cause
 from scheduler.core.view import counters
 from scheduler.core.view.columns import Mask
+from scheduler.core.view.indexes import drained
 from scheduler.core.view.node import NodeState, add_amounts
 from scheduler.core.view.view import Index, View
 from schemas.decisions import WAITING
@@ -99,8 +100,7 @@ class UnrecordedPods(Index):
         return [key for key in seats if key in self._node_of]
 
     def doubted(self) -> Mapping[str, Assessment]:
-        while self._stale:
-            key = self._stale.pop()
+        for key in drained(self._stale):
             self._doubted.pop(key, None)
             assessment = assess(self.view, self.view.pods[key], self.view.seats[key])
             if assessment.doubt:

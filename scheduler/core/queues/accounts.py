@@ -10,7 +10,7 @@ from scheduler.core.queues.balance import Balance, with_fixed
 from scheduler.core.queues.members import Member, Members
 from scheduler.core.queues.prices import PriceList
 from scheduler.core.queues.tree import QueueNode, QueueTree
-from scheduler.core.view.indexes import Grouped
+from scheduler.core.view.indexes import Grouped, drained
 from scheduler.core.view.node import Devices, Planes, add_amounts
 from scheduler.core.view.view import Index, View
 from schemas import keys
@@ -219,12 +219,12 @@ class Accounts(Index):
 
     def _catch_up(self) -> None:
         if self._stale_nodes:
-            while self._stale_nodes:
-                self._recount_node(self._stale_nodes.pop())
+            for name in drained(self._stale_nodes):
+                self._recount_node(name)
             # What a request comes to depends on the cards that there are.
             self._stale_pods.update(self._waiting)
-        while self._stale_pods:
-            self._recount(self._stale_pods.pop())
+        for key in drained(self._stale_pods):
+            self._recount(key)
 
     def _recount_node(self, name: str) -> None:
         add_amounts(self._total, self._capacities.pop(name, {}), -1)

@@ -19,7 +19,7 @@ from scheduler.core.queues.reclaim import is_entitled
 from scheduler.core.queues.tree import QueueNode
 from scheduler.core.sleepers.index import Sleeper
 from scheduler.core.victims.policy import outranks_any
-from scheduler.core.view.indexes import Grouped
+from scheduler.core.view.indexes import Grouped, drained
 from scheduler.core.view.node import Plane
 from scheduler.core.view.view import Index, View
 from schemas.decisions import InQueue, QueueNeed, Verdict
@@ -204,8 +204,8 @@ class Arrivals(Index):
 
     def queues(self, accounts: Accounts) -> Iterator[str]:
         view = self.view
-        while self._unfiled:
-            pod = view.pods[self._unfiled.pop()]
+        for key in drained(self._unfiled):
+            pod = view.pods[key]
             member = accounts.members.of(pod)
             if member.queue and not member.refusal:
                 self._queues[pod.key] = member.queue.id

@@ -12,6 +12,7 @@ from scheduler.core.queues.accounts import accounts_of
 from scheduler.core.victims.candidates import LATEST, Candidate, candidate_of
 from scheduler.core.victims.pdb import NO_BUDGET, Coverage, alters_coverage
 from scheduler.core.view.columns import Ints
+from scheduler.core.view.indexes import drained
 from scheduler.core.view.node import NodeState
 from scheduler.core.view.signals import QUEUE_ROOM
 from scheduler.core.view.view import Index, View
@@ -127,8 +128,8 @@ class VictimIndex(Index):
             self._queues_edition = edition
             for node in view.nodes:
                 self._note(node)
-        while accounts and accounts.moved:
-            if seat := view.seats.get(accounts.moved.pop()):
+        for key in drained(accounts.moved) if accounts else ():
+            if seat := view.seats.get(key):
                 self._note(seat.node)
 
     def _listed(self, keys: Iterable[str]) -> list[Candidate]:

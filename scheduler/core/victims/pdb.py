@@ -102,7 +102,10 @@ class Budgets:
 
     def __init__(self, view: View) -> None:
         self._view, self._known, self._coverage = view, view.facts(Budget), view.index(Coverage)
-        planned = (key for key in view.preemptors if key in view.seats and key in view.pods)
+        victims = (
+            view.preemptors if self._known else ()
+        )  # A large gang has thousands, and asks for each member.
+        planned = (key for key in victims if key in view.seats and key in view.pods)
         running = (view.pods[key] for key in planned if view.seats[key].stage is Stage.BOUND)
         # A budget lists a victim, and has counted it, a moment before the pod is seen to terminate.
         self._planned = Counter(

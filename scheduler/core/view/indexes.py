@@ -18,6 +18,13 @@ _G = TypeVar("_G", bound=Hashable)
 _V = TypeVar("_V")
 
 
+def drained(items: set[_V]) -> Iterator[_V]:
+    """Take out every item, also those that are added meanwhile."""
+    while items:
+        yield items.pop()
+    items.clear()  # Or a set that was once large keeps its table, which each later `pop` searches.
+
+
 class Grouped(Generic[_G, _V]):
     """Values by a group, and within it by the key of the fact that they come from."""
 
@@ -178,8 +185,7 @@ class SeatIndex(Index):
             self._stale.update(self.concerned.intersection(keys))
 
     def catch_up(self) -> None:
-        while self._stale:
-            key = self._stale.pop()
+        for key in drained(self._stale):
             self._drop(key)
             if seat := self.view.seats.get(key):
                 self.seated[key] = entry = self.view.pods[key], seat
