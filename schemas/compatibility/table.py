@@ -301,6 +301,11 @@ _VOLCANO = (
         QUEUE,
         "Allot does not read the tree of the drf plugin. Use spec.parent and spec.deserved.",
     ),
+    reported(
+        "volcano.sh/nodegroup-resource-limits",
+        QUEUE,
+        "Its limits hold for all nodes together. Use spec.capability, or quotas by card model.",
+    ),
     reported("volcano.sh/card.name", POD, "It may get a card of any model. Use nvidia.com/use-gputype."),
     reported(
         "volcano.sh/card.quota",
