@@ -8,10 +8,12 @@ from functools import partial
 
 from allot.sandbox.role_processes import start_all
 from schemas.errors import InputError
+from schemas.pause import PAUSES
 from schemas.text import comma_list
 from tests.chaos import controllers, refusals, strains
 from tests.chaos.edits import edit_annotations
 from tests.chaos.stores import kill
+from tests.support.builders import a_pause
 from tests.support.proxy import failure
 
 LEASE_SECONDS = 3
@@ -72,6 +74,12 @@ async def _misanswer(rule, rig, random):
         await asyncio.sleep(seconds)
 
 
+async def _pause(rig, random):
+    await rig.kube.post(PAUSES, a_pause(random.choice(("binds", "evictions"))))
+    await asyncio.sleep(random.choice(_FREEZE_SECONDS))
+    await rig.kube.request("DELETE", PAUSES)
+
+
 def _kill_nats_leader(rig, random):
     return rig.nats.kill_leader(random.choice(("EVENTS", "ORDERS")), random.uniform(0, 3))
 
@@ -99,6 +107,7 @@ FAULTS = (
     Fault("edited annotations", "pods", edit_annotations),
     Fault("late marking", "workloads", controllers.late_marking),
     Fault("protected pods", "victims", controllers.protected_pods),
+    Fault("pause", "pauses", _pause),
 )
 
 

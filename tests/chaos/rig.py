@@ -13,7 +13,7 @@ from pathlib import Path
 from allot.sandbox.install import find_programs
 from allot.sandbox.podgroups import install_crds
 from allot.sandbox.processes import Child, free_port
-from allot.sandbox.queues import own_queue_crd
+from allot.sandbox.queues import own_crd
 from allot.sandbox.role_processes import role_processes, start_all
 from allot.sandbox.servers import running_servers
 from runtime.kube import ApiError, Kube
@@ -42,6 +42,7 @@ class Rig:
             "ALLOT_REDIS_URL": self.redis.url,
             "ALLOT_LEASE_SECONDS": str(LEASE_SECONDS),
             "ALLOT_CONSOLIDATION": "true",
+            "ALLOT_USAGE_SAVE_SECONDS": "5",
             "ALLOT_PARTIAL_GANG_SECONDS": "10",
         }
         proxied = self.environment | {"KUBECONFIG": str(proxy.kubeconfig())}
@@ -89,6 +90,6 @@ async def running_rig(without=None):
         await start_all([rig.steady_api, *rig.stores])
         # Before the watcher looks: where it has seen no such CRD, a pod's queue means nothing.
         async with Kube(str(servers.kubeconfig)) as kube:
-            await install_crds(kube, [own_queue_crd()])
+            await install_crds(kube, [own_crd(kind) for kind in ("queue", "usage", "pause")])
         await asyncio.gather(start_all(rig.roles), eventually(rig._api_answers, "the second API server"))
         yield rig
