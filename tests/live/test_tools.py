@@ -84,7 +84,8 @@ async def test_spread_sees_fractions_with_three_workers(cluster):
 
 
 async def test_the_simulated_node_fails_a_pod_whose_hand_over_is_wrong(cluster):
-    await cluster.create(a_node(), a_pod("smuggled", 1000, spec={"nodeName": "n"}))
+    await cluster.create(a_node())  # First, or the pod may find no kubelet.
+    await cluster.create(a_pod("smuggled", 1000, spec={"nodeName": "n"}))
 
     pod = await cluster.until_pod("smuggled", lambda pod: pod["status"]["phase"] == "Failed")
 
