@@ -5,8 +5,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from allot.cli import main
+from allot.sandbox.crds import own_crds
 from allot.sandbox.podgroups import install_crds
-from allot.sandbox.queues import own_crd, own_queue_crd
 from allot.sandbox.role_processes import RoleProcess
 from allot.sandbox.servers import running_servers
 from runtime.event_loop import patch_wait_for
@@ -67,7 +67,7 @@ async def _shared_cluster(servers):
     async with Kube(str(servers.kubeconfig)) as kube:
         for manifest in await account_objects():
             await kube.post(collection_of(manifest), manifest)
-        await install_crds(kube, [own_queue_crd(), own_crd("pause"), own_crd("usage")])
+        await install_crds(kube, own_crds())
         cluster = Cluster(servers, kube)
         yield cluster
         await cluster.stop()

@@ -7,8 +7,8 @@ from statistics import mean
 from allot.bench.arena import ALLOT, Arena, for_each, fresh_arena
 from allot.bench.figure import Figure, scaled
 from allot.bench.work import gpu_nodes, gpu_pod, in_queue, own_queue, whole_cards
+from allot.sandbox.crds import own_crd
 from allot.sandbox.podgroups import install_crds
-from allot.sandbox.queues import own_queue_crd
 from runtime.kube import pod_path
 from schemas.fact import Json
 from schemas.queues.dialects import AllotQueue
@@ -20,7 +20,7 @@ _CLAIMS = 8
 async def run(scale: float) -> list[Figure]:
     nodes = scaled(500, scale)
     async with fresh_arena(gpu_nodes(nodes)) as arena:
-        await install_crds(arena.kube, [own_queue_crd()])
+        await install_crds(arena.kube, [own_crd("queue")])
         for queue in (own_queue("owner", quota=_CLAIMS), own_queue("borrower")):
             await arena.kube.post(f"/apis/{AllotQueue.api}/{AllotQueue.plural}", queue)
         await for_each(whole_cards(nodes, "borrower"), lambda pod: _run_as_placed(arena, pod))

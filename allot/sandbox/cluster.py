@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from allot.sandbox.crds import own_crds
 from allot.sandbox.jaeger import running_jaeger
 from allot.sandbox.kubelet import Kubelets
 from allot.sandbox.manifests import card_entry, node_manifest
 from allot.sandbox.podgroups import install_crds, podgroup_crds
-from allot.sandbox.queues import own_crd, own_queue_crd
 from allot.sandbox.racks import describe_racks, rack_labels, tree_crds
 from allot.sandbox.role_processes import (
     CONNECTIONS,
@@ -71,9 +71,7 @@ async def running_sandbox(layout: Layout, settings: Settings) -> AsyncIterator[S
             await kube.post("/api/v1/nodes", node)
         for node in layout.others:
             await kube.post("/api/v1/nodes", node)
-        await install_crds(
-            kube, [*podgroup_crds(), *tree_crds(), own_queue_crd(), own_crd("pause"), own_crd("usage")]
-        )
+        await install_crds(kube, [*podgroup_crds(), *tree_crds(), *own_crds()])
         if layout.racks:
             await describe_racks(kube, layout.racks)
         environment = servers.environment | settings_environment(settings)

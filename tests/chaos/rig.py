@@ -10,10 +10,10 @@ import shutil
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
+from allot.sandbox.crds import own_crds
 from allot.sandbox.install import find_programs
 from allot.sandbox.podgroups import install_crds
 from allot.sandbox.processes import Child, free_port
-from allot.sandbox.queues import own_crd
 from allot.sandbox.role_processes import role_processes, start_all
 from allot.sandbox.servers import running_servers
 from runtime.kube import ApiError, Kube
@@ -90,6 +90,6 @@ async def running_rig(without=None):
         await start_all([rig.steady_api, *rig.stores])
         # Before the watcher looks: where it has seen no such CRD, a pod's queue means nothing.
         async with Kube(str(servers.kubeconfig)) as kube:
-            await install_crds(kube, [own_crd(kind) for kind in ("queue", "usage", "pause")])
+            await install_crds(kube, own_crds())
         await asyncio.gather(start_all(rig.roles), eventually(rig._api_answers, "the second API server"))
         yield rig

@@ -5,7 +5,7 @@ import msgspec
 from allot.reports.queue_table import draw_queues
 from allot.reports.queues import queue_uses
 from allot.reports.terminal import console
-from allot.sandbox.queues import own_queue_crd
+from allot.sandbox.crds import own_crd
 from schemas.queues.dialects import _OwnSpec, _OwnTerms
 from tests.support.builders import a_node
 from tests.support.queues import Teams, a_kai_queue, a_volcano_queue, an_own_queue, in_queue, pods_in
@@ -18,7 +18,7 @@ def drawn(world, **options):
 
 
 def test_the_crd_has_exactly_the_fields_that_are_read():
-    spec = own_queue_crd()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
+    spec = own_crd("queue")["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
     terms = spec["properties"]["resources"]["additionalProperties"]
     for schema, struct in ((spec, _OwnSpec), (terms, _OwnTerms)):
         assert set(schema["properties"]) == {field.encode_name for field in msgspec.structs.fields(struct)}

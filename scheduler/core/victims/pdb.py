@@ -102,9 +102,8 @@ class Budgets:
 
     def __init__(self, view: View) -> None:
         self._view, self._known, self._coverage = view, view.facts(Budget), view.index(Coverage)
-        victims = (
-            view.preemptors if self._known else ()
-        )  # A large gang has thousands, and asks for each member.
+        # A large gang has thousands of victims, and asks again for each member.
+        victims = view.preemptors if self._known else ()
         planned = (key for key in victims if key in view.seats and key in view.pods)
         running = (view.pods[key] for key in planned if view.seats[key].stage is Stage.BOUND)
         # A budget lists a victim, and has counted it, a moment before the pod is seen to terminate.

@@ -1,4 +1,4 @@
-"""The Queue CRDs of the sandbox."""
+"""Allot's own CRDs, for clusters without the chart."""
 
 from importlib.resources import files
 
@@ -7,8 +7,8 @@ import yaml
 from schemas.fact import Json
 
 
-def own_queue_crd() -> Json:
-    return own_crd("queue")
+def own_crds() -> list[Json]:
+    return [own_crd(kind) for kind in ("pause", "queue", "usage")]
 
 
 def own_crd(kind: str) -> Json:
