@@ -13,6 +13,7 @@ from typing import TypeVar
 import yaml
 
 from allot.sandbox.install import find_programs
+from allot.sandbox.manifests import collection_of
 from allot.sandbox.processes import Child
 from allot.sandbox.role_processes import role_processes
 from allot.sandbox.servers import Servers, running_servers
@@ -61,12 +62,10 @@ class Arena:
         self._progress = asyncio.Event()
 
     async def create(self, manifests: Iterable[Json]) -> list[Json]:
-        """Create nodes, and pods of the default namespace."""
         created = []
 
         async def post(manifest: Json) -> None:
-            path = "nodes" if manifest["kind"] == "Node" else "namespaces/default/pods"
-            created.append(await self.kube.post(f"/api/v1/{path}", manifest))
+            created.append(await self.kube.post(collection_of(manifest), manifest))
 
         await for_each(manifests, post)
         return created

@@ -14,6 +14,7 @@ from allot.commands.options import JsonFlag, with_listed_settings
 from allot.reports.terminal import console
 from allot.sandbox.cluster import Layout, Sandbox, running_sandbox
 from allot.sandbox.demo import give_tour
+from allot.sandbox.dra.drivers import NODE_KINDS, dra_cluster
 from allot.sandbox.hardware import nodes_of_vendors
 from allot.sandbox.install import find_programs
 from allot.sandbox.role_processes import settings_environment
@@ -35,6 +36,10 @@ def sandbox(
     vendor: Annotated[
         list[str] | None, typer.Option(help="Add a node with eight cards of this vendor, such as MLU.")
     ] = None,
+    dra: Annotated[
+        list[str] | None,
+        typer.Option(help=f"Add a node of --gpus cards with this DRA driver: {', '.join(NODE_KINDS)}."),
+    ] = None,
     webhook: Annotated[bool, typer.Option(help="Run the admission webhook, and register it.")] = True,
     demo: Annotated[bool, typer.Option("--demo", help="Give a short tour, and stop.")] = False,
     jaeger: Annotated[bool, typer.Option("--jaeger", help="Trace every pod in a real Jaeger.")] = False,
@@ -50,7 +55,7 @@ def sandbox(
         nodes=nodes,
         gpus=gpus,
         racks=racks,
-        others=others,
+        others=(*others, *dra_cluster(dra or [], gpus)),
         webhook=webhook,
         jaeger=jaeger,
     )

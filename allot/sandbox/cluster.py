@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from allot.sandbox.crds import own_crds
 from allot.sandbox.jaeger import running_jaeger
 from allot.sandbox.kubelet import Kubelets
-from allot.sandbox.manifests import card_entry, node_manifest
+from allot.sandbox.manifests import card_entry, collection_of, node_manifest
 from allot.sandbox.podgroups import install_crds, podgroup_crds
 from allot.sandbox.racks import describe_racks, rack_labels, tree_crds
 from allot.sandbox.role_processes import (
@@ -37,7 +37,7 @@ class Layout:
     nodes: int
     gpus: int  # On each node.
     racks: int = 0
-    others: tuple[Json, ...] = ()  # More nodes.
+    others: tuple[Json, ...] = ()  # More nodes, and what their drivers publish.
     webhook: bool = False
     jaeger: bool = False
 
@@ -69,8 +69,8 @@ async def running_sandbox(layout: Layout, settings: Settings) -> AsyncIterator[S
             node = node_manifest(name, cards)
             node["metadata"]["labels"] |= rack_labels(number, layout.nodes, layout.racks)
             await kube.post("/api/v1/nodes", node)
-        for node in layout.others:
-            await kube.post("/api/v1/nodes", node)
+        for manifest in layout.others:
+            await kube.post(collection_of(manifest), manifest)
         await install_crds(kube, [*podgroup_crds(), *tree_crds(), *own_crds()])
         if layout.racks:
             await describe_racks(kube, layout.racks)

@@ -6,10 +6,13 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 
+from allot.sandbox.dra.attach import attach_devices
+from allot.sandbox.dra.prepare import prepare, read_claims
 from allot.sandbox.manifests import SIMULATED
 from allot.sandbox.node_checks import RejectionError, admit
 from runtime.health import Backoff
 from runtime.kube import STRATEGIC_PATCH, ApiError, Kube, node_path, pod_path
+from runtime.service import together
 from schemas.fact import Json, annotations_of
 from schemas.resources import Role, containers_of
 from schemas.text import write_time
@@ -31,11 +34,15 @@ class Kubelets:
         self._kube, self._vendors = kube, vendors
         self._pods: dict[str, Json] = {}
         self._admitted: defaultdict[str, set[str]] = defaultdict(set)  # node -> UIDs
+        self._prepared: dict[str, list[Json]] = {}  # A pod's claims, as they were when it was admitted.
         self._admitting: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._lives: dict[str, asyncio.Task[None]] = {}
         self._stops: dict[str, asyncio.Task[None]] = {}
 
     async def run(self) -> None:
+        await together(self._follow_pods(), attach_devices(self._kube))
+
+    async def _follow_pods(self) -> None:
         backoff = Backoff()
         try:
             while True:
@@ -74,6 +81,7 @@ class Kubelets:
     def _forget(self, uid: str) -> None:
         if pod := self._pods.pop(uid, None):
             self._admitted[pod["spec"]["nodeName"]].discard(uid)
+        self._prepared.pop(uid, None)
         for tasks in (self._lives, self._stops):
             if task := tasks.pop(uid, None):
                 task.cancel()
@@ -102,7 +110,10 @@ class Kubelets:
             if (node := await self._simulated_node(name)) is None:
                 return False
             try:
+                claims = await read_claims(self._kube, pod)
                 if pod["status"]["phase"] == "Pending":
+                    in_use = [claim for other in self._admitted[name] for claim in self._prepared[other]]
+                    await prepare(self._kube, node, pod, claims, in_use)
                     await admit(
                         self._kube, self._vendors, node, pod, [self._pods[u] for u in self._admitted[name]]
                     )
@@ -115,6 +126,7 @@ class Kubelets:
                 await self._set_status(pod, phase="Failed", reason=reason, message=str(error))
                 return False
             self._admitted[name].add(uid)
+            self._prepared[uid] = claims
         return bool(pod["status"]["phase"] == "Pending")
 
     async def _stop(self, pod: Json) -> None:

@@ -10,6 +10,17 @@ from schemas.vendors.nvidia import NVIDIA
 SIMULATED = "allot.io/simulated"  # The label of the nodes that the simulated kubelet serves.
 
 
+def collection_of(manifest: Json) -> str:
+    version, plural = manifest["apiVersion"], manifest["kind"].lower()
+    if plural.endswith("y"):
+        plural = plural[:-1] + "ies"
+    else:
+        plural += "es" if plural.endswith("s") else "s"
+    namespace = manifest["metadata"].get("namespace")
+    scope = f"namespaces/{namespace}/" if namespace else ""
+    return f"/{'apis' if '/' in version else 'api'}/{version}/{scope}{plural}"
+
+
 def card_entry(node: str, index: int, memory_mib: int = 16384, **fields: object) -> Json:
     """Return one card as HAMi's NVIDIA plugin registers it."""
     entry: Json = {

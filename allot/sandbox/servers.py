@@ -21,7 +21,13 @@ _PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "nats-server",
 # Without node-lifecycle, which would taint nodes that send no heartbeats.
 _CONTROLLERS = (
     "cronjob,daemonset,deployment,disruption,ephemeral-volume,garbagecollector,job,namespace,"
-    "persistentvolume-binder,podgc,pv-protection,pvc-protection,replicaset,resourcequota,serviceaccount,statefulset"
+    "persistentvolume-binder,podgc,pv-protection,pvc-protection,replicaset,resourcequota,serviceaccount,statefulset,"
+    "resourceclaim-controller"
+)
+# What Kubernetes 1.36 has on. Without its gate, the API server drops a field and says nothing.
+DRA_GATES = (
+    "--feature-gates=DRAConsumableCapacity=true,DRAPartitionableDevices=true,DRADeviceTaints=true,"
+    "DRADeviceBindingConditions=true,DRAExtendedResource=true"
 )
 
 
@@ -68,6 +74,8 @@ class Servers:
             "--service-cluster-ip-range=10.96.0.0/16",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             "--allow-privileged",
+            DRA_GATES,
+            "--runtime-config=resource.k8s.io/v1alpha3=true",  # kube-scheduler needs it for device taints.
             *more_api_flags,
         )
         self.apiserver = Child(

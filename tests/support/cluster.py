@@ -16,7 +16,9 @@ from allot.reports.audit import lasting_drift
 from allot.reports.sources import live_mirror
 from allot.reports.top import occupancy
 from allot.sandbox.cluster import pointed_at
+from allot.sandbox.dra.manifests import CLAIMS
 from allot.sandbox.kubelet import Kubelets
+from allot.sandbox.manifests import collection_of
 from allot.sandbox.role_processes import (
     child_environment,
     role_processes,
@@ -46,20 +48,6 @@ async def eventually(probe, what="the condition", pause=0.05):
             return result
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         await asyncio.sleep(pause)
-
-
-def collection_of(manifest):
-    version, plural = manifest["apiVersion"], manifest["kind"].lower()
-    plural = (
-        plural + "es"
-        if plural.endswith("s")
-        else plural[:-1] + "ies"
-        if plural.endswith("y")
-        else plural + "s"
-    )
-    namespace = manifest["metadata"].get("namespace")
-    scope = f"namespaces/{namespace}/" if namespace else ""
-    return f"/{'apis' if '/' in version else 'api'}/{version}/{scope}{plural}"
 
 
 def waiting_condition(pod):
@@ -130,7 +118,8 @@ class Cluster:
         await self.kube.request("DELETE", "/api/v1/nodes")
 
         async def finalized():
-            return not any([await self.kube.find(path) for path in created])
+            claims = (await self.kube.get(CLAIMS))["items"]  # Those made for a pod follow it.
+            return not claims and not any([await self.kube.find(path) for path in created])
 
         def is_empty(view):
             # Each kind has a watch of its own, so a quota or a budget can outlast the pods.

@@ -1,0 +1,1 @@
+"""Dynamic Resource Allocation on simulated nodes. It shares no definitions with the scheduler."""
