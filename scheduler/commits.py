@@ -1,8 +1,8 @@
 """Translates facts and decisions into the ledger's terms, which know nothing of pods or cards."""
 
-from functools import cache
-from importlib.metadata import version
+from msgspec.structs import asdict
 
+from runtime.release import reading_of, release
 from scheduler.core.pending import is_pending, rank_of, shape_of
 from scheduler.core.placement.seats import freed_signals, seat_of, seat_signals
 from scheduler.core.plan import Decision, Plan
@@ -18,7 +18,7 @@ from schemas.ledger import Booking, Claim, Commit, Edit, Sleep, Transaction, Upd
 from schemas.node import Node
 from schemas.pause import Pause
 from schemas.pod import Pod
-from schemas.policy import Policy
+from schemas.policy import SHARE_A_LEDGER, Policy
 from schemas.seat import Seat
 from schemas.text import digest, to_json
 from schemas.vendors import Vendors
@@ -142,10 +142,6 @@ def round_for(view: View, keys: tuple[str, ...], decision: Decision, worker: str
 
 
 def config_hash(policy: Policy) -> str:
-    """Bookings and queue entries are worked out once for each version of an object, under this config."""
-    return digest((policy, release()))
-
-
-@cache
-def release() -> str:
-    return version("allot-scheduler")
+    """Name all that the ledger's records were worked out under. It opens with the reading of the facts."""
+    stored = {name: value for name, value in asdict(policy).items() if name not in SHARE_A_LEDGER}
+    return f"{reading_of(policy)}-{digest(stored)}"

@@ -87,7 +87,7 @@ class Deputy:
 
     async def _step_in(self) -> None:
         async with connect_redis(self._process.settings) as redis:
-            ledger = RedisLedger(redis)
+            ledger = RedisLedger(redis, tenant=self._process.name)
             ledger.life = self._life
             await ledger.read_clock()
             await together(self._renew_leases(ledger), self._work(ledger))

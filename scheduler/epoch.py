@@ -29,6 +29,17 @@ def consumer_of(ledger: RedisLedger) -> str:
     return f"ledger-{ledger.life}"
 
 
+async def ask_watcher(bus: Bus, life: str = "") -> EpochReply | None:
+    """Return None if no watcher answers."""
+    try:
+        message = await bus.client.request(
+            EPOCH_SUBJECT, msgspec.json.encode(EpochRequest(life=life)), _ADVANCE_SECONDS if life else 2
+        )
+        return msgspec.json.decode(message.data, type=EpochReply)
+    except (*BUS_ERRORS, msgspec.DecodeError):
+        return None
+
+
 class EpochGuard:
     def __init__(self, ledger: RedisLedger, bus: Bus, health: Health) -> None:
         self._ledger, self._bus, self._health = ledger, bus, health
@@ -85,13 +96,7 @@ class EpochGuard:
 
     async def _ask(self, life: str) -> str | None:
         asked_at = self._ledger.clock.now()
-        try:
-            message = await self._bus.client.request(
-                EPOCH_SUBJECT, msgspec.json.encode(EpochRequest(life=life)), _ADVANCE_SECONDS if life else 2
-            )
-            reply = msgspec.json.decode(message.data, type=EpochReply)
-        except (*BUS_ERRORS, msgspec.DecodeError):
-            reply = None
+        reply = await ask_watcher(self._bus, life)
         if not life:
             self._freshness.hear(reply, asked_at)
         return reply.epoch if reply else None

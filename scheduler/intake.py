@@ -7,7 +7,8 @@ import msgspec
 from nats.aio.msg import Msg
 from prometheus_client import Counter
 
-from runtime.bus import EVENTS, Bus
+from runtime.bus import EVENTS, Bus, Feed
+from runtime.service import uninterrupted
 from scheduler.commits import update_for
 from scheduler.ledger.redis import RedisLedger
 from scheduler.telemetry.spans import intake_spans
@@ -38,10 +39,14 @@ class Intake:
             while True:
                 messages = await feed.take(_MESSAGES_AT_ONCE)
                 # Also without messages, in case the worker that began a sweep has died.
-                with intake_spans(messages):
-                    await self._apply(messages)
-                for message in messages:
-                    await feed.ack(message)
+                # A worker that is stopping finishes them, or they would wait seconds to be delivered again.
+                await uninterrupted(self._settle(feed, messages))
+
+    async def _settle(self, feed: Feed, messages: Sequence[Msg]) -> None:
+        with intake_spans(messages):
+            await self._apply(messages)
+        for message in messages:
+            await feed.ack(message)
 
     async def _apply(self, messages: Sequence[Msg]) -> None:
         updates: list[Update] = []

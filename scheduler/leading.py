@@ -17,6 +17,7 @@ from scheduler.telemetry.spans import order_spans
 from schemas.ledger import Entry
 
 LEAD_SECONDS = 3
+_FOLLOW_SECONDS = 0.2  # When the leader stops, nothing is bound until a follower has looked.
 
 
 class _LeadLostError(Exception):
@@ -63,7 +64,7 @@ async def lead_when_free(session: Session) -> None:
             if await leads():
                 with suppress(_LeadLostError), metrics.DISPATCHING.track_inprogress():
                     await together(renew(), *(task(session) for task in LEADER_TASKS))
-            await asyncio.sleep(LEAD_SECONDS / 6)
+            await asyncio.sleep(_FOLLOW_SECONDS)
     finally:
         with suppress(LedgerLostError, *REDIS_ERRORS):
             await ledger.lead(name, 0)

@@ -13,9 +13,10 @@ from redis.exceptions import OutOfMemoryError
 
 from runtime.bus import BUS_ERRORS, Bus, connected_bus
 from runtime.health import Backoff
+from runtime.release import reading_of, was_read_as
 from runtime.service import Process, together
 from scheduler.commits import config_hash
-from scheduler.epoch import EpochGuard
+from scheduler.epoch import EpochGuard, ask_watcher
 from scheduler.intake import Intake
 from scheduler.ledger import JournalGapError, LedgerLostError, LedgerTakenError
 from scheduler.ledger.connection import REDIS_ERRORS, connect_redis
@@ -25,6 +26,7 @@ from scheduler.redis_guard import RedisGuard
 from scheduler.telemetry import metrics
 
 _LEDGER = "the ledger"
+_STANDBY_SECONDS = 0.2
 
 log = logging.getLogger(__name__)
 
@@ -60,14 +62,17 @@ async def _attach_forever(
     async def note_room(_: Session) -> None:
         guard.note_room()
 
+    def new_client() -> RedisLedger:
+        return RedisLedger(redis, config_hash=config_hash(process.settings.policy), tenant=process.name)
+
     health, backoff = process.health, Backoff(longest=1)
-    ledger = RedisLedger(redis, config_hash=config_hash(process.settings.policy))
+    ledger = new_client()
     try:
         while True:
             health.starting(_LEDGER)
             try:
                 await guard.check()
-                await (ledger.visit() if guest else _open_when_free(process, ledger))
+                await (ledger.visit() if guest else _open_when_free(process, bus, ledger))
                 health.up("Redis")
                 await (_use if guest else _keep_and_use)(process, bus, ledger, (note_room, *tasks))
             except (LedgerLostError, LedgerTakenError, JournalGapError):
@@ -85,25 +90,35 @@ async def _attach_forever(
                 health.down("Redis", f"{process.settings.redis_url}: {error}")
                 await backoff.wait()
             # What still holds the old client, such as a call of the extender, must not reach the new life.
-            ledger = RedisLedger(redis, config_hash=config_hash(process.settings.policy))
+            ledger = new_client()
     finally:
         if not guest:
             with suppress(LedgerLostError, TimeoutError, *REDIS_ERRORS):
                 await asyncio.wait_for(ledger.stay(leaving=True), 1)
 
 
-async def _open_when_free(process: Process, ledger: RedisLedger) -> None:
+async def _open_when_free(process: Process, bus: Bus, ledger: RedisLedger) -> None:
+    """Stand by until the workers with another config have all gone, or the watcher has turned from them."""
+    health, reading = process.health, reading_of(process.settings.policy)
+    is_watchers_reading = False
     for tries in count():
         with suppress(LedgerTakenError):
-            await ledger.open()
-            process.health.starting(_LEDGER)
+            await ledger.open(reading=reading if is_watchers_reading else "")
+            health.starting(_LEDGER)
             return
         if not tries:
             log.warning("standing by: workers with other settings, or of another release, hold the ledger")
-            # It counts as ready, so that a rolling update goes on and ends those workers.
-            process.health.up("Redis")
-            process.health.up(_LEDGER)
-        await asyncio.sleep(0.2)
+            health.up("Redis")
+        elif is_watchers_reading:
+            health.up(_LEDGER)  # So that a rolling update goes on, and ends those workers.
+        else:
+            # If they ended now, the ledger would be rebuilt for this worker, and again for its watcher.
+            health.down(
+                _LEDGER, "no active watcher has this worker's release and vendors. Update the watchers"
+            )
+        await asyncio.sleep(_STANDBY_SECONDS)
+        reply = await ask_watcher(bus)
+        is_watchers_reading = reply is not None and was_read_as(reply.epoch, reading)
 
 
 async def _keep_and_use(process: Process, bus: Bus, ledger: RedisLedger, tasks: tuple[Task, ...]) -> None:

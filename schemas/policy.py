@@ -7,6 +7,12 @@ from msgspec import Meta
 
 from schemas.vendor_settings import LabelTest, VendorSettings
 
+# Workers that differ only in these share a ledger. They choose among places that fit, or only time an order.
+# All others shape what the ledger stores: bookings, shapes and ranks, or holds and why a shape sleeps.
+SHARE_A_LEDGER = frozenset(
+    {"node_policy", "card_policy", "topology_aware_scoring", "volume_timeout_seconds", "usage_save_seconds"}
+)
+
 
 class Policy(msgspec.Struct, frozen=True, kw_only=True):
     scheduler_name: Annotated[

@@ -5,7 +5,6 @@ import logging
 import re
 import secrets
 from contextlib import suppress
-from importlib.metadata import version
 
 import msgspec
 from nats.aio.msg import Msg
@@ -15,10 +14,10 @@ from runtime.bus import BUS_ERRORS, EPOCH_SUBJECT, EVENTS, Bus, connected_bus
 from runtime.epochs import Epochs
 from runtime.health import Backoff
 from runtime.kube import ApiError, Kube, home_namespace
+from runtime.release import reading_of, was_read_as
 from runtime.service import Process, together
 from schemas.events import EpochReply, EpochRequest
 from schemas.kinds import KINDS
-from schemas.text import digest
 from schemas.vendors import vendors_of
 from watchers.discovery import Discovery
 from watchers.election import Election, LeaseLostError
@@ -56,8 +55,7 @@ class _Term:
         self._process, self._kube, self._bus = process, kube, bus
         self._epochs = Epochs(kube, home_namespace(process.settings))
         self._wanted = vendors_of(process.settings.policy).annotation_keys
-        # It is part of every epoch, since a ledger keeps its first reading of each version of an object.
-        self._reading = digest((sorted(self._wanted), version("allot-scheduler")))[:6]
+        self._reading = reading_of(process.settings.policy)  # It is part of every epoch.
         self._listing_for = ""
         self._reflecting = False
         self._moved = asyncio.Event()
@@ -108,7 +106,7 @@ class _Term:
 
     def _was_read_differently(self, epoch: str) -> bool:
         """Say whether a watcher of another release, or with other vendors, began the epoch."""
-        return bool(epoch) and f"-{self._reading}-" not in epoch
+        return bool(epoch) and not was_read_as(epoch, self._reading)
 
     async def _advance(self, life: str) -> str:
         return await self._epochs.advance(f"{self._reading}-{life}")

@@ -11,6 +11,7 @@ BENCHMARKS = (
     "backlog",
     "rules",
     "size",
+    "upgrade",
     "churn",
     "lifetimes",
     "preemption",

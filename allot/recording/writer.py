@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from scheduler.commits import release
+from runtime.release import release
 from scheduler.history.stream import CHECKPOINT_SECONDS
 from schemas.history import Baseline, TimedEntry
 from schemas.ledger import Change, Table

@@ -8,7 +8,8 @@ from allot.recording.reader import Opening, Recording
 from allot.recording.timeline import Records, Timeline, apply_changes
 from allot.recording.times import show_moment
 from allot.replay.promises import Promises
-from scheduler.commits import release, round_for
+from runtime.release import release
+from scheduler.commits import round_for
 from scheduler.core.view.view import View
 from scheduler.set_aside import decide_or_set_aside
 from schemas.decisions import Round

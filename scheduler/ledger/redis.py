@@ -35,11 +35,11 @@ _TABLES = (
 )
 # Each script, and the shared pieces that go before it.
 _SCRIPTS = {
-    "open": ("store",),
+    "open": ("store", "tenancy"),
     "adopt": ("store",),
     "status": ("store",),
     "lead": ("store",),
-    "stay": ("store",),
+    "stay": ("store", "tenancy"),
     "trim": ("store",),
     "claim": ("store", "queue"),
     "apply": ("store", "queue", "bookings"),
@@ -80,9 +80,13 @@ class RedisLedger:
     """A client that is attached to one life of the ledger, and refuses to act on any other."""
 
     def __init__(
-        self, redis: Redis, journal_length: int = ledger.JOURNAL_LENGTH, config_hash: str = ""
+        self,
+        redis: Redis,
+        journal_length: int = ledger.JOURNAL_LENGTH,
+        config_hash: str = "",
+        tenant: str = "",
     ) -> None:
-        self.life, self._config_hash = "", config_hash
+        self.life, self._config_hash, self._tenant = "", config_hash, tenant
         self.clock = LedgerClock()
         self._redis: Any = redis  # Its annotations cover the blocking and the async client at once.
         self._keys = {table: f"{{allot}}:{table}" for table in _TABLES}
@@ -100,12 +104,14 @@ class RedisLedger:
         )
         self._scripts = {name: redis.register_script(_source_of(name)) for name in _SCRIPTS}
 
-    async def open(self, ending: str = "") -> None:
-        """Attach to the present life. A new one starts if there is none, or if `ending` names it."""
+    async def open(self, ending: str = "", reading: str = "") -> None:
+        """Attach to the present life. A new one starts if there is none, or if `ending` names it.
+
+        Give the caller's `reading` if it is the watcher's too: workers with another then give way.
+        """
         await self.read_clock()
-        reply = await self._run(
-            "open", {"fresh": secrets.token_hex(4), "ending": ending, "config_hash": self._config_hash}
-        )
+        request = {"fresh": secrets.token_hex(4), "ending": ending, "reading": reading}
+        reply = await self._run("open", request | {"config_hash": self._config_hash, "tenant": self._tenant})
         if reply == b"taken":
             raise LedgerTakenError
         self.life, _, lost_keys = reply.decode().partition(" ")
@@ -117,7 +123,7 @@ class RedisLedger:
     ) -> None:
         """Renew the tenancy, and the claim of the worker that is `deciding`."""
         request = {"leaving": leaving, "deciding": deciding, "freshness": freshness or False}
-        await self._run("stay", request | {"now": self.clock.now()})
+        await self._run("stay", request | {"tenant": self._tenant, "now": self.clock.now()})
 
     async def freshness(self) -> Freshness:
         current_at, obstacle = await self._redis.hmget(self._keys["meta"], "current_at", "obstacle")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from runtime.exposition import Page, labels
-from scheduler.commits import release
+from runtime.release import release
 from scheduler.core.constraints.quota.usage import read_limits
 from scheduler.core.view.node import NodeState, Plane
 from scheduler.core.view.view import View

@@ -7,6 +7,7 @@ import yaml
 
 from runtime.config import read_settings_file
 from schemas.errors import InputError
+from schemas.policy import SHARE_A_LEDGER, Policy
 from tests.released.kept import RELEASES
 from tests.support import chart
 from tests.support.chart import CHART, render
@@ -167,3 +168,17 @@ async def test_helm_refuses_the_settings_that_a_role_would(settings, tmp_path):
         read_settings_file(file)
     with pytest.raises(ValueError, match=f"settings.{next(iter(settings))}"):
         await render(settings=settings)
+
+
+async def test_a_watcher_is_restarted_only_for_settings_that_it_may_read():
+    async def restarted(**values):
+        after = pods_of(await render(**values))
+        return {role for role in ("watcher", "scheduler") if after[role] != before[role]}
+
+    before = pods_of(await render())
+    for_workers = {name: getattr(Policy(), name) for name in (*SHARE_A_LEDGER, "preemption", "backfill")}
+
+    assert await restarted(settings=for_workers) == {"scheduler"}
+    assert await restarted(settings={"nodePolicy": "spread"}) == {"scheduler"}
+    assert await restarted(settings={"vendors": [{"name": "NVIDIA"}]}) == {"watcher", "scheduler"}
+    assert await restarted(hamiConfig="nvidia: {}") == {"watcher", "scheduler"}

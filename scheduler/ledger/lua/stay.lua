@@ -1,8 +1,13 @@
 -- stay.lua: say that a worker with this life's config is at work, or is leaving.
--- Input  leaving, deciding: a worker whose claim is to last from `now` on, freshness: a Freshness or false
+-- Input  tenant, leaving, deciding: a worker whose claim is to last from `now` on, freshness: a Freshness or false
 -- Reply  "done" | "lost"
+-- A worker also leaves between two attachments. Under release 0.1.0 the key is a string, and not its own.
+if input.leaving and redis.call("TYPE", tenancy).ok == "zset" then
+  redis.call("ZREM", tenancy, input.tenant)
+  expire_with_last_tenant()
+end
 if not attached then return "lost" end
-if input.leaving then redis.call("DEL", tenancy) else redis.call("SET", tenancy, 1, "EX", limits.tenancy_seconds) end
+if not input.leaving then renew_tenancy(input.tenant) end
 local listed = input.deciding ~= "" and redis.call("HGETALL", claims) or NONE
 for i = 1, #listed, 2 do
   local claim = cjson.decode(listed[i + 1])

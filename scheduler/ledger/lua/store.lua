@@ -27,7 +27,7 @@ local alarms = KEYS[19] -- sorted set: shape -> when to wake it
 local verdicts = KEYS[20] -- hash: shape -> why it waits
 local leader = KEYS[21] -- string with an expiry: the worker that dispatches
 local busy = KEYS[22] -- sorted set: worker -> when it last got a claim
-local tenancy = KEYS[23] -- string with an expiry: workers with this life's config are at work
+local tenancy = KEYS[23] -- sorted set with an expiry: worker with this life's config -> when it last said so
 
 local life, input, limits = ARGV[1], cjson.decode(ARGV[2]), cjson.decode(ARGV[3])
 local SEP, PAST_SEP, NONE = "\1", "\2", {}

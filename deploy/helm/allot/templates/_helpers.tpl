@@ -195,3 +195,16 @@ An upgrade keeps them. The authority's key is thrown away.
 {{- end }}
 {{- $image }}
 {{- end }}
+
+{{/*
+Gives the settings whose change restarts a role. A new watcher lists the whole cluster before it sees a new pod,
+so it is not restarted for those that only workers read.
+*/}}
+{{- define "allot.settingsOf" -}}
+{{- $root := first . }}
+{{- $forWorkers := "^(node|card|topology|bind|preempt|consolidation|moves|volume|linger|sla|backfill|partial|volcano|past|usage)" }}
+{{- range $name, $value := $root.Values.settings }}
+{{- if not (and (eq (last $) "watcher") (regexMatch $forWorkers (lower $name))) }}{{ toJson (list $name $value) }}{{ end }}
+{{- end }}
+{{- $root.Values.hamiConfig }}
+{{- end }}

@@ -27,7 +27,7 @@ spec:
     metadata:
       labels: {{- include "allot.podLabels" $self | nindent 8 }}
       annotations:
-        allot.io/settings-digest: {{ include (print $.Template.BasePath "/settings.yaml") $ | sha256sum | quote }}
+        allot.io/settings-digest: {{ include "allot.settingsOf" $self | sha256sum | quote }}
         {{- with $pod.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       {{- include "allot.podSpec" $self | nindent 6 }}
