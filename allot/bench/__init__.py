@@ -1,7 +1,12 @@
-"""Benchmarks. Each is a module with `async def run(scale: float) -> list[Figure]`."""
+"""Benchmarks. Each is a module with `async def run(scale: float) -> list[Figure]`.
+
+One that can run beside another installation of Allot also takes `peer`, which is that one's command.
+"""
 
 BENCHMARKS = (
     "burst",
+    "gang_burst",
+    "fraction_burst",
     "locks",
     "latency",
     "core",

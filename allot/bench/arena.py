@@ -8,22 +8,24 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequen
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import yaml
 
 from allot.sandbox.install import find_programs
 from allot.sandbox.manifests import collection_of
 from allot.sandbox.processes import Child
-from allot.sandbox.role_processes import role_processes
+from allot.sandbox.role_processes import OWN_COMMAND, RoleProcess, settings_environment
 from allot.sandbox.servers import Servers, running_servers
 from runtime.kube import Kube
 from runtime.service import together
+from runtime.settings import Settings
 from schemas.errors import InputError
 from schemas.fact import Json
 
 ALLOT, KUBE_SCHEDULER = "Allot", "kube-scheduler"
 AT_ONCE = 64
+ROLES = ("watcher", "scheduler", "binder")
 
 _PATIENCE_SECONDS = 300
 _T = TypeVar("_T")
@@ -52,6 +54,10 @@ def cpu_seconds(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def resident_mib(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmRSS:")[2].split()[0]) / 1024
+
+
 class Arena:
     def __init__(self, servers: Servers, kube: Kube) -> None:
         self.servers, self.kube = servers, kube
@@ -70,12 +76,14 @@ class Arena:
         await for_each(manifests, post)
         return created
 
-    async def start(self, scheduler: str) -> None:
-        """Either one serves the pods whose schedulerName is allot."""
+    async def start(self, scheduler: str, allot: Sequence[str] = OWN_COMMAND, **settings: Any) -> None:
+        """Either one serves the pods whose schedulerName is allot. `allot` may be another installation."""
         servers = self.servers
         if scheduler == ALLOT:
-            roles = role_processes(servers.folder, servers.environment, watcher=1, scheduler=1, binder=1)
-            self.children += roles
+            environment = servers.environment | settings_environment(Settings(**settings))
+            self.children += (
+                RoleProcess(role, 0, servers.folder, environment, allot=allot) for role in ROLES
+            )
         else:
             self.children.append(await kube_scheduler(servers))
         for child in self.children:

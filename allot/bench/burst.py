@@ -20,8 +20,8 @@ async def run(scale: float) -> list[Figure]:
         )
 
     return [
-        figure("pods a second", "pods_a_second", at_least=2),
+        figure("pods a second", "pods_a_second", at_least=4),
         figure("seconds from start-up to the last Binding", "seconds"),
         figure("seconds from the first Binding to the last Event", "event_seconds"),
-        figure("ms of CPU a pod, with start-up, NATS and Redis", "cpu_ms_a_pod", at_most=1),
+        figure("ms of CPU a pod, with start-up, NATS and Redis", "cpu_ms_a_pod", at_most=0.4),
     ]

@@ -6,8 +6,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from allot.bench.arena import resident_mib
 from allot.bench.figure import Figure
-from allot.bench.lifetimes import Size, flatness, redis_mib, resident_mib, size_at, wave_of_pods
+from allot.bench.lifetimes import Size, flatness, redis_mib, size_at, wave_of_pods
 from allot.bench.stores import POLICY, client, feed, in_processes, ready_ledger, running_redis
 from allot.bench.work import as_facts, gpu_nodes
 from runtime.clock import LedgerClock

@@ -13,7 +13,7 @@ _WARM_UP = 5
 
 async def run(scale: float) -> list[Figure]:
     ours, theirs = await _median_ms(ALLOT, scale), await _median_ms(KUBE_SCHEDULER, scale)
-    return [Figure(measure="median ms", value=ours, peer=KUBE_SCHEDULER, peer_value=theirs, at_most=3)]
+    return [Figure(measure="median ms", value=ours, peer=KUBE_SCHEDULER, peer_value=theirs, at_most=1.5)]
 
 
 async def _median_ms(scheduler: str, scale: float) -> float:

@@ -2,13 +2,12 @@
 
 import asyncio
 import sys
-from pathlib import Path
 from typing import NamedTuple
 
 import nats
 from redis.asyncio import Redis
 
-from allot.bench.arena import ALLOT, Arena, for_each, fresh_arena
+from allot.bench.arena import ALLOT, Arena, for_each, fresh_arena, resident_mib
 from allot.bench.figure import Figure, scaled
 from allot.bench.work import gpu_nodes, gpu_pod
 from allot.sandbox.manifests import pod_manifest
@@ -119,10 +118,6 @@ async def _sample(arena: Arena) -> dict[str, float]:
 
 async def redis_mib(redis: Redis) -> float:
     return int((await redis.info("memory"))["used_memory"]) / _MIB
-
-
-def resident_mib(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().partition("VmRSS:")[2].split()[0]) / 1024
 
 
 async def _streams(arena: Arena) -> list[Figure]:

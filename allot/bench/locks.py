@@ -52,7 +52,7 @@ async def run(scale: float) -> list[Figure]:
     async with fresh_arena(nodes) as arena:
         await _bare_loop(arena, await arena.create(pods), len(nodes))
         theirs = arena.pods_a_second()
-    return [Figure(measure="pods a second", value=ours, peer="bare loop", peer_value=theirs, at_least=0.7)]
+    return [Figure(measure="pods a second", value=ours, peer="bare loop", peer_value=theirs, at_least=0.85)]
 
 
 async def _bare_loop(arena: Arena, pods: list[Json], nodes: int) -> None:

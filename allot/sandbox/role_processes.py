@@ -3,7 +3,7 @@
 import asyncio
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import aiohttp
@@ -14,6 +14,7 @@ from runtime.config import SETTINGS
 from runtime.settings import Settings
 
 CONNECTIONS = ("kubeconfig", "nats_", "redis_", "http_address")
+OWN_COMMAND = (sys.executable, "-m", "allot")
 
 
 def settings_environment(settings: Settings) -> dict[str, str]:
@@ -35,12 +36,17 @@ def child_environment(environment: Mapping[str, str]) -> dict[str, str]:
 
 class RoleProcess(Child):
     def __init__(
-        self, role: str, number: int, folder: Path, environment: Mapping[str, str], *flags: str
+        self,
+        role: str,
+        number: int,
+        folder: Path,
+        environment: Mapping[str, str],
+        *flags: str,
+        allot: Sequence[str] = OWN_COMMAND,
     ) -> None:
         self.role, self.address = role, f"127.0.0.1:{free_port()}"
         environment = child_environment({**environment, "ALLOT_HTTP_ADDRESS": self.address})
-        command = [sys.executable, "-m", "allot", role, *flags]
-        super().__init__(f"{role}-{number}", command, folder, self.is_ready, environment)
+        super().__init__(f"{role}-{number}", [*allot, role, *flags], folder, self.is_ready, environment)
 
     async def get(self, path: str) -> tuple[int, str]:
         """Call one of the role's HTTP routes. Status 0 means no answer."""

@@ -9,6 +9,7 @@ import pytest
 from redis.asyncio import Redis
 
 from allot.bench import BENCHMARKS, arena
+from allot.sandbox.podgroups import install_crds, podgroup_crds
 from allot.sandbox.servers import running_servers
 from runtime.kube import Kube
 from tests.released.streams import delete_streams
@@ -18,6 +19,7 @@ LEFT_BEHIND = (
     "/api/v1/namespaces/default/pods",
     "/api/v1/namespaces/default/events",
     "/api/v1/nodes",
+    "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups",
     "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases",
 )
 
@@ -25,6 +27,8 @@ LEFT_BEHIND = (
 @pytest.fixture(scope="module")
 async def own_servers():
     async with running_servers() as running:
+        async with Kube(str(running.kubeconfig)) as kube:
+            await install_crds(kube, podgroup_crds())
         yield running
 
 
