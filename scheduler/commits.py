@@ -58,9 +58,8 @@ def _timed(fact: Fact) -> str:
 
 
 def ledger_amounts(seat: Seat) -> dict[str, int]:
-    return {
-        counters.in_ledger(seat.node, name): amount for name, amount in seat.amounts.items()
-    } | seat.shared
+    prefix = counters.in_ledger(seat.node, "")
+    return {prefix + name: amount for name, amount in seat.amounts.items()} | seat.shared
 
 
 def booking_for(pod: Pod | None, seat: Seat) -> Booking:

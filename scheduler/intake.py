@@ -1,15 +1,18 @@
 """Applies the EVENTS stream to the ledger."""
 
+import asyncio
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
+from msgspec.structs import replace
 from nats.aio.msg import Msg
 from prometheus_client import Counter
 
 from runtime.bus import EVENTS, Bus, Feed
 from runtime.service import uninterrupted
 from scheduler.commits import update_for
+from scheduler.ledger import Ledger
 from scheduler.ledger.redis import RedisLedger
 from scheduler.telemetry.spans import intake_spans
 from schemas.events import FORMAT, Batch
@@ -22,6 +25,7 @@ from schemas.vendors import vendors_of
 _MESSAGES_AT_ONCE = 32
 _UPDATES_AT_ONCE = 256  # Bounds the time for which one script keeps Redis busy.
 _BYTES_AT_ONCE = 128 << 10  # Of facts. A script's input counts against Redis's maxmemory while it runs.
+_TURNS_TO_SEND = 12  # Of the event loop, by which the client has written a request.
 
 APPLIED = Counter("allot_facts_applied_total", "Facts and deletions applied to the ledger.")
 SET_ASIDE = Counter("allot_events_set_aside_total", "Messages and facts that could not be read.")
@@ -49,31 +53,29 @@ class Intake:
             await feed.ack(message)
 
     async def _apply(self, messages: Sequence[Msg]) -> None:
-        updates: list[Update] = []
-        lists: list[Listed] = []
         sequences = tuple(message.metadata.sequence.stream for message in messages)
-        for message, sequence in zip(messages, sequences, strict=True):
-            if batch := _read_batch(message.data, sequence):
-                updates += self._updates(batch, sequence)
-                if (end := batch.end) and end.epoch == self._epoch:
-                    lists.append(Listed(kind=end.kind, version=sortable(end.version), sequence=sequence))
-        APPLIED.inc(len(updates))
-        now = int(self._ledger.clock.now())
-        *earlier, last = _portions(updates)
-        for portion in earlier:
-            await self._ledger.apply(Delivery(updates=portion, now=now))
-        delivery = Delivery(updates=last, sequences=sequences, lists=tuple(lists), now=now)
-        while await self._ledger.apply(delivery):
-            delivery = Delivery()
+        batches = {
+            sequence: batch
+            for message, sequence in zip(messages, sequences, strict=True)
+            if (batch := _read_batch(message.data, sequence))
+        }
+        lists = tuple(
+            Listed(kind=batch.end.kind, version=sortable(batch.end.version), sequence=sequence)
+            for sequence, batch in batches.items()
+            if batch.end and batch.end.epoch == self._epoch
+        )
+        updates = (update for sequence, batch in batches.items() for update in self._updates(batch, sequence))
+        last = Delivery(sequences=sequences, lists=lists, now=int(self._ledger.clock.now()))
+        APPLIED.inc(await deliver(self._ledger, updates, last))
 
-    def _updates(self, batch: Batch, sequence: int) -> list[Update]:
-        updates = [update_for(gone, self._policy, self._vendors) for gone in batch.gone]
+    def _updates(self, batch: Batch, sequence: int) -> Iterator[Update]:
+        for gone in batch.gone:
+            yield update_for(gone, self._policy, self._vendors)
         for raw in batch.facts:
             try:
-                updates.append(self._update(decode_fact(raw), batch.listed_at))
+                yield self._update(decode_fact(raw), batch.listed_at)
             except Exception as error:  # noqa: BLE001  It would be redelivered, and end every worker.
                 _set_aside(sequence, error)
-        return updates
 
     def _update(self, fact: Fact, listed_at: str) -> Update:
         try:
@@ -85,17 +87,33 @@ class Intake:
             return update_for(stub, self._policy, self._vendors, listed_at)
 
 
-def _portions(updates: Sequence[Update]) -> Iterator[tuple[Update, ...]]:
-    """Yield at least one, which may be empty."""
+async def deliver(ledger: Ledger, updates: Iterable[Update], last: Delivery) -> int:
+    """Apply updates in portions, the last as part of `last`, and return their number.
+
+    While Redis applies one portion, the next is worked out.
+    """
     portion: list[Update] = []
-    size = 0
-    for update in updates:
-        if len(portion) == _UPDATES_AT_ONCE or (portion and size + len(update.body) > _BYTES_AT_ONCE):
-            yield tuple(portion)
-            portion, size = [], 0
-        portion.append(update)
-        size += len(update.body)
-    yield tuple(portion)
+    size = count = 0
+    applying: asyncio.Task[bool] | None = None
+    try:
+        for update in updates:
+            if len(portion) == _UPDATES_AT_ONCE or (portion and size + len(update.body) > _BYTES_AT_ONCE):
+                if applying:
+                    await applying
+                applying = asyncio.create_task(ledger.apply(Delivery(updates=tuple(portion), now=last.now)))
+                portion, size = [], 0
+            elif applying and len(portion) < _TURNS_TO_SEND:
+                await asyncio.sleep(0)
+            portion.append(update)
+            size += len(update.body)
+            count += 1
+    finally:
+        if applying:
+            await applying
+    delivery = replace(last, updates=tuple(portion))
+    while await ledger.apply(delivery):
+        delivery = Delivery()
+    return count
 
 
 def _read_batch(data: bytes, sequence: int) -> Batch | None:

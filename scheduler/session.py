@@ -1,6 +1,7 @@
 """A process's attachment to one life of the ledger, renewed whenever that life or a connection ends."""
 
 import asyncio
+import gc
 import logging
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -132,6 +133,7 @@ async def _keep_and_use(process: Process, bus: Bus, ledger: RedisLedger, tasks: 
 async def _use(process: Process, bus: Bus, ledger: RedisLedger, tasks: tuple[Task, ...]) -> None:
     while not (await ledger.status()).ready:  # noqa: ASYNC110  Another worker may complete the lists.
         await asyncio.sleep(0.05)
+    gc.collect()  # The last life's view has cycles, and would stay beside the new one.
     mirror = await Mirror.load(ledger, process.settings.policy)
     metrics.LIVES.inc()
     process.health.up("JetStream")

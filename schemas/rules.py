@@ -23,6 +23,8 @@ MOST_POD_RULES = 64  # A new one may cost a pass over all pods, which holds up a
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+# Nearly every pod has some, and `convert` would study their type anew each time.
+_decode_tolerations = msgspec.json.Decoder(tuple[Toleration, ...]).decode
 
 
 class NodeRules(Record, frozen=True, kw_only=True):
@@ -79,11 +81,12 @@ class Rules(Record, frozen=True, kw_only=True):
 def read_rules(raw: Json, differences: Iterable[Difference]) -> Rules:
     spec = raw["spec"]
     node_affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
+    required = node_affinity.get(_REQUIRED)
     rules = Rules(
         node=NodeRules(
             selector=tuple(sorted((spec.get("nodeSelector") or {}).items())),
-            affinity=msgspec.convert(node_affinity.get(_REQUIRED), NodeSelector | None),
-            tolerations=msgspec.convert(spec.get("tolerations") or (), tuple[Toleration, ...]),
+            affinity=None if required is None else msgspec.convert(required, NodeSelector),
+            tolerations=_decode_tolerations(msgspec.json.encode(spec.get("tolerations") or ())),
             features=needed_features(spec),
         ),
         mounts=read_mounts(raw),

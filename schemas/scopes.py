@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from schemas.fact import Json, Record
-from schemas.quantity import parse_quantity
-from schemas.resources import containers_of
+from schemas.quantity import milli
 
 TERMINATING, _BEST_EFFORT, _CROSS_NAMESPACE = "Terminating", "BestEffort", "CrossNamespacePodAffinity"
 _TRAITS = (TERMINATING, _BEST_EFFORT, _CROSS_NAMESPACE)
@@ -56,12 +55,13 @@ def scopes_of(pod_spec: Json) -> tuple[str, ...]:
 
 
 def _asks_cpu_or_memory(spec: Json) -> bool:
-    return any(
-        name in ("cpu", "memory") and parse_quantity(amount) > 0
-        for holder in (*(container for _, container in containers_of(spec)), spec)
-        for side in ("requests", "limits")
-        for name, amount in ((holder.get("resources") or {}).get(side) or {}).items()
-    )
+    for holder in (*(spec.get("initContainers") or ()), *(spec.get("containers") or ()), spec):
+        resources = holder.get("resources") or {}
+        for side in ("requests", "limits"):
+            for name, amount in (resources.get(side) or {}).items():
+                if name in ("cpu", "memory") and milli(amount) > 0:
+                    return True
+    return False
 
 
 def _looks_at_other_namespaces(affinity: Json) -> bool:

@@ -32,8 +32,10 @@ def comma_list(text: str) -> tuple[str, ...]:
 
 def read_time(text: str | None) -> int | None:
     """Return the Unix seconds of an RFC 3339 time, or None if it is absent or not one."""
+    if not text:
+        return None
     try:
-        moment = datetime.fromisoformat(text or "")
+        moment = datetime.fromisoformat(text)
     except ValueError:
         return None
     return int(moment.timestamp()) if moment.tzinfo else None

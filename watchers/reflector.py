@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Container, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Container, Sequence
 from contextlib import aclosing
 from typing import Protocol
 
@@ -11,7 +11,7 @@ import msgspec
 from prometheus_client import Counter
 
 from runtime.health import Backoff, Health
-from runtime.kube import PAGE_SIZE, ApiError, Kube
+from runtime.kube import PAGE_SIZE, ApiError, Kube, ListPage
 from schemas.events import Gone, ListEnd
 from schemas.fact import Fact, Json, sortable
 from schemas.kinds import Kind
@@ -24,6 +24,7 @@ DELETIONS_PER_LIST = 10_000
 FIRST_LIST_SECONDS = 30
 # An absent kind has no version, and another kind's may come from another etcd. This one precedes them all.
 _BEFORE_ALL_VERSIONS = "0"
+_ITEMS_AT_ONCE = 125
 
 LISTS = Counter("allot_lists_total", "Complete lists published.", ["kind"])
 log = logging.getLogger(__name__)
@@ -157,15 +158,20 @@ class Reflector:
 
     async def _publish_pages(self) -> str:
         is_first_page = True
-        async for version, items in self._kube.pages(self._kind.path, limit=self._page_size):
-            if sortable(version) < sortable(self._version):  # As after a restore of etcd.
-                raise StaleLedgerError("resource versions moved backwards")
-            if is_first_page:
-                await self._begin_list(version)
-                is_first_page = False
-            changes = (self._change(raw, deleted=False) for raw in items)
-            facts = [change for change in changes if isinstance(change, Fact)]
-            await self._publisher.publish(facts, listed_at=version)
+        async with aclosing(_read_ahead(self._kube.pages(self._kind.path, limit=self._page_size))) as pages:
+            async for version, items in pages:
+                if sortable(version) < sortable(self._version):  # As after a restore of etcd.
+                    raise StaleLedgerError("resource versions moved backwards")
+                if is_first_page:
+                    await self._begin_list(version)
+                    is_first_page = False
+                # In parts, since the request for the next page goes out only while this task waits.
+                for start in range(0, len(items), _ITEMS_AT_ONCE):
+                    changes = (
+                        self._change(raw, deleted=False) for raw in items[start : start + _ITEMS_AT_ONCE]
+                    )
+                    facts = [change for change in changes if isinstance(change, Fact)]
+                    await self._publisher.publish(facts, listed_at=version)
         self._unfinished_list = ""
         return version
 
@@ -215,3 +221,15 @@ class Reflector:
             return None
         self._published[uid] = fingerprint
         return fact
+
+
+async def _read_ahead(pages: AsyncIterator[ListPage]) -> AsyncGenerator[ListPage]:
+    """Let the API server work on the next page while the caller works on this one."""
+    upcoming = asyncio.ensure_future(anext(pages, None))
+    try:
+        while page := await upcoming:
+            upcoming = asyncio.ensure_future(anext(pages, None))
+            yield page
+    finally:
+        upcoming.cancel()
+        await asyncio.gather(upcoming, return_exceptions=True)

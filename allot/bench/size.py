@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from allot.bench.figure import Figure, scaled
-from allot.bench.stores import POLICY, client, feed, in_processes, ready_ledger, running_redis
+from allot.bench.stores import POLICY, client, in_processes, ready_ledger, running_redis
 from allot.bench.work import as_facts, gpu_nodes, gpu_pods, running_pods
 from scheduler.dispatch.dispatcher import Dispatcher
 from scheduler.mirror import Mirror
@@ -28,7 +28,7 @@ async def run(scale: float) -> list[Figure]:
     fifth, whole = costs
     grown = partial(Figure, peer="a fifth of the cluster", at_most=5)
     return [
-        Figure(measure="peak MiB of a worker", value=whole.worker_mib, at_most=1024),
+        Figure(measure="peak MiB of a worker", value=whole.worker_mib, at_most=500),
         grown(measure="MiB of Redis", value=whole.redis_mib, peer_value=fifth.redis_mib),
         grown(measure="seconds to read, apply and load", value=whole.seconds, peer_value=fifth.seconds),
     ]
@@ -36,8 +36,9 @@ async def run(scale: float) -> list[Figure]:
 
 async def _rebuild(port: int, nodes: int) -> _Cost:
     async with client(port) as redis:
-        ledger, started = await ready_ledger(redis), time.perf_counter()
-        await feed(ledger, as_facts(chain(gpu_nodes(nodes), running_pods(nodes, 30), gpu_pods(1)), POLICY))
+        started = time.perf_counter()
+        manifests = chain(gpu_nodes(nodes), running_pods(nodes, 30), gpu_pods(1))
+        ledger = await ready_ledger(redis, as_facts(manifests, POLICY))
         mirror = await Mirror.load(ledger, POLICY)
         Dispatcher(mirror.view).orders(time.time())
         await Worker("bench", mirror).step(time.time())

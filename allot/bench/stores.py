@@ -4,11 +4,10 @@ import asyncio
 import multiprocessing
 import signal
 import tempfile
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +18,7 @@ from allot.sandbox.processes import Child, accepts_connections, free_port
 from runtime.event_loop import run_loop
 from runtime.service import relax_collector
 from scheduler.commits import update_for
+from scheduler.intake import deliver
 from scheduler.ledger.redis import RedisLedger
 from schemas.events import Gone
 from schemas.fact import Fact
@@ -50,19 +50,19 @@ def client(port: int) -> Redis:
     return Redis(host="127.0.0.1", port=port, protocol=2)
 
 
-async def ready_ledger(redis: Redis) -> RedisLedger:
+async def ready_ledger(redis: Redis, listed: Iterable[Fact] = ()) -> RedisLedger:
+    """Open the ledger. If it is new, these facts are its first list."""
     ledger = RedisLedger(redis)
     await ledger.open()
     await ledger.adopt("bench", ["none"], 0)
+    await feed(ledger, listed)
     await ledger.apply(Delivery(lists=(Listed(kind="none", version="0", sequence=0),)))
     return ledger
 
 
 async def feed(ledger: RedisLedger, changes: Iterable[Fact | Gone]) -> None:
     vendors = vendors_of(POLICY)
-    updates: Iterator[Any] = (update_for(change, POLICY, vendors) for change in changes)
-    while batch := tuple(islice(updates, 256)):
-        await ledger.apply(Delivery(updates=batch))
+    await deliver(ledger, (update_for(change, POLICY, vendors) for change in changes), Delivery())
 
 
 async def in_processes(count: int, job: Callable[[], Coroutine[Any, Any, _T]]) -> list[_T]:

@@ -20,6 +20,9 @@ from scheduler.set_aside import SetAside
 from schemas.kinds import KINDS
 from schemas.ledger import Entry, Table
 from schemas.orders import Order
+from schemas.seat import Stage
+
+_BOUND_PODS_AT_ONCE = 500
 
 RECONCILERS: tuple[type[Reconciler], ...] = (
     Reservations,
@@ -46,10 +49,14 @@ class Dispatcher:
         self._view = view
         self._reconcilers = [reconciler(view) for reconciler in RECONCILERS]
         self._outbox = Outbox()
+        # A new leader binds nothing until it has looked, so the pods that are bound already come later.
+        self._unseen = [key for key, seat in view.seats.items() if seat.stage is Stage.BOUND]
+        bound = set(self._unseen)
         facts = [key for kind in KINDS for key in view.facts(kind.fact)]
         for table, keys in ((Table.FACT, facts), (Table.BOOKING, view.seats), (Table.VERDICT, view.verdicts)):
             for key in keys:
-                self._on_change(table, key)
+                if key not in bound:
+                    self._on_change(table, key)
 
     def follow(self, entry: Entry) -> None:
         """Call it after the view has followed the entry."""
@@ -61,6 +68,8 @@ class Dispatcher:
 
     def orders(self, now: float) -> list[Order]:
         """Return the orders that are to be sent now."""
+        if self._unseen:
+            self._look_at_bound_pods()
         for reconciler in self._reconcilers:
             for subject in reconciler.due_subjects(now):
                 wants: list[DesiredOrder] | None = None
@@ -74,6 +83,12 @@ class Dispatcher:
             with SetAside(desired.key):
                 orders.append(desired.make())
         return orders
+
+    def _look_at_bound_pods(self) -> None:
+        for key in self._unseen[-_BOUND_PODS_AT_ONCE:]:
+            self._on_change(Table.FACT, key)
+            self._on_change(Table.BOOKING, key)
+        del self._unseen[-_BOUND_PODS_AT_ONCE:]
 
     def _on_change(self, table: Table, key: str) -> None:
         with SetAside(key):

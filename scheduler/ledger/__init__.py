@@ -1,5 +1,6 @@
 """The ledger: facts, bookings, counters, the queue and the journal, changed only in atomic steps."""
 
+from collections.abc import AsyncIterator
 from typing import Protocol
 
 from schemas.ledger import NO_WAKEUP, Claim, Commit, Delivery, Entry, Status, Wakeup
@@ -45,6 +46,9 @@ class Ledger(Protocol):
 
     async def snapshot(self) -> Entry:
         """Return every record. Some may be newer than the position; following the journal settles that."""
+
+    def snapshot_pages(self) -> AsyncIterator[Entry]:
+        """Yield the same in parts, so that a large ledger is never in memory twice."""
 
     async def counters(self) -> dict[str, int]:
         """Return the counters that are not zero, as "now:<name>" and "next:<name>"."""

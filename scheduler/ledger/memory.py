@@ -1,7 +1,7 @@
 """The ledger in memory: the model that the Lua is tested against, and the ledger of tools without servers."""
 
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -131,6 +131,9 @@ class MemoryLedger:
         }
         changes = (Change(t, key, msgspec.Raw(body)) for t in tables for key, body in tables[t].items())
         return Entry(life=self.life, position=self._position, changes=tuple(changes), work=True)
+
+    async def snapshot_pages(self) -> AsyncIterator[Entry]:
+        yield await self.snapshot()
 
     async def counters(self) -> dict[str, int]:
         return dict(self._counters)

@@ -4,10 +4,14 @@ import asyncio
 import logging
 import secrets
 import time
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable
+from functools import partial
 from importlib.resources import files
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 from redis.asyncio import Redis
 from redis.exceptions import OutOfMemoryError, ResponseError
 
@@ -46,6 +50,7 @@ _SCRIPTS = {
     "commit": ("store", "queue", "bookings"),
 }
 _TRIES_WHEN_FULL = 4
+_PAGE_RECORDS = 1000
 
 log = logging.getLogger(__name__)
 
@@ -194,22 +199,36 @@ class RedisLedger:
         return int(await self._redis.hget(self._keys["meta"], "listed_at") or 0)
 
     async def snapshot(self) -> Entry:
-        status = await self.status()
-        changes = []
+        pages = [page async for page in self.snapshot_pages()]
+        return replace(pages[-1], changes=tuple(change for page in pages for change in page.changes))
+
+    async def snapshot_pages(self) -> AsyncIterator[Entry]:
+        position = (await self.status()).position
         for table in (Table.FACT, Table.BOOKING, Table.VERDICT):
-            for key, value in (await self._scan(f"{table}s")).items():
-                body = _decode_booked(value).body if table is Table.BOOKING else value
-                changes.append(Change(table, key, msgspec.Raw(body)))
-        await self.status()  # Refuses records that came from a later life.
-        return Entry(life=self.life, position=status.position, changes=tuple(changes), work=True)
+            async for records in self._scan(f"{table}s"):
+                await self.status()  # Refuses records that came from a later life.
+                bodies: Iterable[bytes | str] = records.values()
+                if table is Table.BOOKING:
+                    bodies = [_decode_booked(booking).body for booking in bodies]
+                changes = map(partial(Change, table), map(bytes.decode, records), map(msgspec.Raw, bodies))
+                yield Entry(life=self.life, position=position, changes=tuple(changes), work=True)
 
     async def counters(self) -> dict[str, int]:
-        return {name: int(amount) for name, amount in (await self._scan("counters")).items()}
+        stored = {name.decode(): int(n) async for page in self._scan("counters") for name, n in page.items()}
+        amounts: Counter[str] = Counter()
+        for field, amount in stored.items():
+            part, _, name = field.partition(":")
+            amounts[f"now:{name}"] += amount
+            if part == "next":
+                amounts[field] = amount
+        return {name: amount for name, amount in amounts.items() if amount}
 
-    async def _scan(self, table: str) -> dict[str, bytes]:
-        return {
-            key.decode(): value async for key, value in self._redis.hscan_iter(self._keys[table], count=2000)
-        }
+    async def _scan(self, table: str) -> AsyncIterator[dict[bytes, Any]]:
+        """Yield at least one page. A record may be on several."""
+        cursor = None
+        while cursor != 0:
+            cursor, records = await self._redis.hscan(self._keys[table], cursor or 0, count=_PAGE_RECORDS)
+            yield records
 
     async def _run(self, script: str, request: object) -> bytes:
         """Raise OutOfMemoryError if Redis is full even without the journal. Nothing has changed then."""

@@ -24,7 +24,6 @@ from schemas.seat import Seat
 
 _LEDGER_ERRORS = (LedgerLostError, JournalGapError, *REDIS_ERRORS)
 _PATIENCE_SECONDS = 1
-_CHANGES_AT_ONCE = 500  # While a snapshot loads, reviews are answered in between.
 
 log = logging.getLogger(__name__)
 
@@ -92,10 +91,7 @@ async def _load(ledger: RedisLedger, policy: Policy) -> Mirror:
     await ledger.visit()
     if not (await ledger.status()).ready:
         raise LedgerLostError
-    view, snapshot = QuotaView(policy), await ledger.snapshot()
-    for done, change in enumerate(snapshot.changes):
-        view.apply(change)
-        if done % _CHANGES_AT_ONCE == 0:
-            await asyncio.sleep(0)
-    view.position = snapshot.position
+    view = QuotaView(policy)
+    async for page in ledger.snapshot_pages():
+        view.follow(page)
     return Mirror(ledger, view)

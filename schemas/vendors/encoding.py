@@ -114,12 +114,19 @@ def decode_grants(text: str) -> tuple[Grant, ...]:
             if "," not in segment:
                 continue
             card, vendor, *rest = segment.split(",")
-            memory, cores = (-1 if (n := go_int(field)) is None else n for field in [*rest, "", ""][:2])
+            memory, cores = map(_amount, [*rest, "", ""][:2])
             grant = Grant(container=position, vendor=vendor, card=card, memory_mib=memory, cores=cores)
             if not grant.is_sound:
                 raise InputError(f"{quoted(segment)} is not <card>,<vendor>,<memory>,<cores>")
             grants.append(grant)
     return tuple(grants)
+
+
+def _amount(text: str) -> int:
+    if len(text) < 10 and text.isascii() and text.isdigit():
+        return int(text)
+    number = go_int(text)
+    return -1 if number is None else number
 
 
 def go_json(value: object) -> str:

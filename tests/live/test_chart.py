@@ -227,7 +227,7 @@ async def _has_metric(release, role, name, value):
 async def test_the_auditor_shows_drift_until_the_ledger_is_rebuilt(release):
     password = (await release.data("secrets", "gpu-allot-redis"))["password"]
     async with Redis(host="127.0.0.1", port=release.ports["6379"], password=password, protocol=2) as redis:
-        await redis.hincrby("{allot}:counters", "now:node/n/cpu", 1)
+        await redis.hincrby("{allot}:counters", "gap:node/n/cpu", 1)
         await eventually(partial(_has_metric, release, "auditor", "allot_drift", 1), "the drift to show")
 
         await redis.flushall()

@@ -59,7 +59,7 @@ async def test_audit_exits_1_on_drift_and_names_it(cluster):
     await cluster.running("a")
     assert (await cluster.allot("audit"))[0] == 0
 
-    await cluster.redis.hincrby("{allot}:counters", "now:node/n/memory:GPU-n-0", 7)
+    await cluster.redis.hincrby("{allot}:counters", "gap:node/n/memory:GPU-n-0", 7)
     code, output, _ = await cluster.allot("audit")
     await cluster.redis.flushall()
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from scheduler.core.constraints import CONSTRAINTS
+from scheduler.core.constraints.base import Constraint
 from scheduler.core.constraints.unrecorded import UNDERSTATED
 from scheduler.core.fit.floor import at_least_the_spec
 from scheduler.core.view import counters, signals
@@ -23,11 +24,13 @@ from schemas.vendors.nvidia import is_reserved
 from schemas.vendors.vendor import Vendor
 
 _CHANGED = "its annotations differ from the assignment in its status"
+_SHARING = [each for each in CONSTRAINTS if each.shared_amounts is not Constraint.shared_amounts]
+_SIGNALLING = [each for each in CONSTRAINTS if each.seat_signals is not Constraint.seat_signals]
 
 
 def new_seat(pod: Pod, stage: Stage, node: str, grants: Sequence[Grant], vendors: Vendors) -> Seat:
     shared: dict[str, int] = {}
-    for constraint in CONSTRAINTS:
+    for constraint in _SHARING:
         shared |= constraint.shared_amounts(pod, grants, vendors)
     amounts = counters.node_charge(pod, grants)
     return Seat(stage=stage, node=node, amounts=amounts, grants=tuple(grants), shared=shared)
@@ -61,7 +64,7 @@ def view_of(policy: Policy, facts: Iterable[Fact], epoch: str = "") -> View:
 
 def seat_signals(pod: Pod, seat: Seat) -> tuple[str, ...]:
     """Name the signals that are touched when the seat comes, goes or changes in size."""
-    named = (signal for constraint in CONSTRAINTS for signal in constraint.seat_signals(pod, seat))
+    named = [signal for constraint in _SIGNALLING for signal in constraint.seat_signals(pod, seat)]
     of_gang = (member.gang.seats_signal,) if (member := membership(pod)) else ()
     return (signals.seats_signal(seat.node), *named, *of_gang)
 
@@ -124,6 +127,8 @@ def _annotations_state(vendor: Vendor, pod: Pod, grants: Sequence[Grant]) -> boo
 
 def _are_alike(stated: Sequence[Grant], charged: Sequence[Grant]) -> bool:
     """Compare amounts, since plugins rewrite the text. Older HAMi left out init containers."""
+    if list(stated) == list(charged):
+        return True
     containers = {grant.container for grant in stated}
     comparable = [grant for grant in charged if grant.container in containers]
     return counters.grant_amounts(stated) == counters.grant_amounts(comparable)

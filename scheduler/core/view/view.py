@@ -150,7 +150,8 @@ class View:
         if change.table is Table.FACT:
             self.set_fact(key, self._interner.fact(decode_fact(body)) if body else None)
         elif change.table is Table.BOOKING:
-            old, new = self.seats.get(key), self._interner.seat(_decode_seat(body)) if body else None
+            old = self.seats.get(key)
+            new = self._interner.seat(_decode_seat(body), self.pods.get(key)) if body else None
             self.set_seat(key, new)
             for index in self._indexes.values():
                 index.seat_committed(old, new)

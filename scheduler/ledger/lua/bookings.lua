@@ -1,10 +1,13 @@
 -- bookings.lua: shared. Weighing edits writes nothing, so a commit can refuse before it has changed anything.
 
+-- `next` is by counter, and `gap` is what the now plane has beyond that. Most bookings are in both, and have no gap.
 local function count_into(delta, booking, flagged, sign)
   if not booking then return end
+  local in_next = booking.next and flagged == 0 and sign or 0
+  local beyond = (booking.now and sign or 0) - in_next
   for name, amount in pairs(booking.amounts) do
-    if booking.now then delta["now:" .. name] = (delta["now:" .. name] or 0) + sign * amount end
-    if booking.next and flagged == 0 then delta["next:" .. name] = (delta["next:" .. name] or 0) + sign * amount end
+    delta.next[name] = (delta.next[name] or 0) + in_next * amount
+    if beyond ~= 0 then delta.gap[name] = (delta.gap[name] or 0) + beyond * amount end
   end
 end
 
@@ -16,7 +19,7 @@ local function weigh(edits)
       local text = redis.call("HGET", bookings, key) or nil
       local booking, flagged = text and cjson.decode(text), tonumber(redis.call("HGET", flags, key) or 0)
       by_key[key] = { key = key, was = text, text = text, old = booking, new = booking,
-        was_flagged = flagged, flagged = flagged, delta = {} }
+        was_flagged = flagged, flagged = flagged, delta = { next = {}, gap = {} } }
       moves[#moves + 1] = by_key[key]
     end
     return by_key[key]
@@ -41,12 +44,14 @@ end
 
 local function write_move(move)
   local old, new = move.old or NONE, move.new or NONE
-  local moved = table.concat(old.signals or NONE, SEP) ~= table.concat(new.signals or NONE, SEP)
-  local freed = false
-  for counter, amount in pairs(move.delta) do
-    add(counters, counter, amount)
-    moved, freed = moved or amount ~= 0, freed or amount < 0
+  local moved, freed = false, false
+  for name, amount in pairs(move.delta.next) do
+    local gap = move.delta.gap[name] or 0
+    add(counters, "next:" .. name, amount)
+    if gap ~= 0 then add(counters, "gap:" .. name, gap) end
+    moved, freed = moved or amount ~= 0 or gap ~= 0, freed or amount < 0 or amount + gap < 0
   end
+  moved = moved or table.concat(old.signals or NONE, SEP) ~= table.concat(new.signals or NONE, SEP)
   if moved then touch(old.signals); touch(new.signals) end
   if freed then touch(old.frees) end
   if move.flagged ~= move.was_flagged then

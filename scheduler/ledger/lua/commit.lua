@@ -11,16 +11,17 @@ local function outdated(signals)
 end
 
 local function fits(moves, ceilings)
-  local delta = {}
+  local next, gap = {}, {}
   for _, move in ipairs(moves) do
-    for counter, amount in pairs(move.delta) do delta[counter] = (delta[counter] or 0) + amount end
-  end
-  local function exceeds(counter, limit)
-    return tonumber(redis.call("HGET", counters, counter) or 0) + (delta[counter] or 0) > limit
+    for name, amount in pairs(move.delta.next) do next[name] = (next[name] or 0) + amount end
+    for name, amount in pairs(move.delta.gap) do gap[name] = (gap[name] or 0) + amount end
   end
   for _, ceiling in ipairs(ceilings or NONE) do
-    if exceeds("next:" .. ceiling.counter, ceiling.limit) then return false end
-    if not ceiling.next_only and exceeds("now:" .. ceiling.counter, ceiling.limit) then return false end
+    local name = ceiling.counter
+    local stored = redis.call("HMGET", counters, "next:" .. name, "gap:" .. name)
+    local in_next = tonumber(stored[1] or 0) + (next[name] or 0)
+    local in_now = in_next + tonumber(stored[2] or 0) + (gap[name] or 0)
+    if in_next > ceiling.limit or (not ceiling.next_only and in_now > ceiling.limit) then return false end
   end
   return true
 end

@@ -14,7 +14,7 @@ local unlisted = KEYS[6] -- set: kinds without a complete list
 local arrived = KEYS[7] -- set: applied stream sequences that are ahead of meta.applied
 local bookings = KEYS[8] -- hash: key -> booking
 local flags = KEYS[9] -- hash: key -> how many bookings name it as a victim
-local counters = KEYS[10] -- hash: plane:name -> amount
+local counters = KEYS[10] -- hash: next:<name> -> amount, gap:<name> -> what the now plane has beyond that
 local stamps = KEYS[11] -- sorted set: signal -> position of its last touch
 local journal = KEYS[12] -- stream, whose ids are positions
 local places = KEYS[13] -- hash: key -> its entry in members
@@ -69,8 +69,12 @@ local function last_part(entry)
   return string.match(entry, SEP .. "([^" .. SEP .. "]*)$")
 end
 
+-- Nobody has a view before the first lists are complete. Once they have outgrown the journal, it serves no history
+-- either, so changes are only counted.
+local is_unread = attached and horizon > 0 and redis.call("EXISTS", unlisted) == 1
+
 local function record(table_name, key, body)
-  changes[#changes + 1] = '["' .. table_name .. '",' .. cjson.encode(key) .. "," .. (body or "null") .. "]"
+  changes[#changes + 1] = is_unread or '["' .. table_name .. '",' .. cjson.encode(key) .. "," .. (body or "null") .. "]"
 end
 
 local function touch(signals)
@@ -111,6 +115,10 @@ end
 local function write_journal()
   if #changes == 0 then return end
   position = position + #changes
+  if is_unread then
+    redis.call("HSET", meta, "position", position)
+    return trim_journal(position)
+  end
   for signal in pairs(touched) do redis.call("ZADD", stamps, position, signal) end
   local entry = string.format('{"life":%s,"position":%d,"work":%s,"changes":[', cjson.encode(life), position,
     tostring(redis.call("EXISTS", ready) == 1))
