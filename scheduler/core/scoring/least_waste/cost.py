@@ -157,7 +157,9 @@ class WasteCost:
         if table.feeds.size:
             per_cpu, per_mib, shares = table.feeds
             fed = np.minimum(cpu[..., None] * per_cpu, memory[..., None] * per_mib)
-            value += np.minimum(fed, gpu[..., None] << FEED_SHIFT) @ shares // (UNIT << FEED_SHIFT)
+            fed = np.minimum(fed, gpu[..., None] << FEED_SHIFT) @ shares
+            # Rounded apart, equal losses would differ by one, and that would send pods to empty nodes.
+            cost += (fed[0] - fed[1]) // (UNIT << FEED_SHIFT)
         if table.wide_needs.size:
             empty = (np.array([before.slots, after.slots]) == table.slots[before.kind]).sum(axis=2)
             room = wide_room(table.wide_needs, empty, cpu, memory)

@@ -112,19 +112,20 @@ class ValueTable:
     def _fill(self, kind: CardKind) -> tuple[Ints, int]:
         """Return the expected fill of the kind's remainders, and the most that one more tenant brings."""
         weights: Counter[tuple[int, int]] = Counter()
-        total, (all_memory, all_cores) = 0, extent(kind)
+        total, rounding, (all_memory, all_cores) = 0, 0, extent(kind)
         for line in self._lines:
             want, weight = line.tally.want, line.tally.weight * line.tally.want.share.count
             total += weight if want.vendor == kind.vendor else 0
             if size := want_on(kind, want):
                 memory = STEPS if size.alone else max(1, STEPS * size.memory // all_memory)
                 weights[memory, STEPS * size.cores // all_cores] += weight
+                rounding = max(rounding, size.milli % _STEP)
         if not weights:
             return tightest_fit(), CARD
         requests = sorted((*size, SHARES * n // total) for size, n in weights.most_common(_MOST_SIZES))
         largest = max(max(size) for size in weights) * CARD // STEPS
         impatience = round(self._blend(_IMPATIENCE) * SHARES)
-        return expected_fill(requests, self._remainders(kind), impatience), largest
+        return expected_fill(requests, self._remainders(kind), impatience, rounding), largest
 
     def _remainders(self, kind: CardKind) -> list[Remainder]:
         peers = [fleet for fleet in self._mix.fleet if _without_model(fleet.kind) == kind]
@@ -174,13 +175,18 @@ def _weigh(tally: Tally, fleets: Sequence[Fleet]) -> _Line | None:
     return _Line(tally, tuple(fleet for fleet, _ in homes), milli)
 
 
-def expected_fill(requests: Sequence[Request], remainders: Sequence[Remainder], impatience: int) -> Ints:
+def expected_fill(
+    requests: Sequence[Request], remainders: Sequence[Remainder], impatience: int, rounding: int = 0
+) -> Ints:
     """Return thousandths of a card, indexed by free steps of memory and of cores.
 
     A remainder takes the first request that fits it, and then goes on with what is left. `impatience`, in
     parts of `SHARES`, is the chance that nothing comes in time: it devalues what few requests fit.
     It grows with the cards that wait for the same requests. Without that, halves would be valued as sure
     to be filled however many there are, and no half would ever be filled.
+
+    `rounding` is the most thousandths that the grid took off a request. An empty card is worth that much more
+    than its two best parts, so that no pod opens one for a gain that may be the grid's error.
     """
     memory, cores, share = np.array(requests, np.int64).T
     free_cores = np.arange(SIDE)
@@ -198,8 +204,9 @@ def expected_fill(requests: Sequence[Request], remainders: Sequence[Remainder], 
             later = (shares[:count] * fill.take(cells[:count] + free * SIDE)).sum(axis=0)
             expected = (gains[count - 1] + later) // (chances[count - 1] + rivalry[free])
             fill[free] = np.maximum(np.maximum.accumulate(expected), fill[free - 1])
-    # An empty card can always be split in two.
-    fill[-1, -1] = (fill + fill[::-1, ::-1]).max()
+    # An empty card can always be split in two. The first and the last of the splits leave it whole.
+    splits = (fill + fill[::-1, ::-1]).ravel()[1:-1]
+    fill[-1, -1] = max(fill[-1, -1], splits.max() + rounding * _FINE)
     return fill // _FINE
 
 
