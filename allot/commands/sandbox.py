@@ -33,6 +33,9 @@ def sandbox(
     nodes: Annotated[int, typer.Option(min=0, max=10_000, help="Simulated nodes.")] = 2,
     gpus: Annotated[int, typer.Option(min=0, max=64, help="Cards of 16384 MiB on each node.")] = 4,
     racks: Annotated[int, typer.Option(min=0, max=1000, help="Racks to divide those nodes into.")] = 0,
+    plugin_seconds: Annotated[
+        float, typer.Option(min=0, max=60, help="What their device plugin takes for a pod. HAMi's takes 2.")
+    ] = 0,
     vendor: Annotated[
         list[str] | None, typer.Option(help="Add a node with eight cards of this vendor, such as MLU.")
     ] = None,
@@ -55,6 +58,7 @@ def sandbox(
         nodes=nodes,
         gpus=gpus,
         racks=racks,
+        plugin_seconds=plugin_seconds,
         others=(*others, *dra_cluster(dra or [], gpus)),
         webhook=webhook,
         jaeger=jaeger,

@@ -11,6 +11,7 @@ from allot.sandbox.crds import own_crds
 from allot.sandbox.jaeger import running_jaeger
 from allot.sandbox.kubelet import Kubelets
 from allot.sandbox.manifests import card_entry, collection_of, node_manifest
+from allot.sandbox.plugin import PLUGIN_SECONDS
 from allot.sandbox.podgroups import install_crds, podgroup_crds
 from allot.sandbox.racks import describe_racks, rack_labels, tree_crds
 from allot.sandbox.role_processes import (
@@ -37,6 +38,7 @@ class Layout:
     nodes: int
     gpus: int  # On each node.
     racks: int = 0
+    plugin_seconds: float = 0
     others: tuple[Json, ...] = ()  # More nodes, and what their drivers publish.
     webhook: bool = False
     jaeger: bool = False
@@ -68,6 +70,8 @@ async def running_sandbox(layout: Layout, settings: Settings) -> AsyncIterator[S
             ]
             node = node_manifest(name, cards)
             node["metadata"]["labels"] |= rack_labels(number, layout.nodes, layout.racks)
+            if layout.plugin_seconds:
+                node["metadata"]["annotations"][PLUGIN_SECONDS] = str(layout.plugin_seconds)
             await kube.post("/api/v1/nodes", node)
         for manifest in layout.others:
             await kube.post(collection_of(manifest), manifest)

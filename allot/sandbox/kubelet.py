@@ -10,10 +10,12 @@ from allot.sandbox.dra.attach import attach_devices
 from allot.sandbox.dra.prepare import prepare, read_claims
 from allot.sandbox.manifests import SIMULATED
 from allot.sandbox.node_checks import RejectionError, admit
+from allot.sandbox.plugin import PLUGIN_SECONDS, Throttle
 from runtime.health import Backoff
 from runtime.kube import STRATEGIC_PATCH, ApiError, Kube, node_path, pod_path
 from runtime.service import together
 from schemas.fact import Json, annotations_of
+from schemas.pod import read_container
 from schemas.resources import Role, containers_of
 from schemas.text import write_time
 from schemas.vendors import Vendors
@@ -36,6 +38,7 @@ class Kubelets:
         self._admitted: defaultdict[str, set[str]] = defaultdict(set)  # node -> UIDs
         self._prepared: dict[str, list[Json]] = {}  # A pod's claims, as they were when it was admitted.
         self._admitting: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._throttle = Throttle()
         self._lives: dict[str, asyncio.Task[None]] = {}
         self._stops: dict[str, asyncio.Task[None]] = {}
 
@@ -109,6 +112,7 @@ class Kubelets:
         async with self._admitting[name]:
             if (node := await self._simulated_node(name)) is None:
                 return False
+            await self._await_plugin(node, pod)
             try:
                 claims = await read_claims(self._kube, pod)
                 if pod["status"]["phase"] == "Pending":
@@ -128,6 +132,12 @@ class Kubelets:
             self._admitted[name].add(uid)
             self._prepared[uid] = claims
         return bool(pod["status"]["phase"] == "Pending")
+
+    async def _await_plugin(self, node: Json, pod: Json) -> None:
+        if PLUGIN_SECONDS in annotations_of(node) and pod["status"]["phase"] == "Pending":
+            containers = (read_container(role, raw) for role, raw in containers_of(pod["spec"]))
+            if self._vendors.asked_by(*containers):
+                await asyncio.sleep(self._throttle.delay(node, time.time()))
 
     async def _stop(self, pod: Json) -> None:
         meta = pod["metadata"]

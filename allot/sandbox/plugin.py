@@ -4,12 +4,35 @@ import json
 from collections.abc import Iterable
 
 from runtime.kube import ApiError, Kube, node_path, pod_path
+from scheduler.rate_limit import RateLimit
 from schemas import keys
 from schemas.fact import Json, annotations_of
+
+PLUGIN_SECONDS = "allot.io/simulated-plugin-seconds"  # On a node: its plugin's time for each pod of a burst.
 
 
 class AllocationError(Exception):
     pass
+
+
+class Throttle:
+    """The rate limit of the plugins' API clients, which is what makes the real one slow.
+
+    It may make five requests a second and ten at once, and needs about ten for a pod. So a rested plugin
+    serves one pod at once, and from then on one every two seconds.
+    """
+
+    def __init__(self) -> None:
+        self._limits: dict[tuple[str, float], RateLimit] = {}
+
+    def delay(self, node: Json, now: float) -> float:
+        """Spend one pod's requests, and return how long they take."""
+        seconds = float(annotations_of(node).get(PLUGIN_SECONDS, 0))
+        if seconds <= 0:
+            return 0
+        name = node["metadata"]["name"]
+        limit = self._limits.setdefault((name, seconds), RateLimit(1 / seconds, at_once=1))
+        return limit.take(now) - now
 
 
 def consume(text: str, count: int) -> tuple[int, list[list[str]], str]:
