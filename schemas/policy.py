@@ -10,7 +10,14 @@ from schemas.vendor_settings import LabelTest, VendorSettings
 # Workers that differ only in these share a ledger. They choose among places that fit, or only time an order.
 # All others shape what the ledger stores: bookings, shapes and ranks, or holds and why a shape sleeps.
 SHARE_A_LEDGER = frozenset(
-    {"node_policy", "card_policy", "topology_aware_scoring", "volume_timeout_seconds", "usage_save_seconds"}
+    {
+        "node_policy",
+        "card_policy",
+        "topology_aware_scoring",
+        "plugin_wait_seconds",
+        "volume_timeout_seconds",
+        "usage_save_seconds",
+    }
 )
 
 
@@ -44,6 +51,10 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     bind_timeout_seconds: Annotated[
         float, Meta(gt=0, description="How long a node may take over one pod before others avoid it.")
     ] = 30.0
+    plugin_wait_seconds: Annotated[
+        float,
+        Meta(ge=0, le=86400, description="How long a pod may wait behind a device plugin for a better node."),
+    ] = 15.0
     preemption: Annotated[
         bool, Meta(description="Evict pods to make room: by priority, and to reclaim a share.")
     ] = True

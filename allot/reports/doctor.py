@@ -31,6 +31,7 @@ from schemas.dialects import is_claimed
 from schemas.errors import InputError
 from schemas.gangs.group import Group
 from schemas.node import Node
+from schemas.plugin_speed import USUAL_SECONDS
 from schemas.pod import Pod
 from schemas.quota import Quota
 from schemas.text import quoted
@@ -164,6 +165,12 @@ def _nodes(view: View, now: float) -> Iterator[_Remark]:
     for node in occupancy(view, now).nodes:
         for problem in node.problems:
             yield _Remark(f"Allot would not use these cards: {problem}.", node.name, blocking=True)
+        if node.plugin_seconds and node.plugin_seconds > 2 * USUAL_SECONDS:
+            message = (
+                "The device plugin of these takes over twice as long for a pod as HAMi's usually does, "
+                "so they get less of a burst. Check its log, and its way to the API server."
+            )
+            yield _Remark(message, f"{node.name} ({node.plugin_seconds:g} s)", blocking=False)
     if not is_claimed(view.vendors[VOLCANO.name].count_resource, view.vendors):
         message = (
             "These run Volcano's vGPU plugin, but Allot's webhook would rewrite its requests for HAMi's. "

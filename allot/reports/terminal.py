@@ -11,6 +11,7 @@ from rich.text import Text
 
 from allot.reports.top import CardUse, Holding, NodeUse, Occupancy, Tenant
 from schemas.evictions import show_names
+from schemas.plugin_speed import PROMPT_SECONDS
 from schemas.quantity import show_amount
 from schemas.seat import Stage
 from schemas.text import printable, write_time
@@ -107,6 +108,8 @@ def _heading(node: NodeUse) -> Text:
     cpu = f"{node.used_cpu_milli / 1000:g}/{node.cpu_milli / 1000:g}"
     memory = f"{show_amount('memory', node.used_memory_bytes)}/{show_amount('memory', node.memory_bytes)}"
     details = f"  {models}  cpu {cpu}  memory {memory}  pods {node.pods}{'  locked' if node.lock else ''}"
+    if node.plugin_seconds and node.plugin_seconds >= PROMPT_SECONDS:
+        details += f"  plugin {node.plugin_seconds:g} s a pod"
     return plain(node.name, "bold") + plain(details, "dim")
 
 

@@ -17,6 +17,7 @@ from scheduler.core.pending import waiting_pods
 from scheduler.core.victims.protection import ProtectionKind, protected_pods
 from scheduler.core.view.node import NodeState
 from scheduler.core.view.view import View
+from schemas.plugin_speed import plugin_seconds
 from schemas.seat import Seat, Stage
 from schemas.vendors.cards import Card
 
@@ -56,6 +57,7 @@ class NodeUse(msgspec.Struct, frozen=True, kw_only=True):
     warnings: list[str]  # Of pods whose assignment annotations are wrong.
     cards: list[CardUse]
     kai_shares: list[KaiShare] = []
+    plugin_seconds: float | None = None  # What its device plugin takes for a pod, once that is measured.
 
 
 class Pending(msgspec.Struct, frozen=True, kw_only=True):
@@ -171,6 +173,7 @@ def _node_use(view: View, state: NodeState, now: float) -> NodeUse:
             _card_use(view, state, vendor, card) for vendor in state.devices for card in state.cards(vendor)
         ],
         kai_shares=kai_shares(view, state),
+        plugin_seconds=plugin_seconds(state.node),
     )
 
 

@@ -10,6 +10,7 @@ from scheduler.dispatch.node_locks import NodeLocks
 from scheduler.dispatch.node_notices import NodeNotices
 from scheduler.dispatch.notes import WaitingVoids
 from scheduler.dispatch.outbox import Outbox
+from scheduler.dispatch.plugin_speeds import PluginTimer
 from scheduler.dispatch.queues import QueueStatuses
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
 from scheduler.dispatch.rejections import RejectionNotes
@@ -31,6 +32,7 @@ RECONCILERS: tuple[type[Reconciler], ...] = (
     Evictions,
     WaitingVoids,
     RejectionNotes,
+    PluginTimer,
     Nominations,
     Reports,
     UsageSaves,

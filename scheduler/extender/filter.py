@@ -18,6 +18,7 @@ from scheduler.core.placement.attempt import Attempt
 from scheduler.core.placement.explain import findings
 from scheduler.core.plan import Draft, Plan
 from scheduler.core.scoring.cache import UNFIT, Ranking
+from scheduler.core.scoring.plugin_waits import PluginWaits
 from scheduler.core.victims.policy import ByPriority
 from scheduler.core.victims.search import VictimSearch
 from scheduler.core.view.columns import Ints
@@ -123,8 +124,11 @@ class Judge:
         """Give the top score to the node policy's first choice alone, and spread the others by their rank."""
         view, request, states = self.view, self.situation().request, self.states(names)
         keys = view.cached((request, Plane.BOTH), Ranking).keys(view, request, Plane.BOTH)[_rows(states)]
-        distinct, ranks = np.unique(keys, return_inverse=True)
-        last = max(1, int(np.sum(distinct < UNFIT)) - 1)
+        waits = PluginWaits.of(view, request)
+        overlong = waits.overlong[_rows(states)] if waits else np.zeros_like(keys)
+        pairs = np.column_stack((np.where(keys < UNFIT, overlong, UNFIT), keys))
+        distinct, ranks = np.unique(pairs, axis=0, return_inverse=True)
+        last = max(1, int(np.sum(distinct[:, 1] < UNFIT)) - 1)
         scores = (TOP_SCORE + ranks * (1 - TOP_SCORE) // last) * (keys < UNFIT)
         return dict.fromkeys(names, 0) | dict(zip((s.name for s in states), scores.tolist(), strict=True))
 

@@ -26,6 +26,7 @@ from scheduler.telemetry.usage_metrics import add_usage_metrics
 from schemas.errors import InputError
 from schemas.ledger import Entry, Table
 from schemas.pause import Activity
+from schemas.plugin_speed import plugin_seconds
 from schemas.seat import HoldKind, Stage
 
 GAUGES = {
@@ -35,6 +36,7 @@ GAUGES = {
     "allot_oldest_pending_seconds": "The age of the oldest of those pods.",
     "allot_reserved_pods": "Pods that have their room and are not bound yet.",
     "allot_oldest_lock_seconds": "The age of the oldest node lock.",
+    "allot_plugin_seconds": "What a node's device plugin takes for each pod of a burst, once measured.",
     "allot_held_memory_bytes": "Card memory that is kept for a waiting pod.",
     "allot_backfilled_pods": "Pods that have borrowed held room, and still run.",
     "allot_moving_pods": "Pods that are moved, and whose replacement has not come yet.",
@@ -89,6 +91,8 @@ def fill_page(page: Page, view: View, now: float, *, legacy: bool) -> Iterator[N
                 overbooked += 1
         if state.node and state.node.locked_since:
             locked_at = min(locked_at, state.node.locked_since)
+        if state.node and (seconds := plugin_seconds(state.node)) is not None:
+            page.add("allot_plugin_seconds", labels({"node": state.name}), seconds)
         yield
     hami.add_quotas()
     page.add("allot_reserved_pods", "", reserved)

@@ -17,6 +17,7 @@ SHARING = {
     "node_policy": "spread",
     "card_policy": "topology-aware",
     "topology_aware_scoring": False,
+    "plugin_wait_seconds": 0.0,
     "volume_timeout_seconds": 9.0,
     "usage_save_seconds": 9,
 }

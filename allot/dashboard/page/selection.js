@@ -90,9 +90,10 @@ function aboutNode(node, taints) {
       ` ${card.state}, ${number(freeMib(card))} MiB free`,
     ),
   );
+  const plugin = node.plugin_seconds ? [`Its device plugin takes ${node.plugin_seconds} s a pod.`] : [];
   return [
     heading(node.name, node.lock && "locked"),
-    ...paragraphs([use, ...tainted]),
+    ...paragraphs([use, ...tainted, ...plugin]),
     ...paragraphs([...node.problems, ...node.warnings], "problem"),
     ...cards,
     ...kaiShares(node.kai_shares),

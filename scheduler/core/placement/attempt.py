@@ -1,6 +1,6 @@
 """One attempt to find a seat for one pod."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 import numpy as np
@@ -17,10 +17,13 @@ from scheduler.core.plan import Plan
 from scheduler.core.reasons import Cause, crowded_cards
 from scheduler.core.scoring.cache import UNFIT, Ranking, tie_keys
 from scheduler.core.scoring.least_waste.cost import card_cost
+from scheduler.core.scoring.plugin_waits import PluginWaits
 from scheduler.core.scoring.policies import NODE_POLICIES
 from scheduler.core.view import counters
 from scheduler.core.view.columns import Ints, Mask, allocatable
 from scheduler.core.view.node import NodeState, Plane
+from scheduler.core.view.signals import seats_signal
+from schemas.gangs.membership import membership
 from schemas.ledger import Ceiling
 from schemas.node import node_signal
 from schemas.seat import Grant, Seat, Stage
@@ -37,7 +40,10 @@ class Attempt:
         self.plane = situation.plane
         self._stage = Stage.HELD if self.plane is Plane.NEXT else Stage.RESERVED
         self._cards = CardSearch(self.request, self.plane)
+        self._is_bounded = len(self.request.devices) > 1
         self.constraints = [rule for kind in CONSTRAINTS if (rule := kind.of(situation))]
+        self._passed_over = ""  # Why `best_seat` did not take the node policy's first choice.
+        self._is_contested = False  # Its choice rests on how many pods wait for the node's plugin.
 
     def veto(self) -> Cause | None:
         return next(filter(None, (rule.veto() for rule in self.constraints)), None)
@@ -57,18 +63,31 @@ class Attempt:
         for _, blocked in self.blocks():
             keys[blocked] = UNFIT
         # Where the search can run out of steps, what it spends them on must not depend on the cache.
-        is_bounded = len(self.request.devices) > 1
-        if is_bounded:
+        if self._is_bounded:
             keys[~screen(self.view, self.request, self.plane, np.arange(len(keys)))] = UNFIT
         penalties = self._penalties(keys)
-        while keys[row := _best_row(keys, penalties)] < UNFIT:
+        tiers = [] if penalties is None else [penalties]
+        seat = self._first_fit(ranking, keys, tiers)
+        waits = PluginWaits.of(self.view, self.request) if self.plane is Plane.BOTH else None
+        if seat is None or waits is None:
+            return seat
+        best = self.view.nodes[seat.node]
+        if waits.is_too_long(best):
+            seat = self._first_fit(ranking, keys, [*tiers, waits.overlong]) or seat
+        self._passed_over = "" if seat.node == best.name else waits.in_words(best)
+        self._is_contested = waits.is_contested(self.view.nodes[seat.node])
+        return seat
+
+    def _first_fit(self, ranking: Ranking, keys: Ints, tiers: Sequence[Ints]) -> Seat | None:
+        """Try the nodes by each of the tiers in turn, and then by their keys."""
+        while keys[row := _best_row(keys, tiers)] < UNFIT:
             state = self.view.rows[row]
             assert state
             outcome = self._fit(state)
             if isinstance(outcome, Seat):
                 return outcome
             keys[row] = UNFIT
-            if outcome is None and not is_bounded:
+            if outcome is None and not self._is_bounded:
                 ranking.rule_out(row)
         return None
 
@@ -119,6 +138,9 @@ class Attempt:
             for name, limit in sorted(limits.items())
         ]
         guards = [node_signal(seat.node)]
+        # A gang has too many nodes for that: on a busy cluster, one of them would always have changed.
+        if self._is_contested and not membership(pod):
+            guards.append(seats_signal(seat.node))
         for rule in self.constraints:
             ceilings += rule.ceilings(seat)
             guards += rule.guards(seat)
@@ -156,6 +178,8 @@ class Attempt:
         why = f"{state.name}: {reason}."
         if any(rule.has_preferences for rule in self.constraints):
             why += " It chose among the nodes that best meet affinity, spread and taint preferences."
+        if self._passed_over:
+            why += f" {self._passed_over}"
         if self.situation.lane.of > 1:
             why += f" {self.situation.lane.of} workers had dealt out the nodes in a burst."
         if seat.grants:
@@ -165,8 +189,8 @@ class Attempt:
         return " ".join((why, *remarks_for(self.view, self.pod)))
 
 
-def _best_row(keys: Ints, penalties: Ints | None) -> int:
-    if penalties is not None:
-        ranked = np.where(keys < UNFIT, penalties, UNFIT)
+def _best_row(keys: Ints, tiers: Sequence[Ints]) -> int:
+    for tier in tiers:
+        ranked = np.where(keys < UNFIT, tier, UNFIT)
         keys = np.where(ranked == ranked.min(), keys, UNFIT)
     return int(keys.argmin())
