@@ -8,6 +8,7 @@ BENCHMARKS = (
     "gang_burst",
     "fraction_burst",
     "locks",
+    "start",
     "latency",
     "core",
     "packing",

@@ -22,6 +22,7 @@ from schemas.vendors import vendors_of
 
 _STOCK_PLUGIN = "stock-plugin"  # The label of nodes that run NVIDIA's own.
 RATE, OWN_CPU = "pods a second", "ms of CPU a pod, with NATS and Redis"
+STARTED, CARDS, NODES = "seconds until all pods run", "cards opened", "nodes opened"
 _SERVERS_CPU = "ms of the API server's and etcd's CPU a pod"
 _ALLOCATED = "hami.io/vgpu-devices-allocated"
 _PATIENCE_SECONDS = 300
@@ -141,6 +142,7 @@ class _Meter:
         await self._until_running()
         return {
             RATE: self._pods / (max(arena.bound_at.values()) - self._started),
+            STARTED: time.perf_counter() - self._started,
             OWN_CPU: sum(map(self._cpu_ms_a_pod, self._own)),
             **{f"  of which {child.name}": self._cpu_ms_a_pod(child) for child in self._own},
             _SERVERS_CPU: sum(map(self._cpu_ms_a_pod, self._servers)),
@@ -165,4 +167,4 @@ class _Meter:
 def _room_opened(bound: list[Json]) -> Measures:
     # A pod without HAMi's annotation has a whole card to itself.
     cards = {annotations_of(pod).get(_ALLOCATED, pod["metadata"]["uid"]).partition(",")[0] for pod in bound}
-    return {"cards opened": len(cards), "nodes opened": len({pod["spec"]["nodeName"] for pod in bound})}
+    return {CARDS: len(cards), NODES: len({pod["spec"]["nodeName"] for pod in bound})}
