@@ -61,7 +61,7 @@ async def would_bind(context: Context, order: Bind) -> bool:
     if setback and setback.evicts_from > context.clock.now():
         return False
     try:
-        if order.mark and order.has_devices:
+        if order.mark and order.is_updated_by_plugin:
             await _takes_updates(context, order, order.mark)
         if order.mark:
             await _takes_mark(context, order, order.mark)
@@ -88,7 +88,7 @@ async def _bind(context: Context, order: Bind) -> str:
         await asyncio.sleep(1)  # Until the group's event is in, the pod would only be reserved again.
         await void(context, Void(ticket=order.ticket, node=order.node, message=change))
         return "group_changed"
-    if order.mark and order.has_devices and not await _takes_updates(context, order, order.mark):
+    if order.mark and order.is_updated_by_plugin and not await _takes_updates(context, order, order.mark):
         return "outdated"
     if order.locks and not await take_lock(context.kube, order.node, order.ticket, order.locks):
         return "lock_busy"

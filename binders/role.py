@@ -26,11 +26,12 @@ from binders.status import report, void
 from binders.usage import save_usage
 from binders.volcano import create_queue
 from binders.volumes import claim_volumes
-from runtime.bus import BUS_ERRORS, ORDERS, SENT_AT, Bus, Feed, connected_bus
+from runtime.bus import BUS_ERRORS, ORDERS, ORDERS_A_MESSAGE, SENT_AT, Bus, Feed, connected_bus
 from runtime.epochs import Epochs
 from runtime.health import Backoff
 from runtime.kube import ApiError, Kube, home_namespace
 from runtime.service import DRAIN_SECONDS, Process, together
+from runtime.tracing import Headers
 from runtime.tracing_setup import tracer_for
 from schemas.orders import (
     Annotate,
@@ -69,7 +70,7 @@ HANDLERS: dict[type[Order], Callable[[Context, Any], Awaitable[None]]] = {
 }
 
 _CONSUMER = "binders"
-_MOST_AT_ONCE = 64
+_MOST_AT_ONCE = 128
 _BUSY_ABOVE = 1
 _DELIVERY_SECONDS = 2  # An order that took longer sets the clock back, until a prompt one comes.
 _LULL_SECONDS = 1  # Orders come in waves, and between two the API server is no less loaded.
@@ -88,7 +89,8 @@ async def run_binder(process: Process) -> None:
 class _Binder:
     def __init__(self, process: Process, kube: Kube, bus: Bus) -> None:
         self._health, self._bus, self._tracer = process.health, bus, tracer_for("binder")
-        self._running: set[asyncio.Task[None]] = set()
+        self._running: set[asyncio.Task[None]] = set()  # One for each message.
+        self._orders_in_hand, self._order_ended = 0, asyncio.Event()
         self._busy_until = 0.0
         self._epochs = Epochs(kube, home_namespace(process.settings))
         events = EventWriter(kube, process.name, self._is_busy)
@@ -98,7 +100,7 @@ class _Binder:
         await together(self._check_servers(), self._take_orders(), self._context.events.run())
 
     def _is_busy(self) -> bool:
-        if len(self._running) > _BUSY_ABOVE:
+        if self._orders_in_hand > _BUSY_ABOVE:
             self._busy_until = time.monotonic() + _LULL_SECONDS
         return time.monotonic() < self._busy_until
 
@@ -123,28 +125,42 @@ class _Binder:
         try:
             async with self._bus.feed(ORDERS, _CONSUMER) as feed:
                 while True:
-                    if len(self._running) > _MOST_AT_ONCE * 3 // 4:
-                        await asyncio.wait(self._running, return_when=asyncio.FIRST_COMPLETED)
+                    room = _MOST_AT_ONCE - self._orders_in_hand
+                    if room < _MOST_AT_ONCE // 4:
+                        self._order_ended.clear()
+                        await self._order_ended.wait()
                         continue
                     try:
-                        messages = await feed.take(_MOST_AT_ONCE - len(self._running))
+                        messages = await feed.take(room // ORDERS_A_MESSAGE)
                     except BUS_ERRORS:
                         await asyncio.sleep(1)
                         continue
                     for message in messages:
-                        task = asyncio.create_task(self._carry_out(feed, message))
-                        self._running.add(task)
-                        task.add_done_callback(self._running.discard)
+                        self._begin(feed, message)
         finally:
             if self._running:
                 await asyncio.wait(self._running, timeout=DRAIN_SECONDS)
 
-    async def _carry_out(self, feed: Feed, message: Msg) -> None:
+    def _begin(self, feed: Feed, message: Msg) -> None:
+        lines = message.data.split(b"\n")
+
+        async def carry_out_all() -> None:
+            await asyncio.gather(*(self._carry_out(line, message.headers) for line in lines))
+            # Also after a failure: workers send an order again until facts show its outcome.
+            with suppress(*BUS_ERRORS):
+                await feed.ack(message)
+
+        self._orders_in_hand += len(lines)
+        task = asyncio.create_task(carry_out_all())
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+
+    async def _carry_out(self, line: bytes, headers: Headers | None) -> None:
         try:
-            order = _decode_order(message.data)
-            if sent_at := (message.headers or {}).get(SENT_AT):
+            order = _decode_order(line)
+            if sent_at := (headers or {}).get(SENT_AT):
                 self._context.clock.correct(float(sent_at), at_most_seconds_old=_DELIVERY_SECONDS)
-            with order_span(self._tracer, order, message.headers) if self._tracer else nullcontext():
+            with order_span(self._tracer, order, headers) if self._tracer else nullcontext():
                 await HANDLERS[type(order)](self._context, order)
         except ApiError as error:
             FAILED.inc()
@@ -154,12 +170,9 @@ class _Binder:
                 self._health.down("Kubernetes", error)
         except msgspec.DecodeError as error:
             FAILED.inc()
-            log.error(
-                "set aside an order that cannot be read: %s", error, extra={"start": message.data[:200]}
-            )
+            log.error("set aside an order that cannot be read: %s", error, extra={"start": line[:200]})
         except Exception:  # One order's fault must not hold up the others.
             FAILED.inc()
             log.exception("an order failed")
-        # Also after a failure: workers send an order again until facts show its outcome.
-        with suppress(*BUS_ERRORS):
-            await feed.ack(message)
+        self._orders_in_hand -= 1
+        self._order_ended.set()

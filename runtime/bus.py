@@ -23,6 +23,7 @@ from schemas.errors import InputError
 BUS_ERRORS = (nats.errors.Error, TimeoutError, ConnectionError)
 EPOCH_SUBJECT = "allot.v1.epoch"
 SENT_AT = "Allot-Sent-At"  # An order's header: the time by the ledger's clock.
+ORDERS_A_MESSAGE = 16  # At most. Each is a line of JSON.
 LARGEST_MESSAGE = 900_000  # NATS's default limit is 1 MiB, headers included.
 
 _PULL_SECONDS = 1

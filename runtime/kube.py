@@ -4,7 +4,7 @@ import asyncio
 import os
 import random
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -135,8 +135,13 @@ class Kube:
                 return
             query["continue"] = token
 
-    async def watch(self, path: str, version: str, **query: str | int) -> AsyncGenerator[list[Json]]:
-        """Yield the events after `version`, as many at a time as have arrived, until the server closes."""
+    async def watch(
+        self, path: str, version: str, pause: Callable[[], float] = lambda: 0, /, **query: str | int
+    ) -> AsyncGenerator[list[Json]]:
+        """Yield the events after `version`, as many at a time as have arrived, until the server closes.
+
+        `pause` says for how many seconds an event that has just arrived waits for more.
+        """
         # A quiet kind may get no bookmarks, so only the watch's end shows that its connection is alive.
         seconds = random.randint(80, 140)
         query |= {
@@ -148,7 +153,9 @@ class Kube:
         async with self._open("GET", path, None, None, query, seconds + 10, _TRIES) as response:
             rest = b""
             async for chunk in response.content.iter_any():
-                *lines, rest = (rest + chunk).split(b"\n")
+                if gathering := pause():
+                    await asyncio.sleep(gathering)
+                *lines, rest = (rest + chunk + response.content.read_nowait()).split(b"\n")
                 events = [decode_reply(line) for line in lines if line]
                 if good := [event for event in events if event["type"] != "ERROR"]:
                     yield good

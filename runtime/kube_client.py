@@ -55,14 +55,17 @@ class KubeClient:
         """Return the response unread, whatever its status. The library's models cost 20 times as much."""
         await self.log_in()
         sent = self._headers.copy()
+        sent["Content-Type"] = "application/json"
         sent.update(headers or {})
-        response: ClientResponse = await self._api.rest_client.request(
+        rest = self._api.rest_client
+        response: ClientResponse = await rest.pool_manager.request(
             method,
             self.host + target,
             headers=sent,
-            body=msgspec.to_builtins(body),
-            _preload_content=False,
-            _request_timeout=limit,
+            data=None if body is None else msgspec.json.encode(body),
+            timeout=limit,
+            proxy=rest.proxy,
+            server_hostname=rest.server_hostname,
         )
         return response
 

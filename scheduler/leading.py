@@ -13,8 +13,9 @@ from scheduler.sending import send
 from scheduler.session import Session, Task
 from scheduler.telemetry import metrics
 from scheduler.telemetry.cluster_metrics import export_cluster_metrics
-from scheduler.telemetry.spans import order_spans
+from scheduler.telemetry.spans import OrderSpans, order_spans
 from schemas.ledger import Entry
+from schemas.orders import Order
 
 LEAD_SECONDS = 3
 _FOLLOW_SECONDS = 0.2  # When the leader stops, nothing is bound until a follower has looked.
@@ -35,12 +36,22 @@ async def send_orders(session: Session, is_on_duty: Callable[[], bool] = lambda:
     session.mirror.listeners.append(follow)
     try:
         while True:
-            for order in dispatcher.orders(session.ledger.clock.now()) if is_on_duty() else ():
-                await send(session, order, spans.sending(order) if spans else None)
-                metrics.ORDERS_SENT.inc()
+            if is_on_duty() and (orders := dispatcher.orders(session.ledger.clock.now())):
+                await _send_all(session, orders, spans)
             await wait_for_event(changed, 0.1)
     finally:
         session.mirror.listeners.remove(follow)
+
+
+async def _send_all(session: Session, orders: list[Order], spans: OrderSpans | None) -> None:
+    untraced = []
+    for order in orders:
+        if spans and (trace := spans.sending(order)):
+            await send(session, order, trace=trace)  # Its trace is in the headers, so it travels alone.
+        else:
+            untraced.append(order)
+    await send(session, *untraced)
+    metrics.ORDERS_SENT.inc(len(orders))
 
 
 LEADER_TASKS: tuple[Task, ...] = (send_orders, relay_history, export_cluster_metrics)

@@ -1,27 +1,52 @@
 """Puts orders on the ORDERS stream."""
 
 import logging
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 
 import msgspec
 from msgspec.structs import replace
 
-from runtime.bus import BUS_ERRORS, ORDERS, SENT_AT
+from runtime.bus import BUS_ERRORS, ORDERS, ORDERS_A_MESSAGE, SENT_AT
 from runtime.tracing import Headers
 from scheduler.session import Session
 from scheduler.set_aside import FAILED
 from schemas.orders import Bind, ClaimVolumes, Evict, Order, Void
 
 log = logging.getLogger(__name__)
+_latest_sizes = deque[int](maxlen=1024)  # The orders in each message that this process has sent.
 
 
-async def send(session: Session, order: Order, trace: Headers | None = None) -> None:
+async def send(session: Session, *orders: Order, trace: Headers | None = None) -> None:
     """No acknowledgement is awaited: an order that gets lost is still wanted, and is sent again."""
     headers = {SENT_AT: f"{session.ledger.clock.now():.6f}", **(trace or {})}
     with suppress(*BUS_ERRORS):
-        for data in messages_for(order, session.bus.largest_message(ORDERS)):
-            await session.bus.client.publish(ORDERS.subject, data, headers=headers)
+        for lines in bundles_of(orders, session.bus.largest_message(ORDERS)):
+            await session.bus.client.publish(ORDERS.subject, b"\n".join(lines), headers=headers)
+            _latest_sizes.append(len(lines))
+
+
+def orders_in(messages: int) -> int:
+    """Estimate the orders in that many unfinished messages, which NATS counts, by the latest ones."""
+    sizes = list(islice(reversed(_latest_sizes), messages))
+    return sum(sizes) + messages - len(sizes)
+
+
+def bundles_of(orders: Iterable[Order], most_bytes: int) -> Iterator[list[bytes]]:
+    """Yield the lines of each message. A message costs NATS and a binder more than an order in it does."""
+    lines: list[bytes] = []
+    size = 0
+    for order in orders:
+        for line in messages_for(order, most_bytes):
+            if len(lines) == ORDERS_A_MESSAGE or size + len(line) > most_bytes:
+                yield lines
+                lines, size = [], 0
+            lines.append(line)
+            size += len(line) + 1
+    if lines:
+        yield lines
 
 
 def messages_for(order: Order, most_bytes: int) -> Iterator[bytes]:

@@ -10,6 +10,7 @@ from schemas.queues.dialects import VolcanoQueue
 from schemas.queues.status import Told
 from schemas.queues.usage import Sums, Usage
 from schemas.seat import Mark, VolumeChoice
+from schemas.vendors.cards import ANONYMOUS
 
 
 class Order(Record, frozen=True, kw_only=True, tag_field="do", forbid_unknown_fields=True):
@@ -30,6 +31,11 @@ class Bind(Order, frozen=True, kw_only=True, tag="bind"):
     @property
     def has_devices(self) -> bool:
         return bool(self.mark and self.mark.grants)
+
+    @property
+    def is_updated_by_plugin(self) -> bool:
+        """NVIDIA's own plugin, whose cards the kubelet picks from a pool, never writes to a pod."""
+        return self.mark is not None and any(ANONYMOUS not in grant.tags for grant in self.mark.grants)
 
 
 class Void(Order, frozen=True, kw_only=True, tag="void"):

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Container, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Container, Iterable, Sequence
 from contextlib import aclosing
 from typing import Protocol
 
@@ -61,10 +61,11 @@ class Reflector:
         epoch: str,
         discovery: Discovery,
         epochs: ServedKinds,
+        pace: Pace | None = None,
     ) -> None:
         self._kind, self._kube, self._publisher, self._health = kind, kube, publisher, health
         self._wanted, self._epoch, self._discovery = wanted, epoch, discovery
-        self._epochs = epochs
+        self._epochs, self._pace = epochs, pace or Pace()
         self._published: dict[str, int] = {}  # UID -> hash of what was last published.
         self._unfinished_list = ""  # The version of a list of which only some pages are published.
         self._version = ""  # Everything up to this is on the bus.
@@ -186,22 +187,27 @@ class Reflector:
         self._unfinished_list = version
 
     async def _watch(self) -> None:
-        async with aclosing(self._kube.watch(self._kind.path, self._version)) as stream:
-            pace = Pace()
+        watch = self._kube.watch(self._kind.path, self._version, lambda: self._pace.pause(time.monotonic()))
+        async with aclosing(watch) as stream:
             async for events in stream:
                 changes = (
                     self._change(event["object"], deleted=event["type"] == "DELETED")
-                    for event in events
-                    if event["type"] != "BOOKMARK"
+                    for event in self._worth_reading(events)
                 )
                 news = [change for change in changes if change]
                 await self._publisher.publish(news)
+                self._pace.count(len(news), time.monotonic())
                 self._version = events[-1]["object"]["metadata"]["resourceVersion"]
                 if self._deletions > max(DELETIONS_PER_LIST, len(self._published)):
                     self._must_list = True
                     return
-                if pause := pace.pause_after(len(news), time.monotonic()):
-                    await asyncio.sleep(pause)
+
+    def _worth_reading(self, events: list[Json]) -> Iterable[Json]:
+        """Of a pod only the last version counts. A node's lock is news even if it is free again at once."""
+        changes = [event for event in events if event["type"] != "BOOKMARK"]
+        if self._kind.fact is not Pod:
+            return changes
+        return {event["object"]["metadata"]["uid"]: event for event in changes}.values()
 
     def _change(self, raw: Json, *, deleted: bool) -> Fact | Gone | None:
         """Return what to publish for this version of an object, if anything."""
@@ -212,7 +218,7 @@ class Reflector:
                 return None
             self._deletions += 1
             return Gone(key=f"{self._kind.name}/{uid}", version=raw["metadata"]["resourceVersion"])
-        # Orders name the version of an unbound pod, so each of its versions is news.
+        # Orders name the version of an unbound pod, so a new version is news.
         unbound = isinstance(fact, Pod) and not fact.node
         fingerprint = hash(
             msgspec.json.encode(fact if unbound else msgspec.structs.replace(fact, version=""))

@@ -21,6 +21,7 @@ from schemas.kinds import KINDS
 from schemas.vendors import vendors_of
 from watchers.discovery import Discovery
 from watchers.election import Election, LeaseLostError
+from watchers.pace import Pace
 from watchers.publisher import Publisher
 from watchers.reflector import Reflector, StaleLedgerError
 from watchers.spans import watcher_spans
@@ -76,7 +77,7 @@ class _Term:
         health, backoff = self._process.health, Backoff()
         must_rebuild = False
         publisher = Publisher(self._bus, health, watcher_spans(self._process.settings.policy))
-        discovery = Discovery(self._kube)
+        discovery, pace = Discovery(self._kube), Pace()
         while True:
             self._reflecting = False
             try:
@@ -89,7 +90,15 @@ class _Term:
                 await self._bus.ensure(EVENTS)
                 reflectors = (
                     Reflector(
-                        kind, self._kube, publisher, health, self._wanted, epoch, discovery, self._epochs
+                        kind,
+                        self._kube,
+                        publisher,
+                        health,
+                        self._wanted,
+                        epoch,
+                        discovery,
+                        self._epochs,
+                        pace,
                     )
                     for kind in KINDS
                 )

@@ -6,9 +6,10 @@ from scheduler.core.constraints.rejections import Rejections, rejections_on
 from scheduler.core.fit.filters import affinity_cause, cordon_cause, taint_cause
 from scheduler.core.gangs.remarks import remarks_for
 from scheduler.core.pauses import binds_pause
+from scheduler.core.pending import shape_of
 from scheduler.core.sla import lone_sla
 from scheduler.core.view.view import View
-from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
+from scheduler.dispatch.reconciler import DesiredOrder, GangTurn, Reconciler
 from scheduler.dispatch.volumes import awaits_volumes
 from schemas import keys
 from schemas.gangs.quorum import start_annotation
@@ -62,7 +63,7 @@ def _in_brief(view: View, pod: Pod, seat: Seat) -> str:
 
 def bind_pod(view: View, key: str, node: Node, occasion: str = "", delay: float = 0) -> DesiredOrder:
     pod, seat = view.pods[key], view.seats[key]
-    turn = seat.at if seat.quorum and seat.quorum.minimum > 1 else None
+    turn = GangTurn(seat.at, shape_of(pod, view.policy)) if seat.quorum and seat.quorum.minimum > 1 else None
     return DesiredOrder(
         f"bind {seat.order} {occasion}", lambda: bind_order(view, pod, seat, node), delay, turn=turn
     )

@@ -13,6 +13,7 @@ LONGEST_RETRY_SECONDS = 8
 _RAREST_REPORT_SECONDS = 600
 _LOOK_AGAIN_SECONDS = 0.5
 _WINDOW, _SMALLEST_WINDOW = 256, 8  # Of orders in flight.
+_RUN_ON = 32  # Beyond the window, for the rest of a gang.
 _JITTER_SECONDS = 0.15  # A busy watch gathers changes for 0.1 s.
 
 
@@ -28,7 +29,7 @@ class _Item:
         if self.desired.turn is None:
             return 0
         # The orders of gangs that are stuck would fill the window, and no later gang would be bound.
-        return self.desired.turn if self.sendings < 2 else math.inf
+        return self.desired.turn.at if self.sendings < 2 else math.inf
 
     def pause(self) -> float:
         pause = min(FIRST_RETRY_SECONDS << min(self.sendings, 8), LONGEST_RETRY_SECONDS)
@@ -66,7 +67,7 @@ class _Lane:
     def take(self, now: float, window: int) -> Iterator[DesiredOrder]:
         for item in list(takewhile(lambda item: self._seems_lost(item, now), self._flying)):
             del self._flying[item]
-        while self.has_backlog(now) and len(self._flying) < window:
+        while self.has_backlog(now) and self._has_room(window):
             item = heapq.heappop(self._due)[2]
             if item in self._flying:
                 self.add(item, now + _LOOK_AGAIN_SECONDS)
@@ -76,6 +77,9 @@ class _Lane:
                 self.add(item, now + item.pause())
                 item.sendings += 1
                 yield item.desired
+
+    def _has_room(self, window: int) -> bool:
+        return len(self._flying) < window
 
     def _seems_lost(self, item: _Item, now: float) -> bool:
         """While older orders keep settling, Kubernetes is only slow, and a repeat would slow it further."""
@@ -94,6 +98,14 @@ class _GangLane(_Lane):
         super().__init__()
         self.window = _SMALLEST_WINDOW
         self._fastest = math.inf
+
+    def _has_room(self, window: int) -> bool:
+        """A gang that has begun goes on, so that its orders share their reads of the group and the epoch."""
+        if super()._has_room(window):
+            return True
+        latest, upcoming = next(reversed(self._flying)), self._due[0][2]
+        is_same_gang = not upcoming.sendings and upcoming.desired.turn == latest.desired.turn
+        return is_same_gang and len(self._flying) < window + _RUN_ON
 
     def settle(self, item: _Item, now: float) -> None:
         if item in self._flying:

@@ -3,10 +3,16 @@
 import heapq
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from scheduler.core.view.view import View
 from schemas.ledger import Table
 from schemas.orders import Order
+
+
+class GangTurn(NamedTuple):
+    at: float  # When the gang was given its room. The earliest goes first.
+    gang: str
 
 
 @dataclass(frozen=True)
@@ -17,9 +23,7 @@ class DesiredOrder:
     make: Callable[[], Order]
     delay: float = 0  # Before the first sending: most of these resolve themselves sooner.
     urgent: bool = True  # Others only inform, and yield to these.
-    turn: float | None = (
-        None  # For a gang's member: when the gang was given its room. The earliest goes first.
-    )
+    turn: GangTurn | None = None  # For a gang's member.
 
 
 class Reconciler:

@@ -95,6 +95,7 @@ class RedisLedger:
         self.clock = LedgerClock()
         self._redis: Any = redis  # Its annotations cover the blocking and the async client at once.
         self._keys = {table: f"{{allot}}:{table}" for table in _TABLES}
+        self._script_keys = [key.encode() for key in self._keys.values()]
         self._limits = msgspec.json.encode(
             {
                 "format": FORMAT,
@@ -244,7 +245,7 @@ class RedisLedger:
 
     async def _call(self, script: str, request: object) -> bytes:
         arguments = (self.life, msgspec.json.encode(request), self._limits)
-        reply: bytes = await self._scripts[script](keys=list(self._keys.values()), args=arguments)
+        reply: bytes = await self._scripts[script](keys=self._script_keys, args=arguments)
         if reply == b"lost":
             raise LedgerLostError
         return reply

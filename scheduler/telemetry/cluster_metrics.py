@@ -18,6 +18,7 @@ from scheduler.core.trees.use import idle_card_counts
 from scheduler.core.view.view import View
 from scheduler.dispatch.binding import needs_lock
 from scheduler.ledger.connection import REDIS_ERRORS
+from scheduler.sending import orders_in
 from scheduler.session import Session
 from scheduler.telemetry import metrics, workload_metrics
 from scheduler.telemetry.hami_metrics import HamiMetrics
@@ -61,7 +62,8 @@ async def export_cluster_metrics(session: Session) -> None:
             await asyncio.sleep(0)
         with suppress(*REDIS_ERRORS, *BUS_ERRORS):
             page.add("allot_ready_shapes", "", await session.ledger.ready_shapes())
-            page.add("allot_orders_pending", "", (await session.bus.ensure(ORDERS)).state.messages)
+            messages = (await session.bus.ensure(ORDERS)).state.messages
+            page.add("allot_orders_pending", "", orders_in(messages))
         return page.render()
 
     timer = BindTimer(view, clock)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from allot.offline.cluster import at_once
 from allot.reports.audit import find_drift
 from scheduler.core.placement.seats import seat_of
-from scheduler.sending import messages_for
+from scheduler.sending import bundles_of, messages_for
 from schemas import keys
 from schemas.evictions import Victim
 from schemas.fact import Record
@@ -115,6 +115,20 @@ def sent_for(order):
     messages = list(messages_for(order, LIMIT))
     assert all(len(message) <= LIMIT for message in messages)
     return [msgspec.json.decode(message, type=AnyOrder) for message in messages]
+
+
+@pytest.mark.parametrize(
+    ("length", "sizes"), [(10, [16, 16, 8]), (LIMIT // 9, [8] * 5), (LIMIT // 2, [1] * 40)]
+)
+def test_orders_share_a_message_as_far_as_they_fit(length, sizes):
+    orders = [Void(ticket=TICKET, node=f"n{i}", message="\n".ljust(length)) for i in range(40)]
+
+    messages = [b"\n".join(lines) for lines in bundles_of(orders, LIMIT)]
+
+    received = [[msgspec.json.decode(line, type=AnyOrder) for line in each.split(b"\n")] for each in messages]
+    assert [len(each) for each in received] == sizes
+    assert [order for each in received for order in each] == orders
+    assert max(map(len, messages)) <= LIMIT
 
 
 def test_an_eviction_of_thousands_goes_in_parts():

@@ -5,7 +5,7 @@ from collections import Counter, deque
 import pytest
 
 from scheduler.dispatch.outbox import Outbox
-from scheduler.dispatch.reconciler import DesiredOrder
+from scheduler.dispatch.reconciler import DesiredOrder, GangTurn
 from schemas import keys
 from schemas.lock import LockTicket, lock_values
 from schemas.orders import Bind, Void
@@ -95,7 +95,8 @@ def gangs_made_whole(*, binds_a_second, round_trip, plugin_seconds):
         now = tick / binds_a_second
         for node in [node for node, at in free_at.items() if at <= now]:
             del free_at[node]
-            order = DesiredOrder(f"bind {left[node]}", lambda node=node: node, turn=1 + node // 2)
+            turn = GangTurn(1 + node // 2, f"g{node // 2}")
+            order = DesiredOrder(f"bind {left[node]}", lambda node=node: node, turn=turn)
             outbox.set_desired(node, [order], now)
         queue.extend(desired.make() for desired in outbox.take(now))
         if queue:
@@ -131,7 +132,20 @@ def test_gangs_do_not_wait_for_each_other_where_nothing_is_busy(round_trip, plug
 def test_gangs_whose_orders_never_settle_do_not_keep_out_a_later_gang():
     outbox = Outbox()
     for node in range(64):
-        outbox.set_desired(node, [DesiredOrder("bind", lambda: "stuck", turn=1)], 0)
-    outbox.set_desired("free", [DesiredOrder("bind", lambda: "later", turn=2)], 0)
+        outbox.set_desired(
+            node, [DesiredOrder("bind", lambda: "stuck", turn=GangTurn(1, f"g{node // 2}"))], 0
+        )
+    outbox.set_desired("free", [DesiredOrder("bind", lambda: "later", turn=GangTurn(2, "later"))], 0)
 
     assert "later" in {desired.make() for second in range(40) for desired in outbox.take(second)}
+
+
+@pytest.mark.parametrize(("members", "sent"), [(6, 12), (16, 16), (1000, 40)])
+def test_a_gang_that_has_begun_goes_on_beyond_the_window_but_no_other_begins(members, sent):
+    outbox = Outbox()
+    for gang in range(3):
+        for member in range(members):
+            order = DesiredOrder("bind", lambda: None, turn=GangTurn(gang, f"g{gang}"))
+            outbox.set_desired((gang, member), [order], 10)
+
+    assert len(outbox.take(10)) == sent

@@ -23,6 +23,7 @@ POISON = {
         b"\xff",
         b'{"do": "dance"}',
         b'{"do": "bind"}',
+        b'{"do": "unlock", "node": "n"}\n{"do": "dance"}\n{"do": "unlock", "node": "n"}',
         b'{"do": "unlock", "node": "n", "of_a_later_version": true}',
     ],
 }

@@ -17,7 +17,7 @@ from runtime.service import Process
 from schemas.events import Batch
 from schemas.gangs.podgroups import POD_GROUPS
 from schemas.kinds import KINDS, decode_fact
-from tests.support.builders import a_container, a_pod
+from tests.support.builders import a_container, a_node, a_pod
 from tests.support.cluster import eventually
 from tests.support.gangs import a_group
 from tests.support.proxy import failure
@@ -26,6 +26,7 @@ from watchers.discovery import Discovery
 from watchers.publisher import Publisher
 
 PODS = next(kind for kind in KINDS if kind.name == "pod")
+NODES = next(kind for kind in KINDS if kind.name == "node")
 
 
 class Heard:
@@ -95,6 +96,21 @@ async def test_a_list_is_paged_and_ends_only_when_it_is_whole(cluster, proxy, mo
             assert {fact.name for fact in heard.facts} == {f"p{i}" for i in range(5)}
             assert len(heard.lists) == 1
     assert sum("continue" in call.query for call in proxy.calls) == (1 if token_expires else 2)
+
+
+@pytest.mark.parametrize(
+    ("kind", "published"), [(PODS, ["3"]), (NODES, ["1", "2", "3"])], ids=["pod", "node"]
+)
+async def test_of_versions_that_arrive_together_a_pod_sends_only_its_last(cluster, proxy, kind, published):
+    def event(step):
+        content = a_pod("a") if kind is PODS else a_node("a")
+        content["metadata"] |= {"uid": "u", "resourceVersion": step, "labels": {"step": step}}
+        return json.dumps({"type": "MODIFIED", "object": content}).encode() + b"\n"
+
+    answer = web.Response(body=b"".join(map(event, "123")))
+    with proxy.rule(once(lambda call: call.is_watch, answer)):
+        async with reflecting(cluster, proxy.kubeconfig(), kind) as heard:
+            assert [fact.version for fact in await heard.of("a")] == published
 
 
 async def test_a_broken_watch_resumes_without_a_list_and_misses_nothing(cluster, proxy):

@@ -43,6 +43,7 @@ def test_pods_bind_without_a_lock_or_hamis_assignment_until_the_count_is_used():
     assert [(order.locks, list(order.annotations)) for order in world.orders[:2]] == [
         ((), ["allot.io/whole-cards"])
     ] * 2
+    assert not world.orders[0].is_updated_by_plugin, "so its bind needs no dry run"
     assert "Insufficient nvidia.com/gpu" in world.message("c")
     assert world.remove("b").node_of("c")
 
