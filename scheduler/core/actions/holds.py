@@ -10,7 +10,7 @@ from scheduler.core.actions.trial import Action, Outcome, try_unit
 from scheduler.core.actions.unit import Unit
 from scheduler.core.plan import Draft, Plan
 from scheduler.core.reasons import Wait, earliest
-from scheduler.core.victims.index import VictimIndex
+from scheduler.core.victims.overview import VictimOverview
 from scheduler.core.view import counters, signals
 from scheduler.core.view.node import Plane
 from scheduler.core.view.view import View
@@ -141,7 +141,7 @@ def wait_for_room(view: View, holds: Collection[Seat]) -> Wait:
     nodes = sorted({hold.node for hold in holds})
     victims = {key for hold in holds for key in hold.victims if key in view.seats}
     others = (key for node in nodes for key in view.nodes[node].seats if key in view.preemptors)
-    ending = (key for key in view.index(VictimIndex).terminating if view.seats[key].node in nodes)
+    ending = (key for key in view.index(VictimOverview).terminating if view.seats[key].node in nodes)
     awaited = [view.pods[key].path for key in victims or {*others, *ending} if key in view.pods]
     who, verb = show_names(awaited) or "pods on other nodes", "has" if len(awaited) == 1 else "have"
     return Wait(
@@ -161,5 +161,5 @@ def next_lingering(view: View) -> float:
 
 
 def _deadlines(view: View) -> dict[str, float]:
-    pods = filter(None, map(view.pods.get, view.index(VictimIndex).terminating))
+    pods = filter(None, map(view.pods.get, view.index(VictimOverview).terminating))
     return {pod.key: (pod.deleted or 0) + view.policy.linger_seconds for pod in pods}

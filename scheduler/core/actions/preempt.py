@@ -21,8 +21,8 @@ from scheduler.core.plan import Draft, Plan
 from scheduler.core.reasons import NO_WAIT, Wait
 from scheduler.core.victims.candidates import runs_in_pool
 from scheduler.core.victims.grounds import quota_grounds
-from scheduler.core.victims.index import VictimIndex
 from scheduler.core.victims.node_search import Choice
+from scheduler.core.victims.overview import VictimOverview
 from scheduler.core.victims.policy import ByPriority, VictimPolicy, outranks_any
 from scheduler.core.victims.room import RoomWithout
 from scheduler.core.victims.search import VictimSearch, cannot_help
@@ -143,7 +143,7 @@ class Preempt(Action):
 
     def _room_without_victims(self, attempt: Attempt, search: VictimSearch) -> Seat | None:
         """Return a seat that is free, or will be once the pods that are leaving anyway have left."""
-        is_anyone_leaving = self.view.index(VictimIndex).terminating or self.view.preemptors
+        is_anyone_leaving = self.view.index(VictimOverview).terminating or self.view.preemptors
         if self.unit.is_single and not is_anyone_leaving:
             return None  # The room is the same in which it has just failed to be placed.
         if seat := attempt.seat_on_node(attempt.pod.nominated):

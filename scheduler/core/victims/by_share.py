@@ -12,7 +12,7 @@ from scheduler.core.queues.reclaim import Loss, Standings, min_runtime
 from scheduler.core.queues.tree import QueueNode
 from scheduler.core.reasons import Cause
 from scheduler.core.victims.candidates import weight_of
-from scheduler.core.victims.index import VictimIndex
+from scheduler.core.victims.overview import VictimOverview
 from scheduler.core.victims.policy import SPARED, Eligible, VictimPolicy
 from scheduler.core.victims.whole_gangs import VictimGroup
 from scheduler.core.view import signals
@@ -89,7 +89,7 @@ class ByShare(VictimPolicy):
             grounds = (self._standings.ground(self._leaf, self._asked, each, {}) for each in pods)
             if ground := min(filter(None, grounds), default=None):
                 steps.setdefault((ground, queue.fact.priority), []).append(queue)
-        weights = sorted(map(weight_of, self._accounts.view.index(VictimIndex).priorities))
+        weights = sorted(map(weight_of, self._accounts.view.index(VictimOverview).priorities))
         runtimes, tiers = np.full(len(self._accounts.tree.queues) + 1, SPARED, np.int64), []
         for number, step in enumerate(sorted(steps), 1):
             for queue in steps[step]:

@@ -1,15 +1,14 @@
 """The possible victims of every node, as lists and as arrays."""
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.core.gangs.precedence import PrecedenceChanges
 from scheduler.core.queues.accounts import accounts_of
 from scheduler.core.victims.candidates import LATEST, Candidate, candidate_of
+from scheduler.core.victims.overview import VictimOverview
 from scheduler.core.victims.pdb import NO_BUDGET, Coverage, alters_coverage
 from scheduler.core.view.columns import Ints
 from scheduler.core.view.indexes import drained
@@ -20,7 +19,7 @@ from schemas.budget import Budget
 from schemas.fact import Fact
 from schemas.node import Node
 from schemas.pod import Pod
-from schemas.seat import Seat, Stage
+from schemas.seat import Seat
 
 Array = NDArray[Any]
 
@@ -32,9 +31,7 @@ class VictimIndex(Index):
 
     def __init__(self, view: View) -> None:
         super().__init__(view)
-        self._priorities: Counter[int] = Counter()
-        self._precedences = PrecedenceChanges(view)
-        self.terminating: set[str] = set()
+        self._precedences = view.index(VictimOverview).precedences
         self._sharers: dict[str, set[str]] = {}
         self._candidates: dict[str, list[Candidate]] = {}
         self._stamps: Ints = np.zeros(0, np.int64)
@@ -42,18 +39,9 @@ class VictimIndex(Index):
         self._rebudgeted: set[str] = set()  # Namespaces.
         self._queues_edition = 0
 
-    @property
-    def priorities(self) -> set[int]:
-        """Return those that any pod has or may get from its workload, so a bound on the candidates'."""
-        return self._priorities.keys() | self._precedences.priorities()
-
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
-        self._precedences.fact_changed(old, new)
-        for fact, step in ((old, -1), (new, 1)):
+        for fact in (old, new):
             if isinstance(fact, Pod):
-                self._priorities[fact.priority] += step
-                if not self._priorities[fact.priority]:
-                    del self._priorities[fact.priority]
                 if seat := self.view.seats.get(fact.key):
                     self._note(seat.node)
             elif isinstance(fact, Node):
@@ -63,14 +51,11 @@ class VictimIndex(Index):
 
     def seat_changed(self, key: str, old: Seat | None, new: Seat | None) -> None:
         if old:
-            self.terminating.discard(key)
             for counter in old.shared:
                 self._sharers[counter].discard(key)
                 if not self._sharers[counter]:
                     del self._sharers[counter]
         if new:
-            if new.stage is Stage.TERMINATING:
-                self.terminating.add(key)
             for counter in new.shared:
                 self._sharers.setdefault(counter, set()).add(key)
         for seat in (old, new):

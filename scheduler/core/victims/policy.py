@@ -9,7 +9,8 @@ from scheduler.core.plan import Plan
 from scheduler.core.queues.accounts import accounts_of, queue_of
 from scheduler.core.reasons import Cause
 from scheduler.core.victims.candidates import LATEST, Candidate, weight_of
-from scheduler.core.victims.index import Array, Stacks, VictimIndex
+from scheduler.core.victims.index import Array, Stacks
+from scheduler.core.victims.overview import VictimOverview
 from scheduler.core.victims.whole_gangs import VictimGroup
 from scheduler.core.view.columns import Ints, Mask
 from scheduler.core.view.view import View
@@ -96,7 +97,7 @@ class ByPriority(VictimPolicy):
 
     def __init__(self, view: View, pod: Pod, priority: int, spared: Container[str] = frozenset()) -> None:
         self._priority = priority
-        lower = sorted(each for each in view.index(VictimIndex).priorities if each < priority)
+        lower = sorted(each for each in view.index(VictimOverview).priorities if each < priority)
         runtimes = runtimes_for(view, queue_of(view, pod)) if lower else None
         self._tiers = [Eligible(weight_of(each), spared, runtimes=runtimes) for each in lower]
 
@@ -108,7 +109,7 @@ class ByPriority(VictimPolicy):
 
 
 def outranks_any(view: View, priority: int) -> bool:
-    return min(view.index(VictimIndex).priorities, default=priority) < priority
+    return min(view.index(VictimOverview).priorities, default=priority) < priority
 
 
 def runtimes_for(view: View, preemptors_queue: str) -> Ints | None:
