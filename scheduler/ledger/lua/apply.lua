@@ -33,10 +33,11 @@ local function set_fact(key, old, update)
   touched[key] = true
   if (old or NONE).digest ~= update.digest then touch((old or NONE).signals); touch(update.signals) end
 
-  local booking = load(bookings, key)
+  local booked = redis.call("HGET", bookings, key) or nil
+  local booking = booking_in(booked)
   local reserved = booking and booking.token and booking.token == update.token
   local held = booking and not booking.now and update.shape and not update.booking
-  if not (reserved or held) and (booking or update.booking) then
+  if not (reserved or held) and booked ~= update.booking then
     local moves = weigh({ { key = key, booking = update.booking } })
     for _, move in ipairs(moves) do write_move(move) end
     booking = moves[1].new

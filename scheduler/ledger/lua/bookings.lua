@@ -1,5 +1,13 @@
 -- bookings.lua: shared. Weighing edits writes nothing, so a commit can refuse before it has changed anything.
 
+-- Decoding is the largest part of the work, and one booking is often read twice. Nobody may change the result.
+local decoded = {}
+local function booking_in(text)
+  if not text then return nil end
+  decoded[text] = decoded[text] or cjson.decode(text)
+  return decoded[text]
+end
+
 -- `next` is by counter, and `gap` is what the now plane has beyond that. Most bookings are in both, and have no gap.
 local function count_into(delta, booking, flagged, sign)
   if not booking then return end
@@ -17,7 +25,7 @@ local function weigh(edits)
   local function move_of(key)
     if not by_key[key] then
       local text = redis.call("HGET", bookings, key) or nil
-      local booking, flagged = text and cjson.decode(text), tonumber(redis.call("HGET", flags, key) or 0)
+      local booking, flagged = booking_in(text), tonumber(redis.call("HGET", flags, key) or 0)
       by_key[key] = { key = key, was = text, text = text, old = booking, new = booking,
         was_flagged = flagged, flagged = flagged, delta = { next = {}, gap = {} } }
       moves[#moves + 1] = by_key[key]
@@ -31,7 +39,7 @@ local function weigh(edits)
   end
   for _, edit in ipairs(edits) do
     local move = move_of(edit.key)
-    move.text, move.new = edit.booking, edit.booking and cjson.decode(edit.booking)
+    move.text, move.new = edit.booking, booking_in(edit.booking)
     flag(move.old, -1)
     flag(move.new, 1)
   end

@@ -42,11 +42,25 @@ local function wake(shape)
   end
 end
 
+-- Most signals are of a kind, such as "pod/", for which nothing sleeps. One look then serves for them all.
+local awaited_kinds = {}
+local function may_be_awaited(signal)
+  local kind = string.match(signal, "^([^/]*)/")
+  if not kind then return true end
+  if awaited_kinds[kind] == nil then
+    -- "0" is the character after "/".
+    local first = redis.call("ZRANGEBYLEX", sleepers, "[" .. kind .. "/", "(" .. kind .. "0", "LIMIT", 0, 1)
+    awaited_kinds[kind] = #first == 1
+  end
+  return awaited_kinds[kind]
+end
+
 -- Each waking undoes one parking, so this is constant work when averaged over the parkings.
 local function wake_stirred()
   if redis.call("EXISTS", sleepers) == 1 then
     for signal in pairs(touched) do
-      for _, entry in ipairs(starting(sleepers, signal, -1)) do stirred[last_part(entry)] = true end
+      local entries = may_be_awaited(signal) and starting(sleepers, signal, -1) or NONE
+      for _, entry in ipairs(entries) do stirred[last_part(entry)] = true end
     end
   end
   local ordered = {}
