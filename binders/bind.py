@@ -12,11 +12,13 @@ from binders.event_recorder import pod_reference
 from binders.locks import clear_needless_lock, take_lock
 from binders.podgroups import outgrown
 from binders.pods import find_pod, is_marked, mark_metadata, may_still_bind
+from binders.resource_claims import ClaimChangedError, allocate_claims, mark_claims
 from binders.status import set_back, void
 from binders.volcano import withdraw_unclaimed_cards
 from runtime.kube import MERGE_PATCH, STRATEGIC_PATCH, ApiError, pod_path
 from runtime.tracing import annotate
 from schemas import keys
+from schemas.dra.writes import extended_status
 from schemas.fact import annotations_of
 from schemas.lock import Ticket
 from schemas.orders import Bind, Void
@@ -38,6 +40,9 @@ async def bind(context: Context, order: Bind) -> None:
             raise
         result = "refused"
         await void(context, _void_for(order, order.ticket, error))
+    except ClaimChangedError as change:
+        result = "claim_changed"
+        await void(context, Void(ticket=order.ticket, node=order.node, message=str(change)))
     BINDS.labels(result).inc()
     annotate("allot.result", result)
     if result == "bound":
@@ -94,6 +99,7 @@ async def _bind(context: Context, order: Bind) -> str:
         return "lock_busy"
     if keys.VOLCANO_LOCK in order.locks:
         await withdraw_unclaimed_cards(context.kube, order.node)
+    claim_versions = await mark_claims(context.kube, order.ticket, order.claims)
     version = await _mark(context, order, order.mark) if order.mark else order.ticket.version
     for _ in range(_TRIES):
         if version is None:
@@ -101,6 +107,9 @@ async def _bind(context: Context, order: Bind) -> str:
         # The read must start after the mark: a new epoch then either lists the mark or is seen here.
         if not await context.epochs.confirm(order.epoch):
             return "old_epoch"
+        await allocate_claims(context.kube, order.ticket, order.claims, claim_versions)
+        if order.only_allocates:
+            return "allocated"
         if await _post_binding(context, order, version):
             return "bound"
         version = await _marked_version(context, order)  # One that waited for volumes is marked too.
@@ -133,7 +142,7 @@ async def _mark(context: Context, order: Bind, mark: Mark) -> str | None:
     ticket = order.ticket
     body = {
         "metadata": {"uid": ticket.uid, "resourceVersion": ticket.version, **mark_metadata(mark)},
-        "status": {"conditions": [assigned_condition(mark)]},
+        "status": {"conditions": [assigned_condition(mark)], **extended_status(order.claims)},
     }
     try:
         path = f"{pod_path(ticket.namespace, ticket.name)}/status"

@@ -21,6 +21,7 @@ from binders.notes import annotate_object
 from binders.podgroups import tell_group
 from binders.queues import tell_queue
 from binders.quotas import warn_quota
+from binders.resource_claims import release_claim
 from binders.spans import order_span
 from binders.status import report, void
 from binders.usage import save_usage
@@ -43,6 +44,7 @@ from schemas.orders import (
     Evict,
     Order,
     RecordAssignment,
+    ReleaseClaim,
     Report,
     SaveUsage,
     TellGroup,
@@ -67,6 +69,7 @@ HANDLERS: dict[type[Order], Callable[[Context, Any], Awaitable[None]]] = {
     TellGroup: tell_group,
     TellQueue: tell_queue,
     RecordAssignment: record_assignment,
+    ReleaseClaim: release_claim,
 }
 
 _CONSUMER = "binders"

@@ -54,6 +54,8 @@ async def set_back(context: Context, pod: Json, ticket: Ticket, message: str, no
     is_marked = read_assigned(ticket.uid, pod["status"]) is not None
     if is_marked:
         status["conditions"].append({"type": keys.ASSIGNED, "$patch": "delete"})
+    if "extendedResourceClaimStatus" in pod["status"]:
+        status["extendedResourceClaimStatus"] = None
     try:
         await _write(context, ticket, metadata, status, condition)
     except ApiError as error:

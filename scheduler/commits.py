@@ -1,5 +1,7 @@
 """Translates facts and decisions into the ledger's terms, which know nothing of pods or cards."""
 
+from collections.abc import Iterator
+
 from msgspec.structs import asdict
 
 from runtime.release import reading_of, release
@@ -9,9 +11,13 @@ from scheduler.core.plan import Decision, Plan
 from scheduler.core.sleepers.index import screened
 from scheduler.core.sleepers.turns import place_in_queue
 from scheduler.core.view import counters
-from scheduler.core.view.signals import seats_signal
+from scheduler.core.view.claim_seats import without_claims
+from scheduler.core.view.claims import BOUND_STAGES
+from scheduler.core.view.signals import CARD_ROOM, ROOM, seats_signal
 from scheduler.core.view.view import View
 from schemas.decisions import Round, Verdict
+from schemas.dra.allocation import DEVICES_FREED, claim_signal
+from schemas.dra.claims import ResourceClaim
 from schemas.events import Gone
 from schemas.fact import Fact, sortable
 from schemas.ledger import Booking, Claim, Commit, Edit, Sleep, Transaction, Update
@@ -19,9 +25,11 @@ from schemas.node import Node
 from schemas.pause import Pause
 from schemas.pod import Pod
 from schemas.policy import SHARE_A_LEDGER, Policy
-from schemas.seat import Seat
+from schemas.seat import Seat, Stage
 from schemas.text import digest, to_json
 from schemas.vendors import Vendors
+
+CLAIMS = "resourceclaims"  # Counts those that have a booking.
 
 
 def update_for(fact: Fact | Gone, policy: Policy, vendors: Vendors, listed_at: str = "") -> Update:
@@ -35,6 +43,10 @@ def update_for(fact: Fact | Gone, policy: Policy, vendors: Vendors, listed_at: s
         if is_pending(fact, policy):
             shape, rank = shape_of(fact, policy), rank_of(fact, policy)
             signals += (shape,)
+    elif isinstance(fact, ResourceClaim) and (fact.allocation or fact.mark):
+        token = fact.mark.order if fact.mark else ""
+        seat = Seat(stage=Stage.MARKED if token else Stage.BOUND, node="", amounts={}, order=token)
+        booking = to_json(claim_booking(fact.path, seat))
     return Update(
         key=fact.key,
         version=own,
@@ -58,12 +70,15 @@ def _timed(fact: Fact) -> str:
 
 
 def ledger_amounts(seat: Seat) -> dict[str, int]:
-    prefix = counters.in_ledger(seat.node, "")
+    """The devices of claims are left out: only a view can count those that pods share."""
+    seat, prefix = without_claims(seat), counters.in_ledger(seat.node, "")
     return {prefix + name: amount for name, amount in seat.amounts.items()} | seat.shared
 
 
 def booking_for(pod: Pod | None, seat: Seat) -> Booking:
     """A placeholder has no pod."""
+    if seat.claims and seat.stage in BOUND_STAGES:
+        seat = without_claims(seat)
     return Booking(
         body=to_json(seat),
         amounts=ledger_amounts(seat),
@@ -77,6 +92,32 @@ def booking_for(pod: Pod | None, seat: Seat) -> Booking:
     )
 
 
+def claim_booking(path: str, seat: Seat) -> Booking:
+    """It takes no room itself. It outlasts the claim's pods, and its end tells that the devices are free."""
+    return Booking(
+        body=to_json(seat),
+        amounts={CLAIMS: 1},
+        now=True,
+        next=True,
+        token=seat.order,
+        signals=(claim_signal(path),),
+        frees=(ROOM, CARD_ROOM, DEVICES_FREED),
+    )
+
+
+def _claim_edits(plan: Plan) -> Iterator[Edit]:
+    """Reserve each claim that gets devices. A stalled write may land until the claim itself has changed."""
+    for seat in plan.new_seats():
+        for use in seat.claims if seat.stage is Stage.RESERVED else ():
+            if use.uid and use.order == seat.order:
+                own = Seat(
+                    stage=Stage.RESERVED, node="", amounts={}, order=use.order, at=seat.at, claims=(use,)
+                )
+                yield Edit(
+                    key=f"{ResourceClaim.kind()}/{use.uid}", booking=to_json(claim_booking(use.claim, own))
+                )
+
+
 def transaction_for(view: View, plan: Plan) -> Transaction:
     edits = (
         Edit(
@@ -86,7 +127,7 @@ def transaction_for(view: View, plan: Plan) -> Transaction:
         for key, seat in plan.seats.items()
     )
     return Transaction(
-        edits=tuple(edits),
+        edits=(*edits, *_claim_edits(plan)),
         ceilings=tuple(dict.fromkeys(plan.ceilings)),
         guards=tuple(dict.fromkeys(plan.guards)),
     )

@@ -24,7 +24,7 @@ async def _decide(session: Session) -> None:
 
 
 async def _decide_forever(session: Session, deputy: Deputy) -> None:
-    worker, work = Worker(session.process.name, session.mirror), asyncio.Event()
+    worker, work = Worker(session.process.name, session.mirror, is_live=True), asyncio.Event()
     session.mirror.listeners.append(lambda entry: work.set() if worker.may_have_work(entry) else None)
     spans = round_spans(worker)
     while True:

@@ -17,7 +17,9 @@ from scheduler.core.scoring.least_waste.mix import next_mix
 from scheduler.core.view.view import View
 from scheduler.mirror import Mirror
 from scheduler.rate_limit import RateLimit
-from scheduler.set_aside import decide_or_set_aside, set_aside
+from scheduler.selectors import SLICE_SECONDS, evaluate_selectors
+from scheduler.set_aside import SetAside, decide_or_set_aside, set_aside
+from schemas.gangs.membership import membership
 from schemas.ledger import WHOLE_ROAD, Claim, Commit, Delivery, Entry
 
 LARGEST_BATCH = 64
@@ -51,8 +53,11 @@ class _LosingStreak:
 
 
 class Worker:
-    def __init__(self, name: str, mirror: Mirror, refreshes: RateLimit | None = None) -> None:
-        self.name, self.mirror = name, mirror
+    def __init__(
+        self, name: str, mirror: Mirror, refreshes: RateLimit | None = None, *, is_live: bool = False
+    ) -> None:
+        """Only for a live one does time pass while it works."""
+        self.name, self.mirror, self._is_live = name, mirror, is_live
         self._batch = LARGEST_BATCH
         self._collides = False  # It has lost a plan since it was last idle.
         self._streak = _LosingStreak()
@@ -85,7 +90,12 @@ class Worker:
             return Outcome(claim, Decision(), 0)
         streak = self._streak.continued(claim.shape, view.revision)
         is_stuck = streak.futile >= MOST_FUTILE_ROUNDS
-        decision, commit = self._park(claim, now) if is_stuck else self._decide(claim, now)
+        if is_stuck:
+            decision, commit = self._park(claim, now)
+        elif self._is_live and view.claims.classes and not self._knows_selectors(claim):
+            decision, commit = self._put_off(claim, now)
+        else:
+            decision, commit = self._decide(claim, now)
         sent = time.perf_counter()
         outcome = Outcome(claim, decision, await ledger.commit(commit), time.perf_counter() - sent)
         self._claims.has_parked |= decision.wait is not None
@@ -113,6 +123,17 @@ class Worker:
             self._vain_rounds += 1
             decision = Decision(wait=decision.wait.plus(Wait.resting(self._vain_rounds, now)), lane=lane)
         return decision, commit_for(view, claim, decision, self.name, now)
+
+    def _knows_selectors(self, claim: Claim) -> bool:
+        with SetAside("selectors"):
+            return evaluate_selectors(self.mirror.view, claim.keys)
+        return True  # The decision then fails in the same way, and tells the pod.
+
+    def _put_off(self, claim: Claim, now: float) -> tuple[Decision, Commit]:
+        view, until = self.mirror.view, now + 2 * SLICE_SECONDS
+        is_gang = any(membership(view.pods[key]) for key in claim.keys[:1] if key in view.pods)
+        decision = Decision(wait=Wait(alarm=until, rest=until, rank=claim.rank if is_gang else ""))
+        return decision, replace(commit_for(view, claim, decision, self.name, now), note="")
 
     def _park(self, claim: Claim, now: float) -> tuple[Decision, Commit]:
         """The shape would stay first in the queue for ever, and nothing behind it would be decided."""

@@ -114,6 +114,8 @@ SETBACK = "allot.io/setback"
 WHY = "allot.io/why"
 WITHDRAWN = "allot.io/withdrawn"  # On a node.
 
+RELEASED = "allot.io/released"  # Changes a claim or its pod, so that no stalled write of either can land.
+
 WRITTEN_BY_ALLOT = frozenset({ASSIGNED_NODE, EVICTION, GANG_SHORT, GANG_START, LENDER, MARK, SETBACK, WHY})
 READ_ON_PODS = WRITTEN_BY_ALLOT | {NODE_POLICY, CARD_POLICY, SCORING_WEIGHTS, NUMA_FIRST}
 READ_ON_PODS |= {KAI_FRACTION, KAI_MEMORY}

@@ -9,6 +9,9 @@ import msgspec
 
 from schemas import storage
 from schemas.budget import Budget, read_budget
+from schemas.dra.allocation import API as DRA_API
+from schemas.dra.claims import ResourceClaim, read_resource_claim
+from schemas.dra.devices import TAINT_RULES, DeviceClass, ResourceSlice, read_device_class, read_slice
 from schemas.fact import Fact, Json, identity
 from schemas.gangs.controllers import CONTROLLERS
 from schemas.gangs.kubernetes import ALL_POD_GROUPS
@@ -71,6 +74,10 @@ KINDS = (
     *(Kind(each, f"/apis/{each.api}/{each.plural}", each.read, optional=True) for each in TREE_KINDS),
     *(Kind(each, f"/apis/{each.api}/{each.plural}", each.read, optional=True) for each in QUEUES),
     *(Kind(each, each.collection(), each.read, optional=True) for each in QUEUE_DEFINITIONS),
+    Kind(DeviceClass, f"/apis/{DRA_API}/deviceclasses", read_device_class, optional=True),
+    Kind(ResourceSlice, f"/apis/{DRA_API}/resourceslices", read_slice, optional=True),
+    Kind(ResourceClaim, f"/apis/{DRA_API}/resourceclaims", read_resource_claim, optional=True),
+    *(Kind(each, f"/apis/{each.api}/devicetaintrules", each.read, optional=True) for each in TAINT_RULES),
     Kind(Usage, USAGES, read_usage, optional=True),
     *(
         Kind(each, f"/apis/{each.api}/{each.plural}", each.read_if_relevant, optional=True)

@@ -1,5 +1,6 @@
 """What workers tell binders to do. Every order is safe to carry out late, or more than once."""
 
+from schemas.dra.writes import ClaimWrite
 from schemas.evictions import PREEMPTED, Victim
 from schemas.fact import Json, Record
 from schemas.gangs.group import Progress
@@ -27,6 +28,8 @@ class Bind(Order, frozen=True, kw_only=True, tag="bind"):
     mark: Mark | None = None  # None for a pod that has neither devices nor a queue.
     annotations: dict[str, str] = {}
     quorum: Quorum | None = None
+    claims: tuple[ClaimWrite, ...] = ()
+    only_allocates: bool = False  # It stops before the Binding, which must wait for the claims' drivers.
 
     @property
     def has_devices(self) -> bool:
@@ -55,6 +58,16 @@ class ClaimVolumes(Order, frozen=True, kw_only=True, tag="claim-volumes"):
     node: str
     choices: tuple[VolumeChoice, ...]
     mark: Mark | None = None  # With it the pod is nominated to the node, and keeps its reservation.
+
+
+class ReleaseClaim(Order, frozen=True, kw_only=True, tag="release-claim"):
+    """Take back what orders that will never bind have written on a ResourceClaim, or may yet write."""
+
+    claim: str  # As NAMESPACE/NAME.
+    uid: str
+    version: str  # Nothing is done if it has changed since.
+    pods: tuple[Ticket, ...] = ()  # Those that it is no longer to be reserved for.
+    deletes: bool = False
 
 
 class Unlock(Order, frozen=True, kw_only=True, tag="unlock"):
@@ -179,6 +192,7 @@ AnyOrder = (
     | CreateQueue
     | Evict
     | RecordAssignment
+    | ReleaseClaim
     | Void
     | Unlock
     | Report

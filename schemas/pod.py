@@ -9,6 +9,7 @@ from schemas import keys
 from schemas.budget import Health, read_health, unready_signal
 from schemas.compatibility.differences import Difference, differences_in
 from schemas.compatibility.entry import On
+from schemas.dra.claims import EXTENDED_RESOURCES, PodClaim, read_pod_claims
 from schemas.errors import InputError
 from schemas.fact import Fact, Json, Record, annotations_of, identity, shorten_texts
 from schemas.resources import Role, containers_of, pod_requests
@@ -52,7 +53,7 @@ class Condition(Record, frozen=True, kw_only=True):
 
 
 class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
-    vital = ("assigned", "containers", "requests", "scopes")  # What it is charged by.
+    vital = ("assigned", "claims", "containers", "requests", "scopes")  # What it is charged by.
 
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
@@ -75,6 +76,7 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     scheduling_group: str = ""  # The name of its PodGroup in Kubernetes' own API.
     requests: dict[str, int] = {}
     containers: tuple[Container, ...] = ()
+    claims: tuple[PodClaim, ...] = ()
     initialized: bool = False  # It has ordinary init containers, and all have succeeded.
     ports: tuple[Port, ...] = ()
     rules: Rules = Rules()
@@ -153,6 +155,10 @@ def read_pod(raw: Json, wanted: Keys[str]) -> Pod | None:
         # First what it is charged by, which must not be lost with a part that its owner can still edit.
         pod = msgspec.structs.replace(pod, scopes=scopes_of(spec), requests=pod_requests(spec, status))
         pod = msgspec.structs.replace(pod, owner=read_owner(meta), ports=_ports(containers))
+        if "resourceClaims" in spec:
+            pod = msgspec.structs.replace(pod, claims=read_pod_claims(spec, status))
+        if pod.node and "extendedResourceClaimStatus" in status:
+            pod = _served_by_claim(pod, status["extendedResourceClaimStatus"])
         if not pod.node:
             _check_room_for_notes(annotations_of(raw))
         return msgspec.structs.replace(pod, rules=read_rules(raw, pod.differences))
@@ -160,6 +166,22 @@ def read_pod(raw: Json, wanted: Keys[str]) -> Pod | None:
         return msgspec.structs.replace(pod, problem=str(error))
     except (TypeError, KeyError, AttributeError) as error:
         return msgspec.structs.replace(pod, problem=f"{type(error).__name__}: {error}"[:200])
+
+
+def _served_by_claim(pod: Pod, status: Json) -> Pod:
+    """Count the extended resources that no device plugin serves by their claim, as the kubelet does."""
+    served = {mapping["resourceName"] for mapping in status["requestMappings"]}
+    claim = PodClaim(name=EXTENDED_RESOURCES, claim=status["resourceClaimName"])
+    return msgspec.structs.replace(without_resources(pod, served), claims=(*pod.claims, claim))
+
+
+def without_resources(pod: Pod, names: Keys[str]) -> Pod:
+    containers = (
+        msgspec.structs.replace(each, resources={k: v for k, v in each.resources.items() if k not in names})
+        for each in pod.containers
+    )
+    requests = {name: amount for name, amount in pod.requests.items() if name not in names}
+    return msgspec.structs.replace(pod, containers=tuple(containers), requests=requests)
 
 
 def _remaining_instances(raw: Json) -> Pod | None:

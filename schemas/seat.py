@@ -1,12 +1,13 @@
 """A seat is the room that one pod has, or is promised, on one node."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import StrEnum, auto
 from typing import Annotated, TypeVar
 
 import msgspec
 
 from schemas import keys
+from schemas.dra.allocation import DRA, ClaimUse
 from schemas.fact import Json, Moment, Record
 from schemas.gangs.quorum import Quorum
 from schemas.lock import Ticket
@@ -35,6 +36,11 @@ class Grant(Record, frozen=True, kw_only=True):
     @property
     def is_sound(self) -> bool:
         return 0 <= self.memory_mib < 2**31 and 0 <= self.cores < 2**31
+
+
+def plugin_grants(grants: Iterable[Grant]) -> tuple[Grant, ...]:
+    """Return those that a device plugin serves."""
+    return tuple(grant for grant in grants if grant.vendor != DRA)
 
 
 class VolumeChoice(Record, frozen=True, kw_only=True):
@@ -99,6 +105,7 @@ class Seat(Record, frozen=True, kw_only=True):
     at: float = 0  # When it was reserved or first held.
     why: str = ""
     volumes: tuple[VolumeChoice, ...] = ()  # The pod is bound only after these claims are.
+    claims: tuple[ClaimUse, ...] = ()  # Its ResourceClaims. For a bound pod, the view adds them.
     quorum: Quorum | None = None  # While a gang's member is reserved.
     edited: str = ""  # How a bound pod's annotations differ from what it is charged.
     lender: str = ""  # The pod or gang whose held room it has borrowed.
@@ -163,6 +170,7 @@ class Mark(Record, frozen=True, kw_only=True):
     node: str
     grants: tuple[Grant, ...] = ()
     charge: QueueCharge | None = None
+    claims: tuple[ClaimUse, ...] = ()  # Only one that Allot creates, which has no booking until it is seen.
 
     def added_to(self, earlier: "Mark | None") -> "Mark":
         """The first record of each part stands: a later one may rest on what was edited since."""
@@ -171,6 +179,20 @@ class Mark(Record, frozen=True, kw_only=True):
         return msgspec.structs.replace(
             earlier, grants=earlier.grants or self.grants, charge=earlier.charge or self.charge
         )
+
+
+def mark_for(uid: str, seat: Seat) -> Mark:
+    """A claim is the record of its own devices."""
+    return Mark(
+        order=seat.order,
+        uid=uid,
+        node=seat.node,
+        grants=plugin_grants(seat.grants),
+        charge=seat.charge,
+        claims=tuple(
+            ClaimUse(claim=use.claim, allocation=use.allocation) for use in seat.claims if not use.uid
+        ),
+    )
 
 
 class Setback(Record, frozen=True, kw_only=True):

@@ -21,6 +21,8 @@ from scheduler.mirror import Mirror
 from scheduler.rate_limit import RateLimit
 from scheduler.worker import Outcome, Worker
 from schemas import keys
+from schemas.dra.claims import EXTENDED_RESOURCES, PodClaim, ResourceClaim, read_resource_claim
+from schemas.dra.writes import ClaimWrite
 from schemas.events import Gone
 from schemas.fact import Fact
 from schemas.gangs.kubernetes import ALL_POD_GROUPS
@@ -36,6 +38,7 @@ from schemas.orders import (
     Evict,
     Order,
     RecordAssignment,
+    ReleaseClaim,
     Report,
     SaveUsage,
     TellGroup,
@@ -44,7 +47,7 @@ from schemas.orders import (
     Void,
     WarnQuota,
 )
-from schemas.pod import Condition, Pod
+from schemas.pod import Condition, Pod, without_resources
 from schemas.policy import Policy
 from schemas.queues.dialects import QUEUE_KINDS, VolcanoQueue
 from schemas.queues.usage import USAGE_NAME, Usage
@@ -125,6 +128,7 @@ class Binder(ABC):
             CreateQueue: self.create_queue,
             Evict: self.evict,
             RecordAssignment: self.record_assignment,
+            ReleaseClaim: self.release_claim,
             Report: self.report,
             SaveUsage: self.save_usage,
             TellGroup: self.tell_group,
@@ -157,6 +161,9 @@ class Binder(ABC):
 
     @abstractmethod
     def record_assignment(self, order: RecordAssignment) -> None: ...
+
+    @abstractmethod
+    def release_claim(self, order: ReleaseClaim) -> None: ...
 
     @abstractmethod
     def report(self, order: Report) -> None: ...
@@ -202,6 +209,8 @@ class InstantBinder(Binder):
 
     def publish(self, *changes: Fact | Gone) -> None:
         self._cluster.observe([replace(change, version=str(next(self._versions))) for change in changes])
+        if self._view.claims.leaving and any(isinstance(change, Gone) for change in changes):
+            self.free_claims()
 
     @property
     def has_victims_to_end(self) -> bool:
@@ -222,6 +231,8 @@ class InstantBinder(Binder):
 
     def bind(self, order: Bind) -> None:
         if pod := self._pod(order.ticket):
+            for write in order.claims:
+                pod = self._allocate(pod, order.ticket, write)
             placed = {keys.ASSIGNED_NODE: order.node} if order.has_devices else {}
             bound = replace(
                 pod,
@@ -268,6 +279,39 @@ class InstantBinder(Binder):
         pod = self._pod(order.ticket)
         if pod and (mark := order.mark.added_to(pod.assigned)) != pod.assigned:
             self.publish(replace(pod, assigned=mark))
+
+    def release_claim(self, order: ReleaseClaim) -> None:
+        if claim := self._view.facts(ResourceClaim).get(f"{ResourceClaim.kind()}/{order.uid}"):
+            self._release(claim, {ticket.uid for ticket in order.pods})
+
+    def free_claims(self) -> None:
+        """Do as the claim controller does once pods are gone."""
+        for path in sorted(self._view.claims.leaving):
+            if claim := self._view.claims.states[path].claim:
+                self._release(claim, set(claim.pods))
+
+    def _release(self, claim: ResourceClaim, leaving: set[str]) -> None:
+        staying = tuple(uid for uid in claim.pods if uid not in leaving)
+        if claim.is_extended and not staying:
+            self.publish(Gone(key=claim.key, version=""))
+        else:
+            self.publish(
+                replace(claim, pods=staying, mark=None, allocation=claim.allocation if staying else None)
+            )
+
+    def _allocate(self, pod: Pod, ticket: Ticket, write: ClaimWrite) -> Pod:
+        """The drivers have their devices ready at once. Return the pod as it is read once it is bound."""
+        claim = self._view.facts(ResourceClaim).get(f"{ResourceClaim.kind()}/{write.uid}")
+        if write.served:
+            manifest = write.manifest(ticket)
+            manifest["metadata"] |= {"uid": write.name, "resourceVersion": ""}
+            claim, served = read_resource_claim(manifest), {each.resource for each in write.served}
+            own = PodClaim(name=EXTENDED_RESOURCES, claim=write.name)
+            pod = replace(without_resources(pod, served), claims=(*pod.claims, own))
+        if claim:
+            pods = tuple(sorted({*claim.pods, pod.uid}))
+            self.publish(replace(claim, allocation=write.allocation, pods=pods, is_protected=True, mark=None))
+        return pod
 
     def report(self, order: Report) -> None:
         pod = self._pod(order.ticket)

@@ -10,7 +10,7 @@ from allot.reports.sources import list_facts, live_mirror
 from allot.reports.top import occupancy
 from runtime.kube import Kube
 from runtime.settings import Settings
-from scheduler.commits import ledger_amounts
+from scheduler.commits import CLAIMS, ledger_amounts
 from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.core.placement.seats import seat_of
 from scheduler.core.view.view import View
@@ -94,6 +94,7 @@ def _counters(view: View, counters: dict[str, int]) -> Iterator[Drift]:
     for key, seat in view.seats.items():
         for plane, counts in (("now", seat.in_now), ("next", seat.in_next and key not in view.preemptors)):
             due.update({f"{plane}:{name}": amount for name, amount in ledger_amounts(seat).items() if counts})
+    due.update({f"{plane}:{CLAIMS}": len(view.claims.bookings) for plane in ("now", "next")})
     for name in due.keys() | counters.keys():
         if excess := counters.get(name, 0) - due[name]:
             yield Drift(f"counter {name}", f"is off by {excess:+} from the sum of its bookings")

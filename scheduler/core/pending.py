@@ -50,8 +50,12 @@ def signature(pod: Pod) -> str:
     labels = {key: value for key, value in pod.labels.items() if key in read or key not in GENERATED_LABELS}
     precedence = (pod.priority, pod.priority_class, pod.may_preempt, pod.scopes)
     whose = (pod.namespace, pod.scheduler, labels)  # These name its queue.
+    # Each replica gets a claim of its own from a template. `claims_fate` tells where those differ.
+    claims = [
+        (each.name, each.template, bool(each.claim) if each.template else each.claim) for each in pod.claims
+    ]
     return "like/" + digest(
-        (whose, precedence, request_fields(pod), pod.rules, pod.annotations.get(keys.SETBACK))
+        (whose, precedence, request_fields(pod), pod.rules, pod.annotations.get(keys.SETBACK), *claims)
     )
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from scheduler.core.constraints.rejections import Rejections, rejections_on
 from scheduler.core.fit.filters import affinity_cause, cordon_cause, taint_cause
 from scheduler.core.gangs.remarks import remarks_for
@@ -10,6 +12,13 @@ from scheduler.core.pending import shape_of
 from scheduler.core.sla import lone_sla
 from scheduler.core.view.view import View
 from scheduler.dispatch.reconciler import DesiredOrder, GangTurn, Reconciler
+from scheduler.dispatch.resource_claims import (
+    Readiness,
+    claim_writes,
+    failed_preparation,
+    readiness,
+    unusable_claim,
+)
 from scheduler.dispatch.volumes import awaits_volumes
 from schemas import keys
 from schemas.gangs.quorum import start_annotation
@@ -18,7 +27,7 @@ from schemas.lock import Ticket
 from schemas.node import Node
 from schemas.orders import Bind, Void, ticket_for
 from schemas.pod import Pod
-from schemas.seat import Mark, Seat, Stage
+from schemas.seat import Seat, Stage, mark_for, plugin_grants
 
 _MOST_CARDS_NAMED = 2
 
@@ -38,7 +47,7 @@ def bind_order(view: View, pod: Pod, seat: Seat, node: Node) -> Bind:
     for name in dict.fromkeys(grant.vendor for grant in seat.grants):
         grants = [grant for grant in seat.grants if grant.vendor == name]
         annotations |= view.vendors[name].write_grants(pod, grants, node, seat.at)
-    mark = Mark(order=seat.order, uid=pod.uid, node=seat.node, grants=seat.grants, charge=seat.charge)
+    mark = mark_for(pod.uid, seat)
     return Bind(
         ticket=ticket_for(pod, seat.order, seat.version),
         epoch=view.epoch,
@@ -46,9 +55,10 @@ def bind_order(view: View, pod: Pod, seat: Seat, node: Node) -> Bind:
         why=seat.why,
         note=_in_brief(view, pod, seat),
         locks=tuple(sorted(set(locks_by_vendor(view, seat).values()))),
-        mark=mark if seat.grants or seat.charge else None,
+        mark=mark if mark.grants or mark.charge or mark.claims else None,
         annotations=annotations,
         quorum=seat.quorum,
+        claims=tuple(claim_writes(view, pod, seat)) if seat.claims else (),
     )
 
 
@@ -94,12 +104,12 @@ def harmful_change(view: View, key: str, node: Node, now: float) -> str:
         return f"the kubelet of node {node.name} rejected other pods before this one was bound"
     if 0 < view.seats[key].bind_by < now:
         return f"it would no longer end before {view.seats[key].lender} needs the room that it had borrowed"
-    for grant in view.seats[key].grants:
+    for grant in plugin_grants(view.seats[key].grants):
         devices = view.nodes[node.name].devices.get(grant.vendor)
         cards = devices.cards if devices and not devices.problem else ()
         if not any(card.id == grant.card and card.healthy and not card.cordoned for card in cards):
             return f"card {grant.card} of node {node.name} became unusable before the pod was bound"
-    return ""
+    return unusable_claim(view, view.pods[key], view.seats[key])
 
 
 class Reservations(Reconciler):
@@ -122,6 +132,15 @@ class Reservations(Reconciler):
             yield void_seat(view, subject, f"node {seat.node} went away before the pod was bound")
         elif change := harmful_change(view, subject, node, now):
             yield void_seat(view, subject, change)
+        elif seat.claims and (progress := readiness(view, subject)) is not Readiness.READY:
+            self.enqueue(subject, now + 1)
+            if failure := failed_preparation(view, seat, now):
+                yield void_seat(view, subject, failure, avoid_node=True)
+            elif progress is Readiness.UNWRITTEN:
+                order = replace(
+                    bind_order(view, view.pods[subject], seat, node), locks=(), only_allocates=True
+                )
+                yield DesiredOrder(f"allocate {seat.order}", lambda: order)
         elif needs_lock(view, seat) or awaits_volumes(view, subject):
             self.enqueue(subject, now + 1)  # In case the node changes or goes away.
         else:

@@ -14,6 +14,7 @@ from scheduler.dispatch.plugin_speeds import PluginTimer
 from scheduler.dispatch.queues import QueueStatuses
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
 from scheduler.dispatch.rejections import RejectionNotes
+from scheduler.dispatch.resource_claims import AbandonedClaims, pods_using
 from scheduler.dispatch.usage import UsageSaves
 from scheduler.dispatch.volcano_queues import VolcanoQueues
 from scheduler.dispatch.volumes import Volumes, pods_awaiting
@@ -29,6 +30,7 @@ RECONCILERS: tuple[type[Reconciler], ...] = (
     Reservations,
     NodeLocks,
     Volumes,
+    AbandonedClaims,
     Evictions,
     WaitingVoids,
     RejectionNotes,
@@ -65,7 +67,7 @@ class Dispatcher:
         for change in entry.changes:
             self._on_change(change.table, change.key)
             if change.table is Table.FACT:
-                for key in pods_awaiting(self._view, change.key):
+                for key in (*pods_awaiting(self._view, change.key), *pods_using(self._view, change.key)):
                     self._on_change(Table.BOOKING, key)
 
     def orders(self, now: float) -> list[Order]:

@@ -14,6 +14,7 @@ from scheduler.dispatch.binding import (
     void_seat,
 )
 from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
+from scheduler.dispatch.resource_claims import Readiness, readiness
 from scheduler.dispatch.volumes import awaits_volumes
 from schemas.ledger import Table
 from schemas.node import Node
@@ -87,6 +88,8 @@ class NodeLocks(Reconciler):
     def _awaits_lock(self, key: str) -> bool:
         seat = self.view.seats.get(key)
         if seat is None or seat.stage is not Stage.RESERVED or key not in self.view.pods:
+            return False
+        if seat.claims and readiness(self.view, key) is not Readiness.READY:
             return False
         return needs_lock(self.view, seat) and not awaits_volumes(self.view, key)
 

@@ -15,7 +15,7 @@ from schemas.gangs.membership import GangName, membership
 from schemas.ledger import Table
 from schemas.node import Node
 from schemas.orders import ClaimVolumes, Void, ticket_for
-from schemas.seat import Mark, Stage, VolumeChoice
+from schemas.seat import Mark, Stage, VolumeChoice, plugin_grants
 from schemas.storage import Volume, VolumeClaim, name_claim
 
 
@@ -117,7 +117,7 @@ class Volumes(Reconciler):
             return
         unwritten = tuple(choice for choice, step in steps.items() if step is _Step.UNWRITTEN)
         if unwritten or (_Step.WRITTEN in steps.values() and not pod.assigned):
-            mark = Mark(order=seat.order, uid=pod.uid, node=node.name, grants=seat.grants)
+            mark = Mark(order=seat.order, uid=pod.uid, node=node.name, grants=plugin_grants(seat.grants))
             order = ClaimVolumes(
                 ticket=ticket, epoch=view.epoch, node=node.name, choices=unwritten, mark=mark
             )

@@ -166,7 +166,7 @@ def judging(view: View, pod: Pod, now: float) -> Iterator[Judge]:
 
 def _our_part(pod: Pod) -> Pod:
     """kube-scheduler sees to affinity, spread, volumes and claims, also those that Allot does not support."""
-    return msgspec.structs.replace(pod, rules=Rules(node=pod.rules.node))
+    return msgspec.structs.replace(pod, claims=(), rules=Rules(node=pod.rules.node))
 
 
 def _rows(states: Sequence[NodeState]) -> Ints:

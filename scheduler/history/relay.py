@@ -148,7 +148,7 @@ class _Relay:
 
 def _copy_tables(view: View) -> Tables:
     facts: Tables = [(Table.FACT, dict(table)) for table in view.fact_tables()]
-    return [*facts, (Table.BOOKING, dict(view.seats)), (Table.VERDICT, dict(view.verdicts))]
+    return [*facts, (Table.BOOKING, view.seats | view.claims.bookings), (Table.VERDICT, dict(view.verdicts))]
 
 
 def _records(tables: Tables) -> Iterator[tuple[Table, str, object]]:

@@ -93,8 +93,8 @@ KUBERNETES = (
     ),
     refused(
         "spec.resourceClaims",
-        POD + GROUP,
-        "Remove it, or use another schedulerName.",
+        GROUP,
+        "Name the claims in the pods instead.",
         noun="DRA resourceClaims",
     ),
     refused(
@@ -108,8 +108,8 @@ KUBERNETES = (
         f"Allot evicts through the Eviction API, which asks no responder. Set {keys.PREEMPTIBLE} to false.",
     ),
     reported(
-        "CompositePodGroup ResourceClaim ResourceSlice DeviceClass",
+        "CompositePodGroup",
         KIND,
-        "Allot does not read them. A pod that refers to one is refused.",
+        "Allot does not read it. A pod that refers to one is refused.",
     ),
 )

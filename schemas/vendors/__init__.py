@@ -17,6 +17,7 @@ from schemas.vendor_settings import VendorSettings
 from schemas.vendors.ascend import ASCENDS
 from schemas.vendors.cambricon import MLU
 from schemas.vendors.cards import Amendment
+from schemas.vendors.dra import DRIVERS
 from schemas.vendors.enflame import ENFLAME, GCU
 from schemas.vendors.kunlun import KUNLUN, XPU
 from schemas.vendors.metax import METAX_GPU, METAX_SGPU
@@ -53,7 +54,7 @@ class Vendors:
     """One that is not enabled can be looked up by its name, and is otherwise left out."""
 
     def __init__(self, vendors: Iterable[Vendor]) -> None:
-        self._by_name = {vendor.name: vendor for vendor in vendors}
+        self._by_name = {vendor.name: vendor for vendor in (DRIVERS, *vendors)}
         self._enabled = tuple(vendor for vendor in self._by_name.values() if vendor.enabled)
         self._by_resource: dict[str, Vendor] = {}
         owners: dict[str, Vendor] = {}

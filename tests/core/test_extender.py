@@ -78,7 +78,9 @@ def test_filter_follows_changes_of_a_node_and_of_the_quota():
 
 def test_filter_refuses_a_bad_request_everywhere_and_leaves_claims_to_kube_scheduler():
     assert "counts MiB, not bytes" in sort(extended(a_node(), mib="8Gi"), "n").hopeless["n"]
-    assert sort(extended(a_node(), spec={"resourceClaims": [{"name": "c"}]}), "n").fitting == ["n"]
+    assert sort(
+        extended(a_node(), spec={"resourceClaims": [{"name": "c", "resourceClaimName": "c"}]}), "n"
+    ).fitting == ["n"]
 
 
 def test_a_pod_of_a_scheduler_that_was_not_named_is_an_error():

@@ -96,10 +96,10 @@ def test_a_malformed_request_is_refused_by_name_and_holds_up_nobody(asks, field)
     assert world.bound() == ["good"]
 
 
-def test_a_pod_with_resource_claims_waits_and_says_so():
+def test_a_pod_whose_resource_claim_is_missing_waits_and_says_so():
     pod = a_pod("a", spec={"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]})
 
-    assert "resourceClaims" in World(a_node(), pod).message("a")
+    assert World(a_node(), pod).message("a") == 'resourceclaim "gpu" not found.'
 
 
 def test_a_node_that_cannot_be_read_holds_up_no_other():

@@ -130,7 +130,6 @@ async def test_doctor_lists_what_would_get_in_the_way(bare_cluster, reader):
         ("cards", "card GPU-n-0 of n", True),
         ("locks", "locked", True),
         ("webhooks", "newer", False),
-        ("pods", "default/dra", True),
         ("pods", "default/kai", False),
         ("manifests", "CronJob default/job", False),
     }

@@ -3,8 +3,10 @@
 from allot.offline.cluster import GRACE_SECONDS, Binder, setback_note
 from binders.pods import may_still_bind
 from schemas import keys
+from schemas.dra.writes import extended_status
 from schemas.evictions import EvictionNote
 from schemas.gangs.kubernetes import ALL_POD_GROUPS
+from schemas.orders import Void
 from schemas.queues.dialects import QUEUE_KINDS
 from schemas.queues.status import FIELD_MANAGER
 from schemas.queues.usage import USAGE_NAME, read_usage, usage_manifest
@@ -13,6 +15,7 @@ from schemas.seat import assigned_condition, read_assigned
 from schemas.storage import SELECTED_NODE
 from schemas.text import to_json, write_time
 from tests.support.builders import merged
+from tests.support.dra import allocate, release
 
 
 def annotated(notes):
@@ -29,8 +32,18 @@ class ManifestBinder(Binder):
         )
 
     def bind(self, order):
+        if order.claims and not allocate(self._world, order):
+            self.void(Void(ticket=order.ticket, node=order.node, message="a resourceclaim changed"))
+            return
+        if order.only_allocates:
+            if order.mark:
+                status = {"conditions": [assigned_condition(order.mark)], **extended_status(order.claims)}
+                self._patch_if_unchanged(
+                    order.ticket, annotated({keys.MARK: to_json(order.mark)}) | {"status": status}
+                )
+            return
         notes = {keys.WHY: order.why, **order.annotations}
-        status = {"conditions": None, "nominatedNodeName": None}
+        status = {"conditions": None, "nominatedNodeName": None, **extended_status(order.claims)}
         if order.has_devices:
             notes[keys.ASSIGNED_NODE] = order.node
         if order.mark:
@@ -84,6 +97,9 @@ class ManifestBinder(Binder):
         conditions = [*self._other_conditions(order.ticket), assigned_condition(order.mark.added_to(earlier))]
         self._patch("pod", order.ticket.name, {"status": {"conditions": conditions}})
 
+    def release_claim(self, order):
+        release(self._world, order)
+
     def report(self, order):
         told = {"reason": order.condition.reason, "message": order.condition.message}
         condition = {"type": "PodScheduled", "status": "False", **told}
@@ -122,7 +138,10 @@ class ManifestBinder(Binder):
     def void(self, order):
         earlier = self._world.pod(order.ticket.name)["metadata"].get("annotations", {})
         notes = {keys.MARK: None, keys.SETBACK: setback_note(order, earlier, self._world.now)}
-        status = {"conditions": self._other_conditions(order.ticket) or None}
+        status = {
+            "conditions": self._other_conditions(order.ticket) or None,
+            "extendedResourceClaimStatus": None,
+        }
         self._patch("pod", order.ticket.name, annotated(notes) | {"status": status})
 
     def warn_quota(self, order):

@@ -1,6 +1,7 @@
 """Reserves room that is free now."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 
 from scheduler.core.actions.trial import Action, Failure, Outcome, added_to_first
 from scheduler.core.actions.unit import Unit
@@ -50,7 +51,12 @@ class Allocate(Action):
     def why(self, pod: Pod, within: Mask | None = None) -> Wait:
         """Say why a pod that found no place cannot be bound now."""
         try:
-            return explain(Attempt(self.situation(pod, within)))
+            situation = self.situation(pod, within)
+            wait, other = explain(Attempt(situation)), situation.request.otherwise
+            if other:
+                by_claim = explain(Attempt(replace(situation, request=other)))
+                wait = wait.plus(Wait.saying("By a ResourceClaim:"), by_claim)
+            return wait
         except InputError as error:
             return Wait.saying(f"{error}.", REFUSED)
 
@@ -69,7 +75,7 @@ def _seat_at(attempt: Attempt, hold: Seat) -> Seat | None:
     """The replacement of a moved pod takes the very cards, or it could go back to those that were freed."""
     seat = attempt.seat_on_node(hold.node)
     if seat and hold.move and _sizes(seat) == _sizes(hold):
-        return attempt.seat_on_cards(attempt.view.nodes[hold.node], hold.grants) or seat
+        return attempt.seat_on_cards(attempt.view.nodes[hold.node], hold) or seat
     return seat
 
 

@@ -6,6 +6,8 @@ from functools import reduce
 import numpy as np
 
 from scheduler.core.fit.arithmetic import needs, shortages
+from scheduler.core.fit.dra.supply import HOPELESS, supplies
+from scheduler.core.fit.dra.usage import are_free
 from scheduler.core.fit.filters import admitted
 from scheduler.core.fit.screen import card_loads, card_misfits, free_amounts
 from scheduler.core.view import columns
@@ -13,7 +15,7 @@ from scheduler.core.view.columns import Ints, Mask
 from scheduler.core.view.node import NodeState, Plane
 from scheduler.core.view.request import DeviceRequest, PodRequest
 from scheduler.core.view.view import View
-from schemas.seat import Seat, Stage
+from schemas.seat import Seat, Stage, plugin_grants
 
 NEVER = 2**30
 _WHOLE = 1000
@@ -50,18 +52,20 @@ def distance_of(view: View, request: PodRequest, hold: Seat) -> int:
     """Return how far the very cards of a lifted hold are from fitting the pod."""
     if hold.node not in view.nodes:
         return NEVER
-    state, held = view.nodes[hold.node], {(grant.vendor, grant.card) for grant in hold.grants}
+    state, held = view.nodes[hold.node], {(grant.vendor, grant.card) for grant in plugin_grants(hold.grants)}
     places = {
         (vendor, place)
         for vendor in state.devices
         for place, card in enumerate(state.cards(vendor))
         if (vendor, card.id) in held
     }
-    return (
-        int(_distances(view, request, np.array([state.row]), places)[0])
-        if len(places) == len(held)
-        else NEVER
-    )
+    if len(places) < len(held):
+        return NEVER
+    if hold.claims and request.otherwise and not all(use.uid for use in hold.claims):
+        request = request.otherwise
+    distance = int(_distances(view, request, np.array([state.row]), places)[0])
+    # Other devices of the node may be free, and the hold should then move to those.
+    return distance if distance == NEVER or are_free(view, state, hold, Plane.NEXT) else distance + 1
 
 
 def _is_hold(seat: Seat) -> bool:
@@ -80,6 +84,9 @@ def _distances(view: View, request: PodRequest, rows: Ints, only: Collection[tup
             gaps[:, [(ask.vendor.name, place) not in only for place in range(gaps.shape[1])]] = NEVER
         enough = ask.share.count <= gaps.shape[1]
         total += np.sort(gaps, axis=1)[:, : ask.share.count].sum(axis=1) if enough else NEVER
+    if request.claims:
+        to_free = supplies(view, request.claims, Plane.NEXT).to_free[rows]
+        total += np.where(to_free < HOPELESS, to_free * _WHOLE, NEVER)
     return np.minimum(total, NEVER)
 
 

@@ -14,23 +14,28 @@ from scheduler.core.actions.backfill import recallable
 from scheduler.core.actions.holds import holder_of
 from scheduler.core.actions.time_limits import TimeLimits, gone_by, stopped_at
 from scheduler.core.actions.unit import Unit
+from scheduler.core.constraints.resource_claims import ResourceClaims
 from scheduler.core.fit.assignments import CardSearch
 from scheduler.core.fit.cards import grants_fit
+from scheduler.core.fit.dra.allocator import DeviceSearch
+from scheduler.core.fit.dra.usage import are_free
 from scheduler.core.fit.filters import fixed_causes, room_causes
 from scheduler.core.fit.screen import screen
 from scheduler.core.pauses import may_evict
 from scheduler.core.placement.attempt import Attempt
 from scheduler.core.placement.seats import new_seat
 from scheduler.core.plan import Draft, Plan
-from scheduler.core.reasons import NO_WAIT, Wait
+from scheduler.core.reasons import NO_WAIT, Cause, Wait
 from scheduler.core.victims.bounds import Bounds, Counted, needs_of
 from scheduler.core.victims.candidates import LATEST, weight_of
 from scheduler.core.victims.index import VictimIndex
 from scheduler.core.victims.policy import Eligible, outranks_any
+from scheduler.core.view.claim_seats import with_claims
 from scheduler.core.view.columns import Ints
 from scheduler.core.view.node import NodeState, Plane, Planes
 from scheduler.core.view.request import PodRequest
 from scheduler.core.view.view import View
+from schemas.dra.allocation import ClaimUse
 from schemas.errors import InputError
 from schemas.pod import Pod
 from schemas.seat import Seat, Stage
@@ -80,7 +85,8 @@ class Forecast:
         hold = plan.seats[attempt.pod.key]
         assert hold
         row = self._view.nodes[hold.node].row
-        is_known = self._has_deadlines and not any(rows[row] for _, rows in attempt.blocks())
+        rules = (rule for rule in attempt.constraints if not isinstance(rule, ResourceClaims))
+        is_known = self._has_deadlines and not any(rows[row] for rule in rules for _, rows in rule.blocks())
         self._free_by[attempt.pod.key] = _free_by(self._view, attempt.request, hold) if is_known else math.inf
 
     def written_into(self, plan: Plan, borrowers: Mapping[str, Seat]) -> Plan:
@@ -147,7 +153,8 @@ def _is_free(view: View, state: NodeState, request: PodRequest, hold: Seat) -> b
     assert state.node
     if any(room_causes(view, state, state.node, request, Plane.NEXT)):
         return False
-    return grants_fit(state, request, Plane.NEXT, hold.grants, hold.amounts)
+    has_cards = grants_fit(state, request, Plane.NEXT, hold.grants, hold.amounts)
+    return has_cards and are_free(view, state, hold, Plane.NEXT)
 
 
 def _earliest_start(view: View, unit: Unit, members: int) -> float:
@@ -160,6 +167,8 @@ def _earliest_start(view: View, unit: Unit, members: int) -> float:
     for pod in (view.pods[member.key] for member in unit.waiting):
         with suppress(InputError):
             request = view.request(pod)
+            if request.otherwise:
+                return 0
             counts[request] += 1
             examples[request] = pod
     ends, domains, found = sorted(_ends(view)), _required_domains(view, unit), Counter[int]()
@@ -249,9 +258,23 @@ class _Openings:
             grants = next(CardSearch(self._request, Plane.NEXT).assignments(future), None)
             if grants is None or any(room_causes(self._view, future, future.node, self._request, Plane.NEXT)):
                 return
-            future.count(new_seat(self._pod, Stage.HELD, future.name, grants, self._view.vendors), 1, _NEXT)
+            seat = self._with_devices(
+                future, new_seat(self._pod, Stage.HELD, future.name, grants, self._view.vendors)
+            )
+            if seat is None:
+                return
+            future.count(seat, 1, _NEXT)
             self._found[domain] += 1
             yield _Opening(at, domain)
+
+    def _with_devices(self, future: NodeState, seat: Seat) -> Seat | None:
+        """A claim that members may share is allocated, but not counted."""
+        claims = self._request.claims
+        found = DeviceSearch(self._view, claims, Plane.NEXT).on(future) if claims else []
+        if isinstance(found, Cause):
+            return None
+        own = [ClaimUse(claim=c.name, allocation=a) for c, a in zip(claims, found, strict=True) if c.is_own]
+        return with_claims(self._view.claims.pools, seat, own, ()) if own else seat
 
     def _lacks_copies(self, state: NodeState) -> bool:
         return self._found[int(self._domains[state.row])] < self._most

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from scheduler.core.actions.unit import Unit
+from scheduler.core.fit.dra.as_cards import as_cards
 from scheduler.core.gangs.gang import Member
 from scheduler.core.gangs.placement_groups import GangTopology, PlacementGroup
 from scheduler.core.view.view import View
@@ -73,7 +74,7 @@ class _Size(NamedTuple):
 
 def _size(view: View, pod: Pod) -> _Size:
     try:
-        shares = [ask.share for ask in view.request(pod).devices]
+        shares = [ask.share for ask in as_cards(view, view.request(pod)).devices]
     except InputError:
         return _Size()
     return _Size(

@@ -10,8 +10,8 @@ from scheduler.core.actions.holds import LiftedHolds, mark_lingering
 from scheduler.core.actions.preempt import Preempt
 from scheduler.core.actions.queued import Queued
 from scheduler.core.actions.reclaim import Reclaim
-from scheduler.core.actions.stand_aside import StandAside
-from scheduler.core.actions.trial import Action, Failure, added_to_first
+from scheduler.core.actions.stand_aside import StandAside, StayAside
+from scheduler.core.actions.trial import Action, Failure, added_to_first, has_two_ways
 from scheduler.core.actions.unit import Unit
 from scheduler.core.gangs.named_queue import queue_signals
 from scheduler.core.pauses import binds_pause, may_evict, pauses_in
@@ -21,11 +21,12 @@ from scheduler.core.reasons import NO_WAIT, Wait
 from scheduler.core.victims.policy import outranks_any
 from scheduler.core.view.view import View
 from schemas.decisions import Probe
+from schemas.dra.devices import DeviceClass
 from schemas.pause import PAUSE_SIGNAL
 from schemas.seat import Seat
 
 # For a unit that neither `Allocate` nor `Backfill` can place. Each holds room that is not free yet.
-ACTIONS: tuple[type[Action], ...] = (StandAside, Recall, Consolidate, Reclaim, Preempt, Collect)
+ACTIONS: tuple[type[Action], ...] = (StandAside, Recall, Consolidate, Reclaim, Preempt, Collect, StayAside)
 
 
 @dataclass(slots=True)
@@ -67,7 +68,7 @@ def schedule(draft: Draft, unit: Unit, now: float) -> Result:
     holds = tuple(plan.new_seats()) if plan else ()
     if failures:
         probes = _probes(draft.view, unit, holds_room=bool(holds))
-        wakes = frozenset({*queue_signals(failures[0].pod), PAUSE_SIGNAL})
+        wakes = frozenset({*queue_signals(failures[0].pod), PAUSE_SIGNAL, DeviceClass.kind()})
         failures = added_to_first(failures, Wait(probes=probes, wakes=wakes), _paused(draft.view))
     if failures and (queued := queued or Queued.of(draft.view, unit)):
         failures = queued.told(failures, holds_room=bool(holds))
@@ -84,7 +85,9 @@ def schedule(draft: Draft, unit: Unit, now: float) -> Result:
 
 def _probes(view: View, unit: Unit, *, holds_room: bool) -> frozenset[Probe]:
     """Name one member for each kind of request. Room that none of them could use is no help to the unit."""
-    pods = (view.pods[member.key] for member in unit.waiting)
+    pods = [view.pods[member.key] for member in unit.waiting]
+    if view.claims.classes and any(has_two_ways(view, pod) for pod in pods):
+        return frozenset()  # A probe has one request. Without any, the unit is woken by all room.
     may_preempt = unit.may_preempt and may_evict(view) and not holds_room
     kinds = {(kind_of_request(view, pod), may_preempt and pod.may_preempt): pod for pod in pods}
     queue = queue_of(view, view.pods[unit.waiting[0].key])

@@ -8,6 +8,7 @@ import msgspec
 from scheduler.core.actions.backfill import end_if_bound, job_signals
 from scheduler.core.actions.messages import failures_in_words, held_from, noted
 from scheduler.core.actions.pipeline import schedule
+from scheduler.core.actions.stand_aside import odd_replicas
 from scheduler.core.actions.unit import is_shunned_by_all, singling_terms, unit_of_pod
 from scheduler.core.pending import PendingIndex, rank_of, shape_of, solo_shape, waiting_pods
 from scheduler.core.plan import Decision, Draft, Plan
@@ -45,6 +46,11 @@ def decide_pod(draft: Draft, pod: Pod, now: float) -> Decision:
 def pass_over(draft: Draft, pod: Pod, wait: Wait, now: float) -> Decision:
     """Try the replicas that may fare better than the pod that must wait."""
     view, plans = draft.view, list[Plan]()
+    if pod.key not in view.holds and any(each.template and each.claim for each in pod.claims):
+        odd = odd_replicas(view, pod)
+        if isinstance(odd, Plan):
+            return Decision((odd,))
+        wait = wait.plus(odd)
     deadline = lone_sla(pod, view.policy).deadline
     lends_until = max((hold.lends_until for hold in view.holds.values()), default=0)
     if pod.key in view.holds or (deadline is None and not lends_until and not singling_terms(view, pod)):

@@ -26,6 +26,7 @@ from scheduler.core.victims.overview import VictimOverview
 from scheduler.core.victims.policy import ByPriority, VictimPolicy, outranks_any
 from scheduler.core.victims.room import RoomWithout
 from scheduler.core.victims.search import VictimSearch, cannot_help
+from scheduler.core.view.claim_seats import has_same_devices, without_claims
 from scheduler.core.view.columns import Mask
 from schemas.errors import InputError
 from schemas.evictions import spared_until
@@ -143,7 +144,8 @@ class Preempt(Action):
 
     def _room_without_victims(self, attempt: Attempt, search: VictimSearch) -> Seat | None:
         """Return a seat that is free, or will be once the pods that are leaving anyway have left."""
-        is_anyone_leaving = self.view.index(VictimOverview).terminating or self.view.preemptors
+        view = self.view
+        is_anyone_leaving = view.index(VictimOverview).terminating or view.preemptors or view.claims.leaving
         if self.unit.is_single and not is_anyone_leaving:
             return None  # The room is the same in which it has just failed to be placed.
         if seat := attempt.seat_on_node(attempt.pod.nominated):
@@ -195,17 +197,26 @@ class Preempt(Action):
             if seat is None:
                 return None
             # Two holds that each moved to the card that looks best beside the other would never come to rest.
-            seat = attempt.seat_on_cards(view.nodes[hold.node], hold.grants) or seat
+            seat = attempt.seat_on_cards(view.nodes[hold.node], hold) or seat
             plan = attempt.plan(seat)
         # A victim that lingers must count again, for this hold and for all others.
         victims = tuple(victim for victim in hold.victims if stages.get(victim) is not Stage.LINGERING)
         renewed = hold if hold.move else replace(hold, standing=self.unit.standing)
-        if (seat.grants, seat.amounts, victims) == (hold.grants, hold.amounts, hold.victims):
+        if (seat.grants, seat.amounts, victims) == (
+            hold.grants,
+            hold.amounts,
+            hold.victims,
+        ) and has_same_devices(seat, hold):
             plan = Plan()  # It takes nothing more, so there is nothing to check at the commit.
         else:
-            shared = hold.shared | seat.shared
+            shared = without_claims(hold).shared | seat.shared
             renewed = replace(
-                renewed, grants=seat.grants, amounts=seat.amounts, shared=shared, victims=victims
+                renewed,
+                grants=seat.grants,
+                amounts=seat.amounts,
+                claims=seat.claims,
+                shared=shared,
+                victims=victims,
             )
         self.draft.seat(key, renewed)
         return plan + Plan(seats={key: renewed})

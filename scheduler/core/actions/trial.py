@@ -22,7 +22,9 @@ from scheduler.core.reasons import NO_WAIT, Wait
 from scheduler.core.view import counters
 from scheduler.core.view.columns import Mask
 from scheduler.core.view.node import Plane
+from scheduler.core.view.view import View
 from schemas.decisions import UNSCHEDULABLE
+from schemas.errors import InputError
 from schemas.ledger import Ceiling
 from schemas.pod import Pod
 from schemas.seat import Seat
@@ -57,6 +59,7 @@ class Action:
 
     plane = Plane.NEXT  # Where its plans must fit. In `Plane.BOTH` they reserve room, and otherwise hold it.
     is_quiet = False  # While it is set, nobody reads why a member does not fit.
+    _by_claim = False  # While it is set, DRA is to serve the pod's extended resources.
 
     def __init__(self, draft: Draft, unit: Unit, old_holds: Mapping[str, Seat], now: float) -> None:
         """`old_holds` are the unit's own, which are lifted out of the draft."""
@@ -93,16 +96,39 @@ class Action:
 
     def situation(self, pod: Pod, within: Mask | None = None) -> Situation:
         """Raise InputError for a request that cannot be honoured as written."""
-        return Situation(
-            self.view, pod, self.view.request(pod), self.now, self.plane, within, self.draft.lane
-        )
+        request = self.view.request(pod)
+        if self._by_claim and request.otherwise:
+            request = request.otherwise
+        return Situation(self.view, pod, request, self.now, self.plane, within, self.draft.lane)
+
+    def place_either_way(self, pod: Pod, within: Mask | None) -> Plan | Wait:
+        """Where device plugins serve a resource on some nodes and DRA on others, try both in turn."""
+        if not (self.view.claims.classes and has_two_ways(self.view, pod)):
+            return self.place(pod, within)
+        hold, waits = self.old_holds.get(pod.key), []
+        holds_by_claim = hold is not None and any(not use.uid for use in hold.claims)
+        for by_claim in (True, False) if holds_by_claim else (False, True):
+            self._by_claim = by_claim
+            placed = self.place(pod, within)
+            self._by_claim = False
+            if isinstance(placed, Plan):
+                return placed
+            waits.append(placed)
+        return waits[0].plus(waits[1])
+
+
+def has_two_ways(view: View, pod: Pod) -> bool:
+    try:
+        return view.request(pod).otherwise is not None
+    except InputError:
+        return False
 
 
 def try_unit(action: Action) -> Outcome:
     view, unit = action.view, action.unit
     if unit.is_single and not unit.topology:  # Most are, and have no domains, orders or ceilings to work out.
         pod = view.pods[unit.waiting[0].key]
-        placed = action.place(pod, None)
+        placed = action.place_either_way(pod, None)
         return Outcome(placed) if isinstance(placed, Plan) else Outcome(failures=[Failure(pod, placed)])
     return _Tries(action).run()
 
@@ -267,7 +293,7 @@ class _Trial:
         for nodes, is_told in layout.places_for(key, self._placed) if layout else _ANY_PLACE:
             self._outcome.effort += 1
             action.is_quiet = not is_told
-            placed = action.place(pod, in_both(nodes, by_affinity))
+            placed = action.place_either_way(pod, in_both(nodes, by_affinity))
             action.is_quiet = False
             if isinstance(placed, Plan):
                 self._steps.append(_Step(before, placed))

@@ -9,6 +9,7 @@ from scheduler.core.gangs.placement_groups import GangTopology
 from scheduler.core.gangs.precedence import Precedence
 from scheduler.core.pending import GENERATED_LABELS, signature, urgency_of
 from scheduler.core.sla import Turn
+from scheduler.core.view.claim_request import claims_fate
 from scheduler.core.view.view import View
 from schemas.gangs.group import Rule
 from schemas.pod import Pod
@@ -71,4 +72,5 @@ def is_shunned_by_all(view: View, terms: frozenset[Term], pod: Pod) -> bool:
 
 def fate_of(view: View, pod: Pod, topology: GangTopology | None = None) -> Hashable:
     """Return a value that is equal for pods of which none fits if one does not."""
-    return signature(pod), singling_terms(view, pod), *(topology.groups_of(pod.key) if topology else ())
+    groups = topology.groups_of(pod.key) if topology else ()
+    return signature(pod), singling_terms(view, pod), claims_fate(view.claims, pod), *groups

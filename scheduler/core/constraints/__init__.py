@@ -12,6 +12,7 @@ from scheduler.core.constraints.preferences import Preferences
 from scheduler.core.constraints.queue_limits import QueueLimits
 from scheduler.core.constraints.quota.rule import Quotas
 from scheduler.core.constraints.rejections import RejectingNodes
+from scheduler.core.constraints.resource_claims import ResourceClaims
 from scheduler.core.constraints.separate_cards import SeparateCards
 from scheduler.core.constraints.unbindable import Unbindable
 from scheduler.core.constraints.unrecorded import DoubtedAssignments
@@ -27,6 +28,7 @@ CONSTRAINTS: tuple[type[Constraint], ...] = (
     Quotas,
     VolumeClaims,
     InstalledDrivers,
+    ResourceClaims,
     KaiNodePool,
     Affinity,
     TopologySpread,

@@ -15,6 +15,7 @@ from scheduler.core.constraints.quota.usage import covering
 from scheduler.core.fit.floor import at_least_on_card, share_asked
 from scheduler.core.reasons import Cause
 from scheduler.core.view import counters
+from scheduler.core.view.claim_seats import without_claims
 from scheduler.core.view.columns import Mask
 from scheduler.core.view.indexes import drained
 from scheduler.core.view.node import NodeState, add_amounts
@@ -24,7 +25,7 @@ from schemas.fact import Fact
 from schemas.node import Node
 from schemas.pod import Pod
 from schemas.quota import quotas_signal
-from schemas.seat import Grant, Seat
+from schemas.seat import Grant, Seat, plugin_grants
 from schemas.text import quoted
 from schemas.vendors.nvidia import is_reserved
 
@@ -40,7 +41,7 @@ class Assessment(NamedTuple):
 
 
 def assess(view: View, pod: Pod, seat: Seat) -> Assessment:
-    state, due = view.nodes[seat.node], []
+    state, due, seat = view.nodes[seat.node], [], without_claims(seat)
     for grant in seat.grants:
         cards = state.cards(grant.vendor)
         if not cards or (is_reserved(seat.grants) and cards[0].anonymous):
@@ -113,7 +114,7 @@ class UnrecordedPods(Index):
             self._stale.discard(key)
             self._doubted.pop(key, None)
         pod, seat = self.view.pods.get(key), self.view.seats.get(key)
-        if pod and seat and seat.grants and pod.containers and not pod.recorded_grants:
+        if pod and seat and not pod.recorded_grants and pod.containers and plugin_grants(seat.grants):
             self._node_of[key] = seat.node
             self._count_on[seat.node] += 1
             self._stale.add(key)

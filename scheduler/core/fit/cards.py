@@ -13,7 +13,7 @@ from scheduler.core.view import counters
 from scheduler.core.view.node import Load, NodeState, Plane
 from scheduler.core.view.request import DeviceRequest, PodRequest
 from schemas.quantity import LARGEST_AMOUNT
-from schemas.seat import Grant
+from schemas.seat import Grant, plugin_grants
 from schemas.vendors.cards import Card, CardFilter, Cut, Share, tag_counter
 
 
@@ -177,7 +177,7 @@ def card_limits(
 ) -> dict[str, int]:
     """Return the ceilings under which the grants still fit, whatever other workers have added."""
     limits: dict[str, int] = {}
-    for grant in grants:
+    for grant in plugin_grants(grants):
         ask = _ask_of(request, grant)
         for counter, limit in _limits(state.cards(grant.vendor), request, ask, grant, own):
             limits[counter] = min(limit, limits.get(counter, limit))
@@ -188,7 +188,7 @@ def grants_fit(
     state: NodeState, request: PodRequest, plane: Plane, grants: tuple[Grant, ...], own: dict[str, int]
 ) -> bool:
     """Say whether cards that were chosen earlier are still there, usable and free enough."""
-    for grant in grants:
+    for grant in plugin_grants(grants):
         card = next((card for card in state.cards(grant.vendor) if card.id == grant.card), None)
         if card is None or card_misfit(card, _ask_of(request, grant).card_filter):
             return False

@@ -3,6 +3,7 @@
 import numpy as np
 
 from scheduler.core.fit.arithmetic import needs, shortages
+from scheduler.core.fit.dra.supply import Supplies, supplies
 from scheduler.core.fit.filters import admitted
 from scheduler.core.fit.screen import card_loads, card_misfits, free_amounts, most_shares
 from scheduler.core.view import columns
@@ -27,7 +28,16 @@ class Room:
                 copies = np.minimum(copies, self.free(resource, rows) // amount)
         for ask in request.devices:
             copies = np.minimum(copies, self._copies_on_cards(request, ask, rows))
+        if request.claims:
+            copies = np.minimum(
+                copies, self.copies_by_devices(supplies(self.view, request.claims, self.plane))[rows]
+            )
+        if request.otherwise:
+            copies = np.maximum(copies, self.copies(request.otherwise, rows))
         return np.maximum(copies, 0)
+
+    def copies_by_devices(self, supply: Supplies) -> Ints:
+        return supply.copies
 
     def copies_everywhere(self, request: PodRequest) -> Ints:
         """Return `copies` for all rows. The array is kept, and patched for the nodes that change."""
@@ -71,6 +81,9 @@ class EmptyRoom(Room):
 
     def copies_everywhere(self, request: PodRequest) -> Ints:
         return self.copies(request, np.arange(len(self.view.rows)))
+
+    def copies_by_devices(self, supply: Supplies) -> Ints:
+        return supply.copies_if_empty
 
     def free(self, resource: str, rows: Ints) -> Ints:
         return columns.allocatables(self.view, resource)[rows]

@@ -7,8 +7,10 @@ import numpy as np
 
 from scheduler.core.constraints import CONSTRAINTS
 from scheduler.core.constraints.base import Situation
+from scheduler.core.constraints.resource_claims import ResourceClaims
 from scheduler.core.fit.assignments import CardSearch
 from scheduler.core.fit.cards import card_limits, fit_cause, grants_fit
+from scheduler.core.fit.dra.as_cards import as_cards
 from scheduler.core.fit.filters import fixed_cause, room_causes
 from scheduler.core.fit.screen import screen
 from scheduler.core.gangs.remarks import remarks_for
@@ -16,6 +18,7 @@ from scheduler.core.placement.seats import new_seat
 from scheduler.core.plan import Plan
 from scheduler.core.reasons import Cause, crowded_cards
 from scheduler.core.scoring.cache import UNFIT, Ranking, tie_keys
+from scheduler.core.scoring.devices import device_preference
 from scheduler.core.scoring.least_waste.cost import card_cost
 from scheduler.core.scoring.plugin_waits import PluginWaits
 from scheduler.core.scoring.policies import NODE_POLICIES
@@ -23,10 +26,11 @@ from scheduler.core.view import counters
 from scheduler.core.view.columns import Ints, Mask, allocatable
 from scheduler.core.view.node import NodeState, Plane
 from scheduler.core.view.signals import seats_signal
+from schemas.dra.allocation import ClaimUse
 from schemas.gangs.membership import membership
 from schemas.ledger import Ceiling
 from schemas.node import node_signal
-from schemas.seat import Grant, Seat, Stage
+from schemas.seat import Seat, Stage, plugin_grants
 
 _NOT_ALL_TRIED = crowded_cards(
     "node(s) may have room, but there were too many ways to share their cards among the containers to try all"
@@ -44,6 +48,10 @@ class Attempt:
         self.constraints = [rule for kind in CONSTRAINTS if (rule := kind.of(situation))]
         self._passed_over = ""  # Why `best_seat` did not take the node policy's first choice.
         self._is_contested = False  # Its choice rests on how many pods wait for the node's plugin.
+        self._claims: ResourceClaims | None = None
+        if self.pod.claims or self.request.claims:
+            self._claims = next(rule for rule in self.constraints if isinstance(rule, ResourceClaims))
+        self._scored = as_cards(self.view, self.request)
 
     def veto(self) -> Cause | None:
         return next(filter(None, (rule.veto() for rule in self.constraints)), None)
@@ -58,7 +66,7 @@ class Attempt:
             return None
         ranking = self.view.cached((self.request, self.plane), Ranking)
         keys = ranking.keys(self.view, self.request, self.plane) | tie_keys(
-            self.view, self.request, self.situation.lane
+            self.view, self._scored, self.situation.lane
         )
         for _, blocked in self.blocks():
             keys[blocked] = UNFIT
@@ -106,11 +114,17 @@ class Attempt:
         seat = self.seat_on(state) if state and state.node else None
         return seat if isinstance(seat, Seat) else None
 
-    def seat_on_cards(self, state: NodeState, grants: tuple[Grant, ...]) -> Seat | None:
-        """Return a seat on these very cards, if they still fit. The node must have passed `seat_on`."""
-        seat = new_seat(self.pod, self._stage, state.name, grants, self.view.vendors)
-        if not grants_fit(state, self.request, self.plane, grants, seat.amounts):
+    def seat_on_cards(self, state: NodeState, hold: Seat) -> Seat | None:
+        """Return a seat on the hold's very cards, if they still fit. The node must have passed `seat_on`."""
+        seat = new_seat(self.pod, self._stage, state.name, plugin_grants(hold.grants), self.view.vendors)
+        if not grants_fit(state, self.request, self.plane, seat.grants, seat.amounts):
             return None
+        if self._claims:
+            held = {result.device_id for use in hold.claims for result in use.allocation.results}
+            uses = self._claims.allocate(state, lambda candidate: 0 if candidate.device.id in held else 1)
+            if isinstance(uses, Cause):
+                return None
+            seat = self._claims.added_to(seat, uses)
         return None if any(rule.refuses(state, seat) for rule in self.constraints) else seat
 
     def plan(self, seat: Seat) -> Plan:
@@ -124,6 +138,7 @@ class Attempt:
         if seat.stage is Stage.RESERVED:
             # A reservation ends only with a newer fact, so no two orders share an epoch and a version.
             seat = msgspec.structs.replace(seat, order=f"{view.epoch}.{pod.version}", version=pod.version)
+            seat = self._claims.ordered(seat) if self._claims else seat
         limits = {
             name: allocatable(view, state.node, name)
             for name in request.resources
@@ -151,9 +166,17 @@ class Attempt:
         assert state.node
         if any(room_causes(self.view, state, state.node, self.request, self.plane)):
             return None
-        refusal = None
+        refusal, uses = None, list[ClaimUse]()
+        if self._claims:
+            allocated = self._claims.allocate(
+                state, device_preference(self.view, self._scored, state, self.plane)
+            )
+            if isinstance(allocated, Cause):
+                return allocated
+            uses = allocated
         for grants in self._cards.assignments(state, card_cost(self.view, self.request, state)):
             seat = new_seat(self.pod, self._stage, state.name, grants, self.view.vendors)
+            seat = self._claims.added_to(seat, uses) if self._claims else seat
             cause = next(filter(None, (rule.refuses(state, seat) for rule in self.constraints)), None)
             if cause is None:
                 return seat
@@ -174,7 +197,7 @@ class Attempt:
         return total
 
     def _why(self, state: NodeState, seat: Seat) -> str:
-        reason = NODE_POLICIES[self.request.node_policy].explain(self.view, self.request, state)
+        reason = NODE_POLICIES[self.request.node_policy].explain(self.view, self._scored, state)
         why = f"{state.name}: {reason}."
         if any(rule.has_preferences for rule in self.constraints):
             why += " It chose among the nodes that best meet affinity, spread and taint preferences."

@@ -1,7 +1,7 @@
 """What a pod is charged to its queue, before and after it has its cards."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from math import ceil
 from typing import NamedTuple
@@ -9,12 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.core.fit.card_kinds import grants_on, nodes_by_cards
+from scheduler.core.fit.dra.as_cards import ways_to_serve
 from scheduler.core.fit.filters import admitted
 from scheduler.core.view import counters
 from scheduler.core.view.columns import Mask
 from scheduler.core.view.node import NodeState
 from scheduler.core.view.request import DeviceRequest, PodRequest
 from scheduler.core.view.view import View
+from schemas.dra.allocation import DRA
+from schemas.dra.claims import Choice
 from schemas.errors import InputError
 from schemas.kai_fractions import kai_fractions
 from schemas.node import Node
@@ -23,6 +26,7 @@ from schemas.queues.queue import CPU, GPU, MEMORY, MODEL, ONE
 from schemas.resources import Amounts, Role, largest, lowest, peak, total
 from schemas.seat import Grant, Seat
 from schemas.vendors.cards import Card
+from schemas.vendors.dra import NVIDIAS_DRIVERS
 from schemas.vendors.nvidia import NVIDIA
 from schemas.vendors.vendor import Vendor
 from schemas.vendors.volcano import Volcano
@@ -79,7 +83,7 @@ class PriceList:
     def of_request(self, request: PodRequest) -> Prices:
         view = self._view
         kept: dict[object, Prices] = view.cached(("queue prices", request), dict)
-        if (era := (self._named, view.node_changes.clock, len(view.rows))) not in kept:
+        if (era := (self._named, view.node_changes.clock, view.claims.edition, len(view.rows))) not in kept:
             kept.clear()
             kept[era] = self._prices(request)
         return kept[era]
@@ -107,7 +111,15 @@ class PriceList:
             prices = [dict(price) for price in sorted(found)] or [self._unseen(asks)]
             least, most = total(least, lowest(*prices)), total(most, largest(*prices))
             offers += [Offer(total(own, dict(price)), found[price]) for price in sorted(found)]
+        for choices in (choices for claim in request.claims for choices in claim.spec.requests):
+            prices = [price for choice in choices for price in self._of_choice(choice)] or [{}]
+            least, most = total(least, lowest(*prices)), total(most, largest(*prices))
         return Prices({name: amount for name, amount in least.items() if amount}, most, offers)
+
+    def _of_choice(self, choice: Choice) -> Iterator[Amounts]:
+        for grant, card in ways_to_serve(self._view, choice):
+            one = self._of_grant(grant, card) if grant else {}
+            yield {name: amount * (choice.count or 1) for name, amount in one.items()}
 
     def _on_cards(self, asks: Sequence[DeviceRequest], cards: Sequence[Card]) -> Amounts:
         """Return the least on a node with these kinds of cards, or nothing if they cannot serve the asks."""
@@ -161,7 +173,8 @@ class PriceList:
 
     def _of_grant(self, grant: Grant, card: Card | None) -> Amounts:
         """A part of a card is the larger of its shares of memory and cores. An unknown card counts whole."""
-        vendor = self._view.vendors[grant.vendor]
+        is_nvidias = grant.vendor == DRA and card is not None and card.mode in NVIDIAS_DRIVERS
+        vendor = self._view.vendors[NVIDIA.name if is_nvidias else grant.vendor]
         if card is None:
             amounts = self._of_part(vendor, ONE)
         else:

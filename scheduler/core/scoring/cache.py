@@ -4,6 +4,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from scheduler.core.fit.dra.as_cards import as_cards
 from scheduler.core.fit.filters import admitted, fixed_causes
 from scheduler.core.fit.screen import screen
 from scheduler.core.scoring.policies import NODE_POLICIES, NodePolicy
@@ -36,7 +37,8 @@ class Ranking:
 
     def keys(self, view: View, request: PodRequest, plane: Plane) -> Ints:
         policy = NODE_POLICIES[request.node_policy]
-        era = policy.era(view)
+        scored = as_cards(view, request)
+        era = policy.era(view), scored
         changed = view.any_changes.since(self._clock)
         stale = len(self._keys) != len(view.rows) or era != self._era
         self._clock, self._era = view.any_changes.clock, era
@@ -53,7 +55,7 @@ class Ranking:
         few = len(rows) < _WORTH_SCREENING
         rows = rows[admitted(view, request, rows) if few else screen(view, request, plane, rows)]
         if len(rows):
-            keys = policy.scores(view, request, plane, rows) << _SCORE_SHIFT
+            keys = policy.scores(view, scored, plane, rows) << _SCORE_SHIFT
             if request.devices:
                 keys |= column(view, _lock_queue, view.any_changes, _lock_queue)[rows]
             self._keys[rows] = keys
@@ -68,7 +70,7 @@ def _key(view: View, request: PodRequest, policy: NodePolicy, row: int) -> int:
     state = view.rows[row]
     if not (state and state.node) or fixed_causes(view, request).codes[row]:
         return UNFIT
-    return policy.score(view, request, state) << _SCORE_SHIFT | (
+    return policy.score(view, as_cards(view, request), state) << _SCORE_SHIFT | (
         _lock_queue(state, state.node) if request.devices else 0
     )
 

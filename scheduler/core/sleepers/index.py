@@ -141,6 +141,9 @@ class SleeperIndex(Index):
             elif new.node in self._helped:
                 self._untested.add(new.node)
 
+    def devices_freed(self, node: str) -> None:
+        self._note(node, [signals.ROOM, signals.CARD_ROOM])
+
     def verdict_changed(self, shape: str, new: Verdict | None) -> None:
         if outdated := self._indices.pop(shape, None):
             if signals.HOLD_ENDED in self._table.entries[outdated[0]].screen.signals:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from scheduler.core.fit.arithmetic import Needs, needs, taken
 from scheduler.core.fit.cards import card_misfit
+from scheduler.core.fit.dra.supply import supply_on
 from scheduler.core.fit.filters import fixed_cause
 from scheduler.core.victims.candidates import weight_of
 from scheduler.core.victims.index import VictimIndex
@@ -73,6 +74,7 @@ class ProbeTable:
         self._columns: dict[Hashable, NDArray[Any]] = {}
         self._resources: set[str] = set()
         self._node_filters = Numbers(node_filter_of)
+        self._claims = Numbers(lambda entry: entry.request.claims)
         self._pools = Numbers(_pool_of)
         self._levels = Numbers(_level_of)
         self._resource_sets = Numbers(_resources_of)
@@ -148,7 +150,18 @@ class ProbeTable:
             for (kind, load), cards in alike.items():
                 shares += self._fits_card(vendor, kind, load) * (cards * kind.most_per_container)
         enough: Mask = fits & (shares >= self.column("cards", _cards_asked))
+        if self._view.claims.classes and enough.any():
+            enough &= self._has_devices(state, enough)
         return enough
+
+    def _has_devices(self, state: NodeState, among: Mask) -> Mask:
+        numbers, examples = self.column("claims", self._claims), self._claims.examples
+        served = np.zeros(len(examples), np.bool_)
+        for number in _present(numbers, among, len(examples)):
+            shortage = supply_on(self._view, state, examples[number].request.claims, Plane.BOTH).shortage
+            served[number] = shortage is None
+        has_devices: Mask = served[numbers]
+        return has_devices
 
     def amounts(self, resource: str) -> NDArray[Any]:
         return self.column(("resource", resource), lambda entry: entry.request.resources.get(resource, 0))

@@ -12,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.core.fit.arithmetic import deficits as card_deficits
+from scheduler.core.fit.dra.supply import HOPELESS, supplies
 from scheduler.core.fit.screen import card_misfits, most_shares
 from scheduler.core.victims.candidates import LATEST, Harm
 from scheduler.core.victims.index import Array, Layout, Stacks, stacks
 from scheduler.core.victims.policy import Eligible
-from scheduler.core.view import columns
+from scheduler.core.view import columns, counters
 from scheduler.core.view.columns import Ints, Mask
 from scheduler.core.view.node import Load, Plane
 from scheduler.core.view.request import DeviceRequest, PodRequest
@@ -62,6 +63,12 @@ def needs_of(view: View, request: PodRequest, rows: Mask) -> Lacks:
         need = _card_need(view, request, ask)
         needs.append(need)
         large &= need.usable.sum(axis=0) >= need.count
+    if request.claims:
+        to_free = supplies(view, request.claims, Plane.NEXT).to_free
+        large &= to_free < HOPELESS
+        if to_free[large].any():
+            devices = counter_stacks(view, counters.DEVICES)
+            needs.append(Need(devices, [to_free[None]], large[None], np.ones(len(rows), np.int64)))
     return Lacks(needs, large)
 
 

@@ -54,6 +54,8 @@ def why_unmovable(view: View, pod: Pod) -> str:
         return f"its {pod.owner.kind} may not replace it (if it does, set {keys.MOVABLE})"
     if not view.policy.serves(pod.scheduler):
         return f"{pod.scheduler} would place its replacement"
+    if pod.claims:
+        return "no devices can be held for a ResourceClaim that does not exist yet"
     if pod.rules.affinity or pod.rules.anti_affinity or pod.rules.spread:
         return "no place can be held for its required affinity or spread"
     return ""

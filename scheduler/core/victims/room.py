@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from scheduler.core.fit.dra.supply import Supplies
 from scheduler.core.fit.room import Room
 from scheduler.core.victims.bounds import card_layout, counter_stacks, pooled_rows
 from scheduler.core.victims.index import Stacks, stacks
 from scheduler.core.victims.policy import Eligible
+from scheduler.core.view import counters
 from scheduler.core.view.columns import Ints
 from scheduler.core.view.node import Load, Plane
 from scheduler.core.view.request import DeviceRequest, PodRequest
@@ -21,6 +23,10 @@ class RoomWithout(Room):
 
     def copies_everywhere(self, request: PodRequest) -> Ints:
         return self.copies(request, np.arange(len(self.view.rows)))
+
+    def copies_by_devices(self, supply: Supplies) -> Ints:
+        frees_any = self._freed(counter_stacks(self.view, counters.DEVICES))[0, :, 0] > 0
+        return np.where(frees_any, supply.copies_if_empty, supply.copies)
 
     def free(self, resource: str, rows: Ints) -> Ints:
         freed: Ints = self._freed(counter_stacks(self.view, resource))[0, rows, 0]

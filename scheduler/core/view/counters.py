@@ -13,6 +13,7 @@ from schemas.vendors.cards import card_counters, tag_counter
 
 PODS = "pods"
 UNREADABLE = "blind:"  # Pods of which nothing is known.
+DEVICES = "devices:"  # Allocations of DRA devices.
 _ANY_ADDRESS = "0.0.0.0"
 
 

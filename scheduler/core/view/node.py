@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from scheduler.core.view import counters
+from schemas.dra.allocation import DRA
 from schemas.errors import InputError
 from schemas.fact import sortable
 from schemas.node import Node
@@ -62,6 +63,7 @@ class NodeState:
         self.next: dict[str, int] = {}
         self.awaiting_lock = 0
         self._facts: dict[str, Node] = {}  # A recreated node can be seen before its namesake's deletion.
+        self._published = Devices()  # By DRA drivers.
         self._pools: list[Vendor] = []
         self._unassigned: list[tuple[dict[str, int], dict[str, int]]] = []  # A plane, and what it was given.
 
@@ -75,9 +77,17 @@ class NodeState:
         if old and self.node and old.essence() == self.node.essence():
             return False
         self.devices = _read_devices(self.node, vendors) if self.node else {}
+        self.publish(self._published.cards)
         self._pools = [vendors[name] for name, r in self.devices.items() if r.cards and r.cards[0].anonymous]
         self._count_pools()
         return True
+
+    def publish(self, cards: Sequence[Card]) -> None:
+        """Set the cards that DRA drivers offer here."""
+        self._published = Devices(tuple(cards))
+        self.devices = {vendor: devices for vendor, devices in self.devices.items() if vendor != DRA}
+        if cards and self.node:
+            self.devices[DRA] = self._published
 
     def copy(self) -> "NodeState":
         """Return the node with counters of its own, on which to `count` what may come."""
@@ -93,7 +103,7 @@ class NodeState:
             add_amounts(self.now, seat.amounts, sign)
         if planes.next:
             add_amounts(self.next, seat.amounts, sign)
-        if seat.stage is Stage.RESERVED and seat.grants:
+        if seat.stage is Stage.RESERVED and seat.grants and seat.grants[0].vendor != DRA:  # Those come last.
             self.awaiting_lock += sign
         if self._pools:
             self._count_pools()

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from scheduler.core.view import counters
+from scheduler.core.view.claim_request import ClaimRequest, extended_claim
 from schemas import keys
 from schemas.compatibility.differences import refusal
 from schemas.errors import InputError
-from schemas.pod import Pod
+from schemas.pod import Pod, without_resources
 from schemas.policy import Policy
 from schemas.resources import Role
 from schemas.rules import NodeRules
@@ -103,6 +104,9 @@ class PodRequest:
     vendors: tuple[Vendor, ...]
     node_policy: str
     card_policy: CardPolicy
+    claims: tuple[ClaimRequest, ...] = ()  # Those that are yet to be allocated.
+    unlisted: tuple[str, ...] = ()  # Resources that the last of them serves, on nodes that do not list them.
+    otherwise: "PodRequest | None" = None  # The same pod on such nodes, if the cluster has both kinds.
 
     def of_node(self) -> Iterator[tuple[str, int | None]]:
         """Yield each of the node's own counters with the amount asked of it, or None if it must be zero."""
@@ -152,7 +156,9 @@ def _card_filter(allowed: CardFilter, share: Share) -> CardFilter:
     return msgspec.structs.replace(allowed, any_whole_card=True) if whole and not particular else allowed
 
 
-def read_request(pod: Pod, policy: Policy, vendors: Vendors) -> PodRequest:
+def read_request(
+    pod: Pod, policy: Policy, vendors: Vendors, claims: tuple[ClaimRequest, ...] = ()
+) -> PodRequest:
     """Raise InputError, naming the field and the cure, for a request that cannot be honoured as written."""
     if pod.problem:
         raise InputError(f"the pod cannot be read: {pod.problem}")
@@ -174,8 +180,26 @@ def read_request(pod: Pod, policy: Policy, vendors: Vendors) -> PodRequest:
         devices=asks,
         vendors=asked,
         node_policy=_node_policy(pod.annotations, policy),
-        card_policy=read_card_policy(pod.annotations if asks else {}, policy),
+        card_policy=read_card_policy(pod.annotations if asks or claims else {}, policy),
+        claims=claims,
     )
+
+
+def served_by_claim(
+    pod: Pod, request: PodRequest, classes: dict[str, str], policy: Policy, vendors: Vendors
+) -> PodRequest | None:
+    """Return the request with a claim in place of these resources. A class gives only whole devices."""
+    replaced = [ask for ask in request.devices if ask.vendor.count_resource in classes]
+    if not all(_takes_any_whole_card(ask.card_filter) for ask in replaced):
+        return None
+    names = {*classes, *(name for ask in replaced for name in ask.vendor.resources())}
+    claim, _ = extended_claim(pod, classes)
+    rest = read_request(without_resources(pod, names), policy, vendors, (*request.claims, claim))
+    return replace(rest, unlisted=tuple(classes))
+
+
+def _takes_any_whole_card(allowed: CardFilter) -> bool:
+    return allowed.any_whole_card and not (allowed.models or allowed.not_models)
 
 
 def request_fields(pod: Pod) -> tuple[object, ...]:

@@ -2,14 +2,20 @@
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 import msgspec
 
+from scheduler.core.view.claim_request import claim_requests, served_by_classes
+from scheduler.core.view.claim_seats import SPANNING
+from scheduler.core.view.claims import ClaimBook
 from scheduler.core.view.interning import Interner
 from scheduler.core.view.node import NodeState, Plane, Planes, add_amounts
-from scheduler.core.view.request import PodRequest, read_request, request_fields
+from scheduler.core.view.request import PodRequest, read_request, request_fields, served_by_claim
 from schemas.decisions import Verdict
+from schemas.dra.claims import ResourceClaim
+from schemas.dra.devices import DraFact
 from schemas.fact import Fact
 from schemas.kinds import decode_fact
 from schemas.ledger import Change, Entry, Table
@@ -17,6 +23,7 @@ from schemas.node import Node
 from schemas.pause import Pause
 from schemas.pod import Pod
 from schemas.policy import Policy
+from schemas.resources import Amounts
 from schemas.seat import Seat, Stage
 from schemas.vendors import vendors_of
 
@@ -25,6 +32,7 @@ _I = TypeVar("_I", bound="Index")
 _T = TypeVar("_T")
 
 _CACHED_ITEMS = 1024
+CLAIM_KEYS = f"{ResourceClaim.kind()}/"
 _decode_seat = msgspec.json.Decoder(Seat).decode
 _decode_verdict = msgspec.json.Decoder(Verdict).decode
 
@@ -47,6 +55,9 @@ class Index:
     def verdict_changed(self, shape: str, new: Verdict | None) -> None:
         pass
 
+    def devices_freed(self, node: str) -> None:
+        """A ResourceClaim has given back devices there, which no seat may show."""
+
 
 class RowLog:
     """Remembers which rows changed, so that caches recompute only those."""
@@ -59,6 +70,10 @@ class RowLog:
         if len(self._rows) >= 20_000:
             del self._rows[:10_000]
         self._rows.append(row)
+        self.clock += 1
+
+    def add_all(self) -> None:
+        self._rows.clear()
         self.clock += 1
 
     def since(self, clock: int) -> set[int] | None:
@@ -86,6 +101,7 @@ class View:
         self.revision = 0  # Rises when the journal changes a fact or a seat.
         self._facts: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         self.pods, self.pauses = self.facts(Pod), self.facts(Pause)
+        self.claims = ClaimBook(self)
         self._shared_now: dict[str, int] = {}
         self._shared_next: dict[str, int] = {}
         self._free_rows = list(reversed(range(len(self.rows))))
@@ -136,7 +152,27 @@ class View:
 
     def request(self, pod: Pod) -> PodRequest:
         key = msgspec.msgpack.encode(request_fields(pod))
+        if pod.claims or self.claims.classes:
+            return self._request_with_claims(pod, key)
         return self.cached(key, lambda: read_request(pod, self.policy, self.vendors))
+
+    def _request_with_claims(self, pod: Pod, fields: bytes) -> PodRequest:
+        claims, served = claim_requests(self.claims, pod), served_by_classes(self.claims, pod)
+        request = self.cached((fields, claims), lambda: read_request(pod, self.policy, self.vendors, claims))
+        if not served or pod.scheduler in self.policy.extender_scheduler_name:
+            return request
+        has_plugins = any(self._is_listed(resource) for resource, _ in served)
+
+        def with_extended_claim() -> PodRequest:
+            other = served_by_claim(pod, request, dict(served), self.policy, self.vendors)
+            return replace(request, otherwise=other) if has_plugins or other is None else other
+
+        return self.cached((request, served, has_plugins), with_extended_claim)
+
+    def _is_listed(self, resource: str) -> bool:
+        nodes = self.facts(Node).values()
+        key = ("listed", resource, self.node_changes.clock)
+        return self.cached(key, lambda: any(node.allocatable.get(resource) for node in nodes))
 
     def follow(self, entry: Entry) -> None:
         for change in entry.changes:
@@ -154,7 +190,7 @@ class View:
             new = self._interner.seat(_decode_seat(body), self.pods.get(key)) if body else None
             self.set_seat(key, new)
             for index in self._indexes.values():
-                index.seat_committed(old, new)
+                index.seat_committed(old, self.seats.get(key))
         elif change.table is Table.VERDICT:
             verdict = _decode_verdict(body) if body else None
             _put(self.verdicts, key, verdict)
@@ -167,24 +203,43 @@ class View:
             state = self._node_state(node.name)
             self.lock_changes.add(state.row)
             if state.set_fact(node.uid, node if fact else None, self.vendors):
-                self.most_cards = max([self.most_cards, *(len(r.cards) for r in state.devices.values())])
-                self.node_changes.add(state.row)
-                self._changed(state)
+                self.cards_changed(state)
         for index in self._indexes.values():
             index.fact_changed(old, fact)
+        if _bears_on_claims(fact) or _bears_on_claims(old):
+            self.claims.fact_changed(old, fact)
+
+    def cards_changed(self, state: NodeState) -> None:
+        self.most_cards = max([self.most_cards, *(len(each.cards) for each in state.devices.values())])
+        self.node_changes.add(state.row)
+        self._changed(state)
+
+    def change_all_nodes(self) -> None:
+        self.node_changes.add_all()
+        self.any_changes.add_all()
+
+    def devices_freed(self, node: str) -> None:
+        for index in self._indexes.values():
+            index.devices_freed(node)
+
+    def count_without_seat(self, node: str, now: Amounts, upcoming: Amounts, sign: int) -> None:
+        if node == SPANNING:
+            add_amounts(self._shared_now, now, sign)
+            add_amounts(self._shared_next, upcoming, sign)
+        elif state := self.nodes.get(node):
+            add_amounts(state.now, now, sign)
+            add_amounts(state.next, upcoming, sign)
+            self.any_changes.add(state.row)
 
     def set_seat(self, key: str, seat: Seat | None) -> None:
+        if key.startswith(CLAIM_KEYS):
+            self.claims.set_booking(key, seat)
+            return
         old = self.seats.get(key)
+        if seat and self.claims.states:
+            seat = self.claims.completed(key, seat)
         if old:
-            self._count(key, old, -1)
-            del self.seats[key], self.nodes[old.node].seats[key]
-            self.holds.pop(key, None)
-            if old.expires:
-                del self.placeholders[key]
-            if old.lender:
-                del self.borrowers[key]
-            for victim in old.victims:
-                self._set_preemptors(victim, self.preemptors.get(victim, set()) - {key})
+            self._unseat(key, old)
         if seat:
             for victim in seat.victims:
                 self._set_preemptors(victim, self.preemptors.get(victim, set()) | {key})
@@ -200,8 +255,21 @@ class View:
             self._changed(state)
         if old and not (seat and seat.node == old.node):
             self._changed(self.nodes[old.node])
+        if self.claims.states or (seat and seat.claims):
+            self.claims.seat_changed(key, old, seat)
         for index in self._indexes.values():
             index.seat_changed(key, old, seat)
+
+    def _unseat(self, key: str, old: Seat) -> None:
+        self._count(key, old, -1)
+        del self.seats[key], self.nodes[old.node].seats[key]
+        self.holds.pop(key, None)
+        if old.expires:
+            del self.placeholders[key]
+        if old.lender:
+            del self.borrowers[key]
+        for victim in old.victims:
+            self._set_preemptors(victim, self.preemptors.get(victim, set()) - {key})
 
     def _set_preemptors(self, victim: str, holds: set[str]) -> None:
         if seat := self.seats.get(victim):
@@ -227,6 +295,7 @@ class View:
                 self._free_rows = list(reversed(range(size, len(self.rows))))
             row = self._free_rows.pop()
             self.nodes[name] = self.rows[row] = NodeState(name, row)
+            self.claims.furnish(self.nodes[name])
             self.node_set_version += 1
         return self.nodes[name]
 
@@ -237,6 +306,10 @@ class View:
             self.rows[state.row] = None
             self._free_rows.append(state.row)
             self.node_set_version += 1
+
+
+def _bears_on_claims(fact: Fact | None) -> bool:
+    return bool(fact.claims) if isinstance(fact, Pod) else isinstance(fact, DraFact)
 
 
 def _put(table: dict[str, _T], key: str, value: _T | None) -> _T | None:

@@ -13,6 +13,7 @@ followed:
   leaderworkerset.x-k8s.io: [leaderworkersets]
   policy: [poddisruptionbudgets]
   ray.io: [rayclusters]
+  resource.k8s.io: [deviceclasses, devicetaintrules, resourceclaims, resourceslices]
   scheduling.k8s.io: [podgroups, priorityclasses]
   scheduling.run.ai: [podgroups, queues]
   scheduling.volcano.sh: [podgroups, queues]
@@ -45,6 +46,10 @@ roles:
       - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
       - {apiGroups: [allot.io], resources: [pauses], verbs: [list]}
       - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get]}
+      # Claims get their devices. Allot creates and deletes only those that stand for extended resources.
+      - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete, get, patch]}
+      # From Kubernetes 1.36, writing an allocation needs the second too.
+      - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch]}
       # What the queues have used.
       - {apiGroups: [allot.io], resources: [usages], verbs: [create]}
       - {apiGroups: [allot.io], resources: [usages], resourceNames: [allot], verbs: [get, update]}

@@ -6,6 +6,7 @@ from heapq import nlargest
 import msgspec
 import numpy as np
 
+from scheduler.core.fit.dra.as_cards import card_requests
 from scheduler.core.scoring.least_waste.cost import WasteIndex
 from scheduler.core.scoring.least_waste.free_room import (
     CPU,
@@ -20,6 +21,7 @@ from scheduler.core.scoring.least_waste.free_room import (
     wide_room,
 )
 from scheduler.core.scoring.least_waste.value import SIDE, STEPS
+from scheduler.core.view.claim_request import ClaimRequest, all_claims
 from scheduler.core.view.columns import Mask
 from scheduler.core.view.request import LEAST_WASTE, read_device_requests, request_fields
 from scheduler.core.view.view import Index, View
@@ -51,7 +53,7 @@ class Arrivals(Index):
 
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
         if isinstance(pod := new or old, Pod):
-            if (old and new) or not any(container.resources for container in pod.containers):
+            if (old and new) or not (pod.claims or any(container.resources for container in pod.containers)):
                 return
             if old:
                 self.departures += 1 if pod.key in self.view.seats else 0
@@ -99,15 +101,17 @@ def _period(view: View, mix: Mix) -> int:
 
 
 def _count_wants(view: View, pods: list[Pod]) -> Counter[Want]:
-    alike: dict[bytes, list[Pod]] = {}
+    alike: dict[tuple[bytes, tuple[ClaimRequest, ...]], list[Pod]] = {}
     for pod in pods:
-        alike.setdefault(msgspec.msgpack.encode(request_fields(pod)), []).append(pod)
+        claims = all_claims(view.claims, view.pods.get(pod.key, pod)) if pod.claims else ()
+        alike.setdefault((msgspec.msgpack.encode(request_fields(pod)), claims), []).append(pod)
     weights: Counter[Want] = Counter()
-    for pod, *others in alike.values():
+    for (_, claims), (pod, *others) in alike.items():
         try:
             asks = [ask for ask in read_device_requests(pod, view.vendors) if ask.role is not Role.INIT]
         except InputError:
             continue  # The pod is told so when it is decided.
+        asks += card_requests(view, claims)
         for ask in asks:
             want = Want(
                 vendor=ask.vendor.name,

@@ -1,0 +1,1 @@
+"""Which devices of DRA drivers can serve a claim on one node."""

@@ -1,0 +1,67 @@
+"""What a pod still needs of DRA: its claims that have no devices yet, and extended resources."""
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from scheduler.core.view.claims import ClaimBook, ClaimState
+from schemas.dra.allocation import ServedResource
+from schemas.dra.claims import EXTENDED_RESOURCES, Choice, ClaimSpec, PodClaim
+from schemas.pod import Pod
+from schemas.vendors.vendor import whole_number
+
+
+class ClaimRequest(NamedTuple):
+    name: str  # As the pod calls it, which is the same for its replicas.
+    spec: ClaimSpec
+    is_own: bool  # No other pod can share it.
+
+
+def named_claims(book: ClaimBook, pod: Pod) -> Iterator[tuple[PodClaim, ClaimState | None]]:
+    """Yield each claim once, however many entries of the pod name it."""
+    for entry in {each.claim or each: each for each in pod.claims}.values():
+        yield entry, book.states.get(f"{pod.namespace}/{entry.claim}")
+
+
+def claim_requests(book: ClaimBook, pod: Pod) -> tuple[ClaimRequest, ...]:
+    return tuple(
+        ClaimRequest(entry.name, state.claim.spec, bool(entry.template))
+        for entry, state in named_claims(book, pod)
+        if state and state.claim and not (state.allocation or state.uses)
+    )
+
+
+def all_claims(book: ClaimBook, pod: Pod) -> tuple[ClaimRequest, ...]:
+    """Return those that are allocated too."""
+    states = (state for _, state in named_claims(book, pod))
+    return tuple(ClaimRequest("", state.claim.spec, is_own=True) for state in states if state and state.claim)
+
+
+def claims_fate(book: ClaimBook, pod: Pod) -> tuple[Hashable, ...]:
+    """Return a value that is equal for pods whose claims fare alike. It has None for each that is missing."""
+
+    def fate(entry: PodClaim, state: ClaimState | None) -> Hashable:
+        claim = state.claim if state else None
+        if claim is None or state is None:
+            return None
+        is_fresh = claim.owner == pod.uid and not (state.allocation or claim.deleting or claim.problem)
+        return claim.spec if entry.template and is_fresh else claim.uid
+
+    return tuple(fate(entry, state) for entry, state in named_claims(book, pod))
+
+
+def served_by_classes(book: ClaimBook, pod: Pod) -> tuple[tuple[str, str], ...]:
+    """Return each extended resource of the pod that a DeviceClass can serve, with that class."""
+    served = ((name, book.class_serving(name)) for name in pod.requests if "/" in name)
+    return tuple(sorted((name, device_class) for name, device_class in served if device_class))
+
+
+def extended_claim(pod: Pod, classes: dict[str, str]) -> tuple[ClaimRequest, tuple[ServedResource, ...]]:
+    """Return the claim that stands for these resources, with one request for each container's ask."""
+    requests, served = [], []
+    for position, container in enumerate(pod.containers):
+        for number, resource in enumerate(sorted(container.resources)):
+            if resource in classes and (count := whole_number(container, resource)):
+                name = f"container-{position}-request-{number}"
+                requests.append((Choice(name=name, device_class=classes[resource], count=count),))
+                served.append(ServedResource(container.name, resource, name))
+    return ClaimRequest(EXTENDED_RESOURCES, ClaimSpec(requests=tuple(requests)), is_own=True), tuple(served)
