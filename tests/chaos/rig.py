@@ -44,6 +44,7 @@ class Rig:
             "ALLOT_CONSOLIDATION": "true",
             "ALLOT_USAGE_SAVE_SECONDS": "5",
             "ALLOT_PARTIAL_GANG_SECONDS": "10",
+            "ALLOT_PLUGIN_WAIT_SECONDS": "0.5",  # Its nodes are too small for a longer line.
         }
         proxied = self.environment | {"KUBECONFIG": str(proxy.kubeconfig())}
         self.roles = role_processes(folder, proxied, watcher=2, scheduler=3, binder=2)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import count
 
 from allot.sandbox.kubelet import STOP_SECONDS
+from allot.sandbox.plugin import PLUGIN_SECONDS
 from runtime.kube import ApiError, pod_path
 from tests.chaos.budgets import BUDGET, GUARDED
 from tests.chaos.checker import GROUP, HIGHEST_PRIORITY, MINIMUM
@@ -30,6 +31,7 @@ class Workload:
 
     async def prepare(self):
         manifests = [a_node(f"n{i}", cards=_CARDS, labels={RACK: f"r{i % _RACKS}"}) for i in range(_NODES)]
+        manifests[0]["metadata"]["annotations"][PLUGIN_SECONDS] = "0.4"
         manifests += [a_pod("stamped", cpu="1m"), BUDGET, *queue_manifests()]
         urgent = {"metadata": {"name": "urgent"}, "value": HIGHEST_PRIORITY}
         manifests.append({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", **urgent})
