@@ -1,6 +1,7 @@
 """`allot sandbox`."""
 
 import asyncio
+import math
 import shlex
 import shutil
 import sys
@@ -51,6 +52,8 @@ def sandbox(
     """Run Allot on a real control plane with simulated GPU nodes, all on this machine."""
     if racks > nodes:
         raise InputError(f"--racks is {racks}, but there are {nodes} nodes. Raise --nodes")
+    if math.isnan(plugin_seconds):
+        raise InputError("--plugin-seconds is not a number. Give one from 0 to 60")
     others = nodes_of_vendors(vendor or (), vendors_of(settings.policy))
     layout = Layout(
         workers=workers,

@@ -51,8 +51,6 @@ def test_the_simulated_plugin_serves_one_pod_at_once_and_then_keeps_its_pace():
 
 
 def test_on_a_fresh_cluster_slow_plugins_start_a_burst_nearly_as_fast_as_under_spread(tmp_path):
-    """Three workers decide a shape each at the same moment, and each sees every line empty."""
-
     def started(**policy):
         world = PluginWorld(*(a_node_taking(2, name) for name in "abcd"), **policy)
         seconds = world.add(*fractions(32, sizes=SIZES)).serve()
@@ -67,6 +65,16 @@ def test_on_a_fresh_cluster_slow_plugins_start_a_burst_nearly_as_fast_as_under_s
     world.add(*fractions(20, "later", SIZES)).serve()
     result = verify(Recording(world.save(tmp_path / "burst.jsonl")))
     assert (result.different, result.breaches) == (0, []) and result.same > 6
+
+
+def test_workers_that_each_see_an_empty_line_do_not_all_fill_it():
+    """Each of the three decides one size. All pods would fit one card, so no ceiling stops them."""
+    world = PluginWorld(*(a_node(name, [{"count": 100}]) for name in "abcd"))
+
+    world.add(*fractions(24, sizes=(100, 200, 300)))
+
+    assert len(world.view.seats) == 24
+    assert max(pods_by_node(world).values()) <= 8 + 2  # The first pod of each rival may join unseen.
 
 
 def test_plugins_that_prove_fast_get_the_next_burst_packed_also_on_new_nodes_and_after_a_rebuild():
