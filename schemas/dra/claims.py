@@ -1,6 +1,7 @@
 """ResourceClaims, and how pods name them."""
 
 from collections.abc import Container
+from typing import Annotated
 
 import msgspec
 
@@ -16,6 +17,7 @@ FOR_EXTENDED_RESOURCES = "resource.kubernetes.io/extended-resource-claim"
 EXTENDED_RESOURCES = "extended-resources"  # Names that claim among a pod's.
 MOST_CONSUMERS, MOST_RESULTS = 256, 32  # Of one claim, by the API's rules.
 
+_Count = Annotated[int, msgspec.Meta(gt=0)]
 _CHOICE_FIELDS = {
     "name",
     "deviceClassName",
@@ -41,6 +43,11 @@ class Choice(Record, frozen=True, kw_only=True, cache_hash=True):
     tolerations: tuple[DeviceToleration, ...] = ()
     capacity: tuple[tuple[str, int], ...] = ()
     admin: bool = False
+
+    @property
+    def fewest(self) -> int:
+        """Return how many devices it takes at least, if it can be served at all."""
+        return min(self.count or 1, MOST_RESULTS)
 
     def is_among(self, requests: Container[str]) -> bool:
         """A request's name also stands for each of its alternatives."""
@@ -158,7 +165,7 @@ def _read_choice(name: str, raw: Json) -> Choice:
         name=name,
         device_class=raw["deviceClassName"],
         selectors=read_selectors(raw),
-        count=0 if mode == "All" else raw.get("count") or 1,
+        count=0 if mode == "All" else msgspec.convert(raw.get("count") or 1, _Count),
         tolerations=msgspec.convert(raw.get("tolerations") or (), tuple[DeviceToleration, ...]),
         capacity=amounts_in(
             _known(capacity, {"requests"}, f"the capacity of request {name}").get("requests") or {}

@@ -9,10 +9,13 @@ from allot.offline.cluster import at_once
 from allot.reports.audit import find_drift
 from allot.reports.top import occupancy
 from allot.reports.why import explain_pod, find_pod
+from allot.sandbox.dra.drivers import HAMI, hami_slices
+from allot.sandbox.dra.manifests import class_manifest, first_available, opaque_config
 from runtime.exposition import Page
 from scheduler.core.constraints.unrecorded import discrepancy
 from scheduler.telemetry.cluster_metrics import fill_page
 from schemas import keys
+from schemas.dra.devices import TAINT_RULES
 from schemas.evictions import EvictionNote
 from schemas.gangs import owners
 from schemas.gangs.controllers import CONTROLLERS
@@ -32,6 +35,7 @@ from tests.core.test_derived_gangs import (
 from tests.support import rules, world
 from tests.support.binder import annotated
 from tests.support.builders import a_container, a_node, a_pause, a_pod, merged
+from tests.support.dra import CLASSES, a_claiming_pod, a_share
 from tests.support.gangs import (
     QUEUE,
     a_controller,
@@ -100,6 +104,7 @@ def pod_group(dialect, **spec):
 
 
 # For each kind: an object to make odd, then others that make it count.
+SHARER, SETTING = a_claiming_pod("p", a_share("1Gi")), opaque_config(HAMI, {"mode": "mps"})
 SAMPLES = {
     "pause": [a_pause("binds", "why"), a_pod("p", 1000)],
     "allot-queue": [
@@ -226,6 +231,37 @@ SAMPLES = {
         a_hypernode("leaf", 1, nodes=["n"]),
         *pod_group("volcano", networkTopology={"highestTierName": "spine"}),
     ],
+    "deviceclass": [
+        class_manifest(HAMI, "device.driver != ''", config=[SETTING], extendedResourceName="example.com/gpu"),
+        *hami_slices("n", 1),
+        *SHARER,
+    ],
+    "resourceslice": [*hami_slices("n", 1), *CLASSES, *SHARER],
+    "resourceclaim": [
+        *a_claiming_pod(
+            "p",
+            first_available(
+                a_share("1Gi", name="a", count=2),
+                a_share("2Gi", name="b", tolerations=[{"operator": "Exists"}]),
+            ),
+            constraints=[{"distinctAttribute": f"{HAMI}/uuid"}],
+            config=[SETTING],
+        ),
+        *CLASSES,
+        *hami_slices("n", 1),
+    ],
+    **{
+        rule.kind(): [
+            {
+                "metadata": {"name": "r"},
+                "spec": {"deviceSelector": {"pool": "n"}, "taint": {"key": "k", "effect": "NoSchedule"}},
+            },
+            *CLASSES,
+            *hami_slices("n", 1),
+            *SHARER,
+        ]
+        for rule in TAINT_RULES
+    },
     "jobset": [a_jobset(WORKERS), *jobset_pods("workers", 2)],
 }
 

@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from allot.offline.cluster import GRACE_SECONDS, InstantBinder
+from allot.sandbox.dra.manifests import allocated, claim_manifest, request, result, with_claims
 from schemas import keys, orders
 from schemas.orders import AnyOrder, Order
 from schemas.seat import Mark
@@ -24,6 +25,8 @@ NOMINATED = {"status": {"nominatedNodeName": "n"}}
 MARKED = {"metadata": {"uid": "a", "annotations": {keys.MARK: to_json(Mark(order="o", uid="a", node="n"))}}}
 WHOLE_AGAIN = {keys.GANG: "g", keys.GANG_MINIMUM: "1", keys.GANG_SHORT: "1"}
 MOUNTING = [a_node(), a_claim("data"), a_pod("a", 1000, spec=mounting("data"))]
+OF_A = {"metadata": {"name": "a", "uid": "a"}}
+LISTED = allocated(claim_manifest("c", request("any")), "n", result("d", "n", "gpu-0"), pods=[OF_A])
 
 # For each kind of order, clusters that call for it.
 OCCASIONS = {
@@ -40,6 +43,7 @@ OCCASIONS = {
         [a_node(), a_running_pod("a", 1000)],
         [a_node(), an_own_queue("q", namespaces=["default"]), a_pod("a", spec={"nodeName": "n"})],
     ],
+    orders.ReleaseClaim: [[a_node(), LISTED, merged(with_claims(a_pod("a"), "c"), OF_A)]],
     orders.Report: [[a_pod("a", 1000)]],
     orders.SaveUsage: [
         [a_node(), an_own_queue("a"), a_usage(START - 60, {}), in_queue("a", "a-0", spec={"nodeName": "n"})]

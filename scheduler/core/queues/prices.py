@@ -119,7 +119,7 @@ class PriceList:
     def _of_choice(self, choice: Choice) -> Iterator[Amounts]:
         for grant, card in ways_to_serve(self._view, choice):
             one = self._of_grant(grant, card) if grant else {}
-            yield {name: amount * (choice.count or 1) for name, amount in one.items()}
+            yield {name: amount * choice.fewest for name, amount in one.items()}
 
     def _on_cards(self, asks: Sequence[DeviceRequest], cards: Sequence[Card]) -> Amounts:
         """Return the least on a node with these kinds of cards, or nothing if they cannot serve the asks."""

@@ -45,7 +45,7 @@ def card_requests(view: View, claims: tuple[ClaimRequest, ...]) -> Iterator[Devi
     for first, *_ in (choices for claim in claims for choices in claim.spec.requests):
         grant, card = next((way for way in ways_to_serve(view, first) if way.card), Way(None, None))
         if grant and card:
-            count = first.count or 1
+            count = first.fewest
             if grant.memory_mib < card.memory_mib:
                 share = Share(count=count, memory_mib=max(grant.memory_mib, 1), cores=grant.cores)
             else:

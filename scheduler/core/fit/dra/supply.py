@@ -125,12 +125,8 @@ def _of_choice(selected: Selected, choice: Choice, claim: ClaimRequest, usage: D
 
 def _hopeless(selected: Selected, choice: Choice, claim: ClaimRequest) -> Shortage | None:
     found = len(selected.candidates)
-    is_incomplete = selected.incomplete and not choice.count
-    if (
-        max(choice.count, 1) <= found
-        and (choice.count or found <= MOST_RESULTS)
-        and not (is_incomplete or selected.error)
-    ):
+    is_incomplete, count = selected.incomplete and not choice.count, choice.count or found
+    if 0 < count <= min(found, MOST_RESULTS) and not (is_incomplete or selected.error):
         return None
     subject = _subject(choice, claim)
     if selected.error:
@@ -143,9 +139,9 @@ def _hopeless(selected: Selected, choice: Choice, claim: ClaimRequest) -> Shorta
         return Shortage(
             f"node(s) had a pool that is incomplete or invalid, and {subject} asks for all devices"
         )
-    if found > MOST_RESULTS and not choice.count:
+    if count > MOST_RESULTS:
         return Shortage(
-            f"node(s) had more than the {MOST_RESULTS} devices that a claim can hold, for {subject}"
+            f"node(s) would give {subject} more than the {MOST_RESULTS} devices that a claim can hold"
         )
     if found:
         return Shortage(f"node(s) had too few matching devices for {subject}", choice.count)
