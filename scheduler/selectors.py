@@ -22,9 +22,9 @@ def evaluate_selectors(view: View, keys: Sequence[str]) -> bool:
         selection = Selection.of(view, choice)
         for pool in book.pools.by_id.values() if selection.edition != book.edition else ():
             if not selection.knows(pool):
+                selection.in_pool(pool)
                 if time.perf_counter() > deadline:
                     return False
-                selection.in_pool(pool)
         selection.edition = book.edition
     return True
 

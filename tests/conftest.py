@@ -12,6 +12,7 @@ from allot.sandbox.servers import running_servers
 from runtime.event_loop import patch_wait_for
 from runtime.kube import Kube
 from runtime.service import relax_collector
+from scheduler import claims
 from tests.support.chart import account_objects
 from tests.support.cluster import Cluster, collection_of
 from tests.support.fork_server import start_role
@@ -120,3 +121,9 @@ def allot(monkeypatch, capsys):
         return output
 
     return run
+
+
+@pytest.fixture
+def no_refreshes(monkeypatch):
+    """A refresh would make up for a wake-up that was missed."""
+    monkeypatch.setattr(claims, "REFRESHES_AT_ONCE", 0)

@@ -1,11 +1,16 @@
 """Preemption, gangs, queues, holds and extended resources, for devices that DRA serves."""
 
 import json
+from functools import partial
+
+import pytest
 
 from allot.offline.cluster import at_once
 from allot.reports.audit import find_drift
 from allot.sandbox.dra.drivers import ATTACH_FAILED, ATTACHED, FABRIC, MIG_CLASS, NVIDIA
 from allot.sandbox.dra.manifests import allocated, claim_manifest, request, result, with_claims
+from scheduler import selectors
+from scheduler.worker import Worker
 from schemas import keys
 from schemas.orders import Bind, ReleaseClaim
 from tests.support.builders import a_node, a_pod, merged
@@ -22,7 +27,10 @@ from tests.support.dra import (
 )
 from tests.support.gangs import sla
 from tests.support.queues import an_own_queue
+from tests.support.topology import IN_ONE_RACK, RACK
 from tests.support.world import World
+
+pytestmark = pytest.mark.usefixtures("no_refreshes")
 
 
 def a_world(*manifests, cards=1, kind="nvidia", **settings):
@@ -59,6 +67,7 @@ def test_a_higher_pod_evicts_the_lowest_and_nobody_takes_the_device_meanwhile():
 
     assert world.finish().wait(5).bound() == ["middle"]
     assert (world.evicted, world.held()) == (["low"], {"high": "n"})
+    assert "until kube-controller-manager has freed the ResourceClaims" in world.message("high")
     assert free_claims(world).bound() == ["high", "middle"]
     assert not drift(world)
 
@@ -147,6 +156,46 @@ def test_a_gang_that_shares_a_claim_preempts_once():
 
     assert world.evicted == ["x"]
     assert free_claims(world.finish()).bound() == ["a", "b", "y"]
+
+
+def test_a_gang_takes_the_rack_whose_devices_hold_it_and_preempts_within_one():
+    def a_rack(name, *cards):
+        nodes = [a_dra_node(f"{name}{n}", count) for n, count in enumerate(cards)]
+        return [
+            each
+            for node, *slices in nodes
+            for each in (merged(node, {"metadata": {"labels": {RACK: name}}}), *slices)
+        ]
+
+    def a_gang(name, priority):
+        notes = {keys.GANG: name, keys.GANG_MINIMUM: "4", **IN_ONE_RACK}
+        return [each for n in range(4) for each in of_priority(f"{name}{n}", priority, annotations=notes)]
+
+    world = World(*CLASSES, *a_rack("a", 1, 2), *a_rack("b", 2, 2), *a_rack("c", 3), *a_gang("low", 1))
+    assert {world.node_of(name) for name in world.bound()} == {"b0", "b1"}
+
+    assert sorted(world.add(*a_gang("high", 9)).evicted) == ["low0", "low1", "low2", "low3"]
+    assert free_claims(world.finish()).bound() == ["high0", "high1", "high2", "high3"]
+
+
+def test_a_new_selector_is_evaluated_in_slices_while_other_pods_are_placed(monkeypatch):
+    monkeypatch.setattr(selectors, "SLICE_SECONDS", 0)
+    world = World(*CLASSES, *(each for n in range(5) for each in a_dra_node(f"n{n}")))
+    world.offline.step = partial(a_step, world, Worker("live", world.offline.mirror, is_live=True))
+
+    world.add(
+        *of_priority("particular", 9, request(NVIDIA, "device.attributes['gpu.nvidia.com'].uuid != ''"))
+    )
+    assert world.add(a_cpu_pod("plain")).bound() == ["plain"]
+    for _ in range(5):
+        world.wait(0.1)
+    assert world.bound() == ["particular", "plain"]
+
+
+def a_step(world, worker, now):
+    outcome = at_once(worker.step(now))
+    at_once(world.offline.mirror.advance())
+    return outcome
 
 
 def test_a_queues_limit_counts_shares_of_cards():

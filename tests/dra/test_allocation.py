@@ -30,6 +30,8 @@ from tests.support.dra import (
 )
 from tests.support.world import World
 
+pytestmark = pytest.mark.usefixtures("no_refreshes")
+
 OF_NVIDIA = "device.attributes['gpu.nvidia.com']"
 ANY = class_manifest("any")
 

@@ -7,6 +7,8 @@ from itertools import count
 import pytest
 
 from allot.offline.cluster import at_once
+from allot.recording.reader import Recording
+from allot.replay.verify import verify
 from allot.sandbox.dra.drivers import MIG_CLASS, NVIDIA
 from allot.sandbox.dra.manifests import (
     claim_manifest,
@@ -26,20 +28,31 @@ from schemas.ledger import Claim
 from schemas.orders import Bind, ReleaseClaim
 from tests.support.dra import CLAIM, CLASSES, a_claiming_pod, a_cpu_pod, a_dra_node, a_share, free_claims
 from tests.support.gangs import sla
+from tests.support.queues import an_own_queue
+from tests.support.recordings import RecordedWorld
 from tests.support.world import World
+
+pytestmark = pytest.mark.usefixtures("no_refreshes")
 
 SEEDS = range(int(os.environ.get("DRA_SEEDS", "6")))
 LINKS = slice_manifest("example.com", "rack", [device("link-0"), device("link-1")], allNodes=True)
 
 
-def a_cluster(**options):
+def a_cluster(world=World, **options):
     kinds = ("nvidia", "nvidia", "hami", "mig")
     nodes = [
         each for n, kind in enumerate(kinds) for each in a_dra_node(f"n{n}", 1 if kind == "mig" else 2, kind)
     ]
     shared = [claim_manifest("whole", request(NVIDIA)), claim_manifest("part", a_share("6Gi"))]
-    return World(
-        *CLASSES, class_manifest("link", "device.driver == 'example.com'"), LINKS, *nodes, *shared, **options
+    queues = [an_own_queue("a", 3), an_own_queue("b", 2, limit=4)]
+    return world(
+        *queues,
+        *CLASSES,
+        class_manifest("link", "device.driver == 'example.com'"),
+        LINKS,
+        *nodes,
+        *shared,
+        **options,
     )
 
 
@@ -53,8 +66,9 @@ def some_pods(rng, name):
         request(MIG_CLASS, profile),
     ]
     ask, shared = rng.choice([*asks, request("link")]), rng.choice(["whole", "part"])
+    labels = rng.choice([{}, {keys.QUEUE: "a"}, {keys.QUEUE: "b"}])
     for member in range(2 if keys.GANG in notes else 1):
-        pod = a_cpu_pod(f"{name}-{member}", spec=spec, annotations=notes)
+        pod = a_cpu_pod(f"{name}-{member}", spec=spec, annotations=notes, labels=labels)
         if kind < 0.25:
             yield with_claims(pod, shared)
         elif kind < 0.35:
@@ -138,3 +152,17 @@ def test_workers_with_stale_views_never_share_a_device(seed):
     check(world.settle())
     assert accepted
     assert not [order for order in world.orders if type(order).__name__ == "Void"]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_racing_workers_replay_exactly(seed, tmp_path):
+    rng, world = random.Random(seed), a_cluster(RecordedWorld, seed=seed)
+    for turn in range(8):
+        world.add(*(each for n in range(3) for each in some_pods(rng, f"p{turn}{n}")))
+        free_claims(world.remove(rng.choice(of_kind(world, "pod"))["metadata"]["name"]).finish()).wait(2)
+        check(world)
+
+    verification = verify(Recording(world.save(tmp_path / "claims.jsonl")))
+
+    assert verification.decisions
+    assert (verification.differences, verification.breaches) == ([], [])

@@ -144,10 +144,11 @@ def wait_for_room(view: View, holds: Collection[Seat]) -> Wait:
     ending = (key for key in view.index(VictimOverview).terminating if view.seats[key].node in nodes)
     awaited = [view.pods[key].path for key in victims or {*others, *ending} if key in view.pods]
     who, verb = show_names(awaited) or "pods on other nodes", "has" if len(awaited) == 1 else "have"
+    end = f"{who} {verb} left"
+    if not awaited and view.claims.leaving and any(hold.claims for hold in holds):
+        end = "kube-controller-manager has freed the ResourceClaims of pods that are gone"
     return Wait(
-        condition=Condition(
-            reason=WAITING, message=f"Room is held on {show_names(nodes)}, until {who} {verb} left."
-        ),
+        condition=Condition(reason=WAITING, message=f"Room is held on {show_names(nodes)}, until {end}."),
         wakes=frozenset(
             {signals.ROOM, *map(signals.seats_signal, nodes), *map(node_signal, nodes), *victims}
         ),

@@ -28,7 +28,7 @@ from schemas.dra.devices import DeviceClass, ResourceSlice
 from schemas.ledger import Ceiling
 from schemas.node import Node
 from schemas.pod import Pod
-from schemas.seat import Seat, Stage
+from schemas.seat import Seat, Stage, read_setback
 from schemas.text import digest
 
 _PENALTY_OF_A_FALLBACK = 10_000
@@ -225,6 +225,13 @@ def _chosen(view: View, state: ClaimState) -> ClaimUse | None:
     return state.uses[keys[0]] if keys else None
 
 
+def _being_withdrawn(pod: Pod) -> str:
+    """If the binder may not write claims, this lasts, and only the refusal says why."""
+    setback = read_setback(pod.uid, pod.annotations)
+    failure = f" ({setback.failure})" if setback and setback.failure else ""
+    return f"is still booked by an earlier attempt, which is being withdrawn{failure}"
+
+
 def _problem(view: View, pod: Pod, entry: PodClaim, claim: ResourceClaim, plane: Plane) -> str:
     state = view.claims.states[claim.path]
     if claim.problem:
@@ -234,13 +241,13 @@ def _problem(view: View, pod: Pod, entry: PodClaim, claim: ResourceClaim, plane:
     if entry.template and claim.owner != pod.uid:
         return "was not created for this pod. Delete it"
     if pod.uid in claim.pods:
-        return "is still reserved for this pod by an earlier attempt, which is being withdrawn"
+        return _being_withdrawn(pod)
     if claim.allocation:
         consumers = {*claim.pods, *(key.partition("/")[2] for key in state.uses)}
     else:
         chosen, consumers = _chosen(view, state), set(state.uses)
         if state.allocation and not (chosen and chosen.order and chosen.order == state.pending_order):
-            return "is being allocated by another attempt"
+            return _being_withdrawn(pod)
         if chosen and plane is Plane.BOTH and not any(view.seats[key].in_now for key in state.uses):
             return "has devices held for it by another pod, and they are not free yet"
     is_full = len(consumers) + claim.other_consumers >= MOST_CONSUMERS

@@ -48,8 +48,9 @@ roles:
       - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get]}
       # Claims get their devices. Allot creates and deletes only those that stand for extended resources.
       - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete, get, patch]}
-      # From Kubernetes 1.36, writing an allocation needs the second too.
-      - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch]}
+      - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch]}
+      # From Kubernetes 1.36, writing an allocation needs this too.
+      - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding], verbs: [patch, update]}
       # What the queues have used.
       - {apiGroups: [allot.io], resources: [usages], verbs: [create]}
       - {apiGroups: [allot.io], resources: [usages], resourceNames: [allot], verbs: [get, update]}
