@@ -40,6 +40,11 @@ class Fact(Record, frozen=True, kw_only=True, tag_field="kind"):
     def path(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
+    @property
+    def is_named_by_version(self) -> bool:
+        """Say whether orders name its version, so that each new one is news."""
+        return False
+
     def essence(self) -> Self:
         """Return the fact without the fields whose change cannot alter a decision."""
         return msgspec.structs.replace(self, version="")

@@ -107,6 +107,10 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
             keys.KAI_RESERVED_CARD in self.annotations or self.name.startswith("gpu-reservation-")
         )
 
+    @property
+    def is_named_by_version(self) -> bool:
+        return not self.node
+
     def essence(self) -> Self:
         return msgspec.structs.replace(self, version="", condition=Condition(), nominated="")
 

@@ -218,10 +218,10 @@ class Reflector:
                 return None
             self._deletions += 1
             return Gone(key=f"{self._kind.name}/{uid}", version=raw["metadata"]["resourceVersion"])
-        # Orders name the version of an unbound pod, so a new version is news.
-        unbound = isinstance(fact, Pod) and not fact.node
         fingerprint = hash(
-            msgspec.json.encode(fact if unbound else msgspec.structs.replace(fact, version=""))
+            msgspec.json.encode(
+                fact if fact.is_named_by_version else msgspec.structs.replace(fact, version="")
+            )
         )
         if self._published.get(uid) == fingerprint:
             return None

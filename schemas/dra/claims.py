@@ -82,6 +82,10 @@ class ResourceClaim(DraFact, frozen=True, kw_only=True, tag="resourceclaim"):
     mark: ClaimMark | None = None  # Only while that allocation may still land.
     conditions: tuple[tuple[str, str], ...] = ()  # Those that are true, each after its device's id.
 
+    @property
+    def is_named_by_version(self) -> bool:
+        return True
+
     def signals(self) -> tuple[str, ...]:
         return (claim_signal(self.path),)
 
