@@ -14,7 +14,7 @@ from scheduler.core.view import counters
 from scheduler.core.view.claim_seats import without_claims
 from scheduler.core.view.claims import BOUND_STAGES
 from scheduler.core.view.signals import CARD_ROOM, ROOM, seats_signal
-from scheduler.core.view.view import View
+from scheduler.core.view.view import CLAIM_KEYS, View
 from schemas.decisions import Round, Verdict
 from schemas.dra.allocation import DEVICES_FREED, claim_signal
 from schemas.dra.claims import ResourceClaim
@@ -75,10 +75,14 @@ def ledger_amounts(seat: Seat) -> dict[str, int]:
     return {prefix + name: amount for name, amount in seat.amounts.items()} | seat.shared
 
 
+def as_booked(seat: Seat) -> Seat:
+    """Each view adds a bound pod's claims by itself."""
+    return without_claims(seat) if seat.claims and seat.stage in BOUND_STAGES else seat
+
+
 def booking_for(pod: Pod | None, seat: Seat) -> Booking:
     """A placeholder has no pod."""
-    if seat.claims and seat.stage in BOUND_STAGES:
-        seat = without_claims(seat)
+    seat = as_booked(seat)
     return Booking(
         body=to_json(seat),
         amounts=ledger_amounts(seat),
@@ -105,17 +109,21 @@ def claim_booking(path: str, seat: Seat) -> Booking:
     )
 
 
-def _claim_edits(plan: Plan) -> Iterator[Edit]:
+def claim_reservations(plan: Plan) -> dict[str, Seat]:
     """Reserve each claim that gets devices. A stalled write may land until the claim itself has changed."""
-    for seat in plan.new_seats():
-        for use in seat.claims if seat.stage is Stage.RESERVED else ():
-            if use.uid and use.order == seat.order:
-                own = Seat(
-                    stage=Stage.RESERVED, node="", amounts={}, order=use.order, at=seat.at, claims=(use,)
-                )
-                yield Edit(
-                    key=f"{ResourceClaim.kind()}/{use.uid}", booking=to_json(claim_booking(use.claim, own))
-                )
+    return {
+        CLAIM_KEYS + use.uid: Seat(
+            stage=Stage.RESERVED, node="", amounts={}, order=use.order, at=seat.at, claims=(use,)
+        )
+        for seat in plan.new_seats()
+        for use in seat.claims
+        if seat.stage is Stage.RESERVED and use.uid and use.order == seat.order
+    }
+
+
+def _claim_edits(plan: Plan) -> Iterator[Edit]:
+    for key, seat in claim_reservations(plan).items():
+        yield Edit(key=key, booking=to_json(claim_booking(seat.claims[0].claim, seat)))
 
 
 def transaction_for(view: View, plan: Plan) -> Transaction:

@@ -9,7 +9,7 @@ from allot.recording.timeline import Records, Timeline, apply_changes
 from allot.recording.times import show_moment
 from allot.replay.promises import Promises
 from runtime.release import release
-from scheduler.commits import round_for
+from scheduler.commits import as_booked, claim_reservations, round_for
 from scheduler.core.view.view import View
 from scheduler.set_aside import decide_or_set_aside
 from schemas.decisions import Round
@@ -140,7 +140,11 @@ def _disagreement(view: View, step: ReadStep, recorded: Round) -> _Sides | None:
     replayed = round_for(view, recorded.keys, decision, recorded.worker, recorded.now)
     if (replayed.plans, replayed.condition) != (recorded.plans, recorded.condition):
         return _Sides(_summary(view, recorded), _summary(view, replayed))
-    planned = {key: seat for plan in decision.plans[: step.accepted] for key, seat in plan.seats.items()}
+    planned: dict[str, Seat | None] = {}
+    for plan in decision.plans[: step.accepted]:
+        planned |= {key: seat and as_booked(seat) for key, seat in plan.seats.items()} | claim_reservations(
+            plan
+        )
     booked = {change.key: change.value for change in step.changes if isinstance(change, SeatChange)}
     for key, seat in booked.items():
         ours = planned.get(key)

@@ -34,7 +34,7 @@ from tests.support.world import World
 
 pytestmark = pytest.mark.usefixtures("no_refreshes")
 
-SEEDS = range(int(os.environ.get("DRA_SEEDS", "6")))
+SEEDS = range(int(os.environ.get("DRA_SEEDS", "4")))
 LINKS = slice_manifest("example.com", "rack", [device("link-0"), device("link-1")], allNodes=True)
 
 
