@@ -98,7 +98,8 @@ class PluginTimer(Reconciler):
         if PROMPT_SECONDS < seconds <= _TIMES_THE_BINDER * hand_over.binder_seconds:
             return None
         if hand_over.was_in_line:
-            return seconds
+            # A slow plugin's allowance also refills during the bind, so only the sum is its pace.
+            return seconds + hand_over.binder_seconds if seconds > PROMPT_SECONDS else seconds
         # No pods queue for a plugin that counts as this slow, so lone ones must show its recovery.
         speeds = PluginSpeeds.of(self.view, min(locks_by_vendor(self.view, hand_over.seat)))
         believed = speeds.milliseconds[self.view.nodes[node.name].row] / 1000

@@ -113,6 +113,13 @@ def test_a_busy_api_server_does_not_pass_for_a_slow_plugin():
     assert len(world.bound()) == 8 and world.noted() is None
 
 
+def test_a_slow_bind_does_not_hide_part_of_a_slow_plugins_time():
+    world = PluginWorld(a_node_taking(2), *fractions(8), api_seconds=0.4)
+    world.serve()
+
+    assert world.noted() == pytest.approx(2, abs=0.1)
+
+
 def test_a_plugin_too_slow_for_any_line_recovers_by_lone_pods():
     world = PluginWorld(a_node_taking(0, noted=60))
 
