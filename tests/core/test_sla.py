@@ -368,6 +368,20 @@ def test_a_unit_takes_the_hold_that_ends_in_its_pool_however_many_are_refused_ah
     assert sorted(world.remove("in-b").held()) == ["in-a", "next"]
 
 
+def test_a_node_that_leaves_a_pool_takes_its_holds_out_of_that_pools_limit(monkeypatch, no_refreshes):
+    monkeypatch.setattr(collect, "MOST_COLLECTORS", 1)
+    nodes = [
+        each for n in "ab" for each in (a_node(n, labels={"pool": "p"}), a_running_pod(f"old-{n}", 9000, n))
+    ]
+    in_pool = a_pod("second", cards=1, annotations=sla("2s"), spec={"nodeSelector": {"pool": "p"}})
+    world = World(*nodes, a_pod("first", cards=1, annotations=sla("1s")), in_pool).wait(9)
+    assert world.held() == {"first": "a"}
+
+    world.change("a", {"metadata": {"labels": {"pool": "other"}}}, "node")
+
+    assert world.held() == {"first": "a", "second": "b"}
+
+
 def test_the_limit_on_holds_is_not_shared_between_node_pools():
     pods = (a_pod(f"p{i:02}", cards=1, annotations=sla("1s")) for i in range(32))
     pool = {"taints": [{"key": "pool", "effect": "NoSchedule"}]}

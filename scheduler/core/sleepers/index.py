@@ -125,7 +125,10 @@ class SleeperIndex(Index):
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
         node = new or old
         if isinstance(node, Node) and not (old and new and old.essence() == new.essence()):
-            self._note(node.name, [signals.ANY_NODE])
+            state = self.view.nodes.get(node.name)
+            # With other labels or taints, its holds may no longer count against a pool's limit.
+            has_holds = state is not None and any(seat.is_urgent for seat in state.seats.values())
+            self._note(node.name, [signals.ANY_NODE, *([signals.HOLD_ENDED] if has_holds else [])])
 
     def seat_committed(self, old: Seat | None, new: Seat | None) -> None:
         if old and _frees_room(old, new):
@@ -234,7 +237,7 @@ class SleeperIndex(Index):
         helped = self._table.may_fit(state, concerned)
         if ended := changes.get(signals.HOLD_ENDED):
             wanting = concerned & self._has_missed({signals.HOLD_ENDED: ended})
-            helped |= self._next_to_collect(self._table.admitted(state, wanting))
+            helped |= self._next_to_collect(wanting)
         return helped
 
     def _next_to_collect(self, wanting: Mask) -> Mask:
