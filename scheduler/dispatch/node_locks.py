@@ -73,7 +73,7 @@ class NodeLocks(Reconciler):
         if state is None or (node := state.node) is None:
             return
         lock, holder = node.lock, node.lock.ticket.order if node.lock.ticket else None
-        keys = filter(self._awaits_lock, state.seats) if state.awaiting_lock else ()
+        keys = (key for key in state.seats if key in self._node_of and not awaits_volumes(self.view, key))
         line = sorted(keys, key=lambda key: (state.seats[key].order != holder, state.seats[key].at, key))
         first = state.seats[line[0]].order if line else ""
         # Outside the pool, a lock that Allot did not take is for the node's own scheduler to clear.
