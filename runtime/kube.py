@@ -4,7 +4,7 @@ import asyncio
 import os
 import random
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -136,11 +136,16 @@ class Kube:
             query["continue"] = token
 
     async def watch(
-        self, path: str, version: str, pause: Callable[[], float] = lambda: 0, /, **query: str | int
+        self,
+        path: str,
+        version: str,
+        gather: Callable[[], Awaitable[None]] | None = None,
+        /,
+        **query: str | int,
     ) -> AsyncGenerator[list[Json]]:
         """Yield the events after `version`, as many at a time as have arrived, until the server closes.
 
-        `pause` says for how many seconds an event that has just arrived waits for more.
+        `gather` is awaited when an event has arrived, and those that follow meanwhile come with it.
         """
         # A quiet kind may get no bookmarks, so only the watch's end shows that its connection is alive.
         seconds = random.randint(80, 140)
@@ -153,8 +158,8 @@ class Kube:
         async with self._open("GET", path, None, None, query, seconds + 10, _TRIES) as response:
             rest = b""
             async for chunk in response.content.iter_any():
-                if gathering := pause():
-                    await asyncio.sleep(gathering)
+                if gather:
+                    await gather()
                 *lines, rest = (rest + chunk + response.content.read_nowait()).split(b"\n")
                 events = [decode_reply(line) for line in lines if line]
                 if good := [event for event in events if event["type"] != "ERROR"]:

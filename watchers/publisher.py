@@ -1,5 +1,6 @@
 """Puts facts on the EVENTS stream, in batches."""
 
+import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
@@ -28,8 +29,22 @@ class Publisher:
 
     def __init__(self, bus: Bus, health: Health, spans: WatcherSpans | None = None) -> None:
         self._bus, self._health, self._spans = bus, health, spans
+        self._unsent: list[Fact | Gone] = []  # From the watches of all kinds.
+        self._sending = asyncio.Lock()
 
     async def publish(self, changes: Sequence[Fact | Gone], listed_at: str = "") -> None:
+        """Watches that publish at one moment share a message, so a worker sees a pod and its lock at once."""
+        if listed_at:
+            await self._send_all(changes, listed_at)
+        elif changes:
+            self._unsent += changes
+            async with self._sending:
+                await asyncio.sleep(0)  # The other watches add theirs.
+                taken = list(self._unsent)
+                await self._send_all(taken)
+                del self._unsent[: len(taken)]
+
+    async def _send_all(self, changes: Sequence[Fact | Gone], listed_at: str = "") -> None:
         done = 0
         while done < len(changes):
             room = self._bus.largest_message(EVENTS) - _ENVELOPE_BYTES

@@ -187,8 +187,7 @@ class Reflector:
         self._unfinished_list = version
 
     async def _watch(self) -> None:
-        watch = self._kube.watch(self._kind.path, self._version, lambda: self._pace.pause(time.monotonic()))
-        async with aclosing(watch) as stream:
+        async with aclosing(self._kube.watch(self._kind.path, self._version, self._pace.gather)) as stream:
             async for events in stream:
                 changes = (
                     self._change(event["object"], deleted=event["type"] == "DELETED")

@@ -76,7 +76,7 @@ class _Term:
     async def _reflect_forever(self) -> None:
         health, backoff = self._process.health, Backoff()
         must_rebuild = False
-        publisher = Publisher(self._bus, health, watcher_spans(self._process.settings.policy))
+        spans = watcher_spans(self._process.settings.policy)
         discovery, pace = Discovery(self._kube), Pace()
         while True:
             self._reflecting = False
@@ -88,6 +88,7 @@ class _Term:
                 self._moved.clear()
                 self._listing_for = epoch = await self._epochs.read()
                 await self._bus.ensure(EVENTS)
+                publisher = Publisher(self._bus, health, spans)  # What the last one left unsent is stale.
                 reflectors = (
                     Reflector(
                         kind,
