@@ -19,6 +19,7 @@ from schemas.text import to_json
 
 # An idle worker tries shapes again whose message may be out of date: this many a second, or a few at once.
 REFRESHES_A_SECOND, REFRESHES_AT_ONCE = 4, 32
+_PLANS_A_REFRESH = 64  # Each time that it has committed so many, it forgoes one.
 _MOST_STALLED = 8  # Sleepers that an idle worker looks past, as other workers may be stuck on them.
 _MOST_DEFERRALS = 8
 
@@ -29,6 +30,7 @@ class Claims:
         self.turns = Turns(mirror.view)
         self.has_parked = False  # The worker has put a shape to sleep, which its view may not show yet.
         self._refreshes = refreshes or RateLimit(REFRESHES_A_SECOND, REFRESHES_AT_ONCE)
+        self._plans = 0  # Committed since it last forwent a refresh.
         self._deferred, self._deferred_at = Counter[str](), 0  # Shapes, since this revision of the view.
         self._first: Sleeper | None = None
         self._first_since = 0.0
@@ -76,6 +78,14 @@ class Claims:
             return None
         self._refreshes.take(now)
         return await self.next(limit, now, shape)
+
+    def count_plans(self, committed: int, now: float) -> None:
+        """In a burst a worker is idle only for moments, and a message's numbers are outdated at once."""
+        self._plans += committed
+        if self._plans >= _PLANS_A_REFRESH:
+            self._plans = 0
+            if self._refreshes.next_turn(now) <= now:
+                self._refreshes.take(now)
 
     async def _catch_news(self) -> bool:
         """The ledger cannot know of work that only a look at the latest changes shows."""

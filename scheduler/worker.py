@@ -99,6 +99,7 @@ class Worker:
         sent = time.perf_counter()
         outcome = Outcome(claim, decision, await ledger.commit(commit), time.perf_counter() - sent)
         self._claims.has_parked |= decision.wait is not None
+        self._claims.count_plans(outcome.accepted, now)
         if outcome.conflicted:
             # What follows a conflict in its batch is wasted, so batches shrink while workers collide.
             self._batch, self._collides, self._streak = max(1, self._batch // 4), True, streak

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from scheduler import claims
 from scheduler.core.sleepers.probes import ProbeTable
 from scheduler.core.sleepers.smallest import SmallestRequests
 from tests.support.builders import CARD_MIB, a_node, a_pod, a_running_pod
@@ -67,3 +68,18 @@ def test_the_same_pods_are_served_as_when_each_node_is_tested(seed, monkeypatch,
 
     assert served == list(placements(seed))
     assert served[0] != served[-1]
+
+
+@pytest.mark.parametrize(("placed", "is_refreshed"), [(63, True), (64, False)])
+def test_a_burst_of_placements_takes_the_place_of_a_refresh(monkeypatch, placed, is_refreshed):
+    monkeypatch.setattr(claims, "REFRESHES_AT_ONCE", 1)
+    tenants = [a_running_pod(name, 4000, "n", 0) for name in "abc"]
+    world = World(a_node(), *tenants, a_pod("wide", CARD_MIB)).wait(2)
+    world.remove("a").remove("b")  # The first uses up this moment's refresh.
+    world.now += 2
+
+    world.add(*(a_pod(f"p{i}") for i in range(placed)))
+
+    (verdict,) = world.view.verdicts.values()
+    assert (verdict.at == world.now) == is_refreshed
+    assert "best card has 12384" in world.wait(2).message("wide")
