@@ -1,16 +1,20 @@
-"""One preemption decision, on full clusters of 500 and 5,000 nodes of 8 cards."""
+"""One preemption on full clusters of 500 and 5,000 nodes of 8 cards, and room for a gang of 1,000."""
 
 import random
 import statistics
 import time
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 
 from allot.bench.figure import Figure, scaled
 from allot.bench.work import as_facts, gpu_nodes, gpu_pod, place
-from scheduler.core.decide import decide
+from scheduler.core.decide import decide, preview
 from scheduler.core.placement.seats import view_of
+from scheduler.core.view.view import View
+from schemas import keys
 from schemas.fact import Json
+from schemas.pod import Pod
 from schemas.policy import Policy
 from schemas.text import write_time
 
@@ -21,7 +25,11 @@ _DECISIONS = 60
 
 
 async def run(scale: float) -> list[Figure]:
-    (_, small), (first, large) = (_milliseconds(scaled(nodes, scale)) for nodes in (500, 5000))
+    _, (_, *small) = _preemptions(scaled(500, scale))
+    view, (first, *large) = _preemptions(scaled(5000, scale))
+    for key in list(view.holds):
+        view.set_seat(key, None)
+    gang_seconds = partial(_gang_seconds, view, scaled(1000, scale))
     typical = statistics.median(large)
     return [
         Figure(measure="ms of CPU a preemption on 5,000 nodes, median", value=typical, at_most=10),
@@ -33,11 +41,13 @@ async def run(scale: float) -> list[Figure]:
             at_most=10,
         ),
         Figure(measure="ms of CPU for a worker's first, which builds the arrays", value=first),
+        Figure(measure="s of CPU to find victims for a gang of 1,000", value=gang_seconds("urgent", 1000)),
+        Figure(measure="s of CPU to find holds for an overdue gang of 1,000", value=gang_seconds("late", 0)),
     ]
 
 
-def _milliseconds(nodes: int) -> tuple[float, list[float]]:
-    """Every preemptor has a new shape, so no decision profits from the cache of another."""
+def _preemptions(nodes: int) -> tuple[View, list[float]]:
+    """Return the milliseconds of each. Every preemptor has a new shape, so none profits from a cache."""
     policy, dice = Policy(), random.Random(1)
     view = view_of(policy, as_facts(chain(gpu_nodes(nodes), _running_pods(nodes, dice)), policy))
     spent, decisions = [], min(_DECISIONS, 2 * nodes)  # A small cluster has no room for more.
@@ -50,7 +60,24 @@ def _milliseconds(nodes: int) -> tuple[float, list[float]]:
         for plan in decision.plans:
             for key, seat in plan.seats.items():
                 view.set_seat(key, seat)
-    return spent[0], spent[1:]
+    return view, spent
+
+
+def _gang_seconds(view: View, size: int, name: str, priority: int) -> float:
+    """Time every round until the gang, whose members each ask for a whole card, only waits."""
+    pods = [gpu_pod(f"{name}{i}", _CARD_MIB, 100) for i in range(size)]
+    for pod in pods:
+        notes = {keys.GANG: name, keys.GANG_MINIMUM: str(size), keys.SLA_KEYS[0]: "1s"}
+        pod["metadata"] |= {"annotations": notes, "creationTimestamp": write_time(_NOW - 60)}
+        pod["spec"]["priority"] = priority
+    for member in as_facts(pods, view.policy):
+        view.set_fact(member.key, member)
+    assert isinstance(member, Pod)
+    began = time.process_time()
+    outcome = preview(view, member, _NOW)
+    spent = time.process_time() - began
+    assert (len(outcome.seats), bool(outcome.victims)) == (size, priority > 0)
+    return spent
 
 
 def _running_pods(nodes: int, dice: random.Random) -> Iterator[Json]:
