@@ -4,7 +4,7 @@ Each member holds its whole request, even where that is more than is free. Nothi
 all that the tenants give back is kept, down to parts of a card. A hold moves when another place is nearer.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from contextlib import suppress
 from typing import NamedTuple, Self
 
@@ -16,13 +16,15 @@ from scheduler.core.actions.trial import Action, Failure, Outcome, added_to_firs
 from scheduler.core.actions.unit import Unit
 from scheduler.core.constraints.domains import mask_of
 from scheduler.core.constraints.pods.spread import TopologySpread
+from scheduler.core.fit.assignments import CardSearch
+from scheduler.core.fit.filters import room_causes
 from scheduler.core.fit.screen import usable_rows
 from scheduler.core.placement.attempt import Attempt
 from scheduler.core.plan import Draft, Plan
 from scheduler.core.reasons import NO_WAIT, Cause, Wait
 from scheduler.core.view import counters, signals
 from scheduler.core.view.columns import Mask
-from scheduler.core.view.node import NodeState, Plane
+from scheduler.core.view.node import NodeState, Plane, Planes
 from scheduler.core.view.request import PodRequest
 from scheduler.core.view.view import View
 from schemas.errors import InputError
@@ -33,6 +35,7 @@ from schemas.seat import Seat, Stage
 MOST_COLLECTORS = 32
 # A member is given up after this many nodes that would not take it even when empty.
 _MOST_FRUITLESS_NODES = 64
+_ONLY_NEXT = Planes(now=False, next=True)
 
 
 _OVER_THE_LIMIT = Wait.saying(
@@ -189,9 +192,15 @@ class Collect(Action):
             if self.view.planes_of(key).next and not self._lasts(key, seat)
         ]
         # Those of the fullest cards return first, which leaves the pod the emptiest.
-        tenants.sort(key=lambda tenant: (-_fullness(state, tenant.seat), tenant.key))
-        for key, _ in tenants:
-            self.draft.seat(key, None)
+        fullness = _fullness(state)
+        tenants.sort(key=lambda tenant: (-_fullest(fullness, tenant.seat), tenant.key))
+        if _only_room_counts(attempt):
+            for key in _in_the_way_of_room(attempt, state, dict(tenants)):
+                self.draft.seat(key, None)
+            seat = attempt.seat_on(state)
+            return attempt.plan(seat) if isinstance(seat, Seat) else None
+        absence = self.draft.without()
+        absence.only({key for key, _ in tenants})
         seat, terms = attempt.seat_on(state), attempt.pod.rules.affinity
         if terms and not isinstance(seat, Seat):
             # The pod may need one of them beside it. The one that takes the least stays.
@@ -200,25 +209,22 @@ class Collect(Action):
                 each for each in tenants if each.key in pods and is_company(self.view, terms, pods[each.key])
             ]
             if company:
-                anchor = min(company, key=lambda each: (len(each.seat.grants), each.key))
-                tenants.remove(anchor)
-                self.draft.seat(anchor.key, anchor.seat)
+                tenants.remove(min(company, key=lambda each: (len(each.seat.grants), each.key)))
+                absence.only({key for key, _ in tenants})
                 seat = attempt.seat_on(state)
         if not isinstance(seat, Seat):
             return None
-        return attempt.plan(self._put_back(attempt, state, tenants) or seat)
+        seats = [seat]
 
-    def _put_back(self, attempt: Attempt, state: NodeState, tenants: list[_Tenant]) -> Seat | None:
-        """Return the pod's seat after the last tenant that could return, if any could."""
-        before = self.draft.checkpoint()
-        self.draft.adopt(Plan(seats=dict(tenants)))
-        if isinstance(seat := attempt.seat_on(state), Seat):
-            return seat
-        self.draft.rollback(before)
-        if len(tenants) < 2:
-            return None
-        earlier = self._put_back(attempt, state, tenants[: len(tenants) // 2])
-        return self._put_back(attempt, state, tenants[len(tenants) // 2 :]) or earlier
+        def fits_without(keys: Set[str]) -> bool:
+            absence.only(keys)
+            outcome = attempt.seat_on(state)
+            if isinstance(outcome, Seat):
+                seats.append(outcome)
+            return isinstance(outcome, Seat)
+
+        absence.only(_in_the_way([key for key, _ in tenants], fits_without))
+        return attempt.plan(seats[-1])
 
     def _lasts(self, key: str, seat: Seat) -> bool:
         if seat.stage in (Stage.HELD, Stage.LINGERING) or key in self._kin:
@@ -227,16 +233,56 @@ class Collect(Action):
         return pod is not None and pod.belongs_to_node and seat.in_next
 
 
-def _fullness(state: NodeState, seat: Seat) -> int:
-    used = {(grant.vendor, grant.card) for grant in seat.grants}
-    loads = (
-        state.load(card, Plane.NEXT)
+def _in_the_way(tenants: Sequence[str], fits_without: Callable[[Set[str]], bool]) -> Set[str]:
+    """The pod fits without them all. Put them back in order, and return those that must stay out."""
+    absent, batches = frozenset(tenants), [tenants]
+    while batches:
+        batch = batches.pop()
+        if fits_without(absent.difference(batch)):
+            absent = absent.difference(batch)
+        elif len(batch) > 1:
+            batches += (batch[len(batch) // 2 :], batch[: len(batch) // 2])
+    return absent
+
+
+def _only_room_counts(attempt: Attempt) -> bool:
+    """Say whether the node's own counters settle if the pod fits, and not its tenants' labels or quotas."""
+    return len(attempt.request.devices) < 2 and not any(
+        rule.heeds_other_pods() for rule in attempt.constraints
+    )
+
+
+def _in_the_way_of_room(attempt: Attempt, state: NodeState, tenants: Mapping[str, Seat]) -> Set[str]:
+    """It tries on a copy of the counters, since a change of the draft is told to every index."""
+    trial, absent, cards = state.copy(), set[str](), CardSearch(attempt.request, Plane.NEXT)
+
+    def fits_without(keys: Set[str]) -> bool:
+        assert trial.node
+        for key in absent ^ keys:
+            trial.count(tenants[key], -1 if key in keys else 1, _ONLY_NEXT)
+        absent.symmetric_difference_update(absent ^ keys)
+        if any(room_causes(attempt.view, trial, trial.node, attempt.request, Plane.NEXT)):
+            return False
+        return next(cards.assignments(trial), None) is not None
+
+    return _in_the_way(list(tenants), fits_without) if fits_without(tenants.keys()) else tenants.keys()
+
+
+def _fullness(state: NodeState) -> dict[tuple[str, str], int]:
+    """Return the percentage that is used of each card, by its vendor and id."""
+    loads = {
+        (vendor, card.id): state.load(card, Plane.NEXT)
         for vendor in state.devices
         for card in state.cards(vendor)
-        if (vendor, card.id) in used
-    )
-    shares = (
-        max(100 * load.used_memory_mib // (load.memory_mib or 1), 100 * load.used_cores // (load.cores or 1))
-        for load in loads
-    )
-    return max(shares, default=NEVER)
+    }
+    return {
+        card: max(
+            100 * load.used_memory_mib // (load.memory_mib or 1), 100 * load.used_cores // (load.cores or 1)
+        )
+        for card, load in loads.items()
+    }
+
+
+def _fullest(fullness: Mapping[tuple[str, str], int], seat: Seat) -> int:
+    cards = [(grant.vendor, grant.card) for grant in seat.grants]
+    return max([fullness[card] for card in cards if card in fullness], default=NEVER)

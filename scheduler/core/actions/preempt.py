@@ -44,6 +44,7 @@ class Preempt(Action):
     def __init__(self, draft: Draft, unit: Unit, old_holds: Mapping[str, Seat], now: float) -> None:
         super().__init__(draft, unit, {key: hold for key, hold in old_holds.items() if hold.nominates}, now)
         self.spared: set[str] = set()  # Pods that the unit's members need beside them.
+        self._has_evicted = False
 
     @classmethod
     def of(cls, draft: Draft, unit: Unit, old_holds: Mapping[str, Seat], now: float) -> Self | None:
@@ -150,8 +151,9 @@ class Preempt(Action):
             return None  # The room is the same in which it has just failed to be placed.
         if seat := attempt.seat_on_node(attempt.pod.nominated):
             return seat
-        # The search needs its arrays anyway. A gang's members share one ranking, which is cheaper still.
-        return attempt.best_seat() if not self.unit.is_single or search.may_need_nobody() else None
+        # The search needs its arrays anyway, once one member has found no room.
+        is_worth_ranking = (not self.unit.is_single and not self._has_evicted) or search.may_need_nobody()
+        return attempt.best_seat() if is_worth_ranking else None
 
     def evict(self, situation: Situation, search: VictimSearch) -> Plan | Wait:
         nominated = self.view.nodes.get(situation.pod.nominated)
@@ -166,6 +168,7 @@ class Preempt(Action):
 
     def hold_after(self, situation: Situation, search: VictimSearch, choice: Choice) -> Plan:
         """Hold the room that these victims leave. The plan is in the draft."""
+        self._has_evicted = True
         charges, preconditions = search.allowed.preconditions(choice.victims)
         with self.draft.without() as absence:
             absence.only(choice.victims)

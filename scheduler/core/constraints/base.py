@@ -63,6 +63,10 @@ class Constraint:
         """Judge one seat exactly. It must refuse whatever `veto` or `blocks` would."""
         return None
 
+    def heeds_other_pods(self) -> bool:
+        """Say whether what `refuses` answers may depend on other pods' seats, or on the cards chosen."""
+        return type(self).refuses is not Constraint.refuses
+
     def penalties(self, candidates: Mask) -> Ints:
         """With `has_preferences`: how much the pod dislikes each row. Their sum outranks the node policy."""
         raise NotImplementedError

@@ -25,6 +25,9 @@ class Within(RowRule):
     def of(cls, situation: Situation) -> Self | None:
         return None if situation.within is None else cls(situation, situation.within)
 
+    def heeds_other_pods(self) -> bool:
+        return False
+
     def judge(self) -> Blocks:
         return [(_OUTSIDE, self._outside)]
 

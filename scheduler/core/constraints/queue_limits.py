@@ -72,6 +72,9 @@ class QueueLimits(Constraint):
             return self.veto()
         return self._cause(self._accounts.price_of(self._pod, seat), _ON_NODES) if self._caps else None
 
+    def heeds_other_pods(self) -> bool:
+        return bool(self._caps)
+
     def penalties(self, candidates: Mask) -> Ints:
         """A pod that takes any model goes first where its queue has quota left."""
         assert self._leaf

@@ -80,6 +80,11 @@ class UnrecordedPods(Index):
         self._stale: set[str] = set()
         self._doubted: dict[str, Assessment] = {}
 
+    def take_in(self) -> None:
+        for key, pod in self.view.pods.items():
+            if pod.node and not pod.recorded_grants:
+                self._review(key)
+
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
         fact = new or old
         if isinstance(fact, Pod) and fact.node:

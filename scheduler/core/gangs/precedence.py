@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from math import ceil
 from typing import NamedTuple
 
@@ -109,6 +110,10 @@ class PrecedenceChanges:
         self._changed: set[str] = set()  # Such signals.
         self._is_filed = False  # Pods are filed only once a group or a class has changed under a search.
 
+    def take_in(self) -> None:
+        facts = (fact for table in self._view.fact_tables() for fact in table.values())
+        self._class_names = Counter(filter(None, chain.from_iterable(map(_classes_in, facts))))
+
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
         for fact, step in ((old, -1), (new, 1)):
             for name in filter(None, _classes_in(fact)):
@@ -151,12 +156,12 @@ class PrecedenceChanges:
 
 
 def _classes_in(fact: Fact | None) -> tuple[str, ...]:
-    if isinstance(fact, Group):
-        named = (fact.priority_class, fact.annotations.get(keys.PRIORITY_CLASS, ""))
-        return (*named, *_KAI_CLASSES) if fact.queue and not isinstance(fact, PodGroup) else named
     if isinstance(fact, Pod):
         named = (fact.labels.get(keys.KAI_PRIORITY_CLASS, ""), fact.annotations.get(keys.PRIORITY_CLASS, ""))
         defaults = _KAI_CLASSES if is_kais(fact.scheduler, fact.labels, fact.annotations) else ()
         if (defaults or any(named)) and membership(fact):
             return *named, *defaults
+    elif isinstance(fact, Group):
+        named = (fact.priority_class, fact.annotations.get(keys.PRIORITY_CLASS, ""))
+        return (*named, *_KAI_CLASSES) if fact.queue and not isinstance(fact, PodGroup) else named
     return ()

@@ -70,6 +70,8 @@ class AllowedVictims:
         return self._policy.limits_sets or self.is_grouped(key) or bool(self.known[key].budgets)
 
     def broken_groups(self, chosen: Set[str]) -> list[VictimGroup]:
+        if not any(map(self._groups.get, chosen)):
+            return []
         groups = dict.fromkeys(filter(None, map(self._groups.get, sorted(chosen))))
         return [group for group in groups if not group.survives(group.members & chosen)]
 

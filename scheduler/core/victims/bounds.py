@@ -24,6 +24,7 @@ from scheduler.core.view.request import DeviceRequest, PodRequest
 from scheduler.core.view.view import View
 
 _NEVER = 2**48  # More victims or weight than any real set has, and safe to add up.
+_ROWS_BEFORE_SORTING = 3  # Most searches end with the second.
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class Need:
     deficits: Sequence[Array]
     usable: Mask
     count: Ints  # By row.
+
+    def of_rows(self, rows: Ints) -> "Need":
+        deficits = [deficit.take(rows, axis=1) for deficit in self.deficits]
+        return Need(self.stacks.of_rows(rows), deficits, self.usable.take(rows, axis=1), self.count[rows])
 
     def is_met(self) -> Mask:
         met: Mask = (self.usable & ~_any_lack(self.deficits)).sum(axis=0) >= self.count
@@ -86,22 +91,56 @@ def pooled_rows(view: View, vendor: str) -> Ints:
     )
 
 
+class _CardLacks:
+    """What the cards lack for the last request that was asked about. Only rows that changed are redone."""
+
+    def __init__(self) -> None:
+        self.request: PodRequest | None = None
+        self.clock = 0
+        self.deficits: Array = np.zeros((0, 0, 0))  # By counter, card and row.
+        self.usable: Mask = np.zeros((0, 0), bool)
+        self.count: Ints = np.zeros(0, np.int64)
+
+
 def _card_need(view: View, request: PodRequest, ask: DeviceRequest) -> Need:
+    vendor, layout = ask.vendor.name, card_layout(view, ask.vendor.name)
+    kept, shape = (
+        view.cached(("card lacks", vendor, ask.container), _CardLacks),
+        (layout.width, len(view.rows)),
+    )
+    is_same = kept.request is request and kept.usable.shape == shape
+    changed = view.any_changes.since(kept.clock) if is_same else None
+    kept.request, kept.clock = request, view.any_changes.clock
+    if changed is None:
+        kept.deficits, kept.usable, kept.count = _card_lacks(view, request, ask, slice(None))
+    elif changed:
+        rows = np.fromiter(changed, np.int64, len(changed))
+        # Earlier needs keep their arrays.
+        kept.deficits, kept.usable, kept.count = kept.deficits.copy(), kept.usable.copy(), kept.count.copy()
+        kept.deficits[..., rows], kept.usable[:, rows], kept.count[rows] = _card_lacks(
+            view, request, ask, rows
+        )
+    return Need(stacks(view, ("cards", vendor), layout), list(kept.deficits), kept.usable, kept.count)
+
+
+def _card_lacks(
+    view: View, request: PodRequest, ask: DeviceRequest, rows: Ints | slice
+) -> tuple[Array, Mask, Ints]:
+    """Return the deficits, the usable cards and the count of a `Need`."""
     vendor = ask.vendor.name
-    load = Load(*np.ascontiguousarray(columns.loads(view, vendor, Plane.NEXT).T))
+    load = Load(*np.ascontiguousarray(columns.loads(view, vendor, Plane.NEXT)[rows].T))
     deficits: Sequence[Ints] = card_deficits(load, ask.share, unused_only=request.card_policy.unused_only)
-    usable: Mask = card_misfits(view, ask).T == 0
+    usable: Mask = np.ascontiguousarray(card_misfits(view, ask)[rows].T == 0)
     for deficit, used in zip(deficits, (load.used_memory_mib, load.used_cores, load.used_slots), strict=True):
         usable &= deficit <= used
     layout = card_layout(view, vendor)
     # In a pool a pod is not known to be on any one card, and the count resource says what is lacking.
-    pools = pooled_rows(view, vendor)
+    pools = pooled_rows(view, vendor)[rows]
     if pools.any():
         deficits = tuple(deficit * (1 - pools) for deficit in deficits)
-    rows = np.arange(len(pools))
-    each = np.maximum(1, most_shares(view, ask, rows, np.ones((len(rows), 1), bool)))
-    deficits = [deficit.clip(0, layout.largest).astype(layout.dtype) for deficit in deficits]
-    return Need(stacks(view, ("cards", vendor), layout), deficits, usable, -(-ask.share.count // each))
+    numbers = np.arange(len(view.rows))[rows]
+    each = np.maximum(1, most_shares(view, ask, numbers, np.ones((len(numbers), 1), bool)))
+    return np.clip(deficits, 0, layout.largest).astype(layout.dtype), usable, -(-ask.share.count // each)
 
 
 class Counted(NamedTuple):
@@ -204,8 +243,38 @@ def _any_lack(lacking: Sequence[Array]) -> Mask:
     return lacks
 
 
+class LeastHarms(NamedTuple):
+    """The bound of each row, where it is `possible`."""
+
+    possible: Mask
+    total_weight: Ints
+    victims: Ints
+    start: Ints
+
+    def in_order(self, view: View, top_weight: int, among: Mask) -> Iterator[tuple[Harm, int]]:
+        """Yield each possible row with its bound, the least first and then by name."""
+        left, total = self.possible & among, self.total_weight
+        measures = (total, self.victims, -self.start, columns.name_order(view))
+
+        def bound(row: int) -> Harm:
+            return Harm(top_weight, int(total[row]), int(self.victims[row]), -int(self.start[row]))
+
+        for _ in range(_ROWS_BEFORE_SORTING):
+            rows = np.flatnonzero(left)
+            if not len(rows):
+                return
+            for measure in measures:
+                values = measure[rows]
+                rows = rows[values == values.min()]
+            left[rows] = False
+            yield bound(rows[0]), int(rows[0])
+        rows = np.flatnonzero(left)
+        for row in rows[np.lexsort([measure[rows] for measure in reversed(measures)])].tolist():
+            yield bound(row), row
+
+
 class Bounds:
-    """For sets of counted victims, one of which has the top weight."""
+    """For sets of counted victims, one of which has the top weight. No row's bound depends on another row."""
 
     def __init__(self, needs: Sequence[Need], rows: Mask, counted: Counted) -> None:
         self._top_weight = counted.tier.top_weight
@@ -214,23 +283,14 @@ class Bounds:
         for supply in self._supplies:
             self.possible &= supply.possible()
 
-    def in_order(self, view: View, lowest_weight: int) -> Iterator[tuple[Harm, int]]:
-        """Yield each possible row with its bound, the least first and then by name."""
-        if not self.possible.any():
-            return
+    def least_harms(self, lowest_weight: int) -> LeastHarms:
+        supplies = self._supplies if self.possible.any() else ()
         victims = np.ones(len(self.possible), np.int64)
-        for supply in self._supplies:
+        for supply in supplies:
             victims = np.maximum(victims, supply.victims() * self.possible)
         total, start = self._top_weight + (victims - 1) * lowest_weight, np.full(len(victims), LATEST)
-        for supply in self._supplies:
+        for supply in supplies:
             start = np.minimum(start, supply.latest_start(victims))
             if self._top_weight > lowest_weight:
                 total = np.maximum(total, supply.total_weight())
-        rows = np.flatnonzero(self.possible)
-        # Few rows are ever asked for, so those of one total are sorted only when their turn comes.
-        for least in np.unique(total[rows]).tolist():
-            tied = rows[total[rows] == least]
-            for row in tied[
-                np.lexsort((columns.name_order(view)[tied], -start[tied], victims[tied]))
-            ].tolist():
-                yield Harm(self._top_weight, least, int(victims[row]), -int(start[row])), row
+        return LeastHarms(self.possible, total, victims, start)

@@ -1,6 +1,6 @@
 """Which pods may be victims, and how much their eviction harms."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable, Iterable
 from typing import NamedTuple
 
 from scheduler.core.fit.filters import in_pool
@@ -8,7 +8,9 @@ from scheduler.core.gangs.precedence import precedence_of
 from scheduler.core.queues.accounts import accounts_of
 from scheduler.core.victims.pdb import Coverage
 from scheduler.core.view.view import View
-from schemas.evictions import read_eviction_note
+from schemas import keys
+from schemas.evictions import spared_until
+from schemas.gangs.membership import membership
 from schemas.gangs.precedence import stated_preemptible
 from schemas.gangs.priority import SYSTEM_CRITICAL
 from schemas.node import node_signal
@@ -17,6 +19,10 @@ from schemas.policy import Policy
 from schemas.seat import Stage
 
 LATEST = 2**32 - 1  # A time that has not come yet, and is not known.
+
+_BOUND = Stage.BOUND  # A member of an enum is slow to look up.
+_EVICTABLE_STAGES = (Stage.BOUND, Stage.RESERVED, Stage.MARKED)
+_TELLING_ANNOTATIONS = frozenset(keys.READ_ON_PODS - keys.WRITTEN_BY_ALLOT | {keys.EVICTION})
 
 
 class Candidate(NamedTuple):
@@ -43,6 +49,15 @@ class Harm(NamedTuple):
 
 
 NO_HARM = Harm(0, 0, 0, 0)
+
+
+class _Terms(NamedTuple):
+    """On which a pod may be evicted."""
+
+    weight: int
+    min_runtime: int
+    not_before: int
+    in_gang: bool
 
 
 def weight_of(priority: int) -> int:
@@ -82,35 +97,67 @@ def pool_guards(view: View, victims: Collection[str]) -> set[str]:
 
 
 def candidate_of(view: View, key: str) -> Candidate | None:
-    """Return None for a pod that is protected, has no room of its own, or is leaving anyway."""
-    pod, seat = view.pods.get(key), view.seats.get(key)
-    if pod is None or seat is None or key in view.preemptors or is_protected(pod, view.policy):
-        return None
-    if seat.stage not in (Stage.BOUND, Stage.RESERVED, Stage.MARKED) or not runs_in_pool(view, key):
+    return next(iter(CandidateReader(view).among([key])), None)
+
+
+class CandidateReader:
+    """Use it only while the view's facts stay as they are."""
+
+    def __init__(self, view: View) -> None:
+        self._view, self._coverage, self._accounts = view, view.index(Coverage), accounts_of(view)
+        self._of_replicas: dict[Hashable, _Terms | None] = {}
+
+    def among(self, pod_keys: Iterable[str]) -> list[Candidate]:
+        """Leave out the pods that are protected, have no room of their own, or are leaving anyway."""
+        view, found = self._view, []
+        pods, seats, leaving, has_pool = view.pods, view.seats, view.preemptors, view.policy.node_selector
+        for key in pod_keys:
+            pod, seat = pods.get(key), seats.get(key)
+            if pod is None or seat is None or key in leaving or seat.stage not in _EVICTABLE_STAGES:
+                continue
+            terms = self._terms(pod)
+            if terms is None or (has_pool and not runs_in_pool(view, key)):
+                continue
+            weight, runtime, not_before, in_gang = terms
+            start = LATEST if pod.started is None else pod.started
+            if not 0 <= start <= LATEST:
+                start = min(max(start, 0), LATEST)
+            since = not_before if seat.stage is _BOUND else LATEST
+            if runtime:
+                since = min(max(since, start + runtime), LATEST)
+            budgets, queue = self._coverage.covering(pod), self._queue_number(pod) if self._accounts else 0
+            found.append(
+                Candidate(weight, -start, pod.path, key, since, seat.amounts, budgets, in_gang, queue)
+            )
+        found.sort()
+        return found
+
+    def _terms(self, pod: Pod) -> _Terms | None:
+        """A pod that is in no gang, and says nothing in annotations, is judged as its replicas are."""
+        if keys.KAI_CARD_GROUP in pod.labels or not _TELLING_ANNOTATIONS.isdisjoint(pod.annotations):
+            return _terms_of(self._view, pod)
+        whose = (pod.namespace, pod.scheduler, pod.owner, pod.scheduling_group, pod.mirror)
+        traits = (whose, pod.priority, pod.problem, *pod.labels.items())
+        if traits in self._of_replicas:
+            return self._of_replicas[traits]
+        terms = _terms_of(self._view, pod)
+        if membership(pod) is None:
+            self._of_replicas[traits] = terms
+        return terms
+
+    def _queue_number(self, pod: Pod) -> int:
+        queue = self._accounts.members.of(pod).queue if self._accounts else None
+        return queue.number if queue else 0
+
+
+def _terms_of(view: View, pod: Pod) -> _Terms | None:
+    """Return None for a pod that is never a victim."""
+    if is_protected(pod, view.policy):
         return None
     precedence = precedence_of(view, pod)
     if not precedence.preemptible:
         return None
-    start = LATEST if pod.started is None else min(max(pod.started, 0), LATEST)
-    since = 0 if seat.stage is Stage.BOUND else LATEST
-    if runtime := max(view.policy.preemption_min_runtime_seconds, precedence.min_runtime):
-        since = max(since, start + runtime)
-    if note := read_eviction_note(pod):
-        since = max(since, note.until)
-    return Candidate(
-        weight_of(precedence.priority),
-        -start,
-        pod.path,
-        key,
-        min(since, LATEST),
-        seat.amounts,
-        view.index(Coverage).covering(pod),
-        precedence.is_member,
-        _queue_number(view, pod),
+    runtime = max(view.policy.preemption_min_runtime_seconds, precedence.min_runtime)
+    return _Terms(
+        weight_of(precedence.priority), runtime, min(spared_until(pod), LATEST), precedence.is_member
     )
-
-
-def _queue_number(view: View, pod: Pod) -> int:
-    accounts = accounts_of(view)
-    queue = accounts.members.of(pod).queue if accounts else None
-    return queue.number if queue else 0

@@ -1,17 +1,18 @@
 """The possible victims of every node, as lists and as arrays."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from itertools import repeat
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.core.queues.accounts import accounts_of
-from scheduler.core.victims.candidates import LATEST, Candidate, candidate_of
+from scheduler.core.victims.candidates import LATEST, Candidate, CandidateReader
 from scheduler.core.victims.overview import VictimOverview
 from scheduler.core.victims.pdb import NO_BUDGET, Coverage, alters_coverage
 from scheduler.core.view.columns import Ints
-from scheduler.core.view.indexes import drained
+from scheduler.core.view.indexes import Grouped, drained
 from scheduler.core.view.node import NodeState
 from scheduler.core.view.signals import QUEUE_ROOM
 from scheduler.core.view.view import Index, View
@@ -24,6 +25,8 @@ from schemas.seat import Seat
 Array = NDArray[Any]
 
 _NOBODY = np.array([LATEST, 0, LATEST, 1, NO_BUDGET, False, 0], np.uint32)
+_ROWS_AT_ONCE = 512  # Bounds the memory that filling a table takes.
+_ZEROS = repeat(0)
 
 
 class VictimIndex(Index):
@@ -32,12 +35,14 @@ class VictimIndex(Index):
     def __init__(self, view: View) -> None:
         super().__init__(view)
         self._precedences = view.index(VictimOverview).precedences
-        self._sharers: dict[str, set[str]] = {}
         self._candidates: dict[str, list[Candidate]] = {}
         self._stamps: Ints = np.zeros(0, np.int64)
         self._changed: set[str] = set()
         self._rebudgeted: set[str] = set()  # Namespaces.
         self._queues_edition = 0
+
+    def take_in(self) -> None:
+        self._changed = set(self.view.nodes)
 
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
         for fact in (old, new):
@@ -50,35 +55,31 @@ class VictimIndex(Index):
                 self._rebudgeted.add(fact.namespace)
 
     def seat_changed(self, key: str, old: Seat | None, new: Seat | None) -> None:
-        if old:
-            for counter in old.shared:
-                self._sharers[counter].discard(key)
-                if not self._sharers[counter]:
-                    del self._sharers[counter]
-        if new:
-            for counter in new.shared:
-                self._sharers.setdefault(counter, set()).add(key)
         for seat in (old, new):
             if seat:
                 self._note(seat.node)
-                for victim in filter(None, map(self.view.seats.get, seat.victims)):
+                for victim in filter(None, map(self.view.seats.get, seat.victims)) if seat.victims else ():
                     self._note(victim.node)
 
     def candidates(self, state: NodeState) -> list[Candidate]:
+        return self.candidates_on([state])[0]
+
+    def candidates_on(self, states: Sequence[NodeState]) -> list[list[Candidate]]:
         self._catch_up()
-        if state.name not in self._candidates:
-            self._candidates[state.name] = self._listed(state.seats)
-        return self._candidates[state.name]
+        if unlisted := [state for state in states if state.name not in self._candidates]:
+            reader = CandidateReader(self.view)
+            self._candidates.update({state.name: reader.among(state.seats) for state in unlisted})
+        return [self._candidates[state.name] for state in states]
 
     def sharers(self, names: Iterable[str]) -> list[Candidate]:
         """Return the candidates, on any node, that add to these counters or take room in these queues."""
         keys, accounts = set[str](), accounts_of(self.view)
         for name in names:
-            keys.update(self._sharers.get(name, ()))
+            keys.update(self.view.index(_Sharers).keys.of(name))
             if accounts and name.startswith(QUEUE_ROOM):
                 tree = accounts.tree
                 keys.update(accounts.seated_below(tree.queues.get(name.removeprefix(QUEUE_ROOM), tree.root)))
-        return self._listed(keys)
+        return CandidateReader(self.view).among(keys)
 
     def stamps(self) -> Ints:
         """Return a number for each row, which rises when its candidates may have changed."""
@@ -117,8 +118,19 @@ class VictimIndex(Index):
             if seat := view.seats.get(key):
                 self._note(seat.node)
 
-    def _listed(self, keys: Iterable[str]) -> list[Candidate]:
-        return sorted(filter(None, (candidate_of(self.view, key) for key in keys)))
+
+class _Sharers(Index):
+    """The seats that add to each counter that spans nodes."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self.keys = Grouped[str, bool]()
+
+    def seat_changed(self, key: str, old: Seat | None, new: Seat | None) -> None:
+        for counter in old.shared if old else ():
+            self.keys.put(counter, key, None)
+        for counter in new.shared if new else ():
+            self.keys.put(counter, key, True)
 
 
 class Stacks(NamedTuple):
@@ -135,6 +147,10 @@ class Stacks(NamedTuple):
     in_gang: Array
     queue: Array
     amounts: Array  # With one more index in front, for the part's counters.
+    key: Hashable  # Names what the parts are.
+
+    def of_rows(self, rows: Ints) -> "Stacks":
+        return Stacks._make([*(array.take(rows, axis=-1) for array in self[:-1]), self.key])
 
 
 class Layout(NamedTuple):
@@ -167,38 +183,43 @@ class _Table:
             self.pods, self.amounts = pods, amounts
             self.stamps = np.pad(self.stamps, (0, shape[2] - old[2]))
 
-    def fill(self, row: int, entries: list[tuple[int, ...]]) -> None:
-        self.pods[..., row], self.amounts[..., row] = _NOBODY.reshape(-1, 1, 1), 0
+    def fill(self, rows: Ints, entries: list[int]) -> None:
+        """Each entry is a run of numbers: depth, part, row, the fields of `_NOBODY`, and the amounts."""
+        self.pods[..., rows], self.amounts[..., rows] = _NOBODY.reshape(-1, 1, 1, 1), 0
         if entries:
-            (depth, part), pods, amounts = np.split(np.array(entries).T, [2, 2 + len(_NOBODY)])
+            first_amount = 3 + len(_NOBODY)
+            fields = np.array(entries, np.int64).reshape(-1, first_amount + self._layout.counters).T
+            depth, part, row = fields[:3]
             self.grow(int(depth.max()) + 1, 0, 0)
-            self.pods[:, depth, part, row] = pods
-            self.amounts[:, depth, part, row] = np.minimum(amounts, self._layout.largest)
+            self.pods[:, depth, part, row] = fields[3:first_amount]
+            self.amounts[:, depth, part, row] = np.minimum(fields[first_amount:], self._layout.largest)
 
 
 def stacks(view: View, key: Hashable, layout: Layout) -> Stacks:
     index = view.index(VictimIndex)
     table, stamps = view.cached(("stacks", key), lambda: _Table(layout)), index.stamps()
     table.grow(1, layout.width, len(stamps))
-    for row in np.flatnonzero(table.stamps != stamps).tolist():
-        state = view.rows[row]
-        table.fill(row, _entries(view, state, layout.parts(state)) if state else [])
+    stale = np.flatnonzero(table.stamps != stamps)
+    for start in range(0, len(stale), _ROWS_AT_ONCE):
+        rows = stale[start : start + _ROWS_AT_ONCE]
+        states = [state for row in rows.tolist() if (state := view.rows[row])]
+        entries: list[int] = []
+        for state, candidates in zip(states, index.candidates_on(states), strict=True):
+            entries += _entries(view, state.row, layout.parts(state), candidates)
+        table.fill(rows, entries)
     table.stamps = stamps.copy()
-    return Stacks._make((*table.pods, table.amounts))
+    return Stacks._make((*table.pods, table.amounts, key))
 
 
-def _entries(view: View, state: NodeState, parts: Sequence[tuple[str, ...]]) -> list[tuple[int, ...]]:
+def _entries(view: View, row: int, parts: Sequence[tuple[str, ...]], pods: list[Candidate]) -> list[int]:
     part_of = {counter: part for part, counters in enumerate(parts) for counter in counters}
-    depths, entries, coverage = [0] * len(parts), [], view.index(Coverage)
-    for weight, youth, _, _, since, amounts, budgets, in_gang, queue in view.index(VictimIndex).candidates(
-        state
-    ):
-        budget = coverage.number_of(budgets)
-        used = {part_of[counter] for counter in amounts if counter in part_of}
-        for part in used:
-            taken = [amounts.get(counter, 0) for counter in parts[part]]
-            entries.append(
-                (depths[part], part, weight, -youth, since, len(used), budget, in_gang, queue, *taken)
-            )
+    depths, entries, coverage = [0] * len(parts), list[int](), view.index(Coverage)
+    for weight, youth, _, _, since, amounts, budgets, in_gang, queue in pods:
+        budget = coverage.number_of(budgets) if budgets else NO_BUDGET
+        used = set(map(part_of.get, amounts))
+        used.discard(None)
+        for part in cast("set[int]", used):
+            entries += (depths[part], part, row, weight, -youth, since, len(used), budget, in_gang, queue)
+            entries += map(amounts.get, parts[part], _ZEROS)
             depths[part] += 1
     return entries

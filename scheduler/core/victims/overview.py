@@ -21,6 +21,12 @@ class VictimOverview(Index):
         """Return those that any pod has or may get from its workload, so a bound on the candidates'."""
         return self._priorities.keys() | self.precedences.priorities()
 
+    def take_in(self) -> None:
+        view = self.view
+        self._priorities = Counter([pod.priority for pod in view.pods.values()])
+        self.terminating = {key for key, seat in view.seats.items() if seat.stage is Stage.TERMINATING}
+        self.precedences.take_in()
+
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
         self.precedences.fact_changed(old, new)
         if isinstance(new, Pod):

@@ -65,6 +65,9 @@ class Coverage(Index):
         self._unused: list[int] = []
         self._namespaces: dict[str, _Namespace] = {}
 
+    def take_in(self) -> None:
+        self.take_in_facts(Budget)
+
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
         if not isinstance(budget := new or old, Budget) or not alters_coverage(old, new):
             return

@@ -18,6 +18,7 @@ from scheduler.core.victims.allowed import AllowedVictims
 from scheduler.core.victims.bounds import Bounds, Counted, Lacks, counter_stacks, needs_of
 from scheduler.core.victims.candidates import LATEST, Candidate, Harm
 from scheduler.core.victims.index import VictimIndex
+from scheduler.core.victims.kept_bounds import least_harms
 from scheduler.core.victims.node_search import Choice, NodeSearch
 from scheduler.core.victims.policy import Eligible, VictimPolicy
 from scheduler.core.view import counters, signals
@@ -89,9 +90,7 @@ class VictimSearch:
     def by_fewest_victims(self, rows: Mask) -> Iterator[tuple[int, NodeState]]:
         """Yield the nodes on which the widest tier might make room, each with the fewest victims it needs."""
         tier = self._tiers[-1]
-        for bound, row in self._bounds(tier, self.curable_rows() & rows).in_order(
-            self._view, tier.top_weight
-        ):
+        for bound, row in self._by_bound(tier, self.curable_rows() & rows, tier.top_weight):
             yield bound.victims, self._state(row)
 
     def within(self, state: NodeState) -> frozenset[str] | None:
@@ -165,16 +164,20 @@ class VictimSearch:
         if blocked.any():
             yield blocked, True
 
-    def _bounds(self, tier: Eligible, rows: Mask, *, gangs: bool = True) -> Bounds:
-        counted = Counted(tier, self._now, self.allowed.budgets.spent, gangs)
-        return Bounds(self._lacks.needs, rows, counted)
+    def _counted(self, tier: Eligible, *, gangs: bool = True) -> Counted:
+        return Counted(tier, self._now, self.allowed.budgets.spent, gangs)
+
+    def _by_bound(
+        self, tier: Eligible, rows: Mask, lowest_weight: int, *, gangs: bool = True
+    ) -> Iterator[tuple[Harm, int]]:
+        harms = least_harms(self._view, self._lacks.needs, self._counted(tier, gangs=gangs), lowest_weight)
+        return harms.in_order(self._view, tier.top_weight, rows)
 
     def _improve(
         self, best: Choice | None, allowed: AllowedVictims, rows: Mask, floor: Harm, *, gangs: bool
     ) -> Choice | None:
         searched = rivals = 0
-        bounds = self._bounds(allowed.tier, rows, gangs=gangs)
-        for bound, row in bounds.in_order(self._view, self._tiers[0].top_weight):
+        for bound, row in self._by_bound(allowed.tier, rows, self._tiers[0].top_weight, gangs=gangs):
             state = self._state(row)
             if best and ((best.harm, best.node) < (bound, state.name) or best.harm <= floor):
                 break
@@ -202,7 +205,7 @@ class VictimSearch:
 
     def _held_back(self, tier: Eligible, rows: Mask) -> Iterator[tuple[int, Cause]]:
         """Yield the rows on which the lower pods would leave enough room, and what stands in the way."""
-        in_time, budgets = self._bounds(tier, rows).possible, self.allowed.budgets
+        in_time, budgets = Bounds(self._lacks.needs, rows, self._counted(tier)).possible, self.allowed.budgets
         at_last = Bounds(self._lacks.needs, rows, Counted(tier, LATEST)).possible
         for row in np.flatnonzero(at_last).tolist():
             if in_time[row]:

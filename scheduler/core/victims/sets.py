@@ -52,7 +52,8 @@ class SetSearch:
 
     def among(self, pool: Sequence[Candidate], at_least: int) -> frozenset[str] | Cause:
         """Return victims of which none can be spared. No set that works has fewer than `at_least`."""
-        permitted = [each for each in pool if self._permits({each.key})]
+        are_all_permitted = self._permits({each.key for each in pool})
+        permitted = [each for each in pool if are_all_permitted or self._permits({each.key})]
         guess = guess_victims(self.attempt.situation, self.state, permitted, self._permits)
         outcome = guess if guess and self._fits(guess) else self._choose(permitted)
         if not isinstance(outcome, Cause):
@@ -147,16 +148,26 @@ class _Guess:
     def cure(self, parts: Sequence[Deficits], count: int) -> None:
         """Choose victims that rid `count` of the parts of their deficits, if there are such."""
         sets = {i: self._cheapest(part) for i, part in enumerate(parts)}
+        costs = {i: self._cost(found) for i, found in sets.items() if found is not None}
+        # What is permitted stays so with fewer victims. So one question about all can save one for each pair.
+        are_all_allowed = count > 2 and self._allows([pod for found in sets.values() for pod in found or ()])
         for left in reversed(range(count)):
-            costs = [(self._cost(found), i) for i, found in sets.items() if found is not None]
             if not costs:
                 return
-            taken = sets.pop(min(costs)[1]) or ()
+            _, cheapest = min((cost, i) for i, cost in costs.items())
+            taken = sets.pop(cheapest) or ()
+            del costs[cheapest]
             self.chosen.update((victim.key, victim) for victim in taken)
+            freed = {counter for victim in taken for counter in victim.amounts}
             for i, found in sets.items() if left else ():
-                helped = any(counter in victim.amounts for victim in taken for counter in parts[i])
-                if found and (helped or not self._allows(found)):
-                    sets[i] = self._cheapest(parts[i])
+                is_unhelped = freed.isdisjoint(parts[i])
+                if not found or (is_unhelped and (are_all_allowed or self._allows(found))):
+                    continue
+                sets[i] = again = self._cheapest(parts[i])
+                are_all_allowed = are_all_allowed and all(pod in found for pod in again or ())
+                del costs[i]
+                if again is not None:
+                    costs[i] = self._cost(again)
 
     def _cheapest(self, part: Deficits) -> tuple[Candidate, ...] | None:
         lacks = {

@@ -84,7 +84,8 @@ def loads(view: View, vendor: str, plane: Plane) -> Ints:
         view,
         ("loads", vendor, plane),
         view.any_changes,
-        lambda state, _: [state.load(card, plane) for card in state.cards(vendor)],
+        # numpy takes plain tuples several times faster than named ones.
+        lambda state, _: [tuple(state.load(card, plane)) for card in state.cards(vendor)],
         tail=(view.most_cards, len(Load._fields)),
     )
 

@@ -43,6 +43,24 @@ class Index:
     def __init__(self, view: "View") -> None:
         self.view = view
 
+    def take_in(self) -> None:
+        """Learn what the view holds already. Override it where that has a quicker way than one by one."""
+        for facts in self.view.fact_tables():
+            for fact in facts.values():
+                self.fact_changed(None, fact)
+        if type(self).seat_changed is not Index.seat_changed:
+            for key, seat in self.view.seats.items():
+                self.seat_changed(key, None, seat)
+        for shape, verdict in self.view.verdicts.items():
+            self.verdict_changed(shape, verdict)
+
+    def take_in_facts(self, *kinds: type[Fact]) -> None:
+        """It is all that `take_in` needs to do for an index of these kinds alone."""
+        for facts in self.view.fact_tables():
+            if isinstance(next(iter(facts.values()), None), kinds):
+                for fact in facts.values():
+                    self.fact_changed(None, fact)
+
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
         pass
 
@@ -130,14 +148,8 @@ class View:
     def index(self, kind: type[_I]) -> _I:
         """Return an index, building it on first use so that clusters without a feature pay nothing for it."""
         if kind not in self._indexes:
-            index = self._indexes[kind] = kind(self)
-            for facts in list(self._facts.values()):
-                for fact in facts.values():
-                    index.fact_changed(None, fact)
-            for key, seat in self.seats.items():
-                index.seat_changed(key, None, seat)
-            for shape, verdict in self.verdicts.items():
-                index.verdict_changed(shape, verdict)
+            self._indexes[kind] = kind(self)
+            self._indexes[kind].take_in()
         return cast(_I, self._indexes[kind])
 
     def cached(self, key: Hashable, make: Callable[[], _T]) -> _T:

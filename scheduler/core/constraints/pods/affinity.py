@@ -90,6 +90,9 @@ class AntiAffinity(RowRule):
     def blocks(self) -> Blocks:
         return super().blocks() if self._term_index.concerned else ()
 
+    def heeds_other_pods(self) -> bool:
+        return bool(self._term_index.concerned)
+
     def judge(self) -> Blocks:
         for term in self.pod.rules.anti_affinity:
             rows = self.view.index(SelectorIndex).tally(term.pods).rows(self.view, self.plane)

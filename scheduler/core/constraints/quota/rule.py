@@ -84,6 +84,9 @@ class Quotas(Constraint):
         cost = {name[start:]: n for name, n in seat.shared.items() if name.startswith(charges.PREFIX)}
         return self._cause(cost, _ON_NODES)
 
+    def heeds_other_pods(self) -> bool:
+        return bool(self._limits)
+
     def ceilings(self, seat: Seat) -> Iterable[Ceiling]:
         return [
             Ceiling(counter=limit.counter, limit=limit.limit, next_only=self._plane is Plane.NEXT)
