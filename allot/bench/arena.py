@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+import msgspec
 import yaml
 
 from allot.sandbox.install import find_programs
@@ -17,11 +18,12 @@ from allot.sandbox.manifests import collection_of
 from allot.sandbox.processes import Child
 from allot.sandbox.role_processes import OWN_COMMAND, RoleProcess, settings_environment
 from allot.sandbox.servers import Servers, running_servers
-from runtime.kube import Kube
+from runtime.kube import Kube, pod_path
 from runtime.service import together
 from runtime.settings import Settings
 from schemas.errors import InputError
 from schemas.fact import Json
+from schemas.seat import QueueCharge, assigned_condition, read_assigned
 
 ALLOT, KUBE_SCHEDULER = "Allot", "kube-scheduler"
 AT_ONCE = 64
@@ -75,6 +77,15 @@ class Arena:
 
         await for_each(manifests, post)
         return created
+
+    async def create_placed(self, pod: Json, charge: QueueCharge | None = None) -> None:
+        """Create a pod that runs with its record. The API server gives it a UID, and drops its status."""
+        mark = read_assigned(pod["metadata"].pop("uid"), pod.pop("status"))
+        assert mark
+        metadata = (await self.kube.post("/api/v1/namespaces/default/pods", pod))["metadata"]
+        record = assigned_condition(msgspec.structs.replace(mark, uid=metadata["uid"], charge=charge))
+        status = {"phase": "Running", "conditions": [record]}
+        await self.kube.patch(f"{pod_path('default', metadata['name'])}/status", {"status": status})
 
     async def start(self, scheduler: str, allot: Sequence[str] = OWN_COMMAND, **settings: Any) -> None:
         """Either one serves the pods whose schedulerName is allot. `allot` may be another installation."""

@@ -9,12 +9,11 @@ from allot.bench.figure import Figure, scaled
 from allot.bench.work import gpu_nodes, gpu_pod, in_queue, own_queue, whole_cards
 from allot.sandbox.crds import own_crd
 from allot.sandbox.podgroups import install_crds
-from runtime.kube import pod_path
-from schemas.fact import Json
 from schemas.queues.dialects import AllotQueue
-from schemas.seat import Mark, QueueCharge, assigned_condition, read_assigned
+from schemas.seat import QueueCharge
 
 _CLAIMS = 8
+_BORROWED = QueueCharge(queue="allot/borrower")
 
 
 async def run(scale: float) -> list[Figure]:
@@ -23,7 +22,7 @@ async def run(scale: float) -> list[Figure]:
         await install_crds(arena.kube, [own_crd("queue")])
         for queue in (own_queue("owner", quota=_CLAIMS), own_queue("borrower")):
             await arena.kube.post(f"/apis/{AllotQueue.api}/{AllotQueue.plural}", queue)
-        await for_each(whole_cards(nodes, "borrower"), lambda pod: _run_as_placed(arena, pod))
+        await for_each(whole_cards(nodes, "borrower"), lambda pod: arena.create_placed(pod, _BORROWED))
         await arena.start(ALLOT)
         ready = gpu_pod("ready", 0, 0)
         ready["spec"]["containers"][0]["resources"] = {}
@@ -36,19 +35,6 @@ async def run(scale: float) -> list[Figure]:
         ),
         Figure(measure="s for the first, which builds the arrays", value=first),
     ]
-
-
-async def _run_as_placed(arena: Arena, pod: Json) -> None:
-    """The API server gives a new pod its UID, and drops its status."""
-    mark = read_assigned(pod["metadata"].pop("uid"), pod.pop("status"))
-    assert mark
-    (created,) = await arena.create([pod])
-    charge = QueueCharge(queue="allot/borrower")
-    record = Mark(
-        order="1", uid=created["metadata"]["uid"], node=mark.node, grants=mark.grants, charge=charge
-    )
-    status = {"phase": "Running", "conditions": [assigned_condition(record)]}
-    await arena.kube.patch(f"{pod_path('default', pod['metadata']['name'])}/status", {"status": status})
 
 
 async def _seconds_to_evict(arena: Arena, name: str) -> float:

@@ -7,7 +7,6 @@ from functools import partial
 from itertools import count, pairwise
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
 from redis.asyncio import Redis
 
 from allot.bench.arena import Arena, for_each, fresh_arena
@@ -15,12 +14,9 @@ from allot.bench.figure import Figure, scaled
 from allot.bench.work import gpu_nodes, running_pods
 from allot.sandbox.manifests import node_manifest, pod_manifest
 from allot.sandbox.role_processes import RoleProcess, start_all
-from runtime.kube import pod_path
 from runtime.service import together
 from scheduler.ledger import LedgerLostError
 from scheduler.ledger.redis import RedisLedger
-from schemas.fact import Json
-from schemas.seat import assigned_condition, read_assigned
 from schemas.text import to_json
 
 _PODS_A_SECOND = 10
@@ -44,7 +40,7 @@ async def run(scale: float) -> list[Figure]:
         fresh_arena([*gpu_nodes(nodes), roomy]) as arena,
         Redis.from_url(arena.servers.redis_url, protocol=2) as redis,
     ):
-        await for_each(running_pods(nodes, 30), partial(_create_running, arena))
+        await for_each(running_pods(nodes, 30), arena.create_placed)
         await arena.until_bound(30 * nodes)
         watchers, workers = [_role(arena, "watcher")], [_role(arena, "scheduler") for _ in range(2)]
         await start_all([*watchers, *workers, _role(arena, "binder")])
@@ -80,17 +76,6 @@ def _role(arena: Arena, role: str, *flags: str) -> RoleProcess:
     process = RoleProcess(role, next(_numbers), arena.servers.folder, arena.servers.environment, *flags)
     arena.children.append(process)
     return process
-
-
-async def _create_running(arena: Arena, pod: Json) -> None:
-    """The API server drops a new pod's status, and gives it another UID."""
-    mark = read_assigned(pod["metadata"].pop("uid"), pod["status"])
-    assert mark
-    metadata = (await arena.kube.post("/api/v1/namespaces/default/pods", pod))["metadata"]
-    record = assigned_condition(replace(mark, uid=metadata["uid"]))
-    await arena.kube.patch(
-        f"{pod_path('default', metadata['name'])}/status", {"status": {"conditions": [record]}}
-    )
 
 
 async def _lose_ledger(redis: Redis) -> None:

@@ -29,7 +29,10 @@ _ROWS_BEFORE_SORTING = 3  # Most searches end with the second.
 
 @dataclass(frozen=True)
 class Need:
-    """`count` of a node's parts must each be rid of their deficits. Arrays are indexed by part and row."""
+    """`count` of a node's parts must each be rid of their deficits. Arrays are indexed by part and row.
+
+    Only the stacks may change afterwards: the next search compares its need with this one.
+    """
 
     stacks: Stacks
     deficits: Sequence[Array]
@@ -73,7 +76,7 @@ def needs_of(view: View, request: PodRequest, rows: Mask) -> Lacks:
         large &= to_free < HOPELESS
         if to_free[large].any():
             devices = counter_stacks(view, counters.DEVICES)
-            needs.append(Need(devices, [to_free[None]], large[None], np.ones(len(rows), np.int64)))
+            needs.append(Need(devices, [to_free[None].copy()], large[None], np.ones(len(rows), np.int64)))
     return Lacks(needs, large)
 
 

@@ -202,7 +202,7 @@ so it is not restarted for those that only workers read.
 */}}
 {{- define "allot.settingsOf" -}}
 {{- $root := first . }}
-{{- $forWorkers := "^(node|card|topology|bind|preempt|consolidation|moves|volume|linger|sla|backfill|partial|volcano|past|usage)" }}
+{{- $forWorkers := "^(node|card|topology|bind|plugin|preempt|consolidation|moves|volume|linger|sla|backfill|partial|volcano|past|usage)" }}
 {{- range $name, $value := $root.Values.settings }}
 {{- if not (and (eq (last $) "watcher") (regexMatch $forWorkers (lower $name))) }}{{ toJson (list $name $value) }}{{ end }}
 {{- end }}
