@@ -13,6 +13,7 @@ from urllib.parse import urlencode
 import aiohttp
 import msgspec
 
+from runtime.kube_library import import_without_models
 from runtime.settings import Settings
 from schemas.errors import InputError
 from schemas.fact import Json
@@ -66,6 +67,7 @@ def home_namespace(settings: Settings) -> str:
 class Kube:
     def __init__(self, kubeconfig: str = "", context: str = "") -> None:
         # The library is slow to import, and many commands that import this module never connect.
+        import_without_models()
         from runtime.kube_client import KubeClient
 
         self._client = KubeClient(kubeconfig or os.environ.get("KUBECONFIG", ""), context)

@@ -500,3 +500,26 @@ def test_a_worker_and_the_commands_do_not_import_the_library():
     )
 
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+CALL_AND_LIST_MODELS = """
+import asyncio, sys
+from runtime.kube import Kube
+
+async def call():
+    async with Kube(sys.argv[1]) as kube:
+        await kube.get("/")
+
+asyncio.run(call())
+print([name for name in sys.modules if name.startswith("kubernetes_asyncio.client.models.")])
+from kubernetes_asyncio.client import V1Pod
+print(V1Pod.__name__)
+"""
+
+
+async def test_a_call_imports_none_of_the_library_s_models_which_stay_available(kubeconfig):
+    command = (sys.executable, "-c", CALL_AND_LIST_MODELS, str(kubeconfig({"token": "t"})))
+
+    printed = await asyncio.to_thread(subprocess.check_output, command, text=True, timeout=90)
+
+    assert printed.split() == ["[]", "V1Pod"]
