@@ -11,6 +11,7 @@ from scheduler.core.constraints.base import Blocks, RowRule, Situation
 from scheduler.core.constraints.domains import mask_of, nodes_where, selected_rows
 from scheduler.core.fit.dra.allocator import DeviceSearch, Preference
 from scheduler.core.fit.dra.supply import Supplies, supplies
+from scheduler.core.fit.dra.usage import can_take
 from scheduler.core.fit.filters import fixed_causes
 from scheduler.core.reasons import Cause
 from scheduler.core.view import counters, signals
@@ -25,6 +26,7 @@ from schemas.decisions import REFUSED, WAITING
 from schemas.dra.allocation import ClaimUse, claim_signal, pool_signal
 from schemas.dra.claims import EXTENDED_RESOURCES, MOST_CONSUMERS, PodClaim, ResourceClaim
 from schemas.dra.devices import DeviceClass, ResourceSlice
+from schemas.gangs.membership import membership
 from schemas.ledger import Ceiling
 from schemas.node import Node
 from schemas.pod import Pod
@@ -43,8 +45,9 @@ class ResourceClaims(RowRule):
         super().__init__(situation)
         self._request = situation.request
         self._search = DeviceSearch(self.view, self._request.claims, self.plane)
-        self._joined: list[ClaimUse] = []  # The claims that have their devices,
-        self._new: list[ResourceClaim] = []  # and those that do not, in the order of the request's.
+        self._joined: list[ClaimUse] = []  # The claims whose devices another pod carries,
+        self._inherited: list[ClaimUse] = []  # those whose devices no pod that stays does,
+        self._new: list[ResourceClaim] = []  # and those that have none, in the order of the request's.
         self._unusable = [
             cause for each in named_claims(self.view.claims, self.pod) if (cause := self._enter(*each))
         ]
@@ -80,7 +83,7 @@ class ResourceClaims(RowRule):
 
     def allocate(self, state: NodeState, preference: Preference | None) -> list[ClaimUse] | Cause:
         """Choose devices for the claims that have none."""
-        found = self._veto or self._search.on(state, preference)
+        found = self._veto or self._promised_away(state) or self._search.on(state, preference)
         if isinstance(found, Cause):
             return found
         uses = [
@@ -97,7 +100,7 @@ class ResourceClaims(RowRule):
         return uses
 
     def added_to(self, seat: Seat, new: Iterable[ClaimUse]) -> Seat:
-        return with_claims(self.view.claims.pools, seat, new, self._joined)
+        return with_claims(self.view.claims.pools, seat, (*new, *self._inherited), self._joined)
 
     @staticmethod
     def ordered(seat: Seat) -> Seat:
@@ -141,14 +144,23 @@ class ResourceClaims(RowRule):
                 f'resourceclaim "{entry.claim}" {problem}.', wakes=(claim_signal(path),), reason=WAITING
             )
         if claim.allocation:
-            self._joined.append(
-                ClaimUse(claim=path, uid=claim.uid, version=claim.version, allocation=claim.allocation)
-            )
+            use = ClaimUse(claim=path, uid=claim.uid, version=claim.version, allocation=claim.allocation)
+            (self._joined if _stays_carried(self.view, path) else self._inherited).append(use)
         elif chosen := _chosen(self.view, self.view.claims.states[path]):
             self._joined.append(replace(chosen, amounts={}, shared={}))
         else:
             self._new.append(claim)
         return None
+
+    def _promised_away(self, state: NodeState) -> Cause | None:
+        """Joining a claim that is about to be freed keeps it allocated, and a hold may count on its devices."""
+        leaving = [use for use in self._inherited if not self.view.claims.states[use.claim].stays]
+        if not leaving or can_take(self.view, state, leaving, Plane.NEXT):
+            return None
+        names = ", ".join(use.claim.partition("/")[2] for use in leaving)
+        pools = (pool_signal(result.pool_id) for use in leaving for result in use.allocation.results)
+        text = f"node(s) had the devices of claim {names} promised to another pod"
+        return Cause(text, wakes=(signals.seats_signal(state.name), *pools))
 
     @cached_property
     def _veto(self) -> Cause | None:
@@ -179,7 +191,7 @@ class ResourceClaims(RowRule):
     @cached_property
     def _out_of_reach(self) -> list[tuple[Cause, Mask]]:
         view, found = self.view, []
-        for use in self._joined:
+        for use in (*self._joined, *self._inherited):
             if use.allocation.nodes:
                 cause = Cause(f"node(s) could not reach the devices of claim {use.claim.partition('/')[2]}")
                 found.append((cause, ~mask_of(view, selected_rows(view, use.allocation.nodes))))
@@ -219,10 +231,20 @@ def _lists(resource: str, node: Node) -> bool:
     return node.allocatable.get(resource, 0) > 0
 
 
+def _stays_carried(view: View, path: str) -> bool:
+    uses = view.claims.states[path].uses
+    return any((use.amounts or use.shared) and view.planes_of(key).next for key, use in uses.items())
+
+
 def _chosen(view: View, state: ClaimState) -> ClaimUse | None:
     """Return the devices that another seated pod has chosen for the claim. A reservation goes first."""
     keys = sorted(state.uses, key=lambda key: (view.seats[key].stage is not Stage.RESERVED, key))
     return state.uses[keys[0]] if keys else None
+
+
+def _are_in_gang_of(view: View, pod: Pod, keys: Iterable[str]) -> bool:
+    own, others = membership(pod), (membership(view.pods[key]) for key in keys if key in view.pods)
+    return own is not None and all(other and other.gang == own.gang for other in others)
 
 
 def _being_withdrawn(pod: Pod) -> str:
@@ -248,7 +270,11 @@ def _problem(view: View, pod: Pod, entry: PodClaim, claim: ResourceClaim, plane:
         chosen, consumers = _chosen(view, state), set(state.uses)
         if state.allocation and not (chosen and chosen.order and chosen.order == state.pending_order):
             return _being_withdrawn(pod)
-        if chosen and plane is Plane.BOTH and not any(view.seats[key].in_now for key in state.uses):
+        if chosen and chosen.order and not state.allocation and chosen.version != claim.version:
+            return _being_withdrawn(pod)  # That order can no longer mark the claim.
+        is_only_held = chosen and not any(view.seats[key].in_now for key in state.uses)
+        # Pods that are decided apart must not both hold it: each would wait for the other.
+        if is_only_held and (plane is Plane.BOTH or not _are_in_gang_of(view, pod, state.uses)):
             return "has devices held for it by another pod, and they are not free yet"
     is_full = len(consumers) + claim.other_consumers >= MOST_CONSUMERS
     return f"is reserved for {MOST_CONSUMERS} pods, which is the limit" if is_full else ""

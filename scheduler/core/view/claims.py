@@ -46,6 +46,7 @@ class ClaimState:
     allocation: Allocation | None = None  # What it has, or may get at any moment.
     carrier: str = ""  # The key of the bound pod that carries it.
     uncarried: _Uncarried = field(default_factory=_Uncarried)
+    stays: bool = True  # Its devices count in the `next` plane.
 
     @property
     def pending_order(self) -> str:
@@ -224,7 +225,7 @@ class ClaimBook:
             [key for key in planes if planes[key].now],
             [key for key in planes if planes[key].next],
         )
-        stays = bool(in_next) or not self._is_freed_without_pods(state)
+        stays = state.stays = bool(in_next) or not self._is_freed_without_pods(state)
         new = _Uncarried(
             self._uncarried_in(state, in_now, state.allocation),
             self._uncarried_in(state, in_next, state.allocation if stays else None),

@@ -1,11 +1,13 @@
 """Whether a device is free for one more allocation."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from scheduler.core.fit.dra.matching import Candidate
 from scheduler.core.view.node import NodeState, Plane
 from scheduler.core.view.pools import Pool, PoolDevice
 from scheduler.core.view.view import View
+from schemas.dra.allocation import ClaimUse
 from schemas.seat import Seat
 
 
@@ -62,13 +64,19 @@ class DeviceUsage:
 
 
 def are_free(view: View, state: NodeState, hold: Seat, plane: Plane) -> bool:
-    """Say whether the very devices of a hold that is not in the view could be allocated."""
+    """Say whether the very devices that a hold has chosen could be allocated. It is not in the view."""
+    chosen = [use for use in hold.claims if use.is_new and (use.amounts or use.shared)]
+    return can_take(view, state, chosen, plane)
+
+
+def can_take(view: View, state: NodeState, uses: Iterable[ClaimUse], plane: Plane) -> bool:
+    """Say whether the devices of these claims are all free at once."""
     usage = DeviceUsage(view, state, plane)
-    for result in (
-        result for use in hold.claims if use.amounts or use.shared for result in use.allocation.results
-    ):
+    for result in (result for use in uses for result in use.allocation.results):
         device = view.claims.pools.device_of(result)
-        if device is None or not {name for name, _ in result.consumed or ()} <= device.spec.capacity.keys():
+        if device is None or device.pool.problem:
+            return False
+        if not {name for name, _ in result.consumed or ()} <= device.spec.capacity.keys():
             return False
         if not result.admin:
             if not usage.is_free(Candidate(device, result.consumed)):
