@@ -12,6 +12,7 @@ from allot.sandbox.dra.manifests import allocated, claim_manifest, request, resu
 from scheduler import selectors
 from scheduler.worker import Worker
 from schemas import keys
+from schemas.events import Gone
 from schemas.orders import Bind, ReleaseClaim
 from tests.support.builders import a_node, a_pod, merged
 from tests.support.dra import (
@@ -337,3 +338,12 @@ def test_a_mark_that_the_owner_forged_is_withdrawn():
     )
 
     assert world.bound() == ["p"]
+
+
+def test_a_hold_on_a_device_that_vanished_holds_up_no_higher_pod():
+    world = a_world(*of_priority("low", 1)).add(*of_priority("middle", 5))
+    (slice_name,) = (name for kind, name in world.objects if kind == "resourceslice")
+    uid = world.objects.pop(("resourceslice", slice_name))["metadata"]["uid"]
+    world.offline.observe([Gone(key=f"resourceslice/{uid}", version="1000")])
+
+    assert "high" in world.add(a_cpu_pod("high", spec={"priority": 9})).bound()

@@ -77,9 +77,8 @@ class LiftedHolds:
 
     def _exceeds(self, seat: Seat, limits: dict[str, int]) -> bool:
         view = self._draft.view
-        used = {
-            counters.in_ledger(seat.node, name): view.nodes[seat.node].next[name] for name in seat.amounts
-        }
+        state = view.nodes[seat.node]
+        used = {counters.in_ledger(seat.node, name): state.used(name, Plane.NEXT) for name in seat.amounts}
         used |= {name: view.shared(name, Plane.NEXT) for name in seat.shared}
         return any(amount > limits.get(counter, amount) for counter, amount in used.items())
 

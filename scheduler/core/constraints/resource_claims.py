@@ -153,7 +153,7 @@ class ResourceClaims(RowRule):
         return None
 
     def _promised_away(self, state: NodeState) -> Cause | None:
-        """Joining a claim that is about to be freed keeps it allocated, and a hold may count on its devices."""
+        """Joining a claim that was to be freed keeps it allocated, and a hold may count on its devices."""
         leaving = [use for use in self._inherited if not self.view.claims.states[use.claim].stays]
         if not leaving or can_take(self.view, state, leaving, Plane.NEXT):
             return None

@@ -1,6 +1,6 @@
 """Charges every pod of the view to its queue, whoever placed it and whenever the queue was made."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar, cast
 
@@ -216,6 +216,14 @@ class Accounts(Index):
                     self._stale_pods.add(each)
             if (old and old.move) or (new and new.move):
                 self._stale_pods.add(key)
+
+    def devices_changed(self, node: str) -> None:
+        if not self._is_outdated:
+            self._stale_nodes.add(node)
+
+    def requests_changed(self, keys: Iterable[str]) -> None:
+        if not self._is_outdated:
+            self._stale_pods.update(keys)
 
     def _catch_up(self) -> None:
         if self._stale_nodes:

@@ -173,7 +173,7 @@ class PriceList:
 
     def _of_grant(self, grant: Grant, card: Card | None) -> Amounts:
         """A part of a card is the larger of its shares of memory and cores. An unknown card counts whole."""
-        is_nvidias = grant.vendor == DRA and card is not None and card.mode in NVIDIAS_DRIVERS
+        is_nvidias = grant.vendor == DRA and grant.card.partition("/")[0] in NVIDIAS_DRIVERS
         vendor = self._view.vendors[NVIDIA.name if is_nvidias else grant.vendor]
         if card is None:
             amounts = self._of_part(vendor, ONE)

@@ -100,6 +100,11 @@ class QueuedSleepers(Index):
             if isinstance(new or old, (Node, Group)):  # The cluster's size, or whose pods some are.
                 self._any_freed_at = self._changed_at
 
+    def devices_changed(self, node: str) -> None:
+        if self._kinds:
+            self._note_change()
+            self._any_freed_at = self._changed_at
+
     def seat_committed(self, old: Seat | None, new: Seat | None) -> None:
         self._note_change()
         victims = filter(None, map(self.view.seats.get, new.victims)) if new else ()

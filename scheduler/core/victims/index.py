@@ -61,6 +61,9 @@ class VictimIndex(Index):
                 for victim in filter(None, map(self.view.seats.get, seat.victims)) if seat.victims else ():
                     self._note(victim.node)
 
+    def devices_changed(self, node: str) -> None:
+        self._note(node)
+
     def candidates(self, state: NodeState) -> list[Candidate]:
         return self.candidates_on([state])[0]
 

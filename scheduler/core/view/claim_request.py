@@ -24,9 +24,9 @@ def named_claims(book: ClaimBook, pod: Pod) -> Iterator[tuple[PodClaim, ClaimSta
 
 def claim_requests(book: ClaimBook, pod: Pod) -> tuple[ClaimRequest, ...]:
     return tuple(
-        ClaimRequest(entry.name, state.claim.spec, bool(entry.template))
+        ClaimRequest(entry.name, state.unserved, bool(entry.template))
         for entry, state in named_claims(book, pod)
-        if state and state.claim and not (state.allocation or state.uses)
+        if state and state.unserved is not None
     )
 
 

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from scheduler.core.view import counters
 from scheduler.core.view.node import add_amounts
-from scheduler.core.view.pools import Pools
-from schemas.dra.allocation import Allocation, ClaimUse
+from scheduler.core.view.pools import Pools, serves_gpus
+from schemas.dra.allocation import DRA, Allocation, ClaimUse, Result
 from schemas.resources import Amounts
 from schemas.seat import Grant, Seat, plugin_grants
 
@@ -21,12 +21,16 @@ class Footprint(NamedTuple):
 
 
 def footprint_of(pools: Pools, allocation: Allocation) -> Footprint:
-    """A device that no slice lists takes nothing, until one does."""
+    """A device that no slice lists adds to no counter, until one does."""
     by_node: dict[str, Amounts] = {}
     grants = []
     for result in allocation.results:
         device = pools.device_of(result)
-        if device is None or result.admin:
+        if result.admin:
+            continue
+        if device is None:
+            if serves_gpus(result.driver):
+                grants.append(_on_unknown_card(result))
             continue
         amounts = by_node.setdefault(device.pool.node, {})
         taken = {device.capacity_counter(name): amount for name, amount in result.consumed or ()}
@@ -37,6 +41,11 @@ def footprint_of(pools: Pools, allocation: Allocation) -> Footprint:
         if device.pool.node:
             add_amounts(amounts, counters.grant_amounts([grant] if grant else ()) | {counters.DEVICES: 1}, 1)
     return Footprint(by_node, tuple(grants))
+
+
+def _on_unknown_card(result: Result) -> Grant:
+    """Its queue stays charged, also while the driver restarts and lists nothing."""
+    return Grant(container=0, vendor=DRA, card=result.device_id, memory_mib=0, cores=0, lasting=True)
 
 
 def with_claims(pools: Pools, seat: Seat, carried: Iterable[ClaimUse], joined: Iterable[ClaimUse]) -> Seat:

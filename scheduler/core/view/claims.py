@@ -12,7 +12,7 @@ from scheduler.core.view.claim_seats import SPANNING, footprint_of, with_claims,
 from scheduler.core.view.node import NodeState, add_amounts
 from scheduler.core.view.pools import Pools
 from schemas.dra.allocation import Allocation, ClaimUse
-from schemas.dra.claims import ResourceClaim
+from schemas.dra.claims import ClaimSpec, ResourceClaim
 from schemas.dra.devices import IMPLICIT_RESOURCE, DeviceClass, ResourceSlice, TaintRule
 from schemas.fact import Fact, sortable
 from schemas.pod import Pod
@@ -47,6 +47,7 @@ class ClaimState:
     carrier: str = ""  # The key of the bound pod that carries it.
     uncarried: _Uncarried = field(default_factory=_Uncarried)
     stays: bool = True  # Its devices count in the `next` plane.
+    unserved: ClaimSpec | None = None  # What it asks for, until devices are chosen.
 
     @property
     def pending_order(self) -> str:
@@ -68,6 +69,7 @@ class ClaimBook:
         self.edition = 0  # Rises when a slice, a taint or a class changes.
         self._serving: dict[str, str] = {}  # extended resource -> class
         self._by_pool: dict[str, set[str]] = {}
+        self._only_seated: set[str] = set()  # Claims whose devices only a seat names, such as a hold.
         self._uncarried = _Uncarried()
 
     def class_serving(self, resource: str) -> str:
@@ -160,6 +162,7 @@ class ClaimBook:
         self._serving = {each.resource: each.name for each in by_precedence if each.resource}
         self.edition += 1
         self._view.change_all_nodes()
+        self._view.devices_changed(SPANNING)
 
     def _remake(self, pool_ids: Iterable[str]) -> None:
         view = self._view
@@ -171,7 +174,8 @@ class ClaimBook:
                 elif state := view.nodes.get(node):
                     self._publish(state)
                     view.cards_changed(state)
-            for path in list(self._by_pool.get(pool_id, ())):
+                view.devices_changed(node)
+            for path in [*self._by_pool.get(pool_id, ()), *self._only_seated]:
                 self._complete_again(self.states[path].pods)
                 self._recount(path)
 
@@ -231,6 +235,11 @@ class ClaimBook:
             self._uncarried_in(state, in_next, state.allocation if stays else None),
         )
         (self.leaving.add if state.allocation and not (stays or in_now) else self.leaving.discard)(path)
+        (self._only_seated.add if state.uses and not state.allocation else self._only_seated.discard)(path)
+        unserved = state.claim.spec if state.claim and not (state.allocation or state.uses) else None
+        if unserved != state.unserved:
+            state.unserved = unserved
+            view.requests_changed(state.pods)
         if new != state.uncarried:
             self._add(state.uncarried, -1)
             self._add(new, 1)

@@ -109,7 +109,7 @@ class Pool:
         groups: dict[Hashable, list[PoolDevice]] = {}
         for device in self.devices:
             spec = device.spec
-            if "memory" in spec.capacity or "gpu" in self.driver:
+            if "memory" in spec.capacity or serves_gpus(self.driver):
                 parent = min(spec.draws, default=None) or spec.attributes.get("parentUUID")
                 groups.setdefault(parent or device, []).append(device)
         for index, parts in enumerate(groups.values()):
@@ -133,6 +133,10 @@ class Pool:
             mode=self.driver,
             healthy=not self.problem and not all(part.taints for part in parts),
         )
+
+
+def serves_gpus(driver: str) -> bool:
+    return "gpu" in driver
 
 
 def _memory_mib(device: Device) -> int:

@@ -1,7 +1,7 @@
 """A worker's disposable picture of the cluster, kept by following the ledger's journal."""
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
@@ -75,6 +75,12 @@ class Index:
 
     def devices_freed(self, node: str) -> None:
         """A ResourceClaim has given back devices there, which no seat may show."""
+
+    def devices_changed(self, node: str) -> None:
+        """What DRA offers there has changed. Without a node, it may have anywhere."""
+
+    def requests_changed(self, keys: Iterable[str]) -> None:
+        """These pods ask for more or less than before, since one of their ResourceClaims has changed."""
 
 
 class RowLog:
@@ -233,6 +239,14 @@ class View:
     def devices_freed(self, node: str) -> None:
         for index in self._indexes.values():
             index.devices_freed(node)
+
+    def devices_changed(self, node: str) -> None:
+        for index in self._indexes.values():
+            index.devices_changed(node)
+
+    def requests_changed(self, keys: Collection[str]) -> None:
+        for index in self._indexes.values():
+            index.requests_changed(keys)
 
     def count_without_seat(self, node: str, now: Amounts, upcoming: Amounts, sign: int) -> None:
         if node == SPANNING:
