@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import msgspec
@@ -120,17 +120,19 @@ class Meter:
                 self._note_pod(view, key)
             elif key.startswith("node/"):
                 self._note_node(view, key)
-        self._charge(self._uses.note(view, keys, self._now))
+        self._charge(self._uses.note(view, keys, self._now), self._queues)
 
     def forget(self, key: str) -> Fate | None:
         self._waiting.pop(key, None)
         return self.fates.pop(key, None)
 
     def finish(self, now: float) -> Figures:
+        """It may be called again later: the uses that are still open are charged to copies."""
         self._pass_time(now)
-        self._charge(self._uses.open.values())
+        tallies = defaultdict(_Tally, {name: replace(tally) for name, tally in self._queues.items()})
+        self._charge(self._uses.open.values(), tallies)
         whole = self._all.figures("")
-        queues = [tally.figures(name) for name, tally in sorted(self._queues.items()) if tally != _Tally()]
+        queues = [tally.figures(name) for name, tally in sorted(tallies.items()) if tally != _Tally()]
         return Figures(
             placed=self._all.waits.total(),
             never_placed=self._all.waiting,
@@ -145,9 +147,9 @@ class Meter:
             queues=queues if any(each.queue for each in queues) else [],
         )
 
-    def _charge(self, uses: Iterable[Use]) -> None:
+    def _charge(self, uses: Iterable[Use], tallies: defaultdict[str, _Tally]) -> None:
         for account, seconds in gpu_seconds(uses, self._start, self._now).items():
-            self._queues[account.queue].gpu_seconds += seconds
+            tallies[account.queue].gpu_seconds += seconds
 
     def _tallies(self, queue: str) -> tuple[_Tally, _Tally]:
         return self._all, self._queues[queue]

@@ -1,8 +1,12 @@
 """Turns checkpoints and journal entries into the lines of a recording."""
 
+import gzip
 import math
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from io import BufferedIOBase
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -14,6 +18,10 @@ from schemas.ledger import Change, Table
 from schemas.recording import FORMAT, Checkpoint, End, Header, Line, State, Step
 
 _TABLE_NAMES = {Table.FACT: "fact", Table.BOOKING: "seat", Table.VERDICT: "verdict"}
+
+
+def compressed_as_named(file: BufferedIOBase, name: Path) -> AbstractContextManager[BufferedIOBase]:
+    return gzip.GzipFile("", "wb", 6, file) if name.suffix.lower() == ".gz" else nullcontext(file)
 
 
 class _RawChange(msgspec.Struct, gc=False):

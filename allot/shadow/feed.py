@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 
+from allot.shadow.evictions import RealEvictions
 from runtime.health import Backoff, Health
-from runtime.kube import ApiError, Kube
+from runtime.kube import Kube
 from runtime.service import together
-from schemas.errors import InputError
 from schemas.events import Gone, ListEnd
 from schemas.fact import Fact, Json
 from schemas.kinds import KINDS
@@ -17,33 +17,25 @@ from watchers.discovery import Discovery
 from watchers.reflector import Reflector, StaleLedgerError
 
 
-async def check_rights(kube: Kube) -> None:
-    """A reflector would wait for ever."""
-    for kind in KINDS:
-        if not kind.optional:
-            try:
-                await kube.get(kind.path, limit=1)
-            except ApiError as error:
-                raise InputError(
-                    f"cannot list {kind.path} ({error}). Check KUBECONFIG, and that it may list and watch"
-                ) from None
-
-
 class Feed:
     """It passes on nothing until every kind is listed, and then each change as it comes."""
 
     def __init__(self, deliver: Callable[[Sequence[Fact | Gone]], None]) -> None:
         self.health = Health()
-        self.preemptions = 0
+        self.evictions = RealEvictions()
         self._deliver = deliver
         self._unlisted = {kind.name for kind in KINDS}
         self._waiting: dict[str, Fact | Gone] = {}
         self._listed_at: defaultdict[str, dict[str, str]] = defaultdict(dict)  # By kind, then by key.
-        self._preempted: set[str] = set()
 
-    async def run(self, kube: Kube, wanted: Container[str]) -> None:
+    async def run(self, kube: Kube, wanted: Container[str], *, with_events: bool) -> None:
+        discovery = Discovery(kube)
+        events = [self.evictions.follow_kai(kube, discovery, self.health)] if with_events else []
+        await together(self._reflect(kube, wanted, discovery), *events)
+
+    async def _reflect(self, kube: Kube, wanted: Container[str], discovery: Discovery) -> None:
         kinds = [dataclasses.replace(k, read=self._read_pod) if k.fact is Pod else k for k in KINDS]
-        discovery, backoff = Discovery(kube), Backoff()
+        backoff = Backoff()
         while True:
             reflectors = (Reflector(k, kube, self, self.health, wanted, "", discovery, self) for k in kinds)
             with suppress(StaleLedgerError):  # New reflectors list everything again.
@@ -55,7 +47,7 @@ class Feed:
             known = self._listed_at[change.key.partition("/")[0]]
             if isinstance(change, Gone):
                 known.pop(change.key, None)
-                self._preempted.discard(change.key)
+                self.evictions.forget(change.key)
             else:
                 known[change.key] = listed_at
         if self._unlisted:
@@ -82,9 +74,6 @@ class Feed:
     def _read_pod(self, raw: Json, wanted: Container[str]) -> Pod | None:
         """A fact does not say why its pod is deleted."""
         pod = read_pod(raw, wanted)
-        conditions = (raw.get("status") or {}).get("conditions") or ()
-        is_victim = any(each.get("reason") == "PreemptionByScheduler" for each in conditions)
-        if pod and is_victim and pod.key not in self._preempted:
-            self._preempted.add(pod.key)
-            self.preemptions += 1
+        if pod:
+            self.evictions.note_pod(pod.key, raw, has_begun=not self._unlisted)
         return pod

@@ -1,6 +1,6 @@
 """What a trial beside another scheduler found."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 from rich.console import RenderableType
@@ -14,8 +14,8 @@ LIMITS = (
     "evicts is not replaced. So this says nothing of throughput or completion times.",
     "Allot's binds are instant here and never fail. The real waits include the time to decide and bind.",
     "Pods that were bound when they were first seen stay where they are, on both sides.",
-    "Real evictions count only if the victim's status says PreemptionByScheduler. Real victims leave "
-    "Allot's side too.",
+    "Real evictions are counted from the victims' conditions and from KAI's Events, which can be too few. "
+    "Real victims leave Allot's side too.",
     "The other scheduler's books are read from its pods' annotations, not from its memory. "
     "Allocated is not used: nothing here measures a GPU.",
 )
@@ -63,7 +63,9 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     start: str
     end: str
     schedulers: tuple[str, ...]
-    blind_seconds: int  # While some kind could not be watched.
+    final: bool = False
+    blind_seconds: int = 0  # While some kind could not be watched.
+    unread: tuple[str, ...] = ()  # Resources that the kubeconfig may not read.
     real: Side
     allot: Side
     started_by_one: list[Lopsided]
@@ -71,8 +73,15 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     cannot_show: tuple[str, ...] = LIMITS
 
 
+def show_unread(resources: Iterable[str]) -> str:
+    return f"This kubeconfig may not read these, so they count as empty: {', '.join(resources)}."
+
+
 def show_report(report: Report) -> Iterator[RenderableType]:
-    yield plain(f"From {report.start} to {report.end}, for the pods of {', '.join(report.schedulers)}")
+    period = f"{'From' if report.final else 'So far, from'} {report.start} to {report.end}"
+    yield plain(f"{period}, for the pods of {', '.join(report.schedulers)}")
+    if report.unread:
+        yield Text(show_unread(report.unread))
     if report.blind_seconds:
         yield Text(f"A watch was down for about {report.blind_seconds} s. Its changes count late, or never.")
     table = Table("", box=None, pad_edge=False)
@@ -88,5 +97,6 @@ def show_report(report: Report) -> Iterator[RenderableType]:
         yield plain(f"By Allot's books, {problem}", "red")
     if not report.books_differ:
         yield Text("By Allot's books, no card was overbooked and no pod was understated.")
-    yield Text("What this comparison cannot show:", "bold")
-    yield from (Text(f"- {limit}") for limit in report.cannot_show)
+    if report.final:
+        yield Text("What this comparison cannot show:", "bold")
+        yield from (Text(f"- {limit}") for limit in report.cannot_show)

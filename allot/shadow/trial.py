@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from itertools import count
 
 from msgspec.structs import replace
@@ -54,6 +55,20 @@ class _Opened:
             self.nodes = len({seat.node for seat in seats})
 
 
+class _StartedByOne:
+    def __init__(self) -> None:
+        self.counts = Counter[str]()  # By side.
+        self.named: list[Lopsided] = []
+
+    def note(self, pod: Pod, real: Fate | None, allot: Fate | None) -> None:
+        real_node, allot_node = (fate.node if fate else "" for fate in (real, allot))
+        if bool(real_node) != bool(allot_node):
+            starter = "real" if real_node else "allot"
+            self.counts[starter] += 1
+            if self.counts[starter] <= MOST_NAMED:
+                self.named.append(Lopsided(pod=pod.path, by=starter, node=real_node or allot_node))
+
+
 class Trial:
     """The recording holds what really happened, so that a replay can decide it under any settings."""
 
@@ -66,8 +81,7 @@ class Trial:
         self._real, self._real_meter = Offline(policy, _EPOCH), Meter(now)
         self._allot = Rerun(policy, now)
         self._real_opened, self._allot_opened = _Opened(self._real.view), _Opened(self._allot.view)
-        self._counts: Counter[str] = Counter()
-        self._lopsided: list[Lopsided] = []
+        self._lopsided = _StartedByOne()
         self._disputed: dict[str, str] = {}
         self._real.mirror.listeners.append(self._measure)
         self._take(first)
@@ -97,19 +111,23 @@ class Trial:
         self._real.ledger.drop_tombstones()
         self._allot.drop_tombstones()
 
-    def finish(self, now: float, preemptions: int, blind_seconds: float) -> Report:
-        self.look(now)
+    def end_recording(self) -> None:
         self._writer.close(self._now)
+
+    def report(self, now: float, evictions: int) -> Report:
+        """Sum up the trial so far. The pods that are still there count as they stand."""
+        self.look(now)
+        lopsided = deepcopy(self._lopsided)
         for pod in sorted(self._real.view.pods.values(), key=lambda pod: pod.path):
-            self._close(pod)
+            lopsided.note(pod, self._real_meter.fates.get(pod.key), self._allot.meter.fates.get(pod.key))
+        real = self._side(self._real_meter, self._real_opened, lopsided.counts["real"])
         return Report(
             start=show_moment(self._start),
             end=show_moment(self._now),
             schedulers=self._real.view.policy.scheduler_name,
-            blind_seconds=round(blind_seconds),
-            real=replace(self._side(self._real_meter, self._real_opened, "real"), evictions=preemptions),
-            allot=self._side(self._allot.meter, self._allot_opened, "allot"),
-            started_by_one=self._lopsided,
+            real=replace(real, evictions=evictions),
+            allot=self._side(self._allot.meter, self._allot_opened, lopsided.counts["allot"]),
+            started_by_one=lopsided.named,
             books_differ=list(self._disputed.values()),
         )
 
@@ -121,22 +139,13 @@ class Trial:
         facts = [FactChange(key=each.key, value=each if isinstance(each, Fact) else None) for each in changes]
         self._allot.give(facts, self._now, victims=())
         for pod in leaving:
-            self._close(pod)
+            self._lopsided.note(pod, self._real_meter.forget(pod.key), self._allot.meter.forget(pod.key))
 
-    def _close(self, pod: Pod) -> None:
-        real = self._real_meter.forget(pod.key) or Fate()
-        allot = self._allot.meter.forget(pod.key) or Fate()
-        if bool(real.node) != bool(allot.node):
-            starter = "real" if real.node else "allot"
-            self._counts[starter] += 1
-            if self._counts[starter] <= MOST_NAMED:
-                self._lopsided.append(Lopsided(pod=pod.path, by=starter, node=real.node or allot.node))
-
-    def _side(self, meter: Meter, opened: _Opened, name: str) -> Side:
+    def _side(self, meter: Meter, opened: _Opened, placed_only_here: int) -> Side:
         figures, seconds = meter.finish(self._now), (self._now - self._start) or 1
         return Side(
             placed=figures.placed,
-            placed_only_here=self._counts[name],
+            placed_only_here=placed_only_here,
             never_placed=figures.never_placed,
             evictions=figures.evictions,
             mean_wait_seconds=figures.mean_wait_seconds,

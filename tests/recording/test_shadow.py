@@ -6,6 +6,7 @@ from types import FunctionType, ModuleType
 
 from allot.recording.reader import Recording
 from allot.replay.compare import compare
+from allot.shadow.evictions import RealEvictions
 from allot.shadow.feed import Feed
 from allot.shadow.trial import Trial
 from schemas.events import Gone, ListEnd
@@ -34,14 +35,17 @@ def test_the_sides_are_compared_and_the_recording_replays_alike(tmp_path):
         trial = Trial(Policy(), [fact(a_node())], START, file.write)
         trial.give([waiting("a", 10000), waiting("b", 10000), waiting("small", 1000)], START + 1)
         trial.give([fact(a_running_pod(name, 10000)) for name in "ab"], START + 5)
-        trial.look(START + 5)
-        report = trial.finish(START + 10, 0, 0)
+        interim = trial.report(START + 5, 0)
+        report = trial.report(START + 10, 0)
+        trial.end_recording()
 
     assert (report.real.mean_wait_seconds, report.allot.mean_wait_seconds) == (4, 0)
     assert {(each.pod, each.by) for each in report.started_by_one} == {
         ("default/b", "real"),
         ("default/small", "allot"),
     }
+    assert report.started_by_one == interim.started_by_one
+    assert report.real.placed_only_here == 1
     assert report.real.mean_cards_opened == 0.5
     assert report.books_differ == ["card GPU-n-0 of n is overbooked: 20000 of 16384 MiB"]
     replayed = compare(Recording(tmp_path / "trial"), {"node_policy": "spread"})
@@ -58,6 +62,19 @@ async def test_a_new_list_removes_what_went_unseen():
     await feed.end_list(ListEnd(kind="pod", version="9", epoch=""))
 
     assert delivered == [[pod], [Gone(key=pod.key, version="")]]
+
+
+def test_a_victim_counts_once_and_only_if_it_was_evicted_during_the_trial():
+    def marked(kind, reason):
+        return a_pod("any") | {"status": {"conditions": [{"type": kind, "reason": reason}]}}
+
+    evictions, victim = RealEvictions(), marked("DisruptionTarget", "PreemptionByScheduler")
+    evictions.note_pod("pod/earlier", victim, has_begun=False)
+    evictions.note_pod("pod/drained", marked("DisruptionTarget", "EvictionByEvictionAPI"), has_begun=True)
+    for key in ("pod/earlier", "pod/new", "pod/new"):
+        evictions.note_pod(key, victim, has_begun=True)
+
+    assert evictions.count == 1
 
 
 def entries_under(root):
