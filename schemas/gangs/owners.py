@@ -79,10 +79,17 @@ class KubeflowJob(Workload, frozen=True, kw_only=True):
     replica_field: ClassVar[str]
 
     @classmethod
+    def default_replicas(cls, role: str) -> int:
+        return 0 if cls.family == "MPIJob" and role == WORKER else 1
+
+    @classmethod
     def read_rule(cls, spec: Json, annotations: dict[str, str]) -> Rule:
         job = msgspec.convert(spec, _KubeflowSpec)
         roles = msgspec.convert(spec.get(cls.replica_field) or {}, dict[str, _Replicas])
-        replicas = {role.lower(): each.replicas for role, each in roles.items()}
+        replicas = {
+            role.lower(): stated.get("replicas", cls.default_replicas(role.lower()))
+            for role, stated in (spec.get(cls.replica_field) or {}).items()
+        }
         minimum = (
             job.run_policy.scheduling_policy.min_available
             or job.elastic_policy.min_replicas

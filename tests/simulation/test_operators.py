@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from allot.simulation.operators import created_for
 from tests.support.builders import a_node, a_pod
 
 
@@ -54,6 +55,70 @@ def test_an_operators_job_is_placed_whole_or_not_at_all(placements, a_job):
 
 def test_a_volcano_job_starts_at_its_minimum(placements):
     assert len(placed(placements(dump=a_volcano_job(cards=2, minAvailable=2)))) == 2
+
+
+def test_a_volcano_tasks_partitions_start_whole(placements):
+    partitions = {"totalPartitions": 3, "partitionSize": 2, "minPartitions": 1}
+    task = {
+        "name": "w",
+        "replicas": 6,
+        "partitionPolicy": partitions,
+        "template": a_template("volcano", cards=1),
+    }
+
+    dump = with_node(5, "batch.volcano.sh/v1alpha1", "Job", {"tasks": [task]})
+
+    assert placed(placements(dump=dump)) == ["job-w-0", "job-w-1", "job-w-2", "job-w-3"]
+
+
+def labels_by_pod(api, kind, spec, **metadata):
+    job = {"apiVersion": api, "kind": kind, "metadata": {"name": "job", **metadata}, "spec": spec}
+    pods = [each["metadata"] for each in created_for(job, "uid") if each["kind"] == "Pod"]
+    return {
+        pod["name"]: {key.partition("/")[2]: value for key, value in pod["labels"].items()} for pod in pods
+    }
+
+
+def test_a_volcano_jobs_pods_have_the_labels_that_its_controller_gives():
+    spec = {"tasks": [{"replicas": 1, "template": a_template("volcano")}]}
+    labels = {"volcano.sh/preemptable": "false", "example.com/team": "a"}
+
+    assert labels_by_pod("batch.volcano.sh/v1alpha1", "Job", spec, labels=labels) == {
+        "job-default0-0": {
+            "job-name": "job",
+            "job-namespace": "default",
+            "queue-name": "default",
+            "task-spec": "default0",
+            "task-index": "0",
+            "preemptable": "false",
+        }
+    }
+
+
+def test_kubeflows_pods_have_the_names_and_labels_that_their_operators_give():
+    one = {"replicas": 1, "template": a_template("allot")}
+    mpi = {"mpiReplicaSpecs": {"Launcher": one, "Worker": one}}
+    old, new = ({"job-name": "job", "operator-name": name} for name in ("mpijob-controller", "mpi-operator"))
+
+    assert labels_by_pod("kubeflow.org/v1", "MPIJob", mpi) == {
+        "job-launcher": old | {"replica-type": "launcher", "job-role": "master"},
+        "job-worker-0": old | {"replica-type": "worker", "replica-index": "0"},
+    }
+    assert labels_by_pod("kubeflow.org/v2beta1", "MPIJob", mpi) == {
+        "job-launcher": new | {"job-role": "launcher"},
+        "job-worker-0": new | {"job-role": "worker", "replica-index": "0"},
+    }
+    workers = labels_by_pod("kubeflow.org/v1", "TFJob", {"tfReplicaSpecs": {"Worker": one | {"replicas": 2}}})
+    assert [each.get("job-role") for each in workers.values()] == ["master", None]
+
+
+@pytest.mark.parametrize("api", ["kubeflow.org/v1", "kubeflow.org/v2beta1"])
+def test_an_mpi_job_has_no_workers_unless_it_says_how_many(placements, api):
+    role = {"template": a_template("kai-scheduler", cards=1)}
+
+    dump = with_node(2, api, "MPIJob", {"mpiReplicaSpecs": {"Launcher": role, "Worker": role}})
+
+    assert placed(placements(dump=dump)) == ["job-launcher"]
 
 
 @pytest.mark.parametrize("a_job", [a_volcano_job, a_pytorch_job])
