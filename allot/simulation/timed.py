@@ -1,7 +1,7 @@
 """A simulated cluster in which time passes: pods wait, go in their queues' order, and are evicted."""
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import count
 from math import inf
 from typing import NamedTuple
@@ -38,9 +38,13 @@ class _End(NamedTuple):
 class TimedCluster:
     """The real worker and dispatcher. A victim is created again once it is gone, and runs for its rest."""
 
-    def __init__(self, policy: Policy, facts: Iterable[Fact], now: float) -> None:
+    def __init__(
+        self, policy: Policy, facts: Iterable[Fact], now: float, tick_seconds: int = TICK_SECONDS
+    ) -> None:
         # An idle worker tries sleeping shapes again. At its real pace, that would be most of a run's work.
-        self.offline = OfflineCluster(policy, now, RateLimit(1 / TICK_SECONDS, 1))
+        self.offline = OfflineCluster(policy, now, RateLimit(1 / tick_seconds, 1))
+        self.listeners: list[Callable[[Order], None]] = []  # Each is told of an order once it is carried out.
+        self._tick_seconds = tick_seconds
         self.view, self.meter = self.offline.view, Meter(now)
         self.placed: dict[str, tuple[Pod, Seat]] = {}  # By path. A victim is left out until it runs again.
         self._binder = InstantBinder(self.offline)
@@ -56,6 +60,10 @@ class TimedCluster:
     def allocated(self) -> int:
         return sum(map(allocated_on, self.view.nodes.values()))
 
+    @property
+    def has_pods_to_end(self) -> bool:
+        return bool(self._ends or self._victims)
+
     def has_evicted(self, key: str) -> bool:
         return key in self._binder.evicted
 
@@ -66,7 +74,7 @@ class TimedCluster:
         self._waiting |= {job.pod.key: job for job in jobs}
         self._binder.publish(*self._finished(), *(job.pod for job in jobs))
         self.offline.settle(self._carry_out)
-        self.offline.now += TICK_SECONDS
+        self.offline.now += self._tick_seconds
 
     def _finished(self) -> list[Gone]:
         gone = []
@@ -91,6 +99,8 @@ class TimedCluster:
         self._binder.carry_out(order)
         if isinstance(order, Bind):
             self._start(f"{Pod.kind()}/{order.ticket.uid}")
+        for listener in self.listeners:
+            listener(order)
 
     def _start(self, key: str) -> None:
         if job := self._waiting.pop(key, None):

@@ -1,6 +1,5 @@
 """A made-up day in which pods wait, hold room and are moved. It runs the real worker and dispatcher."""
 
-import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from itertools import count, product
@@ -13,13 +12,10 @@ from msgspec.structs import replace
 from rich.box import SIMPLE_HEAD
 from rich.table import Table
 
-from allot.offline.cluster import InstantBinder, OfflineCluster
-from allot.offline.meter import Meter
+from allot.simulation.timed import Job, TimedCluster
 from allot.simulation.trace import trace_node, trace_pod
 from schemas import keys
-from schemas.events import Gone
 from schemas.evictions import MOVED, PREEMPTED
-from schemas.ledger import Entry
 from schemas.orders import Bind, Evict, Order
 from schemas.pod import Owner, Pod
 from schemas.policy import Policy
@@ -50,11 +46,6 @@ class _Arrival(NamedTuple):
     kind: _Kind
     pods: list[Pod]
     run_seconds: int
-
-
-class _Ending(NamedTuple):
-    at: float
-    key: str
 
 
 class Waits(msgspec.Struct, frozen=True, kw_only=True):
@@ -130,25 +121,27 @@ def _pods(kind: _Kind, name: str, milli: int, deadline_seconds: int) -> Iterator
 
 class _Day:
     def __init__(self, policy: Policy) -> None:
-        self._cluster = OfflineCluster(policy, _START)
-        self._view, self._binder = self._cluster.view, InstantBinder(self._cluster)
-        self._meter = Meter(_START)
-        self._cluster.mirror.listeners.append(self._measure)
-        self._origins: dict[str, _Arrival] = {}  # By a pod's key.
-        self._ends: dict[str, float] = {}  # Of the pods that have started.
-        self._endings: list[_Ending] = []  # A heap.
+        nodes = (trace_node(f"n{i}", 96_000, 768 << 10, _CARDS, "A100") for i in range(NODES))
+        self._cluster = TimedCluster(policy, nodes, _START, _TICK_SECONDS)
+        self._cluster.listeners.append(self._count)
+        self._view, self._offline = self._cluster.view, self._cluster.offline
+        self._arrivals: dict[str, _Arrival] = {}  # By the key of the first pod of each.
         self._waits = defaultdict[_Kind, list[float]](list)  # In minutes, by kind.
         self._borrowers, self._evictions = 0, Counter[str]()  # The latter by reason.
 
     def run(self, arrivals: list[_Arrival], progress: Callable[[float], None]) -> Waits:
-        cluster = self._cluster
-        self._binder.publish(*(trace_node(f"n{i}", 96_000, 768 << 10, _CARDS, "A100") for i in range(NODES)))
-        while cluster.now < _START + HOURS * _HOUR:
-            self._tick(arrivals)
-            progress((cluster.now - _START) / (HOURS * _HOUR))
-        allocated = self._meter.finish(cluster.now).mean_gpu_memory_allocated
-        while self._view.verdicts and (self._endings or self._binder.has_victims_to_end):
-            self._tick(arrivals)
+        self._arrivals = {arrival.pods[0].key: arrival for arrival in arrivals}
+        end = _START + HOURS * _HOUR
+        for now in range(_START, end + 1, _TICK_SECONDS):
+            jobs: list[Job] = []
+            while arrivals and arrivals[-1].at <= now:
+                arrival = arrivals.pop()
+                jobs += (Job(replace(pod, created=now), arrival.run_seconds) for pod in arrival.pods)
+            self._cluster.tick(jobs)
+            progress((now - _START) / (end - _START))
+        allocated = self._cluster.meter.finish(end).mean_gpu_memory_allocated
+        while self._view.verdicts and self._cluster.has_pods_to_end:
+            self._cluster.tick(())
         gangs, jobs = self._waits[_GANG], self._waits[_JOB]
         return Waits(
             backfill=self._view.policy.backfill,
@@ -163,48 +156,15 @@ class _Day:
             moves=self._evictions[MOVED],
         )
 
-    def _tick(self, arrivals: list[_Arrival]) -> None:
-        cluster = self._cluster
-        cluster.now += _TICK_SECONDS
-        self._binder.end_victims()
-        while self._endings and self._endings[0].at <= cluster.now:
-            self._binder.publish(Gone(key=heapq.heappop(self._endings).key, version=""))
-        while arrivals and arrivals[-1].at <= cluster.now:
-            arrival = arrivals.pop()
-            for pod in arrival.pods:
-                self._create(pod, arrival)
-        cluster.settle(self._carry_out)
-
-    def _create(self, pod: Pod, origin: _Arrival) -> None:
-        self._origins[pod.key] = origin
-        self._binder.publish(replace(pod, created=int(self._cluster.now)))
-
-    def _carry_out(self, order: Order) -> None:
-        self._binder.carry_out(order)
-        if isinstance(order, Bind):
-            self._started(f"{Pod.kind()}/{order.ticket.uid}")
-        elif isinstance(order, Evict):
+    def _count(self, order: Order) -> None:
+        if isinstance(order, Evict):
             self._evictions[order.reason] += len(order.victims)
-            for victim in order.victims:
-                self._replace(f"{Pod.kind()}/{victim.ticket.uid}")
-
-    def _started(self, key: str) -> None:
-        origin, now = self._origins[key], self._cluster.now
-        self._ends[key] = now + origin.run_seconds
-        heapq.heappush(self._endings, _Ending(self._ends[key], key))
-        if key == origin.pods[0].key:
-            self._waits[origin.kind].append((now - origin.at) / 60)
-        if key in self._view.borrowers:
-            self._borrowers += 1
-
-    def _replace(self, key: str) -> None:
-        """The new pod goes on where the old one stopped."""
-        origin, name = self._origins[key], f"{self._view.pods[key].name}~"
-        rest = origin._replace(run_seconds=int(self._ends[key] - self._cluster.now))
-        self._create(replace(origin.pods[0], uid=name, name=name), rest)
-
-    def _measure(self, entry: Entry) -> None:
-        self._meter.note(self._view, {change.key for change in entry.changes}, self._cluster.now)
+        elif isinstance(order, Bind):
+            key = f"{Pod.kind()}/{order.ticket.uid}"
+            if arrival := self._arrivals.get(key):
+                self._waits[arrival.kind].append((self._offline.now - arrival.at) / 60)
+            if key in self._view.borrowers:
+                self._borrowers += 1
 
 
 def draw_waits(results: list[Waits], load: float) -> Table:
