@@ -4,16 +4,16 @@ import asyncio
 
 import typer
 
-from allot.commands.options import JsonFlag, print_json, with_release
+from allot.commands.options import JsonFlag, Stated, print_json, with_stated
 from allot.reports.audit import lasting_drift
 from allot.reports.terminal import console, plain
-from runtime.settings import Settings
 
 
-@with_release("redis")
-def audit(settings: Settings, json: JsonFlag = False) -> None:
+@with_stated
+def audit(stated: Stated, json: JsonFlag = False) -> None:
     """Compare the ledger with Kubernetes, and exit 1 if they differ."""
-    drift = asyncio.run(lasting_drift(settings))
+    with stated.over_release("redis") as settings:
+        drift = asyncio.run(lasting_drift(settings))
     if json:
         print_json({"clean": not drift, "drift": drift})
     elif drift:

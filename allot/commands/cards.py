@@ -1,4 +1,4 @@
-"""`allot cordon`, `uncordon` and `drain`, for one card. They need Kubernetes alone."""
+"""`allot cordon`, `uncordon` and `drain`, for one card. They need no store."""
 
 import asyncio
 import time
@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from allot.commands.options import with_settings
+from allot.commands.options import Stated, with_stated
 from allot.reports.terminal import console, plain
 from binders.evict import post_eviction
 from runtime.kube import ApiError, Kube, node_path
@@ -46,21 +46,23 @@ class _Found(NamedTuple):
         return f"card {self.card.index} of node {self.node} ({self.card.id})"
 
 
-@with_settings
-def cordon(settings: Settings, first: _First, second: _Second = None) -> None:
+@with_stated
+def cordon(stated: Stated, first: _First, second: _Second = None) -> None:
     """Keep new pods off one card. Those that run there stay."""
-    asyncio.run(_switch(settings, first, second, cordoned=True))
+    with stated.over_release(None) as settings:
+        asyncio.run(_switch(settings, first, second, cordoned=True))
 
 
-@with_settings
-def uncordon(settings: Settings, first: _First, second: _Second = None) -> None:
+@with_stated
+def uncordon(stated: Stated, first: _First, second: _Second = None) -> None:
     """Let a cordoned card take pods again."""
-    asyncio.run(_switch(settings, first, second, cordoned=False))
+    with stated.over_release(None) as settings:
+        asyncio.run(_switch(settings, first, second, cordoned=False))
 
 
-@with_settings
+@with_stated
 def drain(
-    settings: Settings,
+    stated: Stated,
     first: _First,
     second: _Second = None,
     force: Annotated[
@@ -75,13 +77,14 @@ def drain(
 ) -> None:
     """Cordon one card, and evict its pods through the Eviction API. Exit with 1 if any is left."""
 
-    async def run() -> bool:
+    async def run(settings: Settings) -> bool:
         async with _kubernetes(settings) as kube:
             found = await _find(kube, settings.policy, first, second)
             return await _Drain(kube, settings.policy, found, force=force).run(timeout, dry_run=dry_run)
 
-    if not asyncio.run(run()):
-        raise typer.Exit(1)
+    with stated.over_release(None) as settings:
+        is_drained = asyncio.run(run(settings))
+    raise typer.Exit(0 if is_drained else 1)
 
 
 @asynccontextmanager

@@ -1,13 +1,13 @@
 """`allot dashboard`."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from allot.commands.options import JsonFlag, with_release
+from allot.commands.options import JsonFlag, Stated, with_stated
 from allot.dashboard.feeds import Feed, LiveFeed, RecordedFeed
 from allot.dashboard.server import dashboard_app
 from allot.reports.sources import Source, SourceFlag
@@ -17,9 +17,9 @@ from runtime.settings import Settings
 from schemas.text import to_json
 
 
-@with_release("redis")
+@with_stated
 def dashboard(
-    settings: Settings,
+    stated: Stated,
     recording: Annotated[
         Path | None, typer.Argument(help="A file of `allot record`, to show instead.")
     ] = None,
@@ -29,8 +29,9 @@ def dashboard(
     json: JsonFlag = False,
 ) -> None:
     """Serve a read-only page of the cluster, live or from a recording."""
-    feed = RecordedFeed(recording) if recording else LiveFeed(settings, source)
-    asyncio.run(until_signalled(_serve(feed, settings, address, probes=probes, json=json)))
+    with nullcontext(stated.alone) if recording else stated.over_release(source.store) as settings:
+        feed = RecordedFeed(recording) if recording else LiveFeed(settings, source)
+        asyncio.run(until_signalled(_serve(feed, settings, address, probes=probes, json=json)))
 
 
 async def _serve(feed: Feed, settings: Settings, address: str, *, probes: bool, json: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from allot.commands.options import JsonFlag, print_json, with_release
+from allot.commands.options import JsonFlag, Stated, print_json, with_stated
 from allot.reports.defrag import Defragmentation, Proposal, Spot, first_waiting, to_free, to_start, unmovable
 from allot.reports.sources import Source, SourceFlag, live_mirror, one_picture
 from allot.reports.terminal import console, plain
@@ -25,9 +25,9 @@ _TRIES = 5
 _Planner = Callable[[View, float], list[Proposal]]
 
 
-@with_release("redis")
+@with_stated
 def defrag(
-    settings: Settings,
+    stated: Stated,
     pod: Annotated[
         str | None,
         typer.Argument(metavar="[NAMESPACE/POD]", help="Default: the first pods and gangs that wait."),
@@ -59,7 +59,8 @@ def defrag(
 
     if apply and source is Source.KUBERNETES:
         raise InputError("--apply holds the new places in the ledger. Leave out --source kubernetes")
-    report = asyncio.run(_apply(settings, propose) if apply else _look(settings, source, propose))
+    with stated.over_release(source.store) as settings:
+        report = asyncio.run(_apply(settings, propose) if apply else _look(settings, source, propose))
     if json:
         print_json(report)
     else:

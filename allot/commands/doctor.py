@@ -5,7 +5,7 @@ import time
 
 import typer
 
-from allot.commands.options import JsonFlag, print_json, with_settings
+from allot.commands.options import JsonFlag, Stated, print_json, with_stated
 from allot.reports.doctor import Finding, check_up
 from allot.reports.redis import check_redis
 from allot.reports.sources import survey
@@ -17,10 +17,11 @@ from scheduler.core.view.view import View
 _MOST_SHOWN = 5
 
 
-@with_settings
-def doctor(settings: Settings, json: JsonFlag = False) -> None:
+@with_stated
+def doctor(stated: Stated, json: JsonFlag = False) -> None:
     """List what would get in Allot's way, and exit 1 if anything would. It only reads."""
-    view, findings = asyncio.run(_examine(settings))
+    with stated.over_release("redis") as settings:
+        view, findings = asyncio.run(_examine(settings))
     blocking = sum(1 for finding in findings if finding.blocking)
     if json:
         print_json({"ready": not blocking, "findings": findings})

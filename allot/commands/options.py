@@ -3,16 +3,18 @@
 import inspect
 import os
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from enum import StrEnum, auto
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import typer
 
 from runtime.config import SETTINGS, Setting, checked_settings, stated_settings
+from runtime.settings import Settings
 from schemas.text import to_json
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -21,12 +23,34 @@ NamespaceFlag = Annotated[
 ]
 AllNamespacesFlag = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")]
 
+Store = Literal["redis", "nats"]
+
 _CONFIG_HELP = "A YAML file of settings. Each setting is also a flag, and an ALLOT_* variable."
 _FINDING_THE_CLUSTER = ("kubeconfig", "context", "hami_config", "redis_url")
 
 
 class _Format(StrEnum):
     JSON = auto()
+
+
+class Stated:
+    """The settings that a tool's user gave, by flags, variables or a file."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self._values = values
+        self.alone = checked_settings(values)
+
+    @contextmanager
+    def over_release(self, store: Store | None) -> Iterator[Settings]:
+        """Fill in the rest from the installed release, whose `store` can be reached while the block runs."""
+        own_stores = (f"{store}_",) if store else ("redis_", "nats_")
+        if any(name.startswith(own_stores) for name in self._values):
+            yield self.alone
+            return
+        from allot.commands.release import release_settings  # Slow to import, and the roles need none.
+
+        with release_settings(self.alone, store) as installed:
+            yield checked_settings({**installed, **self._values})
 
 
 def point_to_n(context: typer.Context) -> None:
@@ -46,19 +70,19 @@ def print_json(value: object, *, one_line: bool = False) -> None:
     sys.stdout.buffer.flush()
 
 
+def with_stated(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a tool's first parameter, a `Stated`, by flags. Its help lists those that find the cluster."""
+    return _with_flags(command, Stated, listed=_FINDING_THE_CLUSTER)
+
+
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a tool's `settings` parameter by flags. Its help lists only those that find the cluster."""
-    return _with_flags(command, listed=_FINDING_THE_CLUSTER)
-
-
-def with_release(store: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """As `with_settings`, for a tool that reads "redis" or "nats". The installed release gives defaults."""
-    return lambda command: _with_flags(command, listed=_FINDING_THE_CLUSTER, store=store)
+    """The same, for a tool that takes `Settings` and has no use for the installed release's."""
+    return _with_flags(command, checked_settings, listed=_FINDING_THE_CLUSTER)
 
 
 def with_listed_settings(command: Callable[..., None]) -> Callable[..., None]:
     """The same, for a command that runs the scheduler, and whose help lists every setting."""
-    return _with_flags(command, listed=SETTINGS.keys())
+    return _with_flags(command, checked_settings, listed=SETTINGS.keys())
 
 
 def with_output_flag(command: Callable[..., None]) -> Callable[..., None]:
@@ -76,25 +100,16 @@ def with_output_flag(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _with_flags(
-    command: Callable[..., None], listed: Collection[str], store: str = ""
+    command: Callable[..., None], read: Callable[[Mapping[str, Any]], object], listed: Collection[str]
 ) -> Callable[..., None]:
     @wraps(command)
     def wrapped(config: Path | None, help_all: bool | None = None, **given: Any) -> None:
         flags = {name: given.pop(name) for name in SETTINGS}
         flags = {name: _joined(value) for name, value in flags.items() if value not in (None, [])}
-        stated = stated_settings(flags, os.environ, config)
-        settings = checked_settings(stated)
-        reads_elsewhere = given.get("recording") or given.get("file") or given.get("source") == "kubernetes"
-        if not store or reads_elsewhere or any(name.startswith(f"{store}_") for name in stated):
-            command(settings=settings, **given)
-            return
-        from allot.commands.release import release_settings  # Slow to import, and most commands need none.
-
-        with release_settings(settings, store) as installed:
-            command(settings=checked_settings({**installed, **stated}), **given)
+        command(read(stated_settings(flags, os.environ, config)), **given)
 
     config = typer.Option("--config", help=_CONFIG_HELP)
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
+    _, *own = inspect.signature(command).parameters.values()
     flags = (_flag(setting, hidden=name not in listed) for name, setting in SETTINGS.items())
     added = [_parameter("config", Annotated[Path | None, config]), *flags]
     if len(listed) < len(SETTINGS):

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from allot.commands.options import with_settings
+from allot.commands.release import installed_version
 from runtime.kube import ApiError, Kube
 from runtime.settings import Settings
 from schemas.errors import InputError
@@ -54,4 +55,10 @@ async def _write(settings: Settings, what: Activity, spec: Json) -> list[str]:
                 else "Check KUBECONFIG and its rights"
             )
             raise InputError(f"cannot write the Pause {what} of allot.io ({error}). {cure}") from None
+        # The CRD outlasts a rollback. This comes last, so that it holds up no pause.
+        if spec["paused"] and await installed_version(kube, settings.namespace) == "0.1.0":
+            raise InputError(
+                "the installed release is 0.1.0, which ignores a Pause. To stop it, scale its binders to 0. "
+                f"The Pause is written, and holds after an upgrade unless you run `allot resume {what}`"
+            )
     return [each["metadata"]["name"] for each in listed if each["spec"]["paused"]]

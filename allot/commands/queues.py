@@ -5,17 +5,16 @@ from typing import Annotated
 
 import typer
 
-from allot.commands.options import JsonFlag, with_release
+from allot.commands.options import JsonFlag, Stated, with_stated
 from allot.commands.pages import Page, WatchFlag, print_page
 from allot.reports.queue_table import draw_queues
 from allot.reports.queues import queue_uses
 from allot.reports.sources import Source, SourceFlag
-from runtime.settings import Settings
 
 
-@with_release("redis")
+@with_stated
 def queues(
-    settings: Settings,
+    stated: Stated,
     watch: WatchFlag = False,
     all_resources: Annotated[
         bool, typer.Option("--all-resources", help="Also show the resources for which a queue has no terms.")
@@ -25,4 +24,5 @@ def queues(
 ) -> None:
     """Show the tree of queues, with what each is entitled to, holds and waits for."""
     page = Page(queue_uses, partial(draw_queues, all_resources=all_resources))
-    print_page(page, settings, source, watch=watch, json=json)
+    with stated.over_release(source.store) as settings:
+        print_page(page, settings, source, watch=watch, json=json)

@@ -1,23 +1,22 @@
 """`allot record`."""
 
 import asyncio
-import gzip
 import math
 import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from io import BufferedIOBase
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from allot.commands.options import JsonFlag, print_json, with_release
+from allot.commands.options import JsonFlag, Stated, print_json, with_stated
 from allot.recording.download import collect, reached_bus
 from allot.recording.times import Direction, read_moment, show_moment
-from allot.recording.writer import Summary, Writer
+from allot.recording.writer import Summary, Writer, compressed_as_named
 from allot.reports.terminal import console, plain
 from runtime.settings import Settings
 from schemas.errors import InputError
@@ -25,9 +24,9 @@ from schemas.errors import InputError
 _WHEN = "a duration before now (2h), a time of day in UTC (03:15), or a date and time"
 
 
-@with_release("nats")
+@with_stated
 def record(
-    settings: Settings,
+    stated: Stated,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="Compressed if it ends in .gz.")
     ],
@@ -41,7 +40,8 @@ def record(
     end = read_moment(until, "--until", now, Direction.BACKWARDS) if until else math.inf
     if start > min(end, now):
         raise InputError(f"--since is later than {'--until' if start > end else 'now'}. Give an earlier time")
-    summary = asyncio.run(save_history(settings, output, start, end))
+    with stated.over_release("nats") as settings:
+        summary = asyncio.run(save_history(settings, output, start, end))
     if json:
         print_json({"file": str(output), **vars(summary)})
         return
@@ -81,10 +81,8 @@ def _replaced_when_whole(path: Path) -> Iterator[BufferedIOBase]:
         raise InputError(f"{path} is not a file. Give -o a name like incident.jsonl.gz")
     draft = path.with_name(f".{path.name[:100]}.{os.getpid()}")
     try:
-        with draft.open("wb") as file:
-            packs = path.suffix.lower() == ".gz"
-            with gzip.GzipFile("", "wb", 6, file) if packs else nullcontext(file) as stream:
-                yield stream
+        with draft.open("wb") as file, compressed_as_named(file, path) as stream:
+            yield stream
         draft.replace(path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}. Choose another place") from None

@@ -3,8 +3,8 @@
 import asyncio
 import base64
 import sys
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from threading import Thread
@@ -16,7 +16,7 @@ from runtime.kube import ApiError, Kube, pod_path
 from runtime.port_forward import forwarded_port
 from runtime.settings import Settings
 from schemas.errors import InputError
-from schemas.fact import Json
+from schemas.fact import Json, labels_of
 from schemas.policy import Policy
 from schemas.text import printable
 
@@ -31,7 +31,7 @@ class _UnreachableError(Exception):
 
 
 @contextmanager
-def release_settings(settings: Settings, store: str) -> Iterator[Mapping[str, Any]]:
+def release_settings(settings: Settings, store: str | None) -> Iterator[Mapping[str, Any]]:
     """Give the release's settings, with an address and a login for `store` that work while the block runs."""
     # Each tool runs its own loops, so the tunnel has a thread.
     loop, stack = asyncio.new_event_loop(), AsyncExitStack()
@@ -48,17 +48,32 @@ def release_settings(settings: Settings, store: str) -> Iterator[Mapping[str, An
 
 
 @asynccontextmanager
-async def _reached(settings: Settings, store: str) -> AsyncIterator[Mapping[str, Any]]:
+async def _reached(settings: Settings, store: str | None) -> AsyncIterator[Mapping[str, Any]]:
     async with AsyncExitStack() as stack:
         values: dict[str, Any] = {}
         try:
             kube = await _logged_in(stack, settings)
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="allot-")))
-            release = _Release(kube, await _find_scheduler(kube, settings.namespace), folder)
-            values = await release.settings(store, stack)
+            if scheduler := await _find_scheduler(kube, settings.namespace):
+                release = _Release(kube, scheduler, folder)
+                values = await release.settings()
+                if store:
+                    values |= await release.connection(store, stack)
+            elif store:
+                place = f"namespace {settings.namespace}" if settings.namespace else "the cluster"
+                raise _UnreachableError(f"{place} has none")
         except (ApiError, _UnreachableError) as error:
-            _say(f"No installed release is used: {error}")
+            unused = f"The release's {store} is not" if values else "No installed release is"
+            _say(f"{unused} used: {error}")
         yield values
+
+
+async def installed_version(kube: Kube, namespace: str) -> str:
+    """Return the version of the release's chart, or nothing if it cannot be told."""
+    with suppress(ApiError, InputError):
+        if scheduler := await _find_scheduler(kube, namespace):
+            return labels_of(scheduler).get("app.kubernetes.io/version", "")
+    return ""
 
 
 async def _logged_in(stack: AsyncExitStack, settings: Settings) -> Kube:
@@ -76,12 +91,10 @@ def _selector(component: str) -> str:
     return f"app.kubernetes.io/name=allot,app.kubernetes.io/component={component}"
 
 
-async def _find_scheduler(kube: Kube, namespace: str) -> Json:
+async def _find_scheduler(kube: Kube, namespace: str) -> Json | None:
     scope = f"/namespaces/{namespace}" if namespace else ""
     listed = await kube.get(f"/apis/apps/v1{scope}/deployments", labelSelector=_selector("scheduler"))
     found: list[Json] = [each for each in listed["items"] if _INSTANCE in each["metadata"]["labels"]]
-    if not found:
-        raise _UnreachableError(f"{f'namespace {namespace}' if namespace else 'the cluster'} has none")
     if len(found) > 1:
         names = ", ".join(
             f"{each['metadata']['namespace']}/{each['metadata']['labels'][_INSTANCE]}" for each in found
@@ -90,7 +103,7 @@ async def _find_scheduler(kube: Kube, namespace: str) -> Json:
             f"several releases are installed: {names}. Set ALLOT_NAMESPACE to the namespace of one, "
             "or name its store with --redis-url or --nats-url"
         )
-    return found[0]
+    return found[0] if found else None
 
 
 class _Release:
@@ -104,14 +117,13 @@ class _Release:
         self._container = self._pod["containers"][0]
         self._variables = {each["name"]: each for each in self._container.get("env", ())}
 
-    async def settings(self, store: str, stack: AsyncExitStack) -> dict[str, Any]:
+    async def settings(self) -> dict[str, Any]:
         stated = read_settings_file(await self._copy(await self._variable("ALLOT_CONFIG")))
         values = {name: value for name, value in stated.items() if name in _SHARED_SETTINGS}
-        for name, setting in SETTINGS.items():
-            is_wanted = name in _SHARED_SETTINGS or name == "hami_config" or name.startswith(f"{store}_")
-            if is_wanted and (text := await self._variable(setting.variable)):
-                is_file = name.endswith(("_file", "_config"))
-                values[name] = str(await self._copy(text)) if is_file else setting.read(text, name)
+        return values | await self._from_variables([*_SHARED_SETTINGS, "hami_config"])
+
+    async def connection(self, store: str, stack: AsyncExitStack) -> dict[str, Any]:
+        values = await self._from_variables(name for name in SETTINGS if name.startswith(f"{store}_"))
         url = values.get(f"{store}_url", "")
         host = urlsplit(url).hostname or ""
         if url == f"{store}://{self._prefix}-{store}:{_PORTS[store]}":
@@ -124,9 +136,16 @@ class _Release:
             values[f"{store}_url"] = f"{store}://127.0.0.1:{await stack.enter_async_context(tunnel)}"
         elif "." not in host or "svc" in host.split("."):
             raise _UnreachableError(
-                f"its {store} is not the bundled one, and {host} is known only in the cluster. "
-                f"Give --{store}-url"
+                f"it is not the bundled one, and {host} is known only in the cluster. Give --{store}-url"
             )
+        return values
+
+    async def _from_variables(self, names: Iterable[str]) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        for name in names:
+            if text := await self._variable(SETTINGS[name].variable):
+                is_file = name.endswith(("_file", "_config"))
+                values[name] = str(await self._copy(text)) if is_file else SETTINGS[name].read(text, name)
         return values
 
     async def _running_pod(self, store: str) -> str:

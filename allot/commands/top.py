@@ -4,21 +4,20 @@ from typing import Annotated
 
 import typer
 
-from allot.commands.options import AllNamespacesFlag, JsonFlag, NamespaceFlag, point_to_n, with_release
+from allot.commands.options import AllNamespacesFlag, JsonFlag, NamespaceFlag, Stated, point_to_n, with_stated
 from allot.commands.pages import Page, WatchFlag, print_page
 from allot.reports.quotas import draw_quotas, quota_uses
 from allot.reports.selection import Selection
 from allot.reports.sources import Source, SourceFlag
 from allot.reports.terminal import draw
 from allot.reports.top import occupancy
-from runtime.settings import Settings
 
 _MOST_NODES_IN_FULL = 16
 
 
-@with_release("redis")
+@with_stated
 def top(
-    settings: Settings,
+    stated: Stated,
     invocation: typer.Context,
     node: Annotated[
         str, typer.Argument(metavar="[NODE]", show_default=False, help="A name, or a pattern like 'gpu-1*'.")
@@ -48,4 +47,5 @@ def top(
             lambda view: chosen.of(occupancy(view)),
             lambda shown: draw(shown, cards=cards or len(shown.nodes) <= _MOST_NODES_IN_FULL),
         )
-    print_page(page, settings, source, watch=watch, json=json)
+    with stated.over_release(source.store) as settings:
+        print_page(page, settings, source, watch=watch, json=json)

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from allot.commands.options import JsonFlag, print_json, with_release
+from allot.commands.options import JsonFlag, Stated, print_json, with_stated
 from allot.commands.record import save_history
 from allot.recording.reader import Recording
 from allot.recording.times import Direction, read_moment, show_moment
@@ -26,9 +26,9 @@ _SINCE = (
 )
 
 
-@with_release("nats")
+@with_stated
 def usage(
-    settings: Settings,
+    stated: Stated,
     file: Annotated[
         Path | None,
         typer.Argument(help="A file that `allot record` wrote. Without one, the history in NATS."),
@@ -48,7 +48,11 @@ def usage(
         raise InputError(f"--by has {quoted(unknown[0])}. Name any of {', '.join(COLUMNS)}")
     if csv and json:
         raise InputError("--csv and --json exclude each other. Give one")
-    report = _of_file(file, since, until, columns) if file else _of_history(settings, since, until, columns)
+    if file:
+        report = _of_file(file, since, until, columns)
+    else:
+        with stated.over_release("nats") as settings:
+            report = _of_history(settings, since, until, columns)
     if report.breaks:
         _warn(f"The history starts over {report.breaks} time(s). Around those, some use is estimated")
     if json:

@@ -13,9 +13,10 @@ from allot.commands.options import (
     AllNamespacesFlag,
     JsonFlag,
     NamespaceFlag,
+    Stated,
     point_to_n,
     print_json,
-    with_release,
+    with_stated,
 )
 from allot.reports.own_pod import as_recorded
 from allot.reports.sources import DeniedError, Source, SourceFlag, as_if_serving_all, one_picture
@@ -32,9 +33,9 @@ _WITHIN_NAMESPACE = (
 )
 
 
-@with_release("redis")
+@with_stated
 def why(
-    settings: Settings,
+    stated: Stated,
     invocation: typer.Context,
     pod: Annotated[
         str,
@@ -49,8 +50,9 @@ def why(
 ) -> None:
     """Say why a pod waits, why it got its node and cards, or who evicted it."""
     point_to_n(invocation)
-    namespaces = [] if all_namespaces else [in_namespace] if in_namespace else _usual_namespaces(settings)
-    explanation = asyncio.run(_explain(settings, source, Subject(pod, namespaces)))
+    namespaces = [] if all_namespaces else [in_namespace] if in_namespace else _usual_namespaces(stated.alone)
+    with stated.over_release(source.store) as settings:
+        explanation = asyncio.run(_explain(settings, source, Subject(pod, namespaces)))
     if json:
         print_json(explanation)
     else:

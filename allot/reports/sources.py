@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 import typer
@@ -48,6 +48,10 @@ class Source(StrEnum):
     AUTO = auto()
     LEDGER = auto()
     KUBERNETES = auto()
+
+    @property
+    def store(self) -> Literal["redis"] | None:
+        return None if self is Source.KUBERNETES else "redis"
 
 
 SourceFlag = Annotated[
