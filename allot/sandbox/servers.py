@@ -76,6 +76,7 @@ class Servers:
             "--allow-privileged",
             DRA_GATES,
             "--runtime-config=resource.k8s.io/v1alpha3=true",  # kube-scheduler needs it for device taints.
+            "--enable-aggregator-routing",  # Or it would dial a Service's address, which is not ours.
             *more_api_flags,
         )
         self.apiserver = Child(
