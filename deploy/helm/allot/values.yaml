@@ -87,7 +87,7 @@ nats:
   passwordSecret: "" # A Secret with `password`. If empty, the bundled server gets a generated one.
   caSecret: "" # A Secret with ca.crt.
   clientSecret: "" # A Secret with tls.crt and tls.key.
-  image: "" # If empty: nats:2.15.0-alpine. But an upgrade keeps a server without persistence, and so its history.
+  image: "" # If empty: nats:2.15-alpine. But an upgrade keeps a server without persistence, and so its history.
   persistence: # Keeps the history when the bundled server's pod is replaced.
     enabled: false
     size: 4Gi

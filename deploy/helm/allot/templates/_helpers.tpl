@@ -184,7 +184,7 @@ An upgrade keeps them. The authority's key is thrown away.
 {{- end }}
 {{- end }}
 
-{{- define "allot.newNatsImage" }}nats:2.15.0-alpine{{ end }}
+{{- define "allot.newNatsImage" }}nats:2.15-alpine{{ end }}
 
 {{- /* Another image replaces the pod. Without a volume that loses the history, so the one that runs is kept. */}}
 {{- define "allot.natsImage" }}
