@@ -36,6 +36,7 @@ LONG_FILES = (
     "tests/live/test_guides.py",
     "tests/live/test_handover.py",
     "tests/live/test_recovery.py",
+    "tests/live/test_release_guides.py",
     "tests/live/test_sandbox.py",
     "tests/live/test_vendors.py",
     "tests/released/test_running.py",

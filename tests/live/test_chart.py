@@ -1,8 +1,8 @@
 """The chart, installed by Helm on the real API server. No image is run: its commands are, as processes."""
 
+import asyncio
 import base64
 import json
-import re
 import shutil
 import signal
 import ssl
@@ -15,17 +15,16 @@ from prometheus_client.parser import text_string_to_metric_families
 from redis.asyncio import Redis
 from redis.exceptions import AuthenticationError
 
-from allot.sandbox.install import find_programs
 from allot.sandbox.kubelet import RUN_SECONDS
 from allot.sandbox.podgroups import CRDS
-from allot.sandbox.processes import Child, accepts_connections, free_port
-from allot.sandbox.role_processes import RoleProcess, child_environment, start_all
+from allot.sandbox.role_processes import start_all
 from allot.sandbox.webhook import registration
 from runtime.kube import ApiError, Kube
 from tests.released.kept import RELEASES
 from tests.support.builders import a_node, a_pod
 from tests.support.chart import CHART, run_tool, token_of
 from tests.support.cluster import eventually, run_allot
+from tests.support.containers import Containers
 from tests.support.port_forward import forwarding_kubelet
 
 HOME = "installed"
@@ -43,12 +42,11 @@ VALUES = {
 }
 
 
-class Release:
-    """Stands in for the kubelet and the Services: it fills in variables and volumes, and picks free ports."""
+class Release(Containers):
+    """One process for each Deployment."""
 
     def __init__(self, cluster, folder):
-        self.cluster, self.kube, self.folder = cluster, cluster.kube, folder
-        self.ports = {port: free_port() for port in ("4222", "6379", "9443", "8888", "8787")}
+        super().__init__(cluster, folder, HOME)
         self.processes = {}
 
     async def helm(self, *arguments):
@@ -58,62 +56,12 @@ class Release:
     async def install(self):
         await self.helm("upgrade", "--install", "gpu", CHART, "--values", "-")
 
-    async def data(self, collection, name):
-        data = (await self.kube.get(f"/api/v1/namespaces/{HOME}/{collection}/{name}"))["data"]
-        return (
-            {key: base64.b64decode(v).decode() for key, v in data.items()}
-            if collection == "secrets"
-            else data
-        )
-
-    async def kubeconfig(self, account):
-        token = await token_of(self.kube, HOME, account)
-        return str(self.cluster.servers.write_kubeconfig(account, {"token": token}))
-
     async def start(self):
         for deployment in (await self.kube.get(f"/apis/apps/v1/namespaces/{HOME}/deployments"))["items"]:
             pod = deployment["spec"]["template"]["spec"]
-            self.processes[pod["containers"][0]["name"]] = await self._process(pod, pod["containers"][0])
+            name = pod["containers"][0]["name"]
+            self.processes[name] = await self.process(pod, self.folder / name, self.ports)
         await start_all(self.processes.values())
-
-    async def _process(self, pod, container):
-        name, variables = container["name"], {}
-        root = await self._mount(pod, container)
-
-        def local(text):
-            text = re.sub(r"//gpu-allot-\w+:", "//127.0.0.1:", re.sub(r"^/(etc|data)", rf"{root}/\1", text))
-            text = re.sub(r"\b\d{4}$", lambda port: str(self.ports.get(port[0], port[0])), text)
-            return re.sub(r"\$\((\w+)\)", lambda word: variables[word[1]], text)
-
-        for each in container["env"]:
-            if source := each.get("valueFrom", {}).get("secretKeyRef"):
-                variables[each["name"]] = (await self.data("secrets", source["name"]))[source["key"]]
-            else:
-                variables[each["name"]] = local(each.get("value", "127.0.0.1"))
-        program, *arguments = map(local, container["command"])
-        if program != "allot":
-            is_ready = partial(accepts_connections, self.ports[str(container["ports"][0]["containerPort"])])
-            command = [(await find_programs(program))[program], *arguments]
-            command += ["--bind" if program == "redis-server" else "--addr", "127.0.0.1"]  # This is no pod.
-            return Child(name, command, self.folder, is_ready, child_environment(variables))
-        has_token = pod["automountServiceAccountToken"]
-        variables["KUBECONFIG"] = (
-            await self.kubeconfig(pod["serviceAccountName"]) if has_token else str(root / "none")
-        )
-        return RoleProcess(arguments[0], 0, self.folder, variables, *arguments[1:])
-
-    async def _mount(self, pod, container):
-        root, volumes = self.folder / container["name"], {each["name"]: each for each in pod["volumes"]}
-        for mount in container["volumeMounts"]:
-            volume, place, files = volumes[mount["name"]], root / mount["mountPath"][1:], {}
-            if "configMap" in volume:
-                files = await self.data("configmaps", volume["configMap"]["name"])
-            elif "secret" in volume:
-                files = await self.data("secrets", volume["secret"]["secretName"])
-            place.mkdir(parents=True)
-            for file, text in files.items():
-                (place / file).write_text(text)
-        return root
 
     async def metrics(self, role):
         families = text_string_to_metric_families((await self.processes[role].get("/metrics"))[1])
@@ -214,6 +162,34 @@ async def test_the_tools_reach_the_release_with_only_a_kubeconfig(release, tmp_p
 
         assert "runs with other settings" in (await tool("top", "--node-policy", "binpack"))[2]
 
+        # By the release's hamiConfig, this pod asks for 1234 MiB, and not for a whole card.
+        await release.cluster.create(a_pod("later", cards=1, spec={"schedulerName": "hami-scheduler"}))
+        answers = await asyncio.gather(
+            tool("why", "a"),
+            tool("why", "later", "--source", "kubernetes"),
+            tool("audit"),
+            tool("doctor", "--json"),
+            tool("queues"),
+            tool("usage", "--json"),
+            tool("defrag"),
+        )
+        assert [code for code, _, _ in answers] == [0] * len(answers), answers
+        assert not any("release" in errors or "other settings" in errors for _, _, errors in answers)
+        assert "1234 MiB" in answers[0][1] and "would go to" in answers[1][1]
+        assert json.loads(answers[5][1])["rows"]
+        await release.cluster.delete("later")
+        for command, told in (("cordon", ") cordoned"), ("uncordon", ") uncordoned")):
+            code, output, errors = await tool(command, "n", "0")
+            assert (code, errors, told in output) == (0, "", True)
+
+        password = (await release.data("secrets", "gpu-allot-redis"))["password"]
+        async with Redis(
+            host="127.0.0.1", port=release.ports["6379"], password=password, protocol=2
+        ) as redis:
+            await redis.config_set("maxmemory", "1gb", "maxmemory-policy", "allkeys-lru")
+            assert "(redis)" in (await tool("doctor"))[1]
+            await redis.config_set("maxmemory", "0", "maxmemory-policy", "noeviction")
+
     code, _, errors = await tool("top", KUBECONFIG=await release.kubeconfig("gpu-allot-auditor"))
     assert code == 0
     assert errors.startswith("No installed release is used: 403")
@@ -276,7 +252,7 @@ async def test_an_upgrade_from_the_first_release_replaces_neither_store(release,
         assert "NATS stays at nats:2.9.25-alpine" in notes
 
         notes = await release.helm(*upgrade, "--set", "nats.persistence.enabled=true")
-        assert await nats_image() == "nats:2.15.0-alpine"
+        assert await nats_image() == "nats:2.15-alpine"
         assert "NATS stays" not in notes
     finally:
         await release.helm("uninstall", "old")
