@@ -133,11 +133,11 @@ class _Day:
         self._arrivals = {arrival.pods[0].key: arrival for arrival in arrivals}
         end = _START + HOURS * _HOUR
         for now in range(_START, end + 1, _TICK_SECONDS):
-            jobs: list[Job] = []
+            arrived: list[Job] = []
             while arrivals and arrivals[-1].at <= now:
                 arrival = arrivals.pop()
-                jobs += (Job(replace(pod, created=now), arrival.run_seconds) for pod in arrival.pods)
-            self._cluster.tick(jobs)
+                arrived += (Job(replace(pod, created=now), arrival.run_seconds) for pod in arrival.pods)
+            self._cluster.tick(arrived)
             progress((now - _START) / (end - _START))
         allocated = self._cluster.meter.finish(end).mean_gpu_memory_allocated
         while self._view.verdicts and self._cluster.has_pods_to_end:
