@@ -67,7 +67,8 @@ async def _read(kube: Kube, write: ClaimWrite) -> ResourceClaim:
     if claim.allocation:
         is_as_chosen = claim.allocation.has_same_devices(write.allocation)
     else:
-        is_as_chosen = bool(write.status) and claim.mark is not None and claim.mark.order == write.order
+        # A new epoch books what the mark says, and the claim's owner can edit that.
+        is_as_chosen = bool(write.status) and claim.mark == write.mark
     if not is_as_chosen:
         raise ClaimChangedError(write)
     return claim
@@ -122,10 +123,12 @@ async def release_claim(context: Context, order: ReleaseClaim) -> None:
             return
     status, version = raw.get("status") or {}, order.version
     leaving = {ticket.uid for ticket in order.pods}
+    if order.deletes and (claim := read_resource_claim(raw)).owner in claim.pods:
+        leaving.add(claim.owner)  # It may be bound by now, with another claim.
     staying = [each for each in status.get("reservedFor") or () if each["uid"] not in leaving]
     # Devices that somebody else allocated stay with the claim.
     frees = not staying and (keys.MARK in annotations_of(raw) or not status.get("allocation"))
-    if order.pods:
+    if leaving:
         change: Json = {"reservedFor": [{"uid": uid, "$patch": "delete"} for uid in sorted(leaving)]}
         change |= {"allocation": None, "devices": None} if frees else {}
         version = await _patch(kube, f"{url}/status", version, {"status": change})

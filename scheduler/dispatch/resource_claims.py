@@ -154,7 +154,9 @@ class AbandonedClaims(Reconciler):
     def _is_superseded(self, claim: ResourceClaim) -> bool:
         """Say whether a claim for extended resources is one of Allot's that its pod will never use."""
         pod = self.view.pods.get(f"{Pod.kind()}/{claim.owner}")
-        if pod is None or not self.view.policy.serves(pod.scheduler):
+        if pod is None or pod.problem or not self.view.policy.serves(pod.scheduler):
+            return False
+        if pod.assigned and any(use.claim == claim.path for use in pod.assigned.claims):
             return False
         return claim.path not in claim_paths(pod) if pod.node else not pod.assigned
 

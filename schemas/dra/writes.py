@@ -38,10 +38,13 @@ class ClaimWrite(Record, frozen=True, kw_only=True):
     def name(self) -> str:
         return self.claim.partition("/")[2]
 
+    @property
+    def mark(self) -> ClaimMark:
+        return ClaimMark(order=self.order, allocation=self.allocation)
+
     def marking(self) -> Json:
         """Return the metadata that announce the allocation."""
-        mark = ClaimMark(order=self.order, allocation=self.allocation)
-        return {"finalizers": [FINALIZER], "annotations": {keys.MARK: to_json(mark)}}
+        return {"finalizers": [FINALIZER], "annotations": {keys.MARK: to_json(self.mark)}}
 
     def manifest(self, pod: Ticket) -> Json:
         marking = self.marking()
