@@ -74,3 +74,15 @@ def test_nobody_joins_a_reservation_that_an_edit_of_the_claim_has_doomed():
 
     world.stalled.clear()
     assert world.wait(30).wait(30).bound() == ["a", "b"]
+
+
+def test_a_gang_that_shares_a_claim_reclaims_the_one_card_that_it_needs():
+    world = a_world(an_own_queue("one", 1), an_own_queue("two", 1), cards=2)
+    for name in "xy":
+        world.add(*an_owner(name, labels={keys.QUEUE: "one"})).wait(5)
+
+    gang = {keys.GANG: "g", keys.GANG_MINIMUM: "3"}
+    world.add(*(a_sharer(name, labels={keys.QUEUE: "two"}, annotations=gang) for name in "abc"))
+
+    assert world.evicted == ["y"]
+    assert free_claims(world.finish()).bound() == ["a", "b", "c", "x"]

@@ -18,7 +18,7 @@ from scheduler.core.view.node import Plane
 from schemas.decisions import WAITING
 from schemas.gangs.membership import GangName, membership
 from schemas.pod import Condition, Pod
-from schemas.resources import Amounts, total
+from schemas.resources import Amounts
 
 
 class Step(NamedTuple):
@@ -54,7 +54,7 @@ def _gang_steps(accounts: Accounts, name: GangName, pods: Sequence[Pod]) -> Iter
     lacking = 0 if gang.is_nominal else max(0, gang.minimum - len(gang.present) - holding)
     minimum, prices = ordered[:lacking], accounts.prices
     if minimum:
-        amounts = total(*(prices.of_pod(pod).least for pod in minimum))
+        amounts = prices.least_together(minimum, len(minimum))
         yield Step(rank, minimum, accounts.members.of(minimum[0]), amounts)
     for pod in ordered[lacking:]:
         # The group's minResources are asked once, by its minimum.

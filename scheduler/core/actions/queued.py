@@ -54,12 +54,10 @@ class Queued:
     @cached_property
     def asked(self) -> Amounts:
         """Return the least that the unit's minimum would be charged."""
-        rule, prices = self.unit.rule, [self.accounts.prices.of_pod(pod).least for pod in self.pods]
+        rule = self.unit.rule
         in_splits = sum(each.size * each.minimum for each in rule.splits)
         needed = max(1, max(rule.minimum, rule.fewest_in_parts, in_splits) - len(self.unit.present))
-        names = sorted({name for price in prices for name in price})
-        amounts = {name: sum(sorted(price.get(name, 0) for price in prices)[:needed]) for name in names}
-        return {name: amount for name, amount in amounts.items() if amount}
+        return self.accounts.prices.least_together(self.pods, needed)
 
     @property
     def may_evict(self) -> bool:

@@ -52,7 +52,8 @@ class Reclaim(Preempt):
         waits = []
         for amounts, rows in self._offers(pod):
             self._asked = largest(amounts, self._rest_of_unit())
-            if is_entitled(self._accounts, self._leaf, self._asked):
+            # A member asks nothing if it only joins the claim of one that is placed.
+            if not self._asked or is_entitled(self._accounts, self._leaf, self._asked):
                 allowed = within if rows is None else rows if within is None else rows & within
                 outcome = super().place(pod, allowed)
                 if isinstance(outcome, Plan):

@@ -12,12 +12,13 @@ from scheduler.core.fit.card_kinds import grants_on, nodes_by_cards
 from scheduler.core.fit.dra.as_cards import ways_to_serve
 from scheduler.core.fit.filters import admitted
 from scheduler.core.view import counters
+from scheduler.core.view.claim_request import named_claims
 from scheduler.core.view.columns import Mask
-from scheduler.core.view.node import NodeState
+from scheduler.core.view.node import NodeState, add_amounts
 from scheduler.core.view.request import DeviceRequest, PodRequest
 from scheduler.core.view.view import View
 from schemas.dra.allocation import DRA
-from schemas.dra.claims import Choice
+from schemas.dra.claims import Choice, ClaimSpec
 from schemas.errors import InputError
 from schemas.kai_fractions import kai_fractions
 from schemas.node import Node
@@ -80,6 +81,20 @@ class PriceList:
         except InputError:
             return Prices({}, {}, [])
 
+    def least_together(self, pods: Sequence[Pod], needed: int) -> Amounts:
+        """Return the least that so many of a gang's members are charged. A shared claim counts once."""
+        book, shared, prices = self._view.claims, dict[str, Amounts](), []
+        for pod in pods:
+            price = dict(self.of_pod(pod).least)
+            for entry, state in named_claims(book, pod) if pod.claims and price else ():
+                if state and state.unserved and not entry.template and len(state.pods) > 1:
+                    shared[entry.claim] = self._of_claim(state.unserved, lowest)
+                    add_amounts(price, shared[entry.claim], -1)
+            prices.append(price)
+        names = sorted({name for price in prices for name in price})
+        own = {name: sum(sorted(price.get(name, 0) for price in prices)[:needed]) for name in names}
+        return {name: amount for name, amount in total(own, *shared.values()).items() if amount}
+
     def of_request(self, request: PodRequest) -> Prices:
         view = self._view
         kept: dict[object, Prices] = view.cached(("queue prices", request), dict)
@@ -111,10 +126,15 @@ class PriceList:
             prices = [dict(price) for price in sorted(found)] or [self._unseen(asks)]
             least, most = total(least, lowest(*prices)), total(most, largest(*prices))
             offers += [Offer(total(own, dict(price)), found[price]) for price in sorted(found)]
-        for choices in (choices for claim in request.claims for choices in claim.spec.requests):
-            prices = [price for choice in choices for price in self._of_choice(choice)] or [{}]
-            least, most = total(least, lowest(*prices)), total(most, largest(*prices))
+        for claim in request.claims:
+            least = total(least, self._of_claim(claim.spec, lowest))
+            most = total(most, self._of_claim(claim.spec, largest))
         return Prices({name: amount for name, amount in least.items() if amount}, most, offers)
+
+    def _of_claim(self, spec: ClaimSpec, pick: Callable[..., Amounts]) -> Amounts:
+        """Add up one price for each request, as picked among the ways to serve it."""
+        ways = ([price for each in choices for price in self._of_choice(each)] for choices in spec.requests)
+        return total(*(pick(*prices) for prices in ways if prices))
 
     def _of_choice(self, choice: Choice) -> Iterator[Amounts]:
         for grant, card in ways_to_serve(self._view, choice):
