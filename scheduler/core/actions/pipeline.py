@@ -19,8 +19,10 @@ from scheduler.core.plan import Draft, Plan
 from scheduler.core.queues.accounts import queue_of
 from scheduler.core.reasons import NO_WAIT, Wait
 from scheduler.core.victims.policy import outranks_any
+from scheduler.core.view.claims import claim_paths
 from scheduler.core.view.view import View
 from schemas.decisions import Probe
+from schemas.dra.allocation import claim_signal
 from schemas.dra.devices import DeviceClass
 from schemas.pause import PAUSE_SIGNAL
 from schemas.seat import Seat
@@ -69,6 +71,7 @@ def schedule(draft: Draft, unit: Unit, now: float) -> Result:
     if failures:
         probes = _probes(draft.view, unit, holds_room=bool(holds))
         wakes = frozenset({*queue_signals(failures[0].pod), PAUSE_SIGNAL, DeviceClass.kind()})
+        wakes |= {claim_signal(path) for each in failures for path in claim_paths(each.pod)}
         failures = added_to_first(failures, Wait(probes=probes, wakes=wakes), _paused(draft.view))
     if failures and (queued := queued or Queued.of(draft.view, unit)):
         failures = queued.told(failures, holds_room=bool(holds))

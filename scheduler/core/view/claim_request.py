@@ -1,19 +1,37 @@
 """What a pod still needs of DRA: its claims that have no devices yet, and extended resources."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from scheduler.core.view.claims import ClaimBook, ClaimState
 from schemas.dra.allocation import ServedResource
 from schemas.dra.claims import EXTENDED_RESOURCES, Choice, ClaimSpec, PodClaim
+from schemas.errors import InputError
 from schemas.pod import Pod
 from schemas.vendors.vendor import whole_number
+
+# Of one pod. More would overflow the view's cache, or the stack of the search.
+_MOST_CHOICES, _MOST_SELECTORS, _MOST_DEVICES = 128, 128, 256
 
 
 class ClaimRequest(NamedTuple):
     name: str  # As the pod calls it, which is the same for its replicas.
     spec: ClaimSpec
     is_own: bool  # No other pod can share it.
+
+
+def check_size(claims: Sequence[ClaimRequest]) -> None:
+    """Raise InputError for more than one pod may ask."""
+    requests = [choices for claim in claims for choices in claim.spec.requests]
+    selectors = {each for choices in requests for choice in choices for each in choice.selectors}
+    devices = sum(max((choice.fewest for choice in choices), default=0) for choices in requests)
+    for found, most, what in (
+        (sum(map(len, requests)), _MOST_CHOICES, "requests and alternatives"),
+        (len(selectors), _MOST_SELECTORS, "different selectors"),
+        (devices, _MOST_DEVICES, "devices"),
+    ):
+        if found > most:
+            raise InputError(f"the pod's ResourceClaims name {found} {what}. Reduce them to {most}")
 
 
 def named_claims(book: ClaimBook, pod: Pod) -> Iterator[tuple[PodClaim, ClaimState | None]]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from scheduler.core.view import counters
-from scheduler.core.view.claim_request import ClaimRequest, extended_claim
+from scheduler.core.view.claim_request import ClaimRequest, check_size, extended_claim
 from schemas import keys
 from schemas.compatibility.differences import refusal
 from schemas.errors import InputError
@@ -162,6 +162,8 @@ def read_request(
     """Raise InputError, naming the field and the cure, for a request that cannot be honoured as written."""
     if pod.problem:
         raise InputError(f"the pod cannot be read: {pod.problem}")
+    if claims:
+        check_size(claims)
     if pod.rules.unsupported:
         refusals = (
             f"{what}: not supported by Allot. {cure}" for what, cure in map(refusal, pod.rules.unsupported)

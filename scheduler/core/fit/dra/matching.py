@@ -1,6 +1,6 @@
 """The devices that a request selects, and what it would take of each, whatever is in use."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from scheduler.core.fit.dra.cel import Selector
 
 Consumed = tuple[tuple[str, int], ...]
+_FEW_POOLS = 8
 
 
 class Candidate(NamedTuple):
@@ -50,6 +51,9 @@ class Matcher:
                 self._known[pool.id] = pool, f"{error} (on a device of the driver {pool.driver})"
         return self._known[pool.id][1]
 
+    def keep_only(self, pool_ids: Container[str]) -> None:
+        self._known = {name: each for name, each in self._known.items() if name in pool_ids}
+
 
 def _compiled(expression: str) -> "Selector":
     from scheduler.core.fit.dra.cel import Selector  # The library takes 60 MB.
@@ -78,7 +82,16 @@ class Selection:
     def of(cls, view: View, choice: Choice) -> "Selection":
         device_class = view.claims.classes.get(choice.device_class)
         key = ("selection", choice, device_class.version if device_class else None)
-        return view.cached(key, lambda: cls(choice, matcher_for(view, choice)))
+        selection = view.cached(key, lambda: cls(choice, matcher_for(view, choice)))
+        if len(selection._known) > 2 * len(view.claims.pools.by_id) + _FEW_POOLS:
+            selection._keep_only(view.claims.pools.by_id)
+        return selection
+
+    def _keep_only(self, pool_ids: Container[str]) -> None:
+        """Nodes come and go, each with a pool of a new name."""
+        self._known = {name: each for name, each in self._known.items() if name in pool_ids}
+        if self._matcher:
+            self._matcher.keep_only(pool_ids)
 
     def on(self, view: View, node: Node) -> Selected:
         pools = view.claims.pools

@@ -21,7 +21,7 @@ from scheduler.core.scoring.least_waste.free_room import (
     wide_room,
 )
 from scheduler.core.scoring.least_waste.value import SIDE, STEPS
-from scheduler.core.view.claim_request import ClaimRequest, all_claims
+from scheduler.core.view.claim_request import ClaimRequest, all_claims, check_size
 from scheduler.core.view.columns import Mask
 from scheduler.core.view.request import LEAST_WASTE, read_device_requests, request_fields
 from scheduler.core.view.view import Index, View
@@ -108,6 +108,7 @@ def _count_wants(view: View, pods: list[Pod]) -> Counter[Want]:
     weights: Counter[Want] = Counter()
     for (_, claims), (pod, *others) in alike.items():
         try:
+            check_size(claims)
             asks = [ask for ask in read_device_requests(pod, view.vendors) if ask.role is not Role.INIT]
         except InputError:
             continue  # The pod is told so when it is decided.
