@@ -25,6 +25,7 @@ from scheduler.ledger.redis import RedisLedger
 from scheduler.mirror import Mirror
 from scheduler.redis_guard import RedisGuard
 from scheduler.telemetry import metrics
+from schemas.text import digest
 
 _LEDGER = "the ledger"
 _STANDBY_SECONDS = 0.2
@@ -64,7 +65,10 @@ async def _attach_forever(
         guard.note_room()
 
     def new_client() -> RedisLedger:
-        return RedisLedger(redis, config_hash=config_hash(process.settings.policy), tenant=process.name)
+        policy = process.settings.policy
+        return RedisLedger(
+            redis, config_hash=config_hash(policy), tenant=process.name, policy_hash=digest(policy)
+        )
 
     health, backoff = process.health, Backoff(longest=1)
     ledger = new_client()

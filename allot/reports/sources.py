@@ -29,6 +29,7 @@ from schemas.ledger import Freshness
 from schemas.node import Node
 from schemas.pod import Pod
 from schemas.policy import Policy
+from schemas.text import digest
 from schemas.vendors import vendors_of
 
 DEFAULT_REDIS_URL = Settings().redis_url
@@ -81,7 +82,9 @@ async def live_mirror(settings: Settings) -> AsyncIterator[Mirror]:
     """Give a view of the running scheduler's ledger. It writes nothing."""
     try:
         async with connect_redis(settings) as redis:
-            ledger = RedisLedger(redis, config_hash=config_hash(settings.policy))
+            ledger = RedisLedger(
+                redis, config_hash=config_hash(settings.policy), policy_hash=digest(settings.policy)
+            )
             await ledger.visit()
             if not (await ledger.status()).ready:
                 raise LedgerLostError

@@ -90,8 +90,11 @@ class RedisLedger:
         journal_length: int = ledger.JOURNAL_LENGTH,
         config_hash: str = "",
         tenant: str = "",
+        policy_hash: str = "",
     ) -> None:
+        """`policy_hash` also covers the settings in which workers may differ. It only serves to warn."""
         self.life, self._config_hash, self._tenant = "", config_hash, tenant
+        self._policy_hash = policy_hash
         self.clock = LedgerClock()
         self._redis: Any = redis  # Its annotations cover the blocking and the async client at once.
         self._keys = {table: f"{{allot}}:{table}" for table in _TABLES}
@@ -129,7 +132,8 @@ class RedisLedger:
     ) -> None:
         """Renew the tenancy, and the claim of the worker that is `deciding`."""
         request = {"leaving": leaving, "deciding": deciding, "freshness": freshness or False}
-        await self._run("stay", request | {"tenant": self._tenant, "now": self.clock.now()})
+        who = {"tenant": self._tenant, "policy_hash": self._policy_hash}
+        await self._run("stay", request | who | {"now": self.clock.now()})
 
     async def freshness(self) -> Freshness:
         current_at, obstacle = await self._redis.hmget(self._keys["meta"], "current_at", "obstacle")
@@ -148,11 +152,9 @@ class RedisLedger:
         self.clock.correct(seconds + microseconds / 1e6, at_most_seconds_old=time.monotonic() - asked)
 
     async def has_other_config(self) -> bool:
-        return await self._redis.hget(self._keys["meta"], "terms") not in (
-            None,
-            b"",
-            self._config_hash.encode(),
-        )
+        config, policy = await self._redis.hmget(self._keys["meta"], "terms", "policy")
+        pairs = (config, self._config_hash), (policy, self._policy_hash)
+        return any(theirs and theirs.decode() != ours for theirs, ours in pairs)
 
     async def lead(self, owner: str, seconds: float) -> bool:
         return await self._run("lead", {"owner": owner, "milliseconds": int(seconds * 1000)}) == b"leading"

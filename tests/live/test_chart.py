@@ -182,6 +182,14 @@ async def test_the_tools_reach_the_release_with_only_a_kubeconfig(release, tmp_p
             code, output, errors = await tool(command, "n", "0")
             assert (code, errors, told in output) == (0, "", True)
 
+        password = (await release.data("secrets", "gpu-allot-redis"))["password"]
+        async with Redis(
+            host="127.0.0.1", port=release.ports["6379"], password=password, protocol=2
+        ) as redis:
+            await redis.config_set("maxmemory", "1gb", "maxmemory-policy", "allkeys-lru")
+            assert "(redis)" in (await tool("doctor"))[1]
+            await redis.config_set("maxmemory", "0", "maxmemory-policy", "noeviction")
+
     code, _, errors = await tool("top", KUBECONFIG=await release.kubeconfig("gpu-allot-auditor"))
     assert code == 0
     assert errors.startswith("No installed release is used: 403")

@@ -1,5 +1,5 @@
 -- stay.lua: say that a worker with this life's config is at work, or is leaving.
--- Input  tenant, leaving, deciding: a worker whose claim is to last from `now` on, freshness: a Freshness or false
+-- Input  tenant, policy_hash, leaving, deciding: a worker whose claim is to last from `now` on, freshness: a Freshness or false
 -- Reply  "done" | "lost"
 -- A worker also leaves between two attachments. Under release 0.1.0 the key is a string, and not its own.
 if input.leaving and redis.call("TYPE", tenancy).ok == "zset" then
@@ -8,6 +8,7 @@ if input.leaving and redis.call("TYPE", tenancy).ok == "zset" then
 end
 if not attached then return "lost" end
 if not input.leaving then renew_tenancy(input.tenant) end
+if not input.leaving and input.policy_hash ~= "" then redis.call("HSET", meta, "policy", input.policy_hash) end
 local listed = input.deciding ~= "" and redis.call("HGETALL", claims) or NONE
 for i = 1, #listed, 2 do
   local claim = cjson.decode(listed[i + 1])

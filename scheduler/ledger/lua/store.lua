@@ -1,7 +1,7 @@
 -- store.lua: opens every script. It names the keys, and keeps the journal and the signals' stamps.
 -- KEYS   as listed below, in the order of redis.py's _TABLES
 -- ARGV   1 the life that the caller is attached to   2 the input, as JSON   3 the limits, as JSON
--- hash: life, terms, replid, format, epoch, position, horizon, applied, listed_at, floor:<kind>
+-- hash: life, terms, policy, replid, format, epoch, position, horizon, applied, listed_at, floor:<kind>
 --       keys: how many lasting keys exist   middle: a position   written: the journal's bytes since middle
 --       current_at, obstacle: a Freshness
 --       terms is the config hash. Workers of 0.1.0 look for it under that name, and stand by.
