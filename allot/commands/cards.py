@@ -9,16 +9,21 @@ from typing import Annotated, NamedTuple
 import typer
 
 from allot.commands.options import Stated, with_stated
+from allot.reports.sources import list_facts
 from allot.reports.terminal import console, plain
 from binders.evict import post_eviction
 from runtime.kube import ApiError, Kube, node_path
 from runtime.settings import Settings
 from scheduler.core.placement.seats import seat_of, view_of
 from scheduler.core.view import counters
+from scheduler.core.view.view import View
 from schemas import keys
+from schemas.dra.allocation import DRA
+from schemas.dra.devices import ResourceSlice
 from schemas.errors import InputError
 from schemas.evictions import show_names
 from schemas.fact import Json, annotations_of
+from schemas.kinds import KINDS
 from schemas.node import read_node
 from schemas.orders import ticket_for
 from schemas.pod import Pod, read_pod
@@ -28,6 +33,7 @@ from schemas.vendors import vendors_of
 from schemas.vendors.cards import Card
 
 _POLL_SECONDS = 1
+_SLICES = [kind for kind in KINDS if kind.fact is ResourceSlice]
 
 _First = Annotated[str, typer.Argument(metavar="UUID|NODE", help="A card's id, or its node.")]
 _Second = Annotated[
@@ -106,7 +112,8 @@ async def _switch(settings: Settings, first: str, second: str | None, *, cordone
 async def _find(kube: Kube, policy: Policy, first: str, second: str | None) -> _Found:
     wanted = vendors_of(policy).annotation_keys
     facts = [read_node(raw, wanted) async for _, items in kube.pages("/api/v1/nodes") for raw in items]
-    nodes = view_of(policy, facts).nodes
+    view = view_of(policy, [*facts, *await list_facts(kube, policy, kinds=_SLICES)])
+    nodes = view.nodes
     if second is None and first in nodes:
         raise InputError(f"{first} is a node. Add the card's index, or use kubectl for the whole node")
     if second is not None and first not in nodes:
@@ -128,11 +135,23 @@ async def _find(kube: Kube, policy: Policy, first: str, second: str | None) -> _
         raise InputError(
             f"that names {show_names([each.title for each in matches])}. Give the node and the card's id"
         )
+    if matches[0].vendor == DRA:
+        raise InputError(_taint_instead(view, matches[0]))
     if matches[0].card.anonymous:
         raise InputError(
             f"on node {matches[0].node} the kubelet picks the cards. Use kubectl for the whole node"
         )
     return matches[0]
+
+
+def _taint_instead(view: View, found: _Found) -> str:
+    pool = next(each for each in view.claims.pools.local_to(found.node) if found.card in each.cards)
+    devices = show_names([device.spec.name for device in pool.devices if device.card == found.card])
+    return (
+        f"{found.title} is served by DRA, where a DeviceTaintRule takes the place of a cordon. Select driver "
+        f"{pool.driver}, pool {pool.name} and device {devices}. The effect NoSchedule keeps new claims off, "
+        "and NoExecute evicts too"
+    )
 
 
 async def _set_cordon(kube: Kube, found: _Found, *, cordoned: bool) -> None:

@@ -39,7 +39,10 @@ def doctor(stated: Stated, json: JsonFlag = False) -> None:
 async def _examine(settings: Settings) -> tuple[View, list[Finding]]:
     async with Kube.of(settings) as kube:
         picture = await survey(kube, settings.policy)
-        return picture.view, [*await check_up(kube, picture, time.time()), *await check_redis(settings)]
+        return picture.view, [
+            *await check_up(kube, picture, settings.policy, time.time()),
+            *await check_redis(settings),
+        ]
 
 
 def _show(finding: Finding) -> None:

@@ -102,6 +102,10 @@ def show_explanation(explanation: Explanation) -> None:
     where = f" on {explanation.node}" if explanation.node else ""
     console.print(plain(f"{explanation.pod} is {explanation.state}{where}", "bold"), soft_wrap=True)
     lines = [f"{p.container}: {p.memory_mib} MiB and {p.cores} cores of {p.card}" for p in explanation.cards]
+    lines += [
+        f"claim {each.claim}, request {each.request}: {each.part} {each.device}"
+        for each in explanation.devices
+    ]
     trace = explanation.trace_url and f"Trace: {explanation.trace_url}"
     place = explanation.queue.message if explanation.queue else ""
     lines += [explanation.message, place, *explanation.notes, explanation.warning]

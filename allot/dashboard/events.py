@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from allot.recording.reader import Opening, Recording
 from allot.recording.timeline import Records
+from scheduler.core.view.view import CLAIM_KEYS
 from schemas.evictions import show_names
 from schemas.fact import Json
 from schemas.node import Node
@@ -77,7 +78,7 @@ def _paths_in(changes: Sequence[AnyChange]) -> dict[str, str]:
 
 def _events_of(old: object, change: AnyChange, paths: dict[str, str], at: float) -> Iterator[Event]:
     new = change.value
-    if isinstance(change, SeatChange) and isinstance(new, Seat):
+    if isinstance(change, SeatChange) and isinstance(new, Seat) and not change.key.startswith(CLAIM_KEYS):
         yield from _seat_events(old if isinstance(old, Seat) else None, new, change.key, paths, at)
     elif isinstance(new, Pod) and old is None:
         yield Event(at, EventKind.POD, f"{new.path} arrives.")

@@ -12,8 +12,11 @@ from runtime.kube import Kube
 from runtime.settings import Settings
 from scheduler.commits import CLAIMS, ledger_amounts
 from scheduler.core.constraints.unrecorded import discrepancy
+from scheduler.core.fit.dra.excess import Excess, counters_of, excesses
 from scheduler.core.placement.seats import seat_of
+from scheduler.core.view.claims import claim_paths
 from scheduler.core.view.view import View
+from schemas.evictions import show_names
 from schemas.fact import Fact
 from schemas.kinds import KINDS
 from schemas.oversize import with_short_texts
@@ -53,6 +56,7 @@ def find_drift(view: View, counters: dict[str, int], facts: Sequence[Fact]) -> s
         *_counters(view, counters),
         *overbookings(view),
         *understatements(view),
+        *_unreserved(view),
     }
 
 
@@ -106,15 +110,44 @@ def understatements(view: View) -> Iterator[Drift]:
             yield Drift(_name(pod), f"runs on {pod.node}, but {remark}")
 
 
+def _unreserved(view: View) -> Iterator[Drift]:
+    """The kubelet starts no such pod, and one that runs may lose its devices to another."""
+    for pod in (pod for pod in view.pods.values() if pod.node and pod.claims):
+        for path in claim_paths(pod):
+            claim = view.claims.states[path].claim
+            if claim is None:
+                yield Drift(_name(pod), f"runs on {pod.node}, but resourceclaim {path} does not exist")
+            elif pod.uid not in claim.pods and not claim.other_consumers:  # Such as its PodGroup.
+                yield Drift(_name(pod), f"runs on {pod.node}, but resourceclaim {path} does not list it")
+
+
 def overbookings(view: View) -> Iterator[Drift]:
+    yield from _overbooked_cards(view)
+    for pool in view.claims.pools.by_id.values():
+        for excess in excesses(pool, pool.devices, counters_of(view, pool)):
+            claims = show_names(_claims_behind(view, excess))
+            yield Drift(excess.subject, f"is overbooked: {excess.figures}, by the claims {claims}")
+
+
+def _claims_behind(view: View, excess: Excess) -> list[str]:
+    devices = {device.id for device in excess.devices}
+    return [
+        path
+        for path, state in view.claims.states.items()
+        if state.allocation
+        and any(result.device_id in devices and not result.admin for result in state.allocation.results)
+    ]
+
+
+def _overbooked_cards(view: View) -> Iterator[Drift]:
     for node in occupancy(view).nodes:
-        for card in node.cards:
+        for card in (card for card in node.cards if not card.driver):
             for unit, used, size in (
                 ("MiB", card.used_memory_mib, card.memory_mib),
                 ("cores", card.used_cores, card.cores),
                 ("slots", card.used_slots, card.slots),
             ):
-                if used > size:
+                if size is not None and used > size:
                     yield Drift(f"card {card.id} of {node.name}", f"is overbooked: {used} of {size} {unit}")
 
 

@@ -36,6 +36,7 @@ class Selection:
             protected={kind: own for kind, pods in whole.protected.items() if (own := self._own(pods))},
             differences=[],
             domains=[],
+            pools=[],
         )
 
     def of_quotas(self, whole: QuotaUses) -> QuotaUses:
@@ -55,7 +56,8 @@ class Selection:
             )
 
     def _shows(self, node: NodeUse) -> bool:
-        tenants = (tenant.pod for card in node.cards for tenant in card.pods)
+        tenants = [tenant.pod for card in node.cards for tenant in card.pods]
+        tenants += (each.claim for card in node.cards for each in card.claims)
         return (
             (not self.node or fnmatchcase(node.name, self._pattern))
             and (not self.model or any(is_model(self.model, card.model) for card in node.cards))

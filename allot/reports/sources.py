@@ -104,10 +104,12 @@ async def live_mirror(settings: Settings) -> AsyncIterator[Mirror]:
         ) from None
 
 
-async def list_facts(kube: Kube, policy: Policy, denied: list[Kind] | None = None) -> list[Fact]:
-    """List every kind straight from Kubernetes. With `denied`, a forbidden kind is put there and left out."""
+async def list_facts(
+    kube: Kube, policy: Policy, denied: list[Kind] | None = None, kinds: Sequence[Kind] = KINDS
+) -> list[Fact]:
+    """List the kinds straight from Kubernetes. With `denied`, a forbidden kind is put there and left out."""
     wanted, facts = vendors_of(policy).annotation_keys, []
-    for kind in KINDS:
+    for kind in kinds:
         try:
             async for _, items in kube.pages(kind.path):
                 facts += [fact for raw in items if (fact := kind.reduce(raw, wanted))]

@@ -1,7 +1,7 @@
 """The console on which the tools print, and the cluster's occupancy as it is drawn there."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import cycle
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from allot.reports.devices import PoolUse
 from allot.reports.top import CardUse, Holding, NodeUse, Occupancy, Tenant
 from schemas.evictions import show_names
 from schemas.plugin_speed import PROMPT_SECONDS
@@ -20,6 +21,14 @@ from schemas.text import printable, write_time
 class _Paint(NamedTuple):
     block: str
     colour: str
+
+
+class _Part(NamedTuple):
+    """What a pod or a claim has of a card."""
+
+    label: str
+    memory_mib: int
+    is_held: bool = False
 
 
 _BAR_WIDTH = 16
@@ -59,6 +68,7 @@ def draw(occupancy: Occupancy, *, cards: bool = True) -> RenderableType:
     parts += [
         _totals(occupancy),
         *_models(occupancy),
+        *_pools(occupancy.pools),
         *map(draw_holding, occupancy.held),
         *_stated(occupancy),
     ]
@@ -77,16 +87,43 @@ def _node(node: NodeUse) -> list[RenderableType]:
     problems = [plain(f"  ! {problem}", "red") for problem in node.problems]
     warnings = [plain(f"  ! {warning}", "yellow") for warning in node.warnings]
     shares = [plain(f"  KAI gave {each.pod} {each.size} of {each.card}", "dim") for each in node.kai_shares]
-    return [_heading(node), *problems, *warnings, *([_cards(node)] if node.cards else []), *shares]
+    return [
+        _heading(node),
+        *problems,
+        *warnings,
+        *([_cards(node)] if node.cards else []),
+        *shares,
+        *_pools(node.pools),
+    ]
 
 
 def _node_in_brief(node: NodeUse) -> list[RenderableType]:
     line = _heading(node) + plain(f"  {_use_of(node.cards)}" if node.cards else "")
-    return [line, *(plain(f"  ! {each}", "red") for each in (*node.problems, *node.warnings))]
+    return [
+        line,
+        *(plain(f"  ! {each}", "red") for each in (*node.problems, *node.warnings)),
+        *_pool_problems(node.pools),
+    ]
+
+
+def _pools(pools: Sequence[PoolUse]) -> Iterator[Text]:
+    for each in pools:
+        if each.devices:
+            use = f"{each.used_devices} of {each.devices} devices in use"
+            yield plain(f"  {each.driver}/{each.pool}: {use}", "dim")
+    yield from _pool_problems(pools)
+
+
+def _pool_problems(pools: Sequence[PoolUse]) -> list[Text]:
+    unusable = (each for each in pools if each.problem)
+    return [
+        plain(f"  ! pool {each.driver}/{each.pool} cannot be used: {each.problem}", "red")
+        for each in unusable
+    ]
 
 
 def _use_of(cards: Sequence[CardUse]) -> str:
-    idle = [card for card in cards if card.state == "ok" and not card.pods]
+    idle = [card for card in cards if card.state == "ok" and not (card.pods or card.claims)]
     unusable = len([card for card in cards if card.state != "ok"])
     counts = f"{len(idle)} of {len(cards)} cards idle" + (f", {unusable} unusable" if unusable else "")
     return f"{counts}, {_allocated(cards):.0%} allocated"
@@ -103,8 +140,12 @@ def _models(occupancy: Occupancy) -> list[Text]:
     return [plain(f"  {model}: {_use_of(cards)}") for model, cards in sorted(by_model.items())]
 
 
+def _model(card: CardUse) -> str:
+    return card.model if card.driver in ("", card.model) else f"{card.model} ({card.driver})"
+
+
 def _heading(node: NodeUse) -> Text:
-    models = ", ".join(dict.fromkeys(card.model for card in node.cards)) or "no cards"
+    models = ", ".join(dict.fromkeys(map(_model, node.cards))) or "no cards"
     cpu = f"{node.used_cpu_milli / 1000:g}/{node.cpu_milli / 1000:g}"
     memory = f"{show_amount('memory', node.used_memory_bytes)}/{show_amount('memory', node.memory_bytes)}"
     details = f"  {models}  cpu {cpu}  memory {memory}  pods {node.pods}{'  locked' if node.lock else ''}"
@@ -119,12 +160,13 @@ def _cards(node: NodeUse) -> Table:
         table.add_column(justify="right", min_width=width, no_wrap=True)
     table.add_column(overflow="fold")
     for card in node.cards:
-        names = [plain(_label(tenant), paint.colour) for tenant, paint in zip(card.pods, cycle(_PAINTS))]
+        parts = _parts(card)
+        names = [plain(part.label, paint.colour) for part, paint in zip(parts, cycle(_PAINTS))]
         if card.state != "ok":
             names.insert(0, Text(card.state, "red"))
         table.add_row(
             str(card.index),
-            _bar(card),
+            _bar(card, parts),
             f"{card.used_memory_mib}/{card.memory_mib} MiB",
             f"{card.used_cores} cores",
             Text(" ").join(names),
@@ -132,16 +174,22 @@ def _cards(node: NodeUse) -> Table:
     return table
 
 
+def _parts(card: CardUse) -> list[_Part]:
+    pods = (_Part(_label(each), each.memory_mib, is_held=each.stage is Stage.HELD) for each in card.pods)
+    claims = (_Part(f"{each.claim.removeprefix('default/')}(claim)", each.memory_mib) for each in card.claims)
+    return [*pods, *claims]
+
+
 def _label(tenant: Tenant) -> str:
-    name = tenant.pod.removeprefix("default/")
+    name = "+".join(path.removeprefix("default/") for path in (tenant.pod, *tenant.sharers))
     return name if tenant.stage is Stage.BOUND else f"{name}({tenant.stage})"
 
 
-def _bar(card: CardUse) -> Text:
+def _bar(card: CardUse, parts: Sequence[_Part]) -> Text:
     bar, used = Text(), 0
-    for tenant, (block, colour) in zip(card.pods, cycle(_PAINTS)):
-        if tenant.stage is not Stage.HELD:
-            used += tenant.memory_mib
+    for part, (block, colour) in zip(parts, cycle(_PAINTS)):
+        if not part.is_held:
+            used += part.memory_mib
             end = min(_BAR_WIDTH, max(len(bar) + 1, round(_BAR_WIDTH * used / (card.memory_mib or 1))))
             bar.append(block * (end - len(bar)), colour)
     return bar.append("·" * (_BAR_WIDTH - len(bar)), "dim")

@@ -2,10 +2,12 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Mapping
 from math import ceil
 
 import msgspec
 
+from allot.reports.devices import PodlessClaim, PoolUse, podless_claims, pool_uses, sharers_of
 from allot.reports.kai_shares import KaiShare, kai_shares
 from allot.reports.topology import DomainUse, domain_uses, in_counting_order
 from scheduler.core.actions.holds import holder_of
@@ -17,6 +19,7 @@ from scheduler.core.pending import waiting_pods
 from scheduler.core.victims.protection import ProtectionKind, protected_pods
 from scheduler.core.view.node import NodeState
 from scheduler.core.view.view import View
+from schemas.dra.allocation import DRA
 from schemas.plugin_speed import plugin_seconds
 from schemas.seat import Seat, Stage
 from schemas.vendors.cards import Card
@@ -27,6 +30,7 @@ class Tenant(msgspec.Struct, frozen=True, kw_only=True):
     stage: Stage
     memory_mib: int
     cores: int
+    sharers: list[str] = []  # Other pods that use this part of the card, through the same claim.
 
 
 class CardUse(msgspec.Struct, frozen=True, kw_only=True):
@@ -35,14 +39,16 @@ class CardUse(msgspec.Struct, frozen=True, kw_only=True):
     vendor: str
     model: str
     numa: int
-    state: str  # "ok", "unhealthy" or "cordoned".
+    state: str  # "ok", "unhealthy", "cordoned" or "tainted".
     memory_mib: int
     used_memory_mib: int
     cores: int
     used_cores: int
-    slots: int
+    slots: int | None  # A DRA driver has none.
     used_slots: int
     pods: list[Tenant]
+    driver: str = ""  # The DRA driver that serves it.
+    claims: list[PodlessClaim] = []
 
 
 class NodeUse(msgspec.Struct, frozen=True, kw_only=True):
@@ -58,6 +64,7 @@ class NodeUse(msgspec.Struct, frozen=True, kw_only=True):
     cards: list[CardUse]
     kai_shares: list[KaiShare] = []
     plugin_seconds: float | None = None  # What its device plugin takes for a pod, once that is measured.
+    pools: list[PoolUse] = []
 
 
 class Pending(msgspec.Struct, frozen=True, kw_only=True):
@@ -91,14 +98,16 @@ class Occupancy(msgspec.Struct, frozen=True, kw_only=True):
     differences: list[Differing] = []
     domains: list[DomainUse] = []  # Of the network, if the cluster describes one.
     paused: dict[str, str] = {}  # What is, and a sentence about it.
+    pools: list[PoolUse] = []  # Those whose DRA devices span nodes.
 
 
 def occupancy(view: View, now: float | None = None) -> Occupancy:
     now = now or time.time()
     waiting = sorted(waiting_pods(view, list(view.pods)), key=lambda pod: pod.path)
+    podless = podless_claims(view)
     return Occupancy(
         nodes=[
-            _node_use(view, state, now)
+            _node_use(view, state, podless, now)
             for state in sorted(view.nodes.values(), key=lambda state: in_counting_order(state.name))
             if state.node
         ],
@@ -108,6 +117,7 @@ def occupancy(view: View, now: float | None = None) -> Occupancy:
         domains=domain_uses(view),
         paused={each.name: each.sentence for each in pauses_in(view)},
         held=holdings(view),
+        pools=list(pool_uses(view, view.claims.pools.spanning)),
         protected=protected_pods(view, now),
         differences=[
             Differing(key=line.key, treatment=line.treatment, objects=objects)
@@ -143,7 +153,9 @@ def holdings(view: View) -> list[Holding]:
     ]
 
 
-def _node_use(view: View, state: NodeState, now: float) -> NodeUse:
+def _node_use(
+    view: View, state: NodeState, podless: Mapping[tuple[str, str], list[PodlessClaim]], now: float
+) -> NodeUse:
     assert state.node
     blind = (
         key
@@ -170,15 +182,18 @@ def _node_use(view: View, state: NodeState, now: float) -> NodeUse:
             if key in view.pods and (remark := discrepancy(view, key))
         ),
         cards=[
-            _card_use(view, state, vendor, card) for vendor in state.devices for card in state.cards(vendor)
+            _card_use(view, state, vendor, card, podless.get((state.name, card.id), []))
+            for vendor in state.devices
+            for card in state.cards(vendor)
         ],
         kai_shares=kai_shares(view, state),
         plugin_seconds=plugin_seconds(state.node),
+        pools=list(pool_uses(view, view.claims.pools.local_to(state.name))),
     )
 
 
 def _unregistered(view: View, state: NodeState) -> list[str]:
-    if state.devices or not state.node:
+    if state.devices.keys() - {DRA} or not state.node:
         return []
     return [
         f"the node offers {vendor.count_resource} but registers no cards. Check HAMi's device plugin "
@@ -188,7 +203,7 @@ def _unregistered(view: View, state: NodeState) -> list[str]:
     ]
 
 
-def _card_use(view: View, state: NodeState, vendor: str, card: Card) -> CardUse:
+def _card_use(view: View, state: NodeState, vendor: str, card: Card, claims: list[PodlessClaim]) -> CardUse:
     memory, cores, slots = card.counters
     tenants = [
         Tenant(
@@ -196,6 +211,7 @@ def _card_use(view: View, state: NodeState, vendor: str, card: Card) -> CardUse:
             stage=seat.stage,
             memory_mib=seat.amounts.get(memory, 0),
             cores=seat.amounts.get(cores, 0),
+            sharers=sharers_of(view, key, (use for use in seat.claims if slots in use.amounts)),
         )
         for key, seat in state.seats.items()
         if slots in seat.amounts and (key in view.pods or seat.move)
@@ -206,15 +222,24 @@ def _card_use(view: View, state: NodeState, vendor: str, card: Card) -> CardUse:
         vendor=vendor,
         model=card.model,
         numa=card.numa,
-        state=_state_of(card),
+        state=_dra_state_of(view, state, card) if vendor == DRA else _state_of(card),
         memory_mib=card.memory_mib,
         used_memory_mib=state.now.get(memory, 0),
         cores=card.cores,
         used_cores=state.now.get(cores, 0),
-        slots=card.slots,
+        slots=None if vendor == DRA else card.slots,
         used_slots=state.now.get(slots, 0),
         pods=sorted(tenants, key=lambda tenant: tenant.pod),
+        driver=card.mode if vendor == DRA else "",
+        claims=claims,
     )
+
+
+def _dra_state_of(view: View, state: NodeState, card: Card) -> str:
+    if card.healthy:
+        return "ok"
+    pools = view.claims.pools.local_to(state.name)
+    return "unhealthy" if any(pool.problem and card in pool.cards for pool in pools) else "tainted"
 
 
 def _state_of(card: Card) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from allot.reports.defrag import to_start
+from allot.reports.devices import ClaimedDevice, awaited_conditions, seated_devices, sharers_of
 from allot.reports.kai_shares import kai_shares
 from allot.reports.queue_place import QueuePlace, beyond_its_limit, queue_place
 from allot.reports.sources import Picture
@@ -21,6 +22,7 @@ from scheduler.core.gangs.remarks import remarks_for, remarks_on_group
 from scheduler.core.victims.grounds import eviction_message
 from scheduler.core.victims.policy import outranks_any
 from scheduler.core.victims.protection import protection_of
+from scheduler.core.view.claim_request import named_claims
 from scheduler.core.view.view import View
 from scheduler.dispatch.volumes import awaits_volumes
 from schemas import keys
@@ -28,7 +30,7 @@ from schemas.decisions import REFUSED, UNSCHEDULABLE
 from schemas.evictions import read_eviction_note, show_names
 from schemas.gangs.podgroups import PodGroup
 from schemas.pod import Pod
-from schemas.seat import Grant, Seat, Stage
+from schemas.seat import Grant, Seat, Stage, plugin_grants
 from schemas.storage import name_claim
 
 
@@ -46,7 +48,8 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     message: str
     reason: str = ""  # That of the pod's condition, while it waits.
     node: str = ""
-    cards: list[Portion] = []
+    cards: list[Portion] = []  # From device plugins.
+    devices: list[ClaimedDevice] = []  # From its ResourceClaims.
     preemption: str = ""  # Who evicts it, or why it evicts nobody.
     moves: str = ""  # Which pods would have to move for it to start.
     trace_url: str = ""
@@ -107,6 +110,9 @@ def _notes(view: View, pod: Pod) -> Iterator[str]:
     for share in kai_shares(view, view.nodes[pod.node]) if pod.node in view.nodes else ():
         if share.pod == pod.path:
             yield f"KAI gave it {share.size} of {share.card}, which is booked whole for {share.reservation}."
+    for use in view.seats[pod.key].claims if pod.key in view.seats else ():
+        if sharers := sharers_of(view, pod.key, [use]):
+            yield f"It shares claim {use.claim.partition('/')[2]} with {show_names(sharers)}."
 
 
 def _helpful_moves(view: View, pod: Pod, now: float) -> str:
@@ -116,6 +122,8 @@ def _helpful_moves(view: View, pod: Pod, now: float) -> str:
 
 def _placement(view: View, pod: Pod, now: float) -> Explanation:
     seat = view.seats.get(pod.key)
+    states = (state for _, state in named_claims(view.claims, pod))
+    awaited = awaited_conditions(pod, (state.claim for state in states if state and state.claim))
     if seat and seat.stage is not Stage.HELD:
         why = (
             seat.why
@@ -125,12 +133,14 @@ def _placement(view: View, pod: Pod, now: float) -> Explanation:
         if awaits_volumes(view, pod.key):
             claims = ", ".join(name_claim(each.claim) for each in seat.volumes)
             why = f"It waits for {claims} to be bound. {why}"
-        return _seated(pod, seat, why)
+        return _seated(view, pod, seat, f"{awaited} {why}".lstrip())
+    if awaited:  # Without a ledger, only its claims show that it has been placed.
+        return Explanation(pod=pod.path, uid=pod.uid, state="pending", message=awaited)
     if untouched := _left_alone(view, pod):
         return Explanation(pod=pod.path, uid=pod.uid, state=untouched[0], message=untouched[1])
     reason, message = _prospect(view, pod, now)
     if seat and seat.node:
-        return _seated(pod, seat, message, reason)
+        return _seated(view, pod, seat, message, reason)
     return Explanation(pod=pod.path, uid=pod.uid, state="pending", message=message, reason=reason)
 
 
@@ -179,7 +189,7 @@ def portions(pod: Pod, grants: Iterable[Grant]) -> list[Portion]:
     ]
 
 
-def _seated(pod: Pod, seat: Seat, message: str, reason: str = "") -> Explanation:
+def _seated(view: View, pod: Pod, seat: Seat, message: str, reason: str = "") -> Explanation:
     return Explanation(
         pod=pod.path,
         uid=pod.uid,
@@ -187,7 +197,8 @@ def _seated(pod: Pod, seat: Seat, message: str, reason: str = "") -> Explanation
         message=message,
         reason=reason,
         node=seat.node,
-        cards=portions(pod, seat.grants),
+        cards=portions(pod, plugin_grants(seat.grants)),
+        devices=list(seated_devices(view, seat)),
     )
 
 

@@ -15,12 +15,14 @@ from scheduler.dispatch.reconciler import DesiredOrder, GangTurn, Reconciler
 from scheduler.dispatch.resource_claims import (
     Readiness,
     claim_writes,
+    devices_without_grants,
     failed_preparation,
     readiness,
     unusable_claim,
 )
 from scheduler.dispatch.volumes import awaits_volumes
 from schemas import keys
+from schemas.evictions import show_names
 from schemas.gangs.quorum import start_annotation
 from schemas.ledger import Table
 from schemas.lock import Ticket
@@ -67,8 +69,10 @@ def _in_brief(view: View, pod: Pod, seat: Seat) -> str:
     shown = [f"{grant.card} ({grant.memory_mib} MiB)" for grant in seat.grants[:_MOST_CARDS_NAMED]]
     more = f" and {len(seat.grants) - len(shown)} more" if len(seat.grants) > len(shown) else ""
     cards = f", card{'s' if len(shown) > 1 else ''} {', '.join(shown)}{more}" if shown else ""
+    others = devices_without_grants(view, seat)
+    devices = f", device{'s' if len(others) > 1 else ''} {show_names(others)}" if others else ""
     remarks = (*remarks_for(view, pod), lone_sla(pod, view.policy).complaint)
-    return " ".join((f"{seat.node}{cards}.", *filter(None, remarks)))
+    return " ".join((f"{seat.node}{cards}{devices}.", *filter(None, remarks)))
 
 
 def bind_pod(view: View, key: str, node: Node, occasion: str = "", delay: float = 0) -> DesiredOrder:

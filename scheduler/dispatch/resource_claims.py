@@ -44,6 +44,16 @@ def claim_writes(view: View, pod: Pod, seat: Seat) -> Iterator[ClaimWrite]:
         yield write
 
 
+def devices_without_grants(view: View, seat: Seat) -> set[str]:
+    """Name the pod's devices that are no cards, or that it is not charged for."""
+    granted, found = {grant.card for grant in seat.grants}, set()
+    for result in (result for use in seat.claims for result in use.allocation.results):
+        device = view.claims.pools.device_of(result)
+        if not (device and device.card and device.card.id in granted):
+            found.add(f"{result.driver}/{result.device}")
+    return found
+
+
 def unusable_claim(view: View, pod: Pod, seat: Seat) -> str:
     """Say why a reserved pod must not be bound with the devices that were chosen, if it must not."""
     for use in seat.claims:

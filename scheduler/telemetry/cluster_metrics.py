@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
@@ -11,19 +11,23 @@ from runtime.clock import LedgerClock
 from runtime.exposition import EXPORTERS, Page, labels
 from scheduler.core.constraints.rejections import MOST_REJECTIONS, Rejections, rejections_on
 from scheduler.core.constraints.unrecorded import discrepancy
+from scheduler.core.fit.dra.excess import counters_of, excesses
 from scheduler.core.pauses import pauses_in
 from scheduler.core.pending import waiting_pods
 from scheduler.core.trees.tree import tree_named, tree_names
 from scheduler.core.trees.use import idle_card_counts
+from scheduler.core.view.node import NodeState
+from scheduler.core.view.pools import Pool
 from scheduler.core.view.view import View
 from scheduler.dispatch.binding import needs_lock
 from scheduler.ledger.connection import REDIS_ERRORS
 from scheduler.sending import orders_in
 from scheduler.session import Session
-from scheduler.telemetry import metrics, workload_metrics
+from scheduler.telemetry import device_metrics, metrics, workload_metrics
 from scheduler.telemetry.hami_metrics import HamiMetrics
 from scheduler.telemetry.queue_metrics import add_queue_metrics
 from scheduler.telemetry.usage_metrics import add_usage_metrics
+from schemas.dra.allocation import DRA
 from schemas.errors import InputError
 from schemas.ledger import Entry, Table
 from schemas.pause import Activity
@@ -47,6 +51,7 @@ GAUGES = {
     "allot_paused": "1 while an operator has paused this activity.",
     "allot_rejecting_nodes": "Nodes whose kubelet has rejected three pods or more in a row.",
     **workload_metrics.GAUGES,
+    **device_metrics.GAUGES,
 }
 _PODS_A_STEP = 100
 _STEPS_A_TURN = 10
@@ -87,15 +92,15 @@ def fill_page(page: Page, view: View, now: float, *, legacy: bool) -> Iterator[N
         edited += sum(1 for key in state.seats if discrepancy(view, key))
         hami.add_node(state)
         reserved += sum(1 for seat in state.seats.values() if seat.stage is Stage.RESERVED)
-        for card in (card for devices in state.devices.values() for card in devices.cards):
-            sizes = zip(card.counters, (card.memory_mib, card.cores, card.slots), strict=True)
-            if any(state.now.get(counter, 0) > size for counter, size in sizes):
-                overbooked += 1
+        overbooked += _overbooked_cards(state) + _overbooked_devices(
+            view, view.claims.pools.local_to(state.name) if state.name else ()
+        )
         if state.node and state.node.locked_since:
             locked_at = min(locked_at, state.node.locked_since)
         if state.node and (seconds := plugin_seconds(state.node)) is not None:
             page.add("allot_plugin_seconds", labels({"node": state.name}), seconds)
         yield
+    overbooked += _overbooked_devices(view, view.claims.pools.spanning)
     hami.add_quotas()
     page.add("allot_reserved_pods", "", reserved)
     page.add("allot_overbooked_cards", "", overbooked)
@@ -114,6 +119,20 @@ def fill_page(page: Page, view: View, now: float, *, legacy: bool) -> Iterator[N
     yield from _add_pending(page, view, now)
     yield from workload_metrics.add_workload_metrics(page, view, now)
     yield from add_queue_metrics(page, view)
+    yield from device_metrics.add_device_metrics(page, view)
+
+
+def _overbooked_cards(state: NodeState) -> int:
+    overbooked = 0
+    for card in (card for vendor in state.devices if vendor != DRA for card in state.cards(vendor)):
+        sizes = zip(card.counters, (card.memory_mib, card.cores, card.slots), strict=True)
+        if any(state.now.get(counter, 0) > size for counter, size in sizes):
+            overbooked += 1
+    return overbooked
+
+
+def _overbooked_devices(view: View, pools: Iterable[Pool]) -> int:
+    return sum(len(list(excesses(pool, pool.devices, counters_of(view, pool)))) for pool in pools)
 
 
 def _add_holds(page: Page, view: View) -> None:

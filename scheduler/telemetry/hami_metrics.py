@@ -13,10 +13,11 @@ from runtime.release import release
 from scheduler.core.constraints.quota.usage import read_limits
 from scheduler.core.view.node import NodeState, Plane
 from scheduler.core.view.view import View
+from schemas.dra.allocation import DRA
 from schemas.fact import Json
 from schemas.pod import Pod
 from schemas.quota import Quota
-from schemas.seat import Seat
+from schemas.seat import Seat, plugin_grants
 from schemas.vendors.cards import Card, card_counters
 
 _MIG_ALLOCATIONS = "hami.io/vgpu-mig-allocations"
@@ -98,7 +99,7 @@ class HamiMetrics:
     def add_node(self, state: NodeState) -> None:
         cards = {card.id: card for devices in state.devices.values() for card in devices.cards}
         for vendor, devices in state.devices.items():
-            for card in devices.cards:
+            for card in devices.cards if vendor != DRA else ():
                 self._add(_card(state, card, in_units=self._view.vendors[vendor].cores_in_units))
         for key, seat in state.seats.items():
             if seat.grants and seat.in_now and (pod := self._view.pods.get(key)):
@@ -162,7 +163,7 @@ def _card(state: NodeState, card: Card, *, in_units: bool) -> Iterator[_Samples]
 
 def _tenant(pod: Pod, seat: Seat) -> Iterator[_Samples]:
     named = {"namespace": pod.namespace, "node": seat.node, "pod": pod.name, "container_index": 0}
-    for card in dict.fromkeys(grant.card for grant in seat.grants):
+    for card in dict.fromkeys(grant.card for grant in plugin_grants(seat.grants)):
         memory_mib, cores, _ = (seat.amounts.get(counter, 0) for counter in card_counters(card))
         values = {
             "hami_vgpu_memory_allocated_bytes": memory_mib * _MIB,

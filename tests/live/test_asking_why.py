@@ -17,13 +17,14 @@ async def member_of(cluster, namespace):
     """Return a kubeconfig whose context "team", which is not the current one, reads one namespace."""
     meta = {"name": "member", "namespace": namespace}
     rule = {"apiGroups": [""], "resources": ["pods", "events"], "verbs": ["get", "list"]}
+    claims = {"apiGroups": ["resource.k8s.io"], "resources": ["resourceclaims"], "verbs": ["get"]}
     binding = {
         "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": "member"},
         "subjects": [{"kind": "ServiceAccount", **meta}],
     }
     await cluster.create(
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": meta},
-        {"apiVersion": f"{RBAC}/v1", "kind": "Role", "metadata": meta, "rules": [rule]},
+        {"apiVersion": f"{RBAC}/v1", "kind": "Role", "metadata": meta, "rules": [rule, claims]},
         {"apiVersion": f"{RBAC}/v1", "kind": "RoleBinding", "metadata": meta, **binding},
     )
     path = cluster.servers.write_kubeconfig(

@@ -16,6 +16,7 @@ from tests.support.browser import open_page, running_browser
 from tests.support.builders import a_node, a_pod, a_running_pod
 from tests.support.cluster import eventually
 from tests.support.dashboard import serving, showing
+from tests.support.dra import a_mixed_cluster
 from tests.support.gangs import a_gang, sla
 from tests.support.history import all_relayed
 from tests.support.preemption import a_high_pod, a_low_pod
@@ -350,3 +351,18 @@ async def test_the_server_only_reads_and_only_under_a_loopback_name():
         assert await status("POST", f"{url}api/state") == 405
         assert await status("GET", f"{url}api/state?at=nan") == 400
         assert await status("GET", f"{url}api/state", headers={"Host": "site.example"}) == 403
+
+
+async def test_dra_devices_are_drawn_as_cards_with_their_claims(page):
+    async with showing(World(*a_mixed_cluster())) as url:
+        await page.goto(url)
+        await expect(page.locator("#pools")).to_have_text("links.example.com/rack: 1 of 2 devices in use.")
+        await expect(page.locator(".node", has_text="compute-domain")).to_contain_text("1 of 2 devices")
+        await expect(page.locator(".share.claim")).to_have_text(["claim kept"])
+        await expect(page.locator(".share[data-pod='default/one']")).to_have_text("one+two")
+
+        await page.click(".share[data-pod='default/share']")
+        await expect(page.locator("#why")).to_contain_text("request gpu: 10 cores and 4Gi memory of")
+        await page.click("#why .link")
+        await expect(page.locator("#why")).to_contain_text("(hami-core-gpu.project-hami.io)")
+        await expect(page.locator("#why")).to_contain_text("Free: 12,288 of 16,384 MiB, 90 of 100 cores.")

@@ -1,7 +1,16 @@
 """DRA in a `World`: what the binders and the claim controller do to claims, and short ways to write them."""
 
-from allot.sandbox.dra.drivers import HAMI, NVIDIA, device_classes, dra_node
-from allot.sandbox.dra.manifests import claim_manifest, request, with_claims
+from allot.sandbox.dra.drivers import CHANNEL_CLASS, FABRIC, HAMI, MIG_CLASS, NVIDIA, device_classes, dra_node
+from allot.sandbox.dra.manifests import (
+    allocated,
+    claim_manifest,
+    class_manifest,
+    device,
+    request,
+    result,
+    slice_manifest,
+    with_claims,
+)
 from schemas import keys
 from schemas.dra.claims import FINALIZER, read_resource_claim
 from schemas.dra.writes import consumer
@@ -35,6 +44,34 @@ def a_cpu_pod(name, **fields):
 
 def a_share(memory, cores=10, **fields):
     return request(HAMI, capacity={"memory": memory, "cores": cores}, **fields)
+
+
+def a_mixed_cluster():
+    """Return a node of each kind, and a pod or a claim for each way to use devices."""
+    nodes = {"whole": ("nvidia", 3), "mig": ("mig", 1), "hami": ("hami", 1), "fabric": ("fabric", 1)}
+    nodes["domain"] = ("compute-domain", 1)
+    links = "links.example.com"
+    on_whole = {"spec": {"nodeSelector": {"kubernetes.io/hostname": "whole"}}}
+    limits = {"spec": {"containers": [{"name": "app0", "resources": {"limits": {"nvidia.com/gpu": "1"}}}]}}
+    return [
+        *CLASSES,
+        *(each for name, (kind, cards) in nodes.items() for each in a_dra_node(name, cards, kind)),
+        class_manifest(links, f"device.driver == '{links}'"),
+        slice_manifest(links, "rack", [device("link-0"), device("link-1")], allNodes=True),
+        allocated(claim_manifest("kept", request(NVIDIA)), "whole", result(NVIDIA, "whole", "gpu-0")),
+        claim_manifest(
+            "shared", request(NVIDIA, "device.attributes['gpu.nvidia.com'].uuid == 'GPU-whole-1'")
+        ),
+        *(with_claims(a_cpu_pod(name, spec={"priority": 1}), "shared") for name in ("one", "two")),
+        merged(a_cpu_pod("plain", **on_whole), limits),
+        *a_claiming_pod(
+            "partition", request(MIG_CLASS, "device.attributes['gpu.nvidia.com'].profile == '1g.10gb'")
+        ),
+        *a_claiming_pod("share", a_share("4Gi")),
+        *a_claiming_pod("both", request(CHANNEL_CLASS), pod=a_pod("both", 4000, spec={"priority": 1})),
+        *a_claiming_pod("linked", request(links)),
+        *a_claiming_pod("attaching", request(FABRIC)),
+    ]
 
 
 def claim_of(world, name):

@@ -3,6 +3,7 @@ import { markSelection, matches, searched } from "./address.js";
 import { colour, drawKey, hueOf } from "./colours.js";
 import { byId, element, number, paragraphs, percent, redraw, say, selector } from "./dom.js";
 import { byDomain, titleOf } from "./domains.js";
+import { modelOf, poolCounts, poolProblems } from "./devices.js";
 import { keepingFocus } from "./focus.js";
 
 const DENSE_FROM = 60;
@@ -18,13 +19,15 @@ const watcher = new IntersectionObserver(
 );
 
 export const freeMib = (card) => Math.max(0, card.memory_mib - card.used_memory_mib);
-const isLit = (isNodeFound, card, share) => isNodeFound || matches(card.id) || matches(share.pod);
+const isLit = (isNodeFound, card, share) =>
+  isNodeFound || [card.id, share.pod, ...share.sharers].some(matches);
+const isFoundCard = (card) => matches(card.id) || card.claims.some(({ claim }) => matches(claim));
 const litShares = ({ node, isFound }) =>
   node.cards.flatMap((card) => card.pods.filter((share) => isLit(isFound, card, share)));
 const isShown = (place) =>
-  place.isFound || place.node.cards.some((card) => matches(card.id)) || litShares(place).length > 0;
+  place.isFound || place.node.cards.some(isFoundCard) || litShares(place).length > 0;
 
-export function drawMap({ nodes, domains, restrictions }) {
+export function drawMap({ nodes, domains, restrictions, pools }) {
   const shown = byDomain(nodes, domains)
     .map(({ node, path }) => ({
       node,
@@ -49,6 +52,7 @@ export function drawMap({ nodes, domains, restrictions }) {
   }
   byId("map").classList.toggle("dense", shown.length >= DENSE_FROM);
   arrange(parts);
+  say("pools", [...poolCounts(pools), ...poolProblems(pools)].join(" "));
   const nothing = searched()
     ? "No domain, node, card or pod on a card matches."
     : "The cluster has no nodes.";
@@ -102,7 +106,7 @@ function neighbour(tile, direction) {
 function paint(tile) {
   const { node, isFound, closed } = tile;
   if (!tile.isNear && !tile.contains(document.activeElement)) return redraw(tile.lastChild, null, () => []);
-  const models = [...new Set(node.cards.map((card) => card.model))].join(", ") || "no cards";
+  const models = [...new Set(node.cards.map(modelOf))].join(", ") || "no cards";
   const cpu = `${number(node.used_cpu_milli / 1000)}/${number(node.cpu_milli / 1000)} CPUs`;
   tile.querySelector("small").textContent = `${models} · ${cpu}${node.lock ? " · locked" : ""}`;
   tile.querySelector("strong").textContent = closed;
@@ -110,8 +114,9 @@ function paint(tile) {
   tile.classList.toggle("troubled", node.problems.length > 0);
   const hues = node.cards.flatMap((card) => card.pods.map((share) => hueOf(share.pod)));
   redraw(tile.lastChild, [node, hues, isFound, searched()], () => [
-    ...paragraphs([...node.problems, ...node.warnings], "problem"),
+    ...paragraphs([...node.problems, ...poolProblems(node.pools), ...node.warnings], "problem"),
     ...node.cards.map((card) => cardRow(node, card, isFound)),
+    ...paragraphs(poolCounts(node.pools), "quiet"),
   ]);
   markSelection(tile);
 }
@@ -129,9 +134,11 @@ function cardRow(node, card, isNodeFound) {
   let held = 0;
   for (const each of card.pods) {
     const className = `share ${each.stage}${isLit(isNodeFound, card, each) ? "" : " dim"}`;
-    const share = selector({ pod: each.pod, on: card.id }, className, each.pod.split("/")[1]);
+    const pods = [each.pod, ...each.sharers];
+    const names = pods.map((pod) => pod.split("/")[1]).join("+");
+    const share = selector({ pod: each.pod, on: card.id }, className, names);
     share.title =
-      share.ariaLabel = `${each.pod}: ${number(each.memory_mib)} MiB, ${each.cores} cores, ${each.stage}`;
+      share.ariaLabel = `${pods.join(", ")}: ${number(each.memory_mib)} MiB, ${each.cores} cores, ${each.stage}`;
     share.style.width = percent(each.memory_mib, card.memory_mib);
     if (each.stage === "held") {
       // Held room may still be in use, so it is drawn over the bar, from the right.
@@ -140,7 +147,12 @@ function cardRow(node, card, isNodeFound) {
     }
     bar.append(colour(share, hueOf(each.pod)));
   }
-  return element("div", `card ${card.state}${searched() && matches(card.id) ? " found" : ""}`, button, bar);
+  for (const { claim, memory_mib } of card.claims) {
+    const share = element("span", "share claim", `claim ${claim.split("/")[1]}`);
+    share.style.width = percent(memory_mib, card.memory_mib);
+    bar.append(share);
+  }
+  return element("div", `card ${card.state}${searched() && isFoundCard(card) ? " found" : ""}`, button, bar);
 }
 
 // Tab can outrun the observer, and would then pass over a tile's cards.

@@ -1,5 +1,6 @@
 // The panel of the selected pod, card, node or queue.
 import { address, hasSelection, selectionIn } from "./address.js";
+import { modelOf, poolCounts, poolProblems } from "./devices.js";
 import { byId, element, heading, number, paragraphs, redraw, selector } from "./dom.js";
 import { freeMib } from "./map.js";
 import { aboutQueue } from "./queues.js";
@@ -31,6 +32,14 @@ function aboutPod(why) {
       selector({ node: why.node, card }, "link", card),
     ),
   );
+  const devices = why.devices.map(({ claim, request, part, device, card }) =>
+    element(
+      "p",
+      "",
+      `Claim ${claim}, request ${request}: ${part} `,
+      card ? selector({ node: why.node, card }, "link", device) : device,
+    ),
+  );
   const link = /^https?:/.test(why.trace_url) && element("a", "", "Open its trace");
   if (link) Object.assign(link, { href: why.trace_url, target: "_blank" });
   const lines = paragraphs([
@@ -42,7 +51,8 @@ function aboutPod(why) {
     why.protection,
     ...why.notes,
   ]);
-  return [heading(why.pod, `${why.state}${why.node ? ` on ${why.node}` : ""}`), ...cards, ...lines, link];
+  const title = heading(why.pod, `${why.state}${why.node ? ` on ${why.node}` : ""}`);
+  return [title, ...cards, ...devices, ...lines, link];
 }
 
 function aboutPlace(node, restriction = { closed: [], taints: [] }) {
@@ -63,16 +73,29 @@ function aboutPlace(node, restriction = { closed: [], taints: [] }) {
 function aboutCard(node, card) {
   const left = (all, used) => `${number(Math.max(0, all - used))} of ${number(all)}`;
   const memory = left(card.memory_mib, card.used_memory_mib);
-  const free = `Free: ${memory} MiB, ${left(card.cores, card.used_cores)} cores, ${left(card.slots, card.used_slots)} slots.`;
-  const shares = card.pods.map(({ pod, memory_mib, cores, stage }) =>
-    element("p", "", selector({ pod }, "link", pod), ` ${number(memory_mib)} MiB, ${cores} cores, ${stage}`),
+  const slots = card.slots === null ? "" : `, ${left(card.slots, card.used_slots)} slots`;
+  const free = `Free: ${memory} MiB, ${left(card.cores, card.used_cores)} cores${slots}.`;
+  const shares = card.pods.map(({ pod, sharers, memory_mib, cores, stage }) =>
+    element(
+      "p",
+      "",
+      selector({ pod }, "link", pod),
+      ...sharers.flatMap((sharer) => [", ", selector({ pod: sharer }, "link", sharer)]),
+      ` ${number(memory_mib)} MiB, ${cores} cores, ${stage}`,
+    ),
   );
+  const claims = card.claims.map(
+    ({ claim, memory_mib, cores }) =>
+      `Claim ${claim} has ${number(memory_mib)} MiB and ${cores} cores, without a pod.`,
+  );
+  const takes = card.state === "tainted" ? "only claims that tolerate that" : "no new pods";
   return [
-    heading(`${node.name}, card ${card.index}`, card.model),
+    heading(`${node.name}, card ${card.index}`, modelOf(card)),
     element("p", "quiet", card.id),
     element("p", "", free),
-    card.state !== "ok" && element("p", "problem", `The card is ${card.state}, and takes no new pods.`),
+    card.state !== "ok" && element("p", "problem", `The card is ${card.state}, and takes ${takes}.`),
     ...shares,
+    ...paragraphs(claims),
     ...kaiShares(node.kai_shares.filter((share) => share.card === card.id)),
   ];
 }
@@ -93,8 +116,8 @@ function aboutNode(node, taints) {
   const plugin = node.plugin_seconds ? [`Its device plugin takes ${node.plugin_seconds} s a pod.`] : [];
   return [
     heading(node.name, node.lock && "locked"),
-    ...paragraphs([use, ...tainted, ...plugin]),
-    ...paragraphs([...node.problems, ...node.warnings], "problem"),
+    ...paragraphs([use, ...tainted, ...plugin, ...poolCounts(node.pools)]),
+    ...paragraphs([...node.problems, ...poolProblems(node.pools), ...node.warnings], "problem"),
     ...cards,
     ...kaiShares(node.kai_shares),
   ];

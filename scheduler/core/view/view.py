@@ -146,6 +146,10 @@ class View:
         upcoming = self._shared_next.get(counter, 0)
         return upcoming if plane is Plane.NEXT else max(upcoming, self._shared_now.get(counter, 0))
 
+    def shared_counters(self, *, upcoming: bool) -> Mapping[str, int]:
+        """Return those that span nodes, in *next* or in *now*."""
+        return self._shared_next if upcoming else self._shared_now
+
     def planes_of(self, key: str) -> Planes:
         """Say where a pod's seat counts. A victim leaves *next* as soon as a hold names it."""
         seat = self.seats[key]
