@@ -16,6 +16,7 @@ from rich.progress import Progress
 from allot.commands.options import JsonFlag, print_json, with_listed_settings
 from allot.reports.terminal import console
 from allot.simulation import inputs, report
+from allot.simulation.claims import free_claims
 from allot.simulation.example import example
 from allot.simulation.plot import plot as as_svg
 from allot.simulation.queued import QueuedSimulation
@@ -91,6 +92,7 @@ def simulate(
     scenario = inputs.load(files or (), nodes, pods, vendors, queues) if given else example()
     if repack:
         scenario.pods = [inputs.unbound(pod, vendors) for pod in scenario.pods]
+    free_claims(scenario)
 
     runs: dict[str, list[Run]] = {name: [] for name in policies}
     with _progress(len(policies) * len(protocols)) as next_run:

@@ -9,8 +9,9 @@ import msgspec
 
 from scheduler.core.pending import is_pending
 from scheduler.core.queues.accounts import queue_of
-from scheduler.core.queues.uses import Use, Uses, gpu_seconds
+from scheduler.core.queues.uses import Use, Uses, gpu_seconds, pods_resting_on
 from scheduler.core.view.view import View
+from schemas.dra.devices import ResourceSlice
 from schemas.node import Node
 from schemas.vendors.cards import card_counters
 
@@ -109,6 +110,7 @@ class Meter:
         self._all, self._queues = _Tally(), defaultdict[str, _Tally](_Tally)
         self._uses = Uses()
         self._peak = 0.0
+        self._slice_nodes: dict[str, str] = {}  # By the key of each slice.
         self._memory, self._cores = _Gauge(), _Gauge()
         self._all_memory, self._all_cores = _Gauge(), _Gauge()
 
@@ -120,6 +122,10 @@ class Meter:
                 self._note_pod(view, key)
             elif key.startswith("node/"):
                 self._note_node(view, key)
+            elif key.startswith(f"{ResourceSlice.kind()}/"):
+                self._note_slice(view, key)
+            for pod in pods_resting_on(view, key):
+                self._note_pod(view, pod)
         self._charge(self._uses.note(view, keys, self._now), self._queues)
 
     def forget(self, key: str) -> Fate | None:
@@ -187,6 +193,13 @@ class Meter:
                 for tally in self._tallies(use.queue if use else ""):
                     tally.evictions += 1
             fate.evicted = True
+
+    def _note_slice(self, view: View, key: str) -> None:
+        name = self._slice_nodes.pop(key, "")
+        if published := view.facts(ResourceSlice).get(key):
+            name = self._slice_nodes[key] = published.node
+        if name in view.nodes and (node := view.nodes[name].node):
+            self._note_node(view, node.key)
 
     def _note_node(self, view: View, key: str) -> None:
         node = view.facts(Node).get(key)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from scheduler.core.constraints.quota.usage import quotas_in, traits_of
+from scheduler.core.fit.dra.excess import counters_of, excesses
 from scheduler.core.gangs.gang import read_gang
 from scheduler.core.pending import waiting_pods
 from scheduler.core.queues.accounts import accounts_of
@@ -11,7 +12,7 @@ from scheduler.core.view.node import Plane
 from scheduler.core.view.view import View
 from schemas.gangs.membership import membership
 from schemas.recording import ReadStep, SeatChange
-from schemas.seat import Seat, Stage
+from schemas.seat import Seat, Stage, plugin_grants
 
 FORGOTTEN_AFTER_SECONDS = 300
 
@@ -62,12 +63,26 @@ class Promises:
         # A hold must fit once its victims are gone, which is what makes their eviction a gain.
         pod, plane = self._view.pods[key], Plane.NEXT if seat.stage is Stage.HELD else Plane.BOTH
         yield from self._room(seat, plane)
+        yield from dict.fromkeys(self._devices(seat))
         yield from self._queue_limits(key, plane)
         for _, limits in quotas_in(self._view, pod.namespace):
             for each in limits:
                 is_charged = seat.shared.get(each.counter) and each.covers(traits_of(pod))
                 if is_charged and (used := each.used(self._view, plane)) > each.limit:
                     yield f"exceeds quota {each.quota.path}: {used} of {each.limit} {each.resource}"
+
+    def _devices(self, seat: Seat) -> Iterator[str]:
+        view = self._view
+        for result in (result for use in seat.claims if use.is_new for result in use.allocation.results):
+            device = view.claims.pools.device_of(result)
+            if device is None:
+                yield f"was given device {result.device_id}, which does not exist"
+            elif not result.admin:
+                planes = [counters_of(view, device.pool)] if seat.in_now else []
+                if not seat.lender:
+                    planes.append(counters_of(view, device.pool, upcoming=True))
+                for excess in (each for used in planes for each in excesses(device.pool, [device], used)):
+                    yield f"overbooks {excess.subject}: {excess.figures}"
 
     def _queue_limits(self, key: str, plane: Plane) -> Iterator[str]:
         accounts = accounts_of(self._view)
@@ -95,7 +110,7 @@ class Promises:
             yield f"was given node {seat.node}, which does not exist"
             return
         sizes = dict(state.node.allocatable)
-        for vendor in {grant.vendor for grant in seat.grants}:
+        for vendor in {grant.vendor for grant in plugin_grants(seat.grants)}:
             for card in state.cards(vendor):
                 sizes |= zip(card.counters, (card.memory_mib, card.cores, card.slots), strict=True)
         for name, amount in sorted(seat.amounts.items()):

@@ -10,13 +10,14 @@ import msgspec
 from allot.recording.reader import Opening, Recording
 from allot.recording.timeline import Records, apply_changes
 from allot.recording.times import show_moment
+from allot.reports.devices import claimed_device
 from scheduler.core.victims.grounds import eviction_message, place_for_replacement
 from scheduler.core.view.view import View
 from schemas import keys
 from schemas.decisions import Round
 from schemas.pod import Pod
 from schemas.recording import FactChange, ReadStep, SeatChange
-from schemas.seat import Seat, Stage, read_setback
+from schemas.seat import Seat, Stage, plugin_grants, read_setback
 
 _MOST_NAMED = 8
 
@@ -193,14 +194,19 @@ def _gist(seat: Seat) -> object:
 
 def _describe(pod: Pod) -> str:
     requests = [f"{name}={amount}" for each in pod.containers for name, amount in each.resources.items()]
+    requests += (f"claim {each.name}" for each in pod.claims)
     gated = " It has scheduling gates." if pod.gated else ""
     asked = f" It asks for {', '.join(requests)}." if requests else ""
     return f"Scheduler {pod.scheduler}, priority {pod.priority}.{asked}{gated}"
 
 
 def _place(seat: Seat) -> str:
-    shares = (f"{grant.memory_mib} MiB and {grant.cores} cores of {grant.card}" for grant in seat.grants)
-    return ", ".join([seat.node, *shares])
+    shares = (
+        f"{grant.memory_mib} MiB and {grant.cores} cores of {grant.card}"
+        for grant in plugin_grants(seat.grants)
+    )
+    devices = (claimed_device(use.claim, result) for use in seat.claims for result in use.allocation.results)
+    return ", ".join([seat.node, *shares, *(f"{each.part} {each.device}" for each in devices)])
 
 
 def _company(view: View, step: ReadStep | None, key: str) -> str:

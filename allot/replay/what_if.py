@@ -6,8 +6,10 @@ from msgspec.structs import replace
 
 from allot.offline.cluster import InstantBinder, OfflineCluster
 from allot.offline.meter import Meter
+from allot.replay.own_claims import OwnClaims, with_own_extended_claim
 from scheduler.core.view.view import View
 from schemas import keys
+from schemas.dra.claims import ResourceClaim
 from schemas.events import Gone
 from schemas.fact import Fact
 from schemas.ledger import Entry
@@ -34,6 +36,7 @@ class Rerun:
         self._view = self._cluster.view
         self._binder = InstantBinder(self._cluster)
         self._ours: set[str] = set()  # Pods that are placed here, whatever the recording did with them.
+        self._claims = OwnClaims(self._view, lambda key: key in self._ours or key in self._binder.evicted)
         self._queues, self._has_begun = queues, False
 
     def give(self, changes: Iterable[FactChange], now: float, victims: Container[str]) -> None:
@@ -46,6 +49,9 @@ class Rerun:
             self._has_begun = True
         if news:
             self._binder.publish(*news)
+        if deletions := self._claims.due_deletions():
+            self._binder.publish(*deletions)
+        if news or deletions:
             self._cluster.settle(self._binder.carry_out)
 
     @property
@@ -76,6 +82,9 @@ class Rerun:
             return None if self._has_begun else fact  # From then on the worker here keeps its own.
         if self._queues and kind in _QUEUE_KINDS:
             return None
+        if fact is None and kind == ResourceClaim.kind():
+            self._claims.delete(key)
+            return None
         if fact is None:
             self._ours.discard(key)
             self._binder.evicted.discard(key)
@@ -87,7 +96,9 @@ class Rerun:
             fact = replace(fact, lock=Lock())
         elif isinstance(fact, Pod):
             fact = self._own_version(fact)
-        return None if known and known.essence() == fact.essence() else fact
+        elif isinstance(fact, ResourceClaim):
+            fact = self._claims.version_of(fact)
+        return None if fact and known and known.essence() == fact.essence() else fact
 
     def _own_version(self, pod: Pod) -> Pod:
         """Return the recorded pod with the node, status and annotations that it has in this run."""
@@ -102,7 +113,7 @@ class Rerun:
             annotations = known.annotations
         known = known or replace(pod, condition=Condition(), nominated="", assigned=None)
         return replace(
-            pod,
+            with_own_extended_claim(pod, known),
             annotations=annotations,
             node=known.node,
             started=known.started,

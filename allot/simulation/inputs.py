@@ -10,12 +10,15 @@ from pathlib import Path
 import msgspec
 
 from allot.simulation import trace
+from allot.simulation.claims import make_claims
 from allot.simulation.load import read_manifests
 from allot.simulation.scenario import MOST_BYTES, Scenario
 from runtime.files import read_text
 from schemas import keys
+from schemas.dra.claims import EXTENDED_RESOURCES, ResourceClaim
+from schemas.dra.devices import DeviceClass, ResourceSlice, TaintRule
 from schemas.errors import InputError
-from schemas.pod import Pod
+from schemas.pod import Pod, without_resources
 from schemas.policy import Policy
 from schemas.queues.queue import Queue
 from schemas.text import quoted
@@ -31,7 +34,7 @@ def load(
     vendors: Vendors,
     queues: Path | None = None,
 ) -> Scenario:
-    """`nodes` gives only its nodes, and `pods` all but those, so that one dump can serve as either."""
+    """`nodes` gives only nodes and their devices, and `pods` the rest, so one dump can serve as either."""
     text_of = cache(_text)  # A file may be named twice, and a pipe can be read only once.
     parts = [_read_objects(path, text_of(path), vendors) for path in files]
     if nodes:
@@ -52,6 +55,7 @@ def load(
         nodes=[node for part in parts for node in part.nodes],
         pods=[pod for part in parts for pod in part.pods],
         others=[fact for part in parts for fact in part.others],
+        templates={path: claim for part in parts for path, claim in part.templates.items()},
         ignored=sum((part.ignored for part in parts), Counter()),
         names_matter=any(part.names_matter for part in sized),
     )
@@ -64,6 +68,9 @@ def load(
             )
         _refuse_namesakes(what, (fact.path for fact in facts))
     _refuse_namesakes("queues", (queue.id for queue in whole.queues))
+    for what, kind in (("ResourceSlices", ResourceSlice), ("ResourceClaims", ResourceClaim)):
+        _refuse_namesakes(what, (fact.path for fact in whole.others if isinstance(fact, kind)))
+    make_claims(whole)
     return whole
 
 
@@ -91,6 +98,10 @@ def unbound(pod: Pod, vendors: Vendors) -> Pod:
         return pod
     written = keys.WRITTEN_BY_ALLOT.union(vendor.allocated_key for vendor in vendors)
     notes = {key: value for key, value in pod.annotations.items() if key not in written}
+    if any(entry.name == EXTENDED_RESOURCES for entry in pod.claims):
+        # Its claim stands for the cards. Without their count, the webhook's cores would ask for more.
+        served = (each for each in vendors if not any(map(each.wants_cards, pod.containers)))
+        pod = without_resources(pod, {name for vendor in served for name in vendor.resources()})
     return msgspec.structs.replace(
         pod, node="", started=None, initialized=False, annotations=notes, assigned=None
     )
@@ -113,11 +124,14 @@ def _read_objects(path: Path, text: str, vendors: Vendors) -> Scenario:
 
 def _read_nodes(path: Path, text: str, vendors: Vendors) -> Scenario:
     if _MANIFESTS.search(text):
-        return Scenario(nodes=read_manifests(path, text, vendors).nodes, names_matter=True)
+        whole = read_manifests(path, text, vendors)
+        devices = [fact for fact in whole.others if isinstance(fact, ResourceSlice | DeviceClass | TaintRule)]
+        return Scenario(nodes=whole.nodes, others=list(devices), names_matter=True)
     return Scenario(nodes=list(trace.read_nodes(path, text)))
 
 
 def _read_pods(path: Path, text: str, vendors: Vendors, queues: Sequence[Queue]) -> Scenario:
     if _MANIFESTS.search(text):
-        return replace(read_manifests(path, text, vendors), nodes=[])
+        whole = read_manifests(path, text, vendors)
+        return replace(whole, nodes=[], others=[f for f in whole.others if not isinstance(f, ResourceSlice)])
     return Scenario(pods=list(trace.read_pods(path, text, queues)))

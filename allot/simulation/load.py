@@ -10,6 +10,8 @@ import msgspec
 from allot.simulation.operators import created_for, translated
 from allot.simulation.scenario import MOST_PODS, Scenario
 from runtime.files import parse_yaml
+from schemas.dra.allocation import API as DRA_API
+from schemas.dra.claims import ResourceClaim
 from schemas.errors import InputError
 from schemas.fact import Fact, Json
 from schemas.kinds import KINDS, Kind, decode_fact
@@ -29,12 +31,15 @@ _CLUSTER_WIDE = frozenset(
     {
         "CSIDriver",
         "CSINode",
+        "DeviceClass",
+        "DeviceTaintRule",
         "HyperNode",
         "Namespace",
         "Node",
         "PersistentVolume",
         "PriorityClass",
         "Queue",
+        "ResourceSlice",
         "StorageClass",
         "Topology",
         "Usage",
@@ -69,7 +74,10 @@ def read_manifests(path: Path, text: str, vendors: Vendors) -> Scenario:
 
 
 def _add(scenario: Scenario, raw: Json, vendors: Vendors) -> None:
-    if not (kind := _kind_of(raw)):
+    if raw["kind"] == "ResourceClaimTemplate":
+        claim = _claim_from(raw, vendors)
+        scenario.templates[claim.path] = claim
+    elif not (kind := _kind_of(raw)):
         scenario.ignored[raw["kind"]] += 1
     elif isinstance(fact := _read(kind, raw, vendors), Node):
         scenario.nodes.append(fact)
@@ -77,6 +85,15 @@ def _add(scenario: Scenario, raw: Json, vendors: Vendors) -> None:
         scenario.pods.append(fact)
     elif fact:
         scenario.others.append(fact)
+
+
+def _claim_from(template: Json, vendors: Vendors) -> ResourceClaim:
+    manifest = template | {"kind": "ResourceClaim", "spec": template["spec"]["spec"]}
+    kind = _kind_of(manifest)
+    claim = _read(kind, manifest, vendors) if kind else None
+    if not isinstance(claim, ResourceClaim):
+        raise InputError(f"its apiVersion must be {DRA_API}")
+    return claim
 
 
 def _documents(path: Path, text: str) -> list[Any]:

@@ -86,21 +86,26 @@ class Simulation:
             raise InputError(
                 "no node has a healthy card. In a CSV file, check the column gpu; "
                 "a Node needs the annotation in which HAMi's device plugin registers its cards, "
-                "or to be selected by stock_plugin_nodes"
+                "to be selected by stock_plugin_nodes, or a ResourceSlice of its own"
             )
         self._units = self._group([pod for pod in scenario.pods if not pod.node and pod.deleted is None])
-        self._lone = [unit for unit in self._units if not _gang_of(self._cluster.view, unit.pods[0])]
+        self._lone = [unit for unit in self._units if self._can_be_copied(unit.pods[0])]
         self._mean_size = sum(unit.size for unit in self._lone) / (len(self._lone) or 1)
         self._run = Run(cards=self._cluster.capacity // 1000)
         self._check_length()
 
     def unusable_nodes(self) -> list[str]:
         """Name each node whose cards, or their use, cannot be read, with the cause."""
-        return [
-            f"{node.name}: {node.problems[0]}"
-            for node in occupancy(self._cluster.view).nodes
-            if node.problems
-        ]
+        unusable = []
+        for node in occupancy(self._cluster.view).nodes:
+            pools = (
+                f"the pool of {each.driver} is unusable, as {each.problem}"
+                for each in node.pools
+                if each.problem
+            )
+            if problems := [*node.problems, *pools]:
+                unusable.append(f"{node.name}: {problems[0]}")
+        return unusable
 
     def run(self, progress: Callable[[float], None]) -> Run:
         """`progress` is told which share of the run is done."""
@@ -183,6 +188,10 @@ class Simulation:
             units.setdefault(_gang_of(self._cluster.view, pod) or pod.key, []).append(self._ours(pod))
         return [_Unit(unit, sum(map(self._cluster.size_of, unit))) for unit in units.values()]
 
+    def _can_be_copied(self, pod: Pod) -> bool:
+        """A copy of a pod that names its claim would only share the same devices."""
+        return not _gang_of(self._cluster.view, pod) and all(entry.template for entry in pod.claims)
+
     def _ours(self, pod: Pod) -> Pod:
         """Every pod counts as Allot's, and as ungated."""
         ours = replace(pod, scheduler="allot", gated=False)
@@ -204,8 +213,9 @@ class Simulation:
             return
         if not self._mean_size:
             raise InputError(
-                "a load is made of copies of pending pods that ask for GPUs and are in no gang, "
-                "and the input has none. Add some, or offer the running pods again with --repack"
+                "a load is made of copies of pending pods that ask for GPUs, are in no gang and name no "
+                "ResourceClaim but by a template, and the input has none. "
+                "Add some, or offer the running pods again with --repack"
             )
         if (pods := self._pods_per_load() * (LIFETIMES if self._protocol.churn else 1)) > MOST_PODS:
             raise InputError(

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from allot.offline.cluster import InstantBinder, OfflineCluster
 from allot.offline.meter import Meter
+from allot.simulation.claims import with_own_claims
 from allot.simulation.inputs import unbound
 from allot.simulation.placer import allocated_on
 from scheduler.rate_limit import RateLimit
@@ -70,11 +71,17 @@ class TimedCluster:
     def tick(self, arrivals: Iterable[Job]) -> None:
         """Decide all that there is to decide with these new pods, and then let a little time pass."""
         self._binder.end_victims()
-        jobs = [*self._successors(), *arrivals]
+        jobs = list(map(self._with_claims, (*self._successors(), *arrivals)))
         self._waiting |= {job.pod.key: job for job in jobs}
         self._binder.publish(*self._finished(), *(job.pod for job in jobs))
         self.offline.settle(self._carry_out)
         self.offline.now += self._tick_seconds
+
+    def _with_claims(self, job: Job) -> Job:
+        pod, claims = with_own_claims(self.view, job.pod)
+        if claims:
+            self._binder.publish(*claims)
+        return job._replace(pod=pod)
 
     def _finished(self) -> list[Gone]:
         gone = []
@@ -111,7 +118,8 @@ class TimedCluster:
     def _interrupt(self, key: str) -> None:
         pod = self.view.pods.get(key)
         if pod and pod.deleted is None:
-            self.placed.pop(pod.path, None)
+            offered, _ = self.placed.pop(pod.path, (pod, None))
+            pod = offered if pod.claims else pod  # Once bound, it lacks the resources that a claim serves.
             rest = self._running.pop(key, inf) - self.offline.now
             self._victims[key] = Job(as_served(unbound(pod, self.view.vendors)), rest)
 

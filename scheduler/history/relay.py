@@ -13,6 +13,7 @@ from prometheus_client import Counter
 
 from runtime.bus import BUS_ERRORS
 from runtime.health import Backoff
+from scheduler.commits import as_booked
 from scheduler.core.view.view import View
 from scheduler.history.stream import CHECKPOINT_SECONDS, Appender, history_stream
 from scheduler.ledger import JournalGapError
@@ -148,7 +149,9 @@ class _Relay:
 
 def _copy_tables(view: View) -> Tables:
     facts: Tables = [(Table.FACT, dict(table)) for table in view.fact_tables()]
-    return [*facts, (Table.BOOKING, view.seats | view.claims.bookings), (Table.VERDICT, dict(view.verdicts))]
+    seats = view.seats | view.claims.bookings
+    seats |= {key: as_booked(seats[key]) for state in view.claims.states.values() for key in state.uses}
+    return [*facts, (Table.BOOKING, seats), (Table.VERDICT, dict(view.verdicts))]
 
 
 def _records(tables: Tables) -> Iterator[tuple[Table, str, object]]:

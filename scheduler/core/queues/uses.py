@@ -8,6 +8,8 @@ from typing import NamedTuple
 from scheduler.core.queues.accounts import accounts_of, queue_of
 from scheduler.core.queues.prices import PriceList
 from scheduler.core.view.view import View
+from schemas.dra.claims import ResourceClaim
+from schemas.dra.devices import ResourceSlice
 from schemas.node import Node
 from schemas.pod import Pod
 from schemas.queues.queue import ONE
@@ -83,6 +85,17 @@ class Uses:
             elif node := view.facts(Node).get(key):  # Its cards may be known only after its pods.
                 uses = ((each, self.open.get(each)) for each in view.nodes[node.name].seats)
                 yield from (each for each, use in uses if use and UNKNOWN_MODEL in use.cards)
+            else:
+                yield from pods_resting_on(view, key)
+
+
+def pods_resting_on(view: View, key: str) -> Iterable[str]:
+    """Return the pods whose cards follow from the claim or the slice with this key, which may come late."""
+    if claim := view.facts(ResourceClaim).get(key):
+        return list(view.claims.states[claim.path].pods)
+    published = view.facts(ResourceSlice).get(key)
+    state = view.nodes.get(published.node) if published and published.node else None
+    return [each for each, seat in state.seats.items() if seat.claims] if state else ()
 
 
 def _use_of(view: View, pod: Pod, prices: PriceList, start: float) -> Use | None:
