@@ -72,6 +72,18 @@ KUBERNETES = (
         KIND,
         "As kube-scheduler reads them. docs/reference/kubernetes.md has each feature.",
     ),
+    honoured(
+        "spec.resourceClaims status.resourceClaimStatuses status.extendedResourceClaimStatus",
+        POD,
+        "Its DRA devices. Consolidation never moves such a pod, and the extender leaves claims to "
+        "kube-scheduler.",
+    ),
+    honoured(
+        "ResourceClaim ResourceSlice DeviceClass DeviceTaintRule",
+        KIND,
+        "In `resource.k8s.io/v1`. docs/reference/dra.md has each feature.",
+    ),
+    honoured("ResourceClaimTemplate", KIND, "Through the claims that kube-controller-manager makes from it."),
     honoured("spec.schedulingGroup", POD, "Its PodGroup of `scheduling.k8s.io`."),
     honoured("spec.schedulingPolicy", GROUP, "The gang's minimum. Under `basic` it is one."),
     honoured(
