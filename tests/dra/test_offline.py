@@ -176,7 +176,7 @@ def test_shadow_keeps_its_own_devices_and_sees_a_double_allocation():
         taken = allocated(claim, "n", result(NVIDIA, "n", "gpu-0"), pods=[pod])
         trial.give(facts(taken, merged(pod, {"spec": {"nodeName": "n"}})), START)
     trial.look(START)
-    report = trial.finish(START + 10, 0, 0)
+    report = trial.report(START + 10, 0)
 
     assert (report.allot.placed, report.allot.mean_cards_opened, report.real.mean_cards_opened) == (2, 2, 1)
     assert report.books_differ == [

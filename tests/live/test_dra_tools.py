@@ -11,6 +11,7 @@ from allot.sandbox.dra.drivers import FABRIC, NVIDIA, device_classes, dra_node
 from allot.sandbox.dra.manifests import claim_manifest, request, with_claims
 from tests.live.test_asking_why import member_of
 from tests.support.builders import a_pod
+from tests.support.chart import token_of
 from tests.support.cluster import eventually, run_allot
 from tests.support.history import all_relayed
 
@@ -53,8 +54,13 @@ async def test_the_tools_show_claims_and_a_recording_replays_from_a_later_checkp
     assert device in (await member("why", "two", "--source=kubernetes"))[1]
     assert device in (await cluster.allot("why", "claimers/two"))[1]
     assert (await cluster.allot("audit"))[0] == 0
-    code, output, _ = await cluster.allot("doctor", "--json")
-    assert (code, [each for each in json.loads(output)["findings"] if each["topic"] == "devices"]) == (0, [])
+    reader = {"token": await token_of(cluster.kube, "kube-system", "allot-watcher")}
+    checked = await run_allot(
+        "doctor", "--json", KUBECONFIG=str(cluster.servers.write_kubeconfig("reader", reader))
+    )
+    findings = json.loads(checked[1])["findings"]
+    assert {each["topic"] for each in findings} == {"permissions"}
+    assert any("patch resourceclaims/binding" in each["subjects"] for each in findings)
     code, _, errors = await cluster.allot("drain", "n", "0")
     assert (code, f"driver {NVIDIA}, pool n and device gpu-0" in errors) == (2, True)
 

@@ -85,6 +85,13 @@ async def test_the_debugging_guides_incident_comes_out_as_it_is_told(tmp_path):
         await follow(VARIES.sub("…", guide), own_shell)
 
 
+async def test_the_guide_to_claims_does_what_it_says(tmp_path):
+    guide = (GUIDES / "claims.md").read_text()
+
+    async with sandbox_of(guide, tmp_path) as own_shell:
+        await follow(guide, own_shell)
+
+
 @pytest.mark.parametrize("page", IN_THE_SANDBOX, ids=lambda page: page.name)
 async def test_a_guides_commands_do_what_it_says(page, shell):
     try:
