@@ -8,12 +8,24 @@ import pytest
 from allot.offline.cluster import at_once
 from allot.reports.audit import find_drift
 from allot.sandbox.dra.drivers import ATTACH_FAILED, ATTACHED, FABRIC, MIG_CLASS, NVIDIA
-from allot.sandbox.dra.manifests import allocated, claim_manifest, request, result, with_claims
+from allot.sandbox.dra.manifests import (
+    allocated,
+    claim_manifest,
+    class_manifest,
+    device,
+    request,
+    result,
+    slice_manifest,
+    with_claims,
+)
 from scheduler import selectors
+from scheduler.core.fit.dra.cel import Selector
+from scheduler.core.queues.accounts import accounts_of
 from scheduler.worker import Worker
 from schemas import keys
 from schemas.events import Gone
 from schemas.orders import Bind, ReleaseClaim
+from schemas.queues.queue import GPU, ONE
 from tests.support.builders import a_node, a_pod, merged
 from tests.support.dra import (
     CLAIM,
@@ -191,6 +203,29 @@ def test_a_new_selector_is_evaluated_in_slices_while_other_pods_are_placed(monke
     for _ in range(5):
         world.wait(0.1)
     assert world.bound() == ["particular", "plain"]
+
+
+def test_pricing_a_pod_for_its_queue_evaluates_no_selector_of_single_devices(monkeypatch):
+    world = a_world(an_own_queue("team", 1), cards=8)
+    world.add(*in_queue("team", "first"))
+    monkeypatch.setattr(world.offline, "step", lambda now: None)
+    monkeypatch.setattr(Selector, "_evaluate", lambda *_: pytest.fail("a selector was evaluated"))
+
+    world.add(*in_queue("team", "p", request(NVIDIA, "device.attributes['gpu.nvidia.com'].uuid != ''")))
+
+    assert accounts_of(world.view).prices.of_pod(world.view.pods["pod/uid-p"]).most == {GPU: ONE}
+
+
+def test_a_pod_on_another_node_is_evicted_for_a_device_that_nodes_share():
+    def on(node, name, priority):
+        pod = a_cpu_pod(name, spec={"priority": priority, "nodeSelector": {"kubernetes.io/hostname": node}})
+        return a_claiming_pod(name, request("any"), pod=pod)
+
+    link = slice_manifest("example.com", "rack", [device("link")], allNodes=True)
+    world = World(class_manifest("any"), link, a_node("a", 0), a_node("b", 0), *on("a", "low", 1))
+
+    assert world.add(*on("b", "high", 9)).evicted == ["low"]
+    assert free_claims(world.finish()).node_of("high") == "b"
 
 
 def a_step(world, worker, now):

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from scheduler.core.fit.dra.matching import Selection
+from msgspec import structs
+
+from scheduler.core.fit.dra.matching import Selection, selector_for
 from scheduler.core.view.claim_request import ClaimRequest
 from scheduler.core.view.request import DeviceRequest, PodRequest
 from scheduler.core.view.view import View
@@ -23,7 +25,13 @@ class Way(NamedTuple):
 
 
 def ways_to_serve(view: View, choice: Choice) -> list[Way]:
-    """Return one for each kind of card and size of part in the cluster, the smallest part first."""
+    """Return one for each kind of card and size of part in the cluster, the smallest part first.
+
+    Other pods' decisions depend on this, through the queues. So selectors that single out devices, which can
+    take seconds, are left out, and there may be more ways than can really serve the request.
+    """
+    is_quick = all(selector_for(view, each).goes_by_kind for each in choice.selectors)
+    choice = structs.replace(choice, name="", count=1, selectors=choice.selectors if is_quick else ())
 
     def find() -> list[Way]:
         selection, ways = Selection.of(view, choice), dict[tuple[int, int, str, int, int], Way]()

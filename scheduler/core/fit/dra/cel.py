@@ -14,6 +14,7 @@ from schemas.errors import InputError
 from schemas.text import quoted
 
 _MOST_ANSWERS = 4096
+_OF_A_KIND = {"architecture", "brand", "cudaComputeCapability", "memory", "productName", "profile", "type"}
 _TEXT = r"""(?:'([^'\\]*)'|"([^"\\]*)")"""
 _DOMAIN = re.compile(rf"\[\s*\??\s*{_TEXT}\s*\]")
 # A mention of the device that can read only what it names. Any other may read all of it.
@@ -36,6 +37,11 @@ class Selector:
             self._program = _environment().compile(expression)
         except RuntimeError as error:
             self._program = f"Allot cannot compile the selector {self._shown}: {_first_line(error)}"
+
+    @property
+    def goes_by_kind(self) -> bool:
+        """Say whether it reads only what many devices have in common, and so is quick for a whole cluster."""
+        return self._names is not None and self._names <= _OF_A_KIND
 
     def matches(self, driver: str, device: Device) -> bool:
         """Raise InputError if the expression fails. That is no mere mismatch."""

@@ -1,7 +1,6 @@
 """The devices that a request selects, and what it would take of each, whatever is in use."""
 
 from collections.abc import Container, Iterator, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from scheduler.core.view.pools import Pool, PoolDevice
@@ -36,7 +35,7 @@ class Matcher:
     """Serves one list of selectors. Each pool is judged once, until it is made anew."""
 
     def __init__(self, view: View, expressions: tuple[str, ...]) -> None:
-        self._selectors = [view.cached(("selector", each), partial(_compiled, each)) for each in expressions]
+        self._selectors = [selector_for(view, each) for each in expressions]
         self._known: dict[str, tuple[Pool, list[PoolDevice] | str]] = {}
 
     def matches(self, pool: Pool) -> list[PoolDevice] | str:
@@ -55,10 +54,10 @@ class Matcher:
         self._known = {name: each for name, each in self._known.items() if name in pool_ids}
 
 
-def _compiled(expression: str) -> "Selector":
+def selector_for(view: View, expression: str) -> "Selector":
     from scheduler.core.fit.dra.cel import Selector  # The library takes 60 MB.
 
-    return Selector(expression)
+    return view.cached(("selector", expression), lambda: Selector(expression))
 
 
 def matcher_for(view: View, choice: Choice) -> Matcher | None:
