@@ -112,6 +112,8 @@ def understatements(view: View) -> Iterator[Drift]:
 
 def _unreserved(view: View) -> Iterator[Drift]:
     """The kubelet starts no such pod, and one that runs may lose its devices to another."""
+    if not (view.claims.classes or view.claims.pools.by_id):
+        return  # The watcher may lack the right to list DRA's kinds, and then takes all claims for absent.
     for pod in (pod for pod in view.pods.values() if pod.node and pod.claims):
         for path in claim_paths(pod):
             claim = view.claims.states[path].claim

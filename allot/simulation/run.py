@@ -25,6 +25,7 @@ from schemas.node import Node
 from schemas.pod import Pod
 from schemas.policy import Policy
 from schemas.seat import Seat
+from schemas.text import printable
 
 LIFETIMES = 6  # How long a run with churn lasts. Its second half is measured.
 STEPS_PER_LIFETIME = 20
@@ -83,6 +84,8 @@ class Simulation:
         now = max(pod.created for pod in scenario.pods) + 60  # A new gang briefly waits for its owner.
         self._cluster = Cluster(replace(policy, preemption=False), [*nodes, *scenario.others, *running], now)
         if not self._cluster.capacity:
+            if unusable := self.unusable_nodes():
+                raise InputError(f"no node has a healthy card. See {printable(unusable[0])}")
             raise InputError(
                 "no node has a healthy card. In a CSV file, check the column gpu; "
                 "a Node needs the annotation in which HAMi's device plugin registers its cards, "

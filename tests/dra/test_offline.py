@@ -93,6 +93,17 @@ def test_simulate_names_what_is_wrong_with_claims(simulate):  # noqa: F811
 
     assert 'resourceclaimtemplate \\"half\\"' in to_json(simulate(nodes=SHARED_CARDS, pods=as_yaml(pods)))
     assert "does not know the field cuont" in simulate(nodes=SHARED_CARDS, pods=as_yaml(pods, misspelt))
+    incomplete = SHARED_CARDS.replace("resourceSliceCount: 1", "resourceSliceCount: 2")
+    assert "it has 1 of its 2 ResourceSlices" in simulate(nodes=incomplete, pods=as_yaml(pods, HALF))
+
+
+def test_a_simulated_victim_asks_for_its_extended_resource_again(placements):  # noqa: F811
+    pods = [a_plain_pod(name, labels={keys.QUEUE: name[0]}) for name in ("a0", "a1", "b0")]
+    queues = an_own_queue("a", 1), an_own_queue("b", 1)
+
+    placed = placements(dump=as_yaml(*CLASSES, *a_dra_node("n", 2), *queues, *pods))
+
+    assert sorted(name for name, _, _ in placed) == ["a0", "b0"]
 
 
 def test_a_mixed_cluster_replays_and_is_told(tmp_path):

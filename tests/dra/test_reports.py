@@ -197,6 +197,7 @@ def test_audit_names_a_bound_pod_that_its_claim_does_not_list():
         "pod default/p runs on n, but resourceclaim default/c does not list it",
         "pod default/q runs on n, but resourceclaim default/gone does not exist",
     ]
+    assert not drift(World(a_dra_node()[0], running("p", "unlistable")))
 
 
 def test_doctor_blocks_only_where_two_schedulers_want_the_same_devices():
