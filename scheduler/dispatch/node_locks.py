@@ -17,6 +17,7 @@ from scheduler.dispatch.reconciler import DesiredOrder, Reconciler
 from scheduler.dispatch.resource_claims import Readiness, readiness
 from scheduler.dispatch.volumes import awaits_volumes
 from schemas.ledger import Table
+from schemas.lock import Ticket
 from schemas.node import Node
 from schemas.orders import Order, Unlock
 from schemas.seat import Stage
@@ -25,6 +26,7 @@ from schemas.text import digest
 # The longest that a node's next order waits for a pod that two plugins must serve.
 _SECOND_PLUGIN_SECONDS = 5
 _SECONDS_FOR_NEWS = 2
+_PLUGIN_SECONDS = 4  # HAMi's takes 2 s a pod. A binder that looked sooner would find the lock still needed.
 _HAND_OVER_SECONDS = 10  # A lock that has been seen to stay for this long is not that of an ordinary bind.
 
 
@@ -118,7 +120,10 @@ class NodeLocks(Reconciler):
         lock = node.lock
         if lock.ticket:
             message = "an earlier attempt was withdrawn, and the pod is being placed again"
-            return void_order(lock.ticket, node.name, message, delay=1)
+            void = void_order(lock.ticket, node.name, message, delay=1)
+            if self._awaits_plugin(lock.ticket, node):
+                return replace(void, key=f"{void.key} at its plugin", delay=_PLUGIN_SECONDS)
+            return void
         since = now if node.locked_since is None else node.locked_since
         # In HAMi's protocol a lock expires by its own stamp, whose clock may be far behind.
         believes_stamp = now - since >= _HAND_OVER_SECONDS
@@ -126,6 +131,10 @@ class NodeLocks(Reconciler):
             since = min(since, lock.since)
         order = Unlock(node=node.name, lock=digest(lock.value), age_seconds=int(now - since))
         return DesiredOrder(f"unlock {order.lock} {believes_stamp}", lambda: order, delay=0.2)
+
+    def _awaits_plugin(self, ticket: Ticket, node: Node) -> bool:
+        pod = self.view.pods.get(f"pod/{ticket.uid}")
+        return pod is not None and pod.node == node.name and pod.started is None and not pod.deleted
 
     def _serve(self, node: Node, line: list[str], turn: _Turn, now: float) -> Iterator[DesiredOrder]:
         waited = now - turn.since

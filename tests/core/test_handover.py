@@ -63,3 +63,20 @@ def test_an_order_is_not_repeated_because_the_lock_is_seen_released_before_the_p
 
     assert world.wait(1.9).orders == [order]
     assert world.wait(0.2).orders == [order, order], "a binder may also have given the lock back unbound"
+
+
+@pytest.mark.parametrize(("is_gone", "seconds"), [(False, 4), (True, 2)])
+def test_a_lock_is_left_alone_for_as_long_as_a_plugin_takes_unless_its_pod_goes(is_gone, seconds):
+    world = World(a_node(), a_pod("a", 1000), stalled=[Void], slow_kubelets=True)
+    [order] = world.orders
+    value = f"{write_time(START)},default,a"
+    lock = {keys.NODE_LOCK: value, keys.LOCK_TICKET: to_json(LockTicket(lock=value, ticket=order.ticket))}
+    world.change("n", {"metadata": {"annotations": lock}}, "node")
+    if is_gone:
+        world.remove("a")
+
+    for _ in range(seconds):
+        assert world.orders == [order]
+        world.wait(1)
+
+    assert [type(each) for each in world.orders] == [Bind, Void]
