@@ -105,7 +105,7 @@ def test_pods_that_share_a_claim_take_its_device_once_and_follow_it():
         (f"{OF_NVIDIA}['architecture'] == 'Hopper'", False),
         ("device.capacity['gpu.nvidia.com'].memory == quantity('81920Mi')", True),
         ("device.capacity['gpu.nvidia.com'].memory.compareTo(quantity('100G')) >= 0", False),
-        ("device.capacity['gpu.nvidia.com'].memory.sub(quantity('79Gi')).add(1).sign() == 1", True),
+        ("sign(device.capacity['gpu.nvidia.com'].memory.sub(quantity('79Gi')).add(1)) == 1", True),
         (f"{OF_NVIDIA}.cudaComputeCapability.isGreaterThan(semver('7.5.0'))", True),
         (f"{OF_NVIDIA}.cudaComputeCapability.isLessThan(semver('8.0.0-rc.1'))", False),
         (f"{OF_NVIDIA}.driverVersion.major() == semver('v580', true).major()", True),
@@ -275,6 +275,26 @@ def test_admin_access_takes_a_device_in_use_and_uses_nothing_up():
 
     assert world.bound() == ["p", "watch", "watch-too"]
     assert results_of(world, "watch")[0]["adminAccess"] is True
+
+
+def test_admin_access_to_a_mig_placement_needs_it_to_be_in_use_or_possible():
+    def mig(profile, **fields):
+        return request(MIG_CLASS, f"{OF_NVIDIA}.profile == '{profile}'", **fields)
+
+    overlapping = mig("4g.40gb", adminAccess=True), mig("7g.80gb", name="all", adminAccess=True)
+    world = a_world(*a_claiming_pod("both", *overlapping), kind="mig").add(
+        *a_claiming_pod("p", mig("4g.40gb"))
+    )
+    world.add(*a_claiming_pod("same", overlapping[0]), *a_claiming_pod("over", overlapping[1]))
+
+    assert world.bound() == ["p", "same"]
+
+
+def test_a_request_for_all_passes_over_a_shared_card_without_room():
+    world = a_world(*a_claiming_pod("big", a_share("12Gi")), cards=3, kind="hami")
+    world.add(*a_claiming_pod("all", a_share("8Gi", count=None)))
+
+    assert sorted(devices_of(world, "big") + devices_of(world, "all")) == [f"hami-gpu-{i}" for i in range(3)]
 
 
 def test_a_taint_needs_a_toleration_which_the_result_repeats():

@@ -93,9 +93,10 @@ class _NodeSearch:
         room = MOST_RESULTS - len([pick for pick in self.picks if pick.claim == claim])
         for choice in choices:
             selected = Selection.of(self._view, choice).on(self._view, self._state.node)
-            count = choice.count or len(selected.candidates)
+            candidates = self._usage.matching(choice, selected.candidates)
+            count = choice.count or len(candidates)
             if 0 < count <= room and not selected.error and (choice.count or not selected.incomplete):
-                free = self._in_order(choice, selected.candidates)
+                free = self._in_order(choice, candidates)
                 if self._pick(position, choice, free, count):
                     return True
         return False
@@ -112,7 +113,7 @@ class _NodeSearch:
 
     def _in_order(self, choice: Choice, candidates: Sequence[Candidate]) -> list[Candidate]:
         self._spanning.update(each.device for each in candidates if not each.device.pool.node)
-        free = [each for each in candidates if choice.admin or self._usage.is_free(each)]
+        free = [each for each in candidates if self._usage.allows(choice, each)]
         if self._preference and len(free) > choice.count > 0:
             free.sort(key=self._preference)
         # A device that must first be made ready comes last.
@@ -139,13 +140,15 @@ class _NodeSearch:
             self.picks.append(pick)
         else:
             self.picks.pop()
-        if not pick.choice.admin:
+        if pick.choice.admin:
+            self._usage.watch(pick.candidate.device, sign)
+        else:
             self._usage.take(pick.candidate, sign)
 
     def _may_add(self, new: _Pick) -> bool:
         device = new.candidate.device
         own = [pick for pick in self.picks if pick.claim == new.claim]
-        if not (new.choice.admin or self._usage.is_free(new.candidate)):
+        if not self._usage.allows(new.choice, new.candidate):
             return False
         if new.candidate.consumed is None and any(pick.candidate.device is device for pick in own):
             return False

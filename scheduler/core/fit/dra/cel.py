@@ -128,7 +128,7 @@ def _environment() -> cel.Env:
         declare(".isLessThan", boolean, lambda a, b: values.compare(a, b) < 0, [tagged, tagged]),
         declare(".add", tagged, values.add, [tagged, tagged], [tagged, integer]),
         declare(".sub", tagged, values.subtract, [tagged, tagged], [tagged, integer]),
-        declare(".sign", integer, values.sign, [tagged]),
+        declare("sign", integer, values.sign, [tagged]),
         declare(".isInteger", boolean, values.is_integer, [tagged]),
         declare(".asInteger", integer, values.as_integer, [tagged]),
         declare(".asApproximateFloat", double, lambda a: float(values.amount_of(a)), [tagged]),

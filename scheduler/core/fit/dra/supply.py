@@ -105,6 +105,9 @@ def _of_choice(selected: Selected, choice: Choice, claim: ClaimRequest, usage: D
         return Supply(hopeless, len(candidates), HOPELESS, 0, 0)
     if choice.admin:
         return Supply(None)
+    if not choice.count:
+        local = [each for each in candidates if each.device.pool.node]
+        count = max(1, len(usage.matching(choice, local)))
     free = [each for each in candidates if not each.device.pool.node or usage.is_free(each)]
     is_simple = not any(each.consumed is not None or each.device.spec.draws for each in candidates)
     if is_simple:
