@@ -16,6 +16,8 @@ BENCHMARKS = (
     "workers",
     "backlog",
     "rules",
+    "claims",
+    "selectors",
     "size",
     "upgrade",
     "churn",

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from itertools import count
 
+from allot.sandbox.dra.drivers import NVIDIA, device_classes, dra_node
+from allot.sandbox.dra.manifests import claim_manifest, request, with_claims
 from allot.sandbox.manifests import card_entry, node_manifest, pod_manifest, queue_manifest
 from schemas import keys
 from schemas.fact import Fact, Json
@@ -31,6 +33,17 @@ def plain_pods(pods: int) -> list[Json]:
         pod_manifest(f"p{i}", {PLAIN_RESOURCE: 1, "cpu": f"{100 * (1 + i % SHAPES)}m", "memory": "1Gi"})
         for i in range(pods)
     ]
+
+
+def dra_nodes(nodes: int) -> list[Json]:
+    """Return the classes, and nodes with the slices of eight whole cards."""
+    return [*device_classes(), *(each for i in range(nodes) for each in dra_node("nvidia", f"n{i}", 8))]
+
+
+def claiming_pod(name: str, *selectors: str, millicores: int = 100) -> list[Json]:
+    """Return a claim for one card, and its pod."""
+    pod = pod_manifest(name, {"cpu": f"{millicores}m", "memory": "1Gi"})
+    return [claim_manifest(name, request(NVIDIA, *selectors)), with_claims(pod, name)]
 
 
 def gpu_nodes(nodes: int) -> list[Json]:

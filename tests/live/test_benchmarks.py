@@ -9,6 +9,7 @@ import pytest
 from redis.asyncio import Redis
 
 from allot.bench import BENCHMARKS, arena
+from allot.sandbox.dra.manifests import API, CLAIMS, CLASSES, SLICES, claim_path
 from allot.sandbox.podgroups import install_crds, podgroup_crds
 from allot.sandbox.servers import running_servers
 from runtime.kube import Kube
@@ -19,6 +20,9 @@ LEFT_BEHIND = (
     "/api/v1/namespaces/default/pods",
     "/api/v1/namespaces/default/events",
     "/api/v1/nodes",
+    f"/apis/{API}/namespaces/default/resourceclaims",
+    CLASSES,
+    SLICES,
     "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups",
     "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases",
 )
@@ -39,6 +43,9 @@ def one_control_plane(own_servers, monkeypatch):
     @asynccontextmanager
     async def emptied_servers():
         async with Kube(str(own_servers.kubeconfig)) as kube:
+            for claim in (await kube.get(CLAIMS))["items"]:  # No controller runs.
+                path = claim_path("default", claim["metadata"]["name"])
+                await kube.patch(path, {"metadata": {"finalizers": None}})
             for collection in LEFT_BEHIND:
                 await kube.request("DELETE", collection, {"gracePeriodSeconds": 0})
         async with Redis.from_url(own_servers.redis_url, protocol=2) as redis:
