@@ -106,13 +106,12 @@ async def _pause_during(arena: Arena, redis: Redis, change: Coroutine[Any, Any, 
             await arena.until_bound(len(arena.bound_at) + 1)
         return arena.bound_at[names[place]]
 
-    creating = asyncio.create_task(keep_creating())
-    try:
+    async with asyncio.TaskGroup() as group:
+        creating = group.create_task(keep_creating())
         began = await until_next_is_bound()
         await change
         await until_next_is_bound()
         await note_life()
-    finally:
         creating.cancel()
     moments = sorted(at for at in arena.bound_at.values() if at >= began)
     return _Pause(max(later - earlier for earlier, later in pairwise(moments)), len(ready_lives) - 1)
