@@ -1,26 +1,22 @@
 """Allot and the real kube-scheduler must agree on which nodes can take a pod.
 
-kube-scheduler sends the nodes that pass its filters to an extender, which notes them and refuses them all.
 DIFFERENTIAL_CLUSTERS=100 runs ten thousand cases.
 """
 
-import asyncio
 import json
 import os
-import signal
 from collections import Counter
 from contextlib import asynccontextmanager, suppress
 
 import pytest
-from aiohttp import web
-from aiohttp.test_utils import TestServer as LoopbackServer
 
-from allot.bench.arena import fresh_arena, kube_scheduler
+from allot.bench.arena import fresh_arena
 from allot.offline.cluster import Offline
 from allot.reports.sources import list_facts
 from runtime.kube import ApiError
 from schemas.policy import Policy
-from tests.support.cluster import collection_of, eventually, waiting_condition
+from tests.support.cluster import collection_of
+from tests.support.kube_scheduler import ask_kube_scheduler, in_fours
 from tests.support.random_cluster import RandomCluster
 from tests.support.verdicts import verdicts
 
@@ -51,13 +47,6 @@ RULES = (
 
 def path_of(manifest):
     return f"{collection_of(manifest)}/{manifest['metadata']['name']}"
-
-
-async def in_fours(items, act):
-    """More connections at once would time out in their handshakes on a busy machine."""
-    items = list(items)
-    for start in range(0, len(items), 4):
-        await asyncio.gather(*map(act, items[start : start + 4]))
 
 
 @asynccontextmanager
@@ -91,34 +80,6 @@ async def set_up(kube, cluster):
     await in_fours(
         set(map(collection_of, made)), lambda p: kube.request("DELETE", p, {"gracePeriodSeconds": 0})
     )
-
-
-async def ask_kube_scheduler(arena):
-    """Return the nodes that pass for each waiting pod, and its message. It starts on a finished cluster."""
-    passed = {}
-
-    async def note(request):
-        body = await request.json()
-        passed[body["Pod"]["metadata"]["name"]] = set(body["NodeNames"])
-        return web.json_response({"NodeNames": []})
-
-    async def all_told():
-        await asyncio.sleep(0.3)  # Each list costs as much as trying many pods.
-        pods = (await arena.kube.get("/api/v1/pods", fieldSelector="spec.nodeName="))["items"]
-        return pods if all(map(waiting_condition, pods)) else None
-
-    app = web.Application()
-    app.router.add_post("/filter", note)
-    async with LoopbackServer(app, host="127.0.0.1") as server:
-        extender = {"urlPrefix": str(server.make_url("/")), "filterVerb": "filter", "nodeCacheCapable": True}
-        scheduler = await kube_scheduler(arena.servers, extenders=[extender])
-        scheduler.start()
-        try:
-            pods = await eventually(all_told, "kube-scheduler to try every pod")
-        finally:
-            await scheduler.stop(signal.SIGKILL)
-    messages = {pod["metadata"]["name"]: waiting_condition(pod)["message"] for pod in pods}
-    return {name: (passed.get(name, set()), message) for name, message in messages.items()}
 
 
 async def ask_allot(kube):
