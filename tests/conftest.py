@@ -31,6 +31,7 @@ LONG_FILES = (
     "tests/live/test_chart.py",
     "tests/live/test_dashboard.py",
     "tests/live/test_differential.py",
+    "tests/live/test_dra_differential.py",
     "tests/live/test_end_to_end.py",
     "tests/live/test_gangs.py",
     "tests/live/test_guides.py",

@@ -1,7 +1,7 @@
 """Holds a cluster's history against Allot's promises.
 
 It reads only what the API server gave, and imports nothing of Allot, so that it cannot share a mistake.
-Its workload has one container a pod and NVIDIA's cards.
+Its workload has one container a pod, NVIDIA's cards, and one claim at most.
 """
 
 import json
@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 from tests.chaos.budgets import Disruptions, budget_refusals, is_guarded
+from tests.chaos.devices import DRA, PLENTY, Claim, Devices
 from tests.chaos.gains import YARD, Gains, Signs, is_staged, read_signs
 from tests.chaos.order import ARENA, Order
 from tests.chaos.queues import QUEUE, Reclaims, charge, room_in_queue
@@ -44,6 +45,7 @@ class Pod:
     in_arena: bool  # It can run only on the node of the staged contest, and no other pod can.
     needs_one_rack: bool
     queue: str
+    wants: str  # Of DRA. Such pods have their nodes to themselves.
     signs: Signs
     statement: Statement
     guarded: bool = False  # It is under the disruption budget.
@@ -70,6 +72,7 @@ class Node:
     lock: str  # namespace/name of the pod
     is_arena: bool
     is_yard: bool
+    has_drivers: bool
     rack: str
 
 
@@ -103,6 +106,7 @@ def read_pod(raw):
         in_arena=ARENA in spec.get("nodeSelector", {}),
         needs_one_rack=notes.get(REQUIRED) == RACK,
         queue=meta.get("labels", {}).get(QUEUE, ""),
+        wants=notes.get(DRA, ""),
         signs=read_signs(raw),
         guarded=is_guarded(raw),
         budget_refusals=budget_refusals(raw),
@@ -112,8 +116,8 @@ def read_pod(raw):
 
 def read_node(raw):
     meta = raw["metadata"]
-    notes = meta["annotations"]
-    cards = json.loads(notes["hami.io/node-nvidia-register"])
+    notes = meta.get("annotations", {})
+    cards = json.loads(notes.get("hami.io/node-nvidia-register", "[]"))
     return Node(
         uid=meta["uid"],
         name=meta["name"],
@@ -121,14 +125,25 @@ def read_node(raw):
         lock="/".join(notes.get(LOCK, "").split(",")[1:]),
         is_arena=ARENA in meta["labels"],
         is_yard=YARD in meta["labels"],
+        has_drivers=DRA in meta["labels"],
         rack=meta["labels"].get(RACK, ""),
     )
 
 
-class Checker:
-    """Is shown every version of every pod and node, in the order in which etcd wrote them."""
+def _is_for(node, pod):
+    kind = (pod.in_arena, pod.signs.in_yard, bool(pod.wants))
+    return (node.is_arena, node.is_yard, node.has_drivers) == kind
 
-    def __init__(self, quotas):
+
+def _copies_on_cards(pod, rooms):
+    copies = [min(mib // pod.mib, cores // pod.cores, slots) for mib, cores, slots in rooms]
+    return sum(copies) if pod.cards == 1 else sum(n > 0 for n in copies) // pod.cards
+
+
+class Checker:
+    """Is shown every version of every pod, node and claim, in the order in which etcd wrote them."""
+
+    def __init__(self, quotas, inventory=None):
         self.quotas = quotas  # namespace -> MiB
         self.pods, self.nodes = {}, {}
         self.broken, self.tally = [], Counter()
@@ -137,10 +152,13 @@ class Checker:
         self._reclaims = Reclaims(self.tally)
         self._gains = Gains(self._reclaims.had_rival)
         self._stated = Stated(self.tally)
+        self._devices = Devices(inventory, self.tally)
 
     def see(self, version, state, gone=False):
         if isinstance(state, Node):
             problems = self._see_node(state)
+        elif isinstance(state, Claim):
+            problems = self._devices.see(state, gone, self.pods)
         else:
             before = self.pods.pop(state.uid, None)
             if before and before.node:  # It uses what it was bound with, whatever its owner writes later.
@@ -170,7 +188,9 @@ class Checker:
             self.tally["pods bound"] += 1
             self.tally["of them in gangs"] += bool(pod.gang)
             self.tally["of those in one rack"] += pod.needs_one_rack
+            self.tally["bound with claims"] += bool(pod.wants)
             yield from self._judge_binding(pod)
+            yield from self._devices.judge_binding(pod)
         if pod.phase == "Failed" and before and before.phase != "Failed":
             yield f"wrong hand-over: {pod.node} rejected {pod.name}: {pod.failure}"
         if pod.evicted and before and not before.evicted:
@@ -200,6 +220,7 @@ class Checker:
         """Yield what must not be so once the faults have stopped and the cluster has come to rest."""
         yield from (f"{n.name} is still locked for {n.lock}" for n in self.nodes.values() if n.lock)
         yield from self.order.unfinished()
+        yield from self._devices.unfinished(self.pods.values())
         gangs = defaultdict(list)
         for pod in self.pods.values():
             if pod.leaving or (pod.node and pod.phase == "Pending"):
@@ -231,16 +252,18 @@ class Checker:
 
     def _how_many_fit(self, pod):
         """Count the copies of a pod that fit. This is exact for one copy, and for pods of one card."""
-        if not pod.cards:
+        if not pod.cards and not pod.wants:
             return pod.minimum
         counts = Counter()
         for name, cards in self._room().items():
-            if self.nodes[name].is_arena != pod.in_arena or self.nodes[name].is_yard != pod.signs.in_yard:
-                continue
-            copies = [min(mib // pod.mib, cores // pod.cores, slots) for mib, cores, slots in cards.values()]
-            counts[name] = sum(copies) if pod.cards == 1 else sum(n > 0 for n in copies) // pod.cards
+            if _is_for(self.nodes[name], pod):
+                counts[name] = _copies_on_cards(pod, cards.values()) if pod.cards else PLENTY
+                if pod.wants:
+                    counts[name] = min(counts[name], self._devices.copies(pod, name))
         allowed = allowed_node_sets(pod, self.pods.values(), self.nodes)
         count = max(sum(counts[name] for name in names) for names in allowed)
+        if not pod.cards:
+            return count
         if pod.queue:
             count = min(count, room_in_queue(pod, self.pods.values()) // charge(pod))
         return min(count, self._quota_left(pod.namespace) // (pod.mib * pod.cards))

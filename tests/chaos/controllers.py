@@ -62,10 +62,10 @@ async def late_marking(rig, random):
     await asyncio.gather(*(_marked_late(rig.kube, random, port, room) for port, room in rooms.items()))
 
 
-async def _until_bound(kube, pods):
+async def until_bound(kube, pods, seconds):
     """Other faults may keep them waiting, so it gives up after a while."""
     with suppress(TimeoutError):
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with asyncio.timeout(seconds):
             for path in (pod_path("default", pod["metadata"]["name"]) for pod in pods):
                 while "nodeName" not in (await kube.get(path))["spec"]:  # noqa: ASYNC110
                     await asyncio.sleep(0.1)
@@ -93,5 +93,7 @@ async def _marked_late(kube, random, port, room):
     for pod in pods:
         await asyncio.sleep(random.uniform(0, 0.4))
         await kube.patch(pod_path("default", pod["metadata"]["name"]), controllers_mark("volcano", pod))
-    await (_until_bound(kube, pods) if room == _SIZE else asyncio.sleep(random.uniform(1, 2)))
+    await (
+        until_bound(kube, pods, _PATIENCE_SECONDS) if room == _SIZE else asyncio.sleep(random.uniform(1, 2))
+    )
     await _delete(kube, [*pods, group, owner])

@@ -11,6 +11,7 @@ from schemas.errors import InputError
 from schemas.pause import PAUSES
 from schemas.text import comma_list
 from tests.chaos import controllers, refusals, strains
+from tests.chaos.claimants import stalled_write
 from tests.chaos.edits import edit_annotations
 from tests.chaos.stores import kill
 from tests.support.builders import a_pause
@@ -108,6 +109,8 @@ FAULTS = (
     Fault("late marking", "workloads", controllers.late_marking),
     Fault("protected pods", "victims", controllers.protected_pods),
     Fault("pause", "pauses", _pause),
+    Fault("claim write stalled across a void", "claims", partial(stalled_write, across_an_epoch=False)),
+    Fault("claim write stalled across an epoch", "redis", partial(stalled_write, across_an_epoch=True)),
 )
 
 

@@ -1,13 +1,15 @@
-"""Feeds the checker from two watches, merged into the order of their resource versions."""
+"""Feeds the checker from three watches, merged into the order of their resource versions."""
 
 import asyncio
 import heapq
 
+from allot.sandbox.dra.manifests import CLAIMS
 from runtime.service import together
 from tests.chaos.checker import read_node, read_pod
+from tests.chaos.devices import read_claim
 from tests.support.cluster import eventually
 
-_READERS = {"/api/v1/nodes": read_node, "/api/v1/pods": read_pod}
+_READERS = {"/api/v1/nodes": read_node, "/api/v1/pods": read_pod, CLAIMS: read_claim}
 
 
 class History:
@@ -27,11 +29,11 @@ class History:
         """A watch that cannot resume raises: a history with a gap proves nothing."""
         await together(*map(self._follow, _READERS))
 
-    async def catch_up(self, pod):
-        """Wait until the checker has seen all that was written so far. `pod` is the path of one to touch."""
+    async def catch_up(self, pod, claim):
+        """Wait until the checker has seen all that was written so far, given paths that it may touch."""
         node = f"/api/v1/nodes/{min(self._checker.nodes)}"
         # A quiet watch does not say how far it has come, so each is given something to say.
-        for path in (node, pod, node):
+        for path in (node, pod, claim, node):
             stamp = {"allot.io/chaos-stamp": str(asyncio.get_running_loop().time())}
             written = await self._kube.patch(path, {"metadata": {"annotations": stamp}})
             if path == pod:

@@ -58,6 +58,8 @@ def _goes_before(one, other):
 
 
 def _would_fit_instead(one, other):
+    if one.wants or other.wants:
+        return one.wants == other.wants
     shares_its_quota = one.namespace in (other.namespace, "default")
     has_lower_limit = one.queue and other.statement.preemptible and not one.statement.preemptible
     return (

@@ -1,7 +1,7 @@
 """All that a fault run runs on.
 
-Allot reaches one API server, through the proxy. The workload, the nodes and the checker use a second on the
-same etcd, which no fault touches, so that the history has no gap.
+Allot reaches one API server, through the proxy. The workload, the nodes, the claim controller and the checker
+use a second on the same etcd, which no fault touches, so that the history has no gap.
 """
 
 import asyncio
@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from allot.sandbox.crds import own_crds
+from allot.sandbox.dra.manifests import CLAIMS
 from allot.sandbox.install import find_programs
 from allot.sandbox.podgroups import install_crds
 from allot.sandbox.processes import Child, free_port
@@ -34,6 +35,9 @@ class Rig:
         command = [*servers.apiserver.command, f"--secure-port={port}"]
         self.steady_api = Child("steady-apiserver", command, folder)
         kubeconfig = servers.write_kubeconfig("steady", {"token": servers.token}, f"https://127.0.0.1:{port}")
+        only_claims = (f"--kubeconfig={kubeconfig}", "--controllers=resourceclaim-controller")
+        program_and_flags = [word for word in servers.controllers.command if "--controllers" not in word]
+        self.claim_controller = Child("claim-controller", [*program_and_flags, *only_claims], folder)
         self.kube = Kube(str(kubeconfig))
         self.environment = {
             "KUBECONFIG": str(kubeconfig),
@@ -67,8 +71,8 @@ class Rig:
 
     async def keep_logs(self, folder):
         folder.mkdir(parents=True, exist_ok=True)
-        for kind in ("pods", "nodes"):
-            (folder / f"{kind}.json").write_text(json.dumps(await self.kube.get(f"/api/v1/{kind}")))
+        for path in ("/api/v1/pods", "/api/v1/nodes", CLAIMS):
+            (folder / f"{path.rpartition('/')[2]}.json").write_text(json.dumps(await self.kube.get(path)))
         for log in self.servers.folder.glob("*.log"):
             shutil.copy(log, folder)
 
@@ -86,11 +90,12 @@ async def running_rig(without=None):
         await kill(servers.nats, servers.redis, servers.controllers)
         proxy = await stack.enter_async_context(running_proxy(servers))
         rig = Rig(servers, proxy, await find_programs("redis-server", "nats-server"), without)
-        stack.push_async_callback(lambda: kill(*rig.roles, *rig.stores, rig.steady_api))
+        stack.push_async_callback(lambda: kill(*rig.roles, *rig.stores, rig.steady_api, rig.claim_controller))
         await stack.enter_async_context(rig.kube)
         await start_all([rig.steady_api, *rig.stores])
         # Before the watcher looks: where it has seen no such CRD, a pod's queue means nothing.
         async with Kube(str(servers.kubeconfig)) as kube:
             await install_crds(kube, own_crds())
         await asyncio.gather(start_all(rig.roles), eventually(rig._api_answers, "the second API server"))
+        rig.claim_controller.start()
         yield rig

@@ -13,6 +13,7 @@ from runtime.service import together, wait_for_event
 from schemas.errors import InputError
 from schemas.vendors import vendors_of
 from tests.chaos.checker import Checker
+from tests.chaos.claimants import STAMPED_CLAIM, Claimants, inventory
 from tests.chaos.contest import Contest
 from tests.chaos.faults import FAULTS, schedule
 from tests.chaos.history import History
@@ -34,17 +35,19 @@ class FaultRun:
     """The seed fixes the faults, their order and the jobs. Timing is the machine's."""
 
     def __init__(self, rig, seed, say=print):
-        self.checker = Checker(QUOTAS)
+        self.checker = Checker(QUOTAS, inventory())
         self.longest_healing = 0
         self._rig, self._say, self._random = rig, say, Random(seed)
         self._settings = load_settings({"kubeconfig": rig.environment["KUBECONFIG"]}, rig.environment)
         self._history = History(rig.kube, self.checker)
         self._workload = Workload(rig.kube, Random(f"jobs {seed}"))
+        self._claimants = Claimants(rig.kube, Random(f"claims {seed}"))
         self._contest = Contest(rig.kube, Random(f"contest {seed}"))
         self._yard = Yard(rig.kube, self.checker.tally)
 
     async def run(self, faults, kinds=FAULTS):
         await self._workload.prepare()
+        await self._claimants.prepare()
         await self._contest.prepare()
         await self._yard.prepare()
         await self._history.start()
@@ -53,6 +56,7 @@ class FaultRun:
             self._storms(schedule(self._random, faults, kinds)),
             self._history.run(),
             kubelets.run(),
+            self._claimants.collect_garbage(),
             self._guard(),
         )
         tasks = [asyncio.create_task(job) for job in jobs]
@@ -77,12 +81,15 @@ class FaultRun:
             await self.checker.disruptions.grant_one(self._rig.kube)
             await together(
                 self._workload.run(over),
+                self._claimants.run(over),
                 self._yard.run(over),
                 self._storm(faults[start : start + STORM_FAULTS], over),
             )
             await self._rest()
+            await self._claimants.sweep()
             await self._calm()
         await self._workload.clear()
+        await self._claimants.clear()
         await self._contest.clear()
         await self._rest()
         code, output, errors = await run_allot("audit", **self._rig.environment)
@@ -113,7 +120,8 @@ class FaultRun:
         """Let running jobs end and new ones come, without faults, and judge who gets the room."""
         order = self.checker.order
         order.is_judging = True
-        await together(self._workload.turn_over(_CALM_JOBS), self._contest.hold())
+        turn_overs = (each.turn_over(_CALM_JOBS) for each in (self._workload, self._claimants))
+        await together(*turn_overs, self._contest.hold())
         await self._rest()
         order.is_judging = False
         self.checker.tally["bindings judged for their order"] = order.judged
@@ -135,7 +143,7 @@ class FaultRun:
             if not role.running or "Traceback" in role.log.read_text():
                 raise BrokenPromiseError(f"{role.name} has crashed:\n{role.log_tail(30)}")
         answers = {role.name: await role.get("/readyz") for role in self._rig.roles}
-        await self._history.catch_up(STAMPED_POD)
+        await self._history.catch_up(STAMPED_POD, STAMPED_CLAIM)
         unready = [
             f"{name} is not ready: {text}" for name, (status, text) in answers.items() if status != 200
         ]

@@ -139,6 +139,13 @@ def _shares():
     Standings.ground = lambda _, leaf, __, loss, ___: None if loss.queue in leaf.path else Ground.ABOVE_SHARE
 
 
+def _claim_marks():
+    """A claim whose allocation may still land is neither booked nor changed when its order ends."""
+    from schemas.dra import claims
+
+    claims._read_mark = lambda _: None
+
+
 async def _yes(*_):
     return True
 
@@ -149,6 +156,7 @@ SAFEGUARDS |= {"dry-runs": _dry_runs, "back-off": _back_off}
 SAFEGUARDS |= {"withdrawals": _withdrawals, "rejections": _rejections}
 SAFEGUARDS |= {"protection": _protection, "workloads": _workloads}
 SAFEGUARDS |= {"limits": _limits, "shares": _shares}
+SAFEGUARDS |= {"claim-marks": _claim_marks}
 
 if __name__ == "__main__":
     from allot.cli import main

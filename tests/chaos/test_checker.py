@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.chaos import budgets, checker, gains, order, queues, racks, stated
+from tests.chaos import budgets, checker, devices, gains, order, queues, racks, stated
 from tests.chaos.checker import Checker, read_node, read_pod
 from tests.support.builders import a_node, a_pod
 
@@ -82,7 +82,7 @@ def test_an_exceeded_quota_is_named():
     assert "quota exceeded" in verdict(*handed_over(A), *handed_over(B), quota=10000)
 
 
-CHECKER = [queues, budgets, checker, gains, order, racks, stated]
+CHECKER = [queues, budgets, checker, devices, gains, order, racks, stated]
 
 
 @pytest.mark.parametrize("module", CHECKER)

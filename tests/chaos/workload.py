@@ -19,12 +19,15 @@ QUOTAS = {"limited": 24576}
 STAMPED_POD = pod_path("default", "stamped")
 
 _NODES, _CARDS, _RACKS = 5, 2, 2
-_JOBS = 28
 # No figure is a multiple of 1000, which the API server would write with a suffix.
 _SIZES = ((2048, 10), (4096, 25), (6144, 30), (8192, 45), (12288, 60), (16384, 90))
 
 
 class Workload:
+    """A job is its pods, and then any other objects that they need."""
+
+    most_jobs = 28
+
     def __init__(self, kube, random):
         self._kube, self._random = kube, random
         self._jobs, self._numbers = [], count()
@@ -47,7 +50,7 @@ class Workload:
 
     async def run(self, stop):
         while not stop.is_set():
-            if len(self._jobs) >= _JOBS:
+            if len(self._jobs) >= self.most_jobs:
                 await asyncio.sleep(0.04)
                 job = self._random.choice(self._jobs)
                 # Most waiting jobs stay, so that a stalled order still finds its pod.
@@ -103,7 +106,7 @@ class Workload:
 
 
 async def end_job(kube, job):
-    for path in map(path_of, job):
+    for path in (path_of(each) for each in job if each["kind"] == "Pod"):
         while pod := await kube.find(path):
             # A real kubelet admits a pod before it acts on its deletion, and the stand-in does not.
             if "nodeName" in pod["spec"] and pod["status"]["phase"] == "Pending":

@@ -110,9 +110,8 @@ def faults_of(seat, world, pod):
 
 
 def is_covered(taken, rule):
-    return not rule["requests"] or {taken["request"], taken["request"].partition("/")[0]} & {
-        *rule["requests"]
-    }
+    names = {taken["request"], taken["request"].partition("/")[0]}
+    return not rule["requests"] or not names.isdisjoint(rule["requests"])
 
 
 def attribute_of(inventory, taken, rule):
