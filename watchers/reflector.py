@@ -62,7 +62,10 @@ class Reflector:
         discovery: Discovery,
         epochs: ServedKinds,
         pace: Pace | None = None,
+        *,
+        every_version: bool = False,
     ) -> None:
+        self._every_version = every_version
         self._kind, self._kube, self._publisher, self._health = kind, kube, publisher, health
         self._wanted, self._epoch, self._discovery = wanted, epoch, discovery
         self._epochs, self._pace = epochs, pace or Pace()
@@ -204,7 +207,7 @@ class Reflector:
     def _worth_reading(self, events: list[Json]) -> Iterable[Json]:
         """Of a pod only the last version counts. A node's lock is news even if it is free again at once."""
         changes = [event for event in events if event["type"] != "BOOKMARK"]
-        if self._kind.fact is not Pod:
+        if self._every_version or self._kind.fact is not Pod:
             return changes
         return {event["object"]["metadata"]["uid"]: event for event in changes}.values()
 

@@ -37,7 +37,11 @@ class Feed:
         kinds = [dataclasses.replace(k, read=self._read_pod) if k.fact is Pod else k for k in KINDS]
         backoff = Backoff()
         while True:
-            reflectors = (Reflector(k, kube, self, self.health, wanted, "", discovery, self) for k in kinds)
+            # A pod that is bound and evicted in one moment must still count as both.
+            reflectors = (
+                Reflector(kind, kube, self, self.health, wanted, "", discovery, self, every_version=True)
+                for kind in kinds
+            )
             with suppress(StaleLedgerError):  # New reflectors list everything again.
                 await together(*(reflector.run() for reflector in reflectors))
             await backoff.wait()

@@ -81,7 +81,7 @@ class Bench:
 
     async def begin(self):
         await self.ledger.open(ending=self.ledger.life)
-        await self.ledger.adopt(f"1-{self.ledger.life}", ["pod"], 0)
+        await self.ledger.adopt(f"1-{self.ledger.life}", [], 0)
         self.mirror = await Mirror.load(self.ledger, self.settings.policy)
 
     async def add(self, count, uid="", node="", **labels):

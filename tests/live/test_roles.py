@@ -38,7 +38,7 @@ async def test_one_process_waits_for_its_servers_in_one_line_each_and_drains(bar
             await cluster.create(a_node(), a_pod("a", 1000))
             await gate.reached.wait()
             process.send(15)
-            await eventually(lambda: any(b'"holderIdentity": ""' in call.body for call in proxy.calls))
+            await eventually(lambda: any(b'"holderIdentity":""' in call.body for call in proxy.calls))
             gate.open()
     finally:
         code = await process.stop()
