@@ -28,7 +28,7 @@ from scheduler.ledger.redis import RedisLedger
 from scheduler.mirror import Mirror
 from scheduler.session import Session
 from schemas.history import Cursor
-from schemas.ledger import Delivery
+from schemas.ledger import Delivery, Listed
 from schemas.pod import Pod
 from tests.support.builders import a_node, a_pod
 from tests.support.cluster import run_allot
@@ -81,7 +81,8 @@ class Bench:
 
     async def begin(self):
         await self.ledger.open(ending=self.ledger.life)
-        await self.ledger.adopt(f"1-{self.ledger.life}", [], 0)
+        await self.ledger.adopt(f"1-{self.ledger.life}", ["pod"], 0)
+        await self.ledger.apply(Delivery(lists=(Listed(kind="pod", version="", sequence=0),)))
         self.mirror = await Mirror.load(self.ledger, self.settings.policy)
 
     async def add(self, count, uid="", node="", **labels):
