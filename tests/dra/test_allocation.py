@@ -362,3 +362,12 @@ def test_a_pod_can_have_a_claim_and_cards_from_a_device_plugin():
 
     assert (devices_of(world, "p"), world.cards_of("p")) == (["channel-0"], [0])
     assert world.rebuild().used() == (4000, 0, 1)
+
+
+def test_claims_that_differ_only_in_name_are_one_request_and_each_is_told_its_own():
+    claims = [claim_manifest(name, request(NVIDIA, count=2)) for name in ("x", "y")]
+    world = a_world(*claims, with_claims(a_cpu_pod("a"), "x"), with_claims(a_cpu_pod("b"), "y"))
+
+    assert len({world.view.request(pod) for pod in world.view.pods.values()}) == 1
+    assert "request gpu of claim x" in world.message("a")
+    assert "request gpu of claim y" in world.message("b")

@@ -1,5 +1,6 @@
 """A pod's ResourceClaims: whether they can be used at all, where, and which devices the new ones get."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from typing import Self
@@ -15,7 +16,7 @@ from scheduler.core.fit.dra.usage import can_take
 from scheduler.core.fit.filters import fixed_causes
 from scheduler.core.reasons import Cause
 from scheduler.core.view import counters, signals
-from scheduler.core.view.claim_request import named_claims
+from scheduler.core.view.claim_request import named_claims, with_claim_names
 from scheduler.core.view.claim_seats import with_claims
 from scheduler.core.view.claims import ClaimState, claim_paths
 from scheduler.core.view.columns import Ints, Mask
@@ -75,7 +76,7 @@ class ResourceClaims(RowRule):
             for code, shortage in sorted(enumerate(found.shortages, 1), key=lambda each: each[1].evictable):
                 rows = (found.codes == code) & admitted
                 if rows.any():
-                    yield shortage.cause(int(found.has[rows].max())), rows
+                    yield self._named(shortage.cause(int(found.has[rows].max()))), rows
 
     def refuses(self, state: NodeState, seat: Seat) -> Cause | None:
         """The devices have been judged by `allocate`, without which there is no seat."""
@@ -85,7 +86,7 @@ class ResourceClaims(RowRule):
         """Choose devices for the claims that have none."""
         found = self._veto or self._promised_away(state) or self._search.on(state, preference)
         if isinstance(found, Cause):
-            return found
+            return self._named(found)
         uses = [
             ClaimUse(
                 claim=claim.path, uid=claim.uid, version=claim.version, allocation=allocation, is_new=True
@@ -130,6 +131,9 @@ class ResourceClaims(RowRule):
     def watches(self) -> Iterable[str]:
         return (ResourceSlice.kind(), *map(claim_signal, claim_paths(self.pod)))
 
+    def _named(self, cause: Cause) -> Cause:
+        return dataclasses.replace(cause, text=with_claim_names(self.view.claims, self.pod, cause.text))
+
     def _enter(self, entry: PodClaim, state: ClaimState | None) -> Cause | None:
         path = f"{self.pod.namespace}/{entry.claim}"
         if not entry.claim:
@@ -173,7 +177,7 @@ class ResourceClaims(RowRule):
                     state = f"cannot be read ({device_class.problem})" if device_class else "does not exist"
                     subject = f"Request {choice.name} of claim {claim.name}"
                     text = f'{subject} names deviceclass "{choice.device_class}", which {state}.'
-                    return Cause(text, wakes=tuple(self.watches()), reason=WAITING)
+                    return self._named(Cause(text, wakes=tuple(self.watches()), reason=WAITING))
         return self._failed_selector() if self._request.claims else None
 
     def _failed_selector(self) -> Cause | None:
@@ -182,7 +186,7 @@ class ResourceClaims(RowRule):
         errors = sorted((each.text, code) for code, each in enumerate(found.shortages, 1) if each.is_error)
         for text, code in errors:
             if np.any((found.codes == code) & (fixed_causes(self.view, self._request).codes == 0)):
-                return Cause(text, wakes=tuple(self.watches()), reason=REFUSED)
+                return self._named(Cause(text, wakes=tuple(self.watches()), reason=REFUSED))
         return None
 
     def _supplies(self) -> Supplies:

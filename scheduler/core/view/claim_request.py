@@ -1,5 +1,6 @@
 """What a pod still needs of DRA: its claims that have no devices yet, and extended resources."""
 
+import re
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ _MOST_CHOICES, _MOST_SELECTORS, _MOST_DEVICES = 128, 128, 256
 
 
 class ClaimRequest(NamedTuple):
-    name: str  # As the pod calls it, which is the same for its replicas.
+    name: str  # By its position, so that pods whose claims differ only in name share all that is cached.
     spec: ClaimSpec
     is_own: bool  # No other pod can share it.
 
@@ -42,10 +43,16 @@ def named_claims(book: ClaimBook, pod: Pod) -> Iterator[tuple[PodClaim, ClaimSta
 
 def claim_requests(book: ClaimBook, pod: Pod) -> tuple[ClaimRequest, ...]:
     return tuple(
-        ClaimRequest(entry.name, state.unserved, bool(entry.template))
-        for entry, state in named_claims(book, pod)
+        ClaimRequest(f"#{position}", state.unserved, bool(entry.template))
+        for position, (entry, state) in enumerate(named_claims(book, pod))
         if state and state.unserved is not None
     )
+
+
+def with_claim_names(book: ClaimBook, pod: Pod, text: str) -> str:
+    """Put the pod's own names in place of those that its `ClaimRequest`s have."""
+    names = {f"#{position}": entry.name for position, (entry, _) in enumerate(named_claims(book, pod))}
+    return re.sub(r"(?<=claim )#[0-9]+", lambda match: names.get(match[0], match[0]), text)
 
 
 def all_claims(book: ClaimBook, pod: Pod) -> tuple[ClaimRequest, ...]:

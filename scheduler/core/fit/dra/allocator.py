@@ -58,12 +58,12 @@ class DeviceSearch:
         return _NOT_ALL_TRIED if search.steps_left < 0 else self._unmet(search.spanning_in_use())
 
     def _unmet(self, spanning_counters: list[str]) -> Cause:
-        names = ", ".join(claim.name for claim in self._claims)
+        names = ", ".join(f"claim {claim.name}" for claim in self._claims)
         rules = sorted({rule.attribute for claim in self._claims for rule in claim.spec.rules})
         together = f"meets the constraint on {', '.join(rules)}" if rules else "serves all requests at once"
         if not spanning_counters:
-            return crowded_cards(f"node(s) had no set of free devices that {together} (claim {names})")
-        cause = crowded_cards(f"node(s) found the devices that they share with others in use (claim {names})")
+            return crowded_cards(f"node(s) had no set of free devices that {together} ({names})")
+        cause = crowded_cards(f"node(s) found the devices that they share with others in use ({names})")
         return Cause(cause.text, evictable=True, wakes=(*cause.wakes, DEVICES_FREED, *spanning_counters))
 
 
