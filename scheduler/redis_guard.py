@@ -10,7 +10,7 @@ from prometheus_client import Gauge
 from redis.asyncio import Redis
 
 from runtime.health import Health
-from scheduler.ledger import LedgerTakenError
+from scheduler.ledger import LedgerLostError, LedgerTakenError
 from scheduler.ledger.connection import REDIS_ERRORS
 from scheduler.ledger.redis import RedisLedger
 from scheduler.ledger.server import RedisServer
@@ -78,7 +78,7 @@ class RedisGuard:
             )
         self._full_at = time.monotonic()
         await self._wait_out_pause()
-        with suppress(LedgerTakenError, *REDIS_ERRORS):
+        with suppress(LedgerLostError, LedgerTakenError, *REDIS_ERRORS):
             await ledger.open(ending=ledger.life)
 
     async def _wait_out_pause(self) -> None:

@@ -56,3 +56,19 @@ async def test_workers_give_way_to_one_that_reads_as_the_watcher_does_and_never_
     with pytest.raises(LedgerTakenError):
         await old.open(ending=old.life)
     assert successor.life != old.life
+
+
+async def test_a_worker_is_a_tenant_as_soon_as_it_joins_and_can_join_a_full_redis(redis):
+    first = await at_work(redis, "first")
+    await RedisLedger(redis, config_hash="old-a", tenant="second").open()
+    await first.stay(leaving=True)
+    with pytest.raises(LedgerTakenError):
+        await RedisLedger(redis, config_hash="old-b").open()
+
+    third = RedisLedger(redis, config_hash="old-a", tenant="third")
+    await redis.config_set("maxmemory", 1)
+    try:
+        await third.open()
+    finally:
+        await redis.config_set("maxmemory", 0)
+    assert third.life == first.life

@@ -8,8 +8,8 @@ if intact and known[1] ~= input.ending then
   local terms = redis.call("HGET", meta, "terms") or ""
   if terms == input.config_hash then
     if whole then
-      -- At once: the only other tenant may be stopped as soon as this worker is ready.
-      if input.config_hash ~= "" then renew_tenancy(input.tenant) end
+      -- At once: the only other tenant may be stopped as soon as this worker is ready. A full Redis may refuse.
+      if input.config_hash ~= "" then pcall(renew_tenancy, input.tenant) end
       return known[1]
     end
   elseif redis.call("EXISTS", tenancy) == 1 and string.sub(terms, 1, #input.reading) == input.reading then
