@@ -18,6 +18,7 @@ from scheduler.core.scoring.least_waste.cost import lasting_requests
 from scheduler.core.scoring.least_waste.free_room import CARD
 from scheduler.core.scoring.least_waste.mix import next_mix
 from scheduler.core.view import signals
+from scheduler.core.view.claim_request import by_request_name
 from scheduler.core.view.claim_seats import footprint_of
 from scheduler.core.view.claims import claim_paths
 from scheduler.core.view.node import NodeState
@@ -76,7 +77,8 @@ class Cluster:
         request = self.view.request(pod)
         if not pod.claims:
             return request
-        paths = {entry.name: f"{pod.namespace}/{entry.claim}" for entry in pod.claims}
+        named = by_request_name(self.view.claims, pod)
+        paths = {name: f"{pod.namespace}/{entry.claim}" for name, (entry, _) in named.items()}
         claims = tuple(each for each in request.claims if paths.get(each.name) not in self._counted_claims)
         self._counted_claims.update(claim_paths(pod))
         return dataclasses.replace(request, claims=claims)

@@ -41,17 +41,22 @@ def named_claims(book: ClaimBook, pod: Pod) -> Iterator[tuple[PodClaim, ClaimSta
         yield entry, book.states.get(f"{pod.namespace}/{entry.claim}")
 
 
+def by_request_name(book: ClaimBook, pod: Pod) -> dict[str, tuple[PodClaim, ClaimState | None]]:
+    """Return the pod's claims by the names that their `ClaimRequest`s have."""
+    return {f"#{position}": claim for position, claim in enumerate(named_claims(book, pod))}
+
+
 def claim_requests(book: ClaimBook, pod: Pod) -> tuple[ClaimRequest, ...]:
     return tuple(
-        ClaimRequest(f"#{position}", state.unserved, bool(entry.template))
-        for position, (entry, state) in enumerate(named_claims(book, pod))
+        ClaimRequest(name, state.unserved, bool(entry.template))
+        for name, (entry, state) in by_request_name(book, pod).items()
         if state and state.unserved is not None
     )
 
 
 def with_claim_names(book: ClaimBook, pod: Pod, text: str) -> str:
     """Put the pod's own names in place of those that its `ClaimRequest`s have."""
-    names = {f"#{position}": entry.name for position, (entry, _) in enumerate(named_claims(book, pod))}
+    names = {name: entry.name for name, (entry, _) in by_request_name(book, pod).items()}
     return re.sub(r"(?<=claim )#[0-9]+", lambda match: names.get(match[0], match[0]), text)
 
 
