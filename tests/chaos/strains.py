@@ -7,7 +7,7 @@ import asyncio
 from contextlib import suppress
 
 from allot.sandbox.kubelet import RUN_SECONDS
-from runtime.kube import pod_path
+from runtime.kube import ApiError, pod_path
 from runtime.service import wait_for_event
 from scheduler.ledger.connection import REDIS_ERRORS
 from tests.support.builders import a_pod
@@ -81,4 +81,8 @@ def _path(pod):
 
 
 async def _delete(rig, pod):
-    await rig.kube.request("DELETE", _path(pod), {"gracePeriodSeconds": 0})
+    try:
+        await rig.kube.request("DELETE", _path(pod), {"gracePeriodSeconds": 0})
+    except ApiError as error:
+        if error.status != 404:  # A kubelet may have rejected it, and such pods are cleared away.
+            raise
