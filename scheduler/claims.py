@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from scheduler.core.pending import is_behind, rank_of
 from scheduler.core.sleepers.index import Sleeper
 from scheduler.core.sleepers.turns import Turn, Turns
+from scheduler.core.view.view import View
 from scheduler.ledger import PRECEDENCE_SECONDS
 from scheduler.mirror import Mirror
 from scheduler.rate_limit import RateLimit
@@ -22,6 +23,12 @@ REFRESHES_A_SECOND, REFRESHES_AT_ONCE = 4, 32
 _PLANS_A_REFRESH = 64  # Each time that it has committed so many, it forgoes one.
 _MOST_STALLED = 8  # Sleepers that an idle worker looks past, as other workers may be stuck on them.
 _MOST_DEFERRALS = 8
+
+
+def rank_to_keep(view: View, claim: Claim) -> str:
+    """For a shape that is put to sleep undecided. A gang's rank does not follow from its members' facts."""
+    is_gang = any(membership(view.pods[key]) for key in claim.keys[:1] if key in view.pods)
+    return claim.rank if is_gang else ""
 
 
 class Claims:
@@ -97,8 +104,9 @@ class Claims:
     async def _defer(self, claim: Claim) -> None:
         """The ledger hands out shapes by rank. So one that is early sleeps until its queue's turn."""
         verdict = self.turns.deferral(claim)
-        is_gang = any(membership(self._view.pods[key]) for key in claim.keys[:1] if key in self._view.pods)
-        sleep = Sleep(verdict=to_json(verdict), signals=(QUEUES_SIGNAL,), rank=claim.rank if is_gang else "")
+        sleep = Sleep(
+            verdict=to_json(verdict), signals=(QUEUES_SIGNAL,), rank=rank_to_keep(self._view, claim)
+        )
         commit = Commit(position=verdict.position, owner=self._worker, shape=claim.shape, sleep=sleep)
         await self._mirror.ledger.commit(commit)
         await self._mirror.advance()

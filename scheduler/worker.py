@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from scheduler.claims import Claims
+from scheduler.claims import Claims, rank_to_keep
 from scheduler.commits import commit_for, transaction_for, update_for
 from scheduler.core.actions.moves import placeholder_upkeep
 from scheduler.core.actions.stand_aside import withdrawn_reservations
@@ -19,7 +19,6 @@ from scheduler.mirror import Mirror
 from scheduler.rate_limit import RateLimit
 from scheduler.selectors import SLICE_SECONDS, evaluate_selectors
 from scheduler.set_aside import SetAside, decide_or_set_aside, set_aside
-from schemas.gangs.membership import membership
 from schemas.ledger import WHOLE_ROAD, Claim, Commit, Delivery, Entry
 
 LARGEST_BATCH = 64
@@ -132,8 +131,7 @@ class Worker:
 
     def _put_off(self, claim: Claim, now: float) -> tuple[Decision, Commit]:
         view, until = self.mirror.view, now + 2 * SLICE_SECONDS
-        is_gang = any(membership(view.pods[key]) for key in claim.keys[:1] if key in view.pods)
-        decision = Decision(wait=Wait(alarm=until, rest=until, rank=claim.rank if is_gang else ""))
+        decision = Decision(wait=Wait(alarm=until, rest=until, rank=rank_to_keep(view, claim)))
         return decision, replace(commit_for(view, claim, decision, self.name, now), note="")
 
     def _park(self, claim: Claim, now: float) -> tuple[Decision, Commit]:
