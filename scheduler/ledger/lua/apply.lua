@@ -1,20 +1,31 @@
 -- apply.lua: apply updates, then sweep one step of what complete lists have shown to be gone.
--- Input  a Delivery
+-- Input  a Delivery, without the updates' bodies and bookings
+-- ARGV   4 those, in turn, each followed by SEP. They are JSON themselves, and would be slow to take out of the input
 -- Reply  "done" | "more": call again to go on sweeping | "lost"
 if not attached then return "lost" end
+
+local texts, read_to = ARGV[4], 0
+local function next_text()
+  local start = read_to + 1
+  read_to = string.find(texts, SEP, start, true)
+  return read_to > start and string.sub(texts, start, read_to - 1) or nil
+end
 
 local function kind_of(key)
   return string.match(key, "^[^/]*")
 end
 
+local floors = {}
 local function floor_of(kind)
-  return redis.call("HGET", meta, "floor:" .. kind) or ""
+  floors[kind] = floors[kind] or redis.call("HGET", meta, "floor:" .. kind) or ""
+  return floors[kind]
 end
 
 local function set_head(key, old, new)
-  if old then redis.call("ZREM", ages, kind_of(key) .. SEP .. old.seen .. SEP .. key) end
+  local kind = kind_of(key)
+  if old then redis.call("ZREM", ages, kind .. SEP .. old.seen .. SEP .. key) end
   if new then
-    redis.call("ZADD", ages, 0, kind_of(key) .. SEP .. new.seen .. SEP .. key)
+    redis.call("ZADD", ages, 0, kind .. SEP .. new.seen .. SEP .. key)
     redis.call("HSET", heads, key, cjson.encode(new))
   else
     redis.call("HDEL", heads, key)
@@ -34,15 +45,17 @@ local function set_fact(key, old, update)
   if (old or NONE).digest ~= update.digest then touch((old or NONE).signals); touch(update.signals) end
 
   local booked = redis.call("HGET", bookings, key) or nil
-  local booking = booking_in(booked)
-  local reserved = booking and booking.token and booking.token == update.token
-  local held = booking and not booking.now and update.shape and not update.booking
-  if not (reserved or held) and booked ~= update.booking then
-    local moves = weigh({ { key = key, booking = update.booking } })
-    for _, move in ipairs(moves) do write_move(move) end
-    booking = moves[1].new
+  if booked ~= update.booking then
+    local booking = booking_in(booked)
+    local reserved = booking and booking.token and booking.token == update.token
+    local held = booking and not booking.now and update.shape and not update.booking
+    if not (reserved or held) then
+      rebook(key, booked, update.booking)
+      booked = update.booking
+    end
   end
-  requeue(key, update, booking)
+  -- Only a key whose head names a shape is in the queue.
+  if update.shape or (old or NONE).shape then requeue(key, update, update.shape and booking_in(booked)) end
 end
 
 local function apply(update)
@@ -82,7 +95,10 @@ local function sweep(kind, list)
   return true
 end
 
-for _, update in ipairs(input.updates or NONE) do apply(update) end
+for _, update in ipairs(input.updates or NONE) do
+  update.body, update.booking = next_text(), next_text()
+  apply(update)
+end
 for _, list in ipairs(input.lists or NONE) do
   local waiting = load(lists, list.kind)
   if not waiting or list.sequence > waiting.sequence then redis.call("HSET", lists, list.kind, cjson.encode(list)) end
@@ -101,6 +117,7 @@ for _, kind in ipairs(kinds) do
   local list = load(lists, kind)
   if list.sequence <= applied and not sweep(kind, list) then reply = "more" end
 end
+write_counters()
 wake_stirred()
 write_journal()
 return reply

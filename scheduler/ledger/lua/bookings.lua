@@ -8,6 +8,31 @@ local function booking_in(text)
   return decoded[text]
 end
 
+-- Many bookings of one script add to the same counters. Their sums wait here for `write_counters`.
+local unwritten = { next = {}, gap = {} }
+local LARGEST_SUM = 2 ^ 52 -- One more amount could be added to it exactly.
+
+local function count(part, name, amount)
+  local sum = (unwritten[part][name] or 0) + amount
+  if sum > LARGEST_SUM or sum < -LARGEST_SUM then
+    add(counters, part .. ":" .. name, sum)
+    sum = 0
+  end
+  unwritten[part][name] = sum
+end
+
+local function write_counters()
+  for part, sums in pairs(unwritten) do
+    for name, sum in pairs(sums) do add(counters, part .. ":" .. name, sum) end
+  end
+end
+
+local has_flags -- Mostly nobody is a victim, and one look serves for all keys.
+local function flags_of(key)
+  if has_flags == nil then has_flags = redis.call("EXISTS", flags) == 1 end
+  return has_flags and tonumber(redis.call("HGET", flags, key)) or 0
+end
+
 -- `next` is by counter, and `gap` is what the now plane has beyond that. Most bookings are in both, and have no gap.
 local function count_into(delta, booking, flagged, sign)
   if not booking then return end
@@ -25,7 +50,7 @@ local function weigh(edits)
   local function move_of(key)
     if not by_key[key] then
       local text = redis.call("HGET", bookings, key) or nil
-      local booking, flagged = booking_in(text), tonumber(redis.call("HGET", flags, key) or 0)
+      local booking, flagged = booking_in(text), flags_of(key)
       by_key[key] = { key = key, was = text, text = text, old = booking, new = booking,
         was_flagged = flagged, flagged = flagged, delta = { next = {}, gap = {} } }
       moves[#moves + 1] = by_key[key]
@@ -55,8 +80,8 @@ local function write_move(move)
   local moved, freed = false, false
   for name, amount in pairs(move.delta.next) do
     local gap = move.delta.gap[name] or 0
-    add(counters, "next:" .. name, amount)
-    if gap ~= 0 then add(counters, "gap:" .. name, gap) end
+    if amount ~= 0 then count("next", name, amount) end
+    if gap ~= 0 then count("gap", name, gap) end
     moved, freed = moved or amount ~= 0 or gap ~= 0, freed or amount < 0 or amount + gap < 0
   end
   moved = moved or table.concat(old.signals or NONE, SEP) ~= table.concat(new.signals or NONE, SEP)
@@ -64,11 +89,25 @@ local function write_move(move)
   if freed then touch(old.frees) end
   if move.flagged ~= move.was_flagged then
     add(flags, move.key, move.flagged - move.was_flagged)
-    touched[move.key] = true
+    touched[move.key], has_flags = true, true
   end
   if move.text ~= move.was then
     if move.text then redis.call("HSET", bookings, move.key, move.text) else redis.call("HDEL", bookings, move.key) end
     record("booking", move.key, new.body)
     touched[move.key] = true
   end
+end
+
+-- Gives a key the booking `text`, or none, without any check. `was` is the one that it has.
+local function rebook(key, was, text)
+  local new = not was and cjson.decode(text)
+  if not (new and new.now and new.next and new.signals) or new.victims or flags_of(key) > 0 then
+    for _, move in ipairs(weigh({ { key = key, booking = text } })) do write_move(move) end
+    return
+  end
+  -- As for nearly every key of a rebuild, there is nothing to weigh it against.
+  for name, amount in pairs(new.amounts) do count("next", name, amount) end
+  redis.call("HSET", bookings, key, text)
+  record("booking", key, new.body)
+  touch(new.signals)
 end

@@ -19,8 +19,8 @@ local function fits(moves, ceilings)
   for _, ceiling in ipairs(ceilings or NONE) do
     local name = ceiling.counter
     local stored = redis.call("HMGET", counters, "next:" .. name, "gap:" .. name)
-    local in_next = tonumber(stored[1] or 0) + (next[name] or 0)
-    local in_now = in_next + tonumber(stored[2] or 0) + (gap[name] or 0)
+    local in_next = tonumber(stored[1] or 0) + (unwritten.next[name] or 0) + (next[name] or 0)
+    local in_now = in_next + tonumber(stored[2] or 0) + (unwritten.gap[name] or 0) + (gap[name] or 0)
     if in_next > ceiling.limit or (not ceiling.next_only and in_now > ceiling.limit) then return false end
   end
   return true
@@ -55,6 +55,7 @@ end
 
 local accepted = 0
 while accepted < #transactions and accept(transactions[accepted + 1]) do accepted = accepted + 1 end
+write_counters()
 if input.note then record("note", tostring(accepted), input.note) end
 wake_stirred()
 

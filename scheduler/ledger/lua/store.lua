@@ -70,7 +70,7 @@ local function last_part(entry)
 end
 
 -- Nobody has a view before the first lists are complete. Once they have outgrown the journal, it serves no history
--- either, so changes are only counted.
+-- either, so changes are only counted. Nor has anything been claimed, so no signal is awaited.
 local is_unread = attached and horizon > 0 and redis.call("EXISTS", unlisted) == 1
 
 local function record(table_name, key, body)
@@ -78,6 +78,7 @@ local function record(table_name, key, body)
 end
 
 local function touch(signals)
+  if is_unread then return end
   for _, signal in ipairs(signals or NONE) do touched[signal] = true end
 end
 
