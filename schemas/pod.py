@@ -4,22 +4,27 @@ from collections.abc import Container as Keys
 from typing import Self
 
 import msgspec
+from msgspec.structs import replace
 
 from schemas import keys
 from schemas.budget import Health, read_health, unready_signal
-from schemas.compatibility.differences import Difference, differences_in
+from schemas.compatibility.differences import Difference, differences_in_fields, differences_in_marks
 from schemas.compatibility.entry import On
 from schemas.dra.claims import EXTENDED_RESOURCES, PodClaim, read_pod_claims
 from schemas.errors import InputError
 from schemas.fact import Fact, Json, Record, annotations_of, identity, shorten_texts
+from schemas.memo import Memo
 from schemas.resources import Role, containers_of, pod_requests
 from schemas.rules import Rules, read_rules
 from schemas.scopes import scopes_of
 from schemas.seat import Grant, Mark, QueueCharge, read_assigned
+from schemas.storage import read_mounts
+from schemas.template import template_of
 from schemas.text import read_seconds, read_time
 
 _MOST_ANNOTATION_KIB = 240  # Of the 256 that Kubernetes allows.
 _USUAL_GRACE_SECONDS = 30
+_UNREADABLE = (ValueError, TypeError, KeyError, AttributeError)
 
 
 class Container(Record, frozen=True, kw_only=True):
@@ -49,7 +54,11 @@ class Condition(Record, frozen=True, kw_only=True):
     message: str = ""
 
     def __post_init__(self) -> None:
-        shorten_texts(self)
+        if self.reason or self.message:
+            shorten_texts(self)
+
+
+_NO_CONDITION = Condition()
 
 
 class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
@@ -81,7 +90,7 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
     ports: tuple[Port, ...] = ()
     rules: Rules = Rules()
     differences: tuple[Difference, ...] = ()
-    condition: Condition = Condition()
+    condition: Condition = _NO_CONDITION
     nominated: str = ""
     assigned: Mark | None = None  # From its status.
 
@@ -112,7 +121,7 @@ class Pod(Fact, frozen=True, kw_only=True, tag="pod"):
         return not self.node
 
     def essence(self) -> Self:
-        return msgspec.structs.replace(self, version="", condition=Condition(), nominated="")
+        return replace(self, version="", condition=_NO_CONDITION, nominated="")
 
     def signals(self) -> tuple[str, ...]:
         # All else of a pod matters to others through its seat, which has signals of its own.
@@ -124,68 +133,100 @@ def read_pod(raw: Json, wanted: Keys[str]) -> Pod | None:
     meta, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
     if status.get("phase") in ("Succeeded", "Failed"):
         return _remaining_instances(raw)
-    containers = containers_of(spec)
+    template, node = _TEMPLATES[template_of(raw)], spec.get("nodeName") or ""
+    labels, notes = dict(meta.get("labels") or ()), meta.get("annotations") or {}
+    labels.pop(keys.ASSIGNED_NODE, None)
     annotations, assigned = annotations_of(raw, wanted), read_assigned(meta["uid"], status)
     # Until the pod is bound, a worker of release 0.1.0 keeps its room by the annotation.
-    if assigned and spec.get("nodeName"):
+    if assigned and node:
         annotations.pop(keys.MARK, None)
-    pod = Pod(
-        **identity(raw),
-        labels={k: v for k, v in (meta.get("labels") or {}).items() if k != keys.ASSIGNED_NODE},
+    pod = replace(
+        template,
+        uid=meta["uid"],
+        name=meta["name"],
+        version=meta["resourceVersion"],
+        namespace=meta.get("namespace", ""),
+        labels=labels,
         annotations=annotations,
-        scheduler=spec.get("schedulerName", "default-scheduler"),
-        node=spec.get("nodeName") or "",
-        priority=spec.get("priority") or 0,
-        priority_class=spec.get("priorityClassName") or "",
-        may_preempt=spec.get("preemptionPolicy") != "Never",
+        node=node,
         created=read_time(meta.get("creationTimestamp")) or 0,
         started=read_time(status.get("startTime")),
         running=status.get("phase") == "Running" and _is_counted(raw),
-        health=read_health(status) if spec.get("nodeName") else Health.READY,
+        health=read_health(status) if node else Health.READY,
         deleted=read_time(meta.get("deletionTimestamp")),
+        mirror="kubernetes.io/config.mirror" in notes,
+        initialized="initContainerStatuses" in status and _initialized(template.containers, status),
+        condition=read_condition(status),
+        nominated=status.get("nominatedNodeName") or "",
+        assigned=assigned,
+    )
+    if marked := differences_in_marks(raw, On.POD):
+        pod = replace(pod, differences=tuple(sorted((*marked, *template.differences))))
+    try:
+        # First what it is charged by, which must not be lost with a part that its owner can still edit.
+        if "resourceClaims" in spec:
+            pod = replace(pod, claims=read_pod_claims(spec, status))
+        if node and "extendedResourceClaimStatus" in status:
+            pod = _served_by_claim(pod, status["extendedResourceClaimStatus"])
+        pod = replace(pod, owner=read_owner(meta))
+        if not node:
+            _check_room_for_notes(notes)
+        if marked:
+            return replace(pod, rules=read_rules(raw, pod.differences))
+        mounts = read_mounts(raw)
+        return replace(pod, rules=replace(pod.rules, mounts=mounts)) if mounts else pod
+    except _UNREADABLE as error:
+        return _with_problem(pod, error)
+
+
+def _read_template(text: bytes) -> Pod:
+    raw = msgspec.json.decode(text)
+    spec, containers = raw["spec"], containers_of(raw["spec"])
+    pod = Pod(
+        uid="",
+        name="",
+        version="",
+        scheduler=spec.get("schedulerName", "default-scheduler"),
+        priority=spec.get("priority") or 0,
+        priority_class=spec.get("priorityClassName") or "",
+        may_preempt=spec.get("preemptionPolicy") != "Never",
         active_deadline_seconds=read_seconds(spec.get("activeDeadlineSeconds"), 0),
         grace_seconds=read_seconds(spec.get("terminationGracePeriodSeconds"), _USUAL_GRACE_SECONDS),
         scheduling_group=(spec.get("schedulingGroup") or {}).get("podGroupName") or "",
         gated=bool(spec.get("schedulingGates")),
-        mirror="kubernetes.io/config.mirror" in annotations_of(raw),
         containers=tuple(read_container(role, container) for role, container in containers),
-        initialized=_initialized(containers, status),
-        condition=read_condition(status),
-        nominated=status.get("nominatedNodeName") or "",
-        assigned=assigned,
-        differences=differences_in(raw, On.POD),
+        differences=differences_in_fields(raw, On.POD),
     )
     try:
-        # First what it is charged by, which must not be lost with a part that its owner can still edit.
-        pod = msgspec.structs.replace(pod, scopes=scopes_of(spec), requests=pod_requests(spec, status))
-        pod = msgspec.structs.replace(pod, owner=read_owner(meta), ports=_ports(containers))
-        if "resourceClaims" in spec:
-            pod = msgspec.structs.replace(pod, claims=read_pod_claims(spec, status))
-        if pod.node and "extendedResourceClaimStatus" in status:
-            pod = _served_by_claim(pod, status["extendedResourceClaimStatus"])
-        if not pod.node:
-            _check_room_for_notes(annotations_of(raw))
-        return msgspec.structs.replace(pod, rules=read_rules(raw, pod.differences))
-    except ValueError as error:
-        return msgspec.structs.replace(pod, problem=str(error))
-    except (TypeError, KeyError, AttributeError) as error:
-        return msgspec.structs.replace(pod, problem=f"{type(error).__name__}: {error}"[:200])
+        pod = replace(pod, scopes=scopes_of(spec), requests=pod_requests(spec, raw["status"] or {}))
+        pod = replace(pod, ports=_ports(containers))
+        return replace(pod, rules=read_rules(raw, pod.differences))
+    except _UNREADABLE as error:
+        return _with_problem(pod, error)
+
+
+_TEMPLATES = Memo(_read_template, most=2048)
+
+
+def _with_problem(pod: Pod, error: Exception) -> Pod:
+    problem = str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"[:200]
+    return replace(pod, problem=pod.problem or problem)
 
 
 def _served_by_claim(pod: Pod, status: Json) -> Pod:
     """Count the extended resources that no device plugin serves by their claim, as the kubelet does."""
     served = {mapping["resourceName"] for mapping in status["requestMappings"]}
     claim = PodClaim(name=EXTENDED_RESOURCES, claim=status["resourceClaimName"])
-    return msgspec.structs.replace(without_resources(pod, served), claims=(*pod.claims, claim))
+    return replace(without_resources(pod, served), claims=(*pod.claims, claim))
 
 
 def without_resources(pod: Pod, names: Keys[str]) -> Pod:
     containers = (
-        msgspec.structs.replace(each, resources={k: v for k, v in each.resources.items() if k not in names})
+        replace(each, resources={k: v for k, v in each.resources.items() if k not in names})
         for each in pod.containers
     )
     requests = {name: amount for name, amount in pod.requests.items() if name not in names}
-    return msgspec.structs.replace(pod, containers=tuple(containers), requests=requests)
+    return replace(pod, containers=tuple(containers), requests=requests)
 
 
 def _remaining_instances(raw: Json) -> Pod | None:
@@ -226,7 +267,7 @@ def read_condition(status: Json) -> Condition:
     for condition in status.get("conditions") or ():
         if condition["type"] == "PodScheduled" and condition["status"] == "False":
             return Condition(reason=condition.get("reason", ""), message=condition.get("message", ""))
-    return Condition()
+    return _NO_CONDITION
 
 
 def _check_room_for_notes(annotations: dict[str, str]) -> None:
@@ -250,8 +291,8 @@ def read_owner(meta: Json) -> Owner | None:
     return None
 
 
-def _initialized(containers: list[tuple[Role, Json]], status: Json) -> bool:
-    ordinary = {container["name"] for role, container in containers if role is Role.INIT}
+def _initialized(containers: tuple[Container, ...], status: Json) -> bool:
+    ordinary = {container.name for container in containers if container.role is Role.INIT}
     return bool(ordinary) and ordinary <= {
         entry["name"]
         for entry in status.get("initContainerStatuses") or ()

@@ -238,16 +238,17 @@ def next_setback(earlier: Setback | None, ticket: Ticket, message: str, node: st
 
 
 _Note = TypeVar("_Note", Mark, Setback)
+_MARKS, _SETBACKS = msgspec.json.Decoder(Mark), msgspec.json.Decoder(Setback)
 
 
 def read_mark(uid: str, annotations: Mapping[str, str]) -> Mark | None:
-    return _read_note(uid, annotations.get(keys.MARK), Mark)
+    return _read_note(uid, annotations.get(keys.MARK), _MARKS)
 
 
 def read_assigned(uid: str, status: Json) -> Mark | None:
     for condition in status.get("conditions") or ():
         if condition["type"] == keys.ASSIGNED:
-            return _read_note(uid, condition.get("message"), Mark)
+            return _read_note(uid, condition.get("message"), _MARKS)
     return None
 
 
@@ -257,14 +258,14 @@ def assigned_condition(mark: Mark) -> Json:
 
 
 def read_setback(uid: str, annotations: Mapping[str, str]) -> Setback | None:
-    return _read_note(uid, annotations.get(keys.SETBACK), Setback)
+    return _read_note(uid, annotations.get(keys.SETBACK), _SETBACKS)
 
 
-def _read_note(uid: str, text: str | None, kind: type[_Note]) -> _Note | None:
+def _read_note(uid: str, text: str | None, decoder: msgspec.json.Decoder[_Note]) -> _Note | None:
     if not text:
         return None
     try:
-        note = msgspec.json.decode(text, type=kind)
+        note = decoder.decode(text)
     except (msgspec.DecodeError, RecursionError):
         return None
     return note if note.uid == uid else None

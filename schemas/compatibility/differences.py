@@ -54,17 +54,24 @@ class _Finder:
         for key in self._entries.keys() - self._marks:
             self._fields[key.split(".")[1]].append(key)
 
-    def __call__(self, raw: Json) -> tuple[Difference, ...]:
+    def in_marks(self, raw: Json) -> tuple[Difference, ...]:
+        labels, annotations = labels_of(raw), annotations_of(raw)
+        if self._marks.isdisjoint(labels) and self._marks.isdisjoint(annotations):
+            return ()
         found: set[Difference] = set()
-        spec = raw.get("spec") or {}
-        for texts in (labels_of(raw), annotations_of(raw)):
+        for texts in (labels, annotations):
             for key in self._marks.intersection(texts):
                 found.update(self._judge(key, texts[key], raw))
+        return tuple(sorted(found))
+
+    def in_fields(self, raw: Json) -> tuple[Difference, ...]:
+        found: set[Difference] = set()
+        spec = raw.get("spec") or {}
         for name in self._fields.keys() & spec.keys():
             for key in self._fields[name]:
                 for value in _values(spec[name], key.split(".")[2:]):
                     found.update(self._judge(key, value, raw))
-        return tuple(sorted(found)) if found else ()
+        return tuple(sorted(found))
 
     def _judge(self, key: str, value: Any, raw: Json) -> Iterator[Difference]:
         for entry in self._entries[key]:
@@ -81,7 +88,16 @@ _FINDERS = {on: _Finder(on) for on in On}
 
 
 def differences_in(raw: Json, on: On) -> tuple[Difference, ...]:
-    return _FINDERS[on](raw)
+    return tuple(sorted(differences_in_marks(raw, on) + differences_in_fields(raw, on)))
+
+
+def differences_in_marks(raw: Json, on: On) -> tuple[Difference, ...]:
+    """Look only at labels and annotations."""
+    return _FINDERS[on].in_marks(raw)
+
+
+def differences_in_fields(raw: Json, on: On) -> tuple[Difference, ...]:
+    return _FINDERS[on].in_fields(raw)
 
 
 def _values(start: Any, path: Sequence[str]) -> list[Any]:
