@@ -1,6 +1,7 @@
 """Translates facts and decisions into the ledger's terms, which know nothing of pods or cards."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from msgspec.structs import asdict
 
@@ -15,6 +16,7 @@ from scheduler.core.view.claim_seats import without_claims
 from scheduler.core.view.claims import BOUND_STAGES
 from scheduler.core.view.signals import CARD_ROOM, ROOM, seats_signal
 from scheduler.core.view.view import CLAIM_KEYS, View
+from scheduler.stencils import Stencils
 from schemas.decisions import Round, Verdict
 from schemas.dra.allocation import DEVICES_FREED, claim_signal
 from schemas.dra.claims import ResourceClaim
@@ -38,7 +40,8 @@ def update_for(fact: Fact | Gone, policy: Policy, vendors: Vendors, listed_at: s
         return Update(key=fact.key, version=own, seen=seen)
     signals, booking, token, shape, rank = fact.signals(), "", "", "", ""
     if isinstance(fact, Pod):
-        if seat := seat_of(fact, vendors):
+        booking = _stencils(vendors).booking(fact)
+        if not booking and (seat := seat_of(fact, vendors)):
             booking, token = to_json(booking_for(fact, seat)), seat.order
         if is_pending(fact, policy):
             shape, rank = shape_of(fact, policy), rank_of(fact, policy)
@@ -60,6 +63,15 @@ def update_for(fact: Fact | Gone, policy: Policy, vendors: Vendors, listed_at: s
         shape=shape,
         rank=rank,
     )
+
+
+@lru_cache(maxsize=4)
+def _stencils(vendors: Vendors) -> Stencils:
+    def booking_of(pod: Pod) -> str:
+        seat = seat_of(pod, vendors)
+        return to_json(booking_for(pod, seat)) if seat else ""
+
+    return Stencils(booking_of, vendors)
 
 
 def _timed(fact: Fact) -> str:

@@ -79,11 +79,12 @@ class Vendors:
 
     def asked_by(self, *containers: Container) -> Sequence[Vendor]:
         """Return the vendors whose resources the containers name, in the order of their names."""
-        known = self._by_resource
-        names = {
-            known[name].name for container in containers for name in container.resources if name in known
-        }
-        return [self._by_name[name] for name in sorted(names)]
+        found = {}
+        for container in containers:
+            for resource in container.resources:
+                if vendor := self._by_resource.get(resource):
+                    found[vendor.name] = vendor
+        return [found[name] for name in sorted(found)] if len(found) > 1 else [*found.values()]
 
     def amend(self, container: Container, annotations: Annotations) -> Amendment:
         """Return HAMi's admission changes to any container. Raises InputError if it is to be denied."""

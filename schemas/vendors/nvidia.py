@@ -154,10 +154,11 @@ class Nvidia(Vendor):
         if pod.is_kai_reservation and self.allocated_key not in pod.annotations:
             return (self._reserved_card(pod),)
         grants = super().read_grants(pod)
-        if any(grant.memory_mib == 0 for grant in grants):
-            raise InputError("it was given 0 MiB, which the limiter takes for no limit")
-        if any("[" in grant.card for grant in grants):
-            raise InputError("it was given a MIG instance in the encoding of older plugins")
+        for grant in grants:
+            if grant.memory_mib == 0:
+                raise InputError("it was given 0 MiB, which the limiter takes for no limit")
+            if "[" in grant.card:
+                raise InputError("it was given a MIG instance in the encoding of older plugins")
         allocations = pod.annotations.get(mig.ALLOCATIONS)
         return mig.with_placements(grants, allocations) if allocations else grants
 

@@ -10,7 +10,7 @@ from schemas import keys
 from schemas.errors import InputError
 from schemas.node import Node
 from schemas.pod import Container, Pod
-from schemas.quantity import parse_quantity
+from schemas.quantity import milli, parse_quantity
 from schemas.resources import Role
 from schemas.seat import Grant
 from schemas.text import comma_list, quoted
@@ -256,7 +256,8 @@ class Vendor:
 
     def _by_resource(self, memory_mib: int, cores: int) -> dict[str, int]:
         amounts = {self.memory_resource: memory_mib, self.cores_resource: cores}
-        return {resource: amounts[resource] for resource in self.quota_resources()}
+        amounts.pop("", None)
+        return amounts
 
     # Fit. These are asked only about cards that pass the common checks, so they can only narrow the choice.
 
@@ -310,6 +311,8 @@ class Vendor:
         if pod.annotations.get(keys.ASSIGNED_NODE, pod.node) != pod.node:
             raise InputError(f"its {keys.ASSIGNED_NODE} names another node")
         grants = decode_grants(pod.annotations.get(key, ""))
+        if len(grants) == 1 == len(pod.containers) and self.wants_cards(pod.containers[0]):  # Most pods.
+            return (self.as_booked(msgspec.structs.replace(grants[0], container=0, vendor=self.name), pod),)
         # HAMi may drop the empty entries, and before 2.9 it wrote none for init containers.
         entries = sorted({grant.container for grant in grants})
         askers = [i for i, container in enumerate(pod.containers) if self.wants_cards(container)]
@@ -325,9 +328,7 @@ class Vendor:
 
 
 def asks_for(container: Container, *resources: str) -> bool:
-    return any(
-        parse_quantity(container.resources[name]) > 0 for name in resources if name in container.resources
-    )
+    return any(milli(container.resources[name]) > 0 for name in resources if name in container.resources)
 
 
 def whole_number(container: Container, resource: str) -> int | None:
