@@ -169,9 +169,13 @@ class RedisLedger:
         await self._run("adopt", {"epoch": epoch, "kinds": kinds, "sequence": sequence})
 
     async def apply(self, delivery: Delivery) -> bool:
-        texts = [text for update in delivery.updates for text in (update.body, update.booking)]
-        updates = tuple([replace(update, body="", booking="") for update in delivery.updates])
-        return await self._run("apply", replace(delivery, updates=updates), "\1".join([*texts, ""])) == b"more"
+        texts = "\1".join([text for each in delivery.updates for text in (each.body, each.booking)] + [""])
+        updates = tuple([replace(each, body="", booking="") for each in delivery.updates])
+        # The client sends a memoryview as it is, and would copy bytes several times.
+        return (
+            await self._run("apply", replace(delivery, updates=updates), memoryview(texts.encode()))
+            == b"more"
+        )
 
     async def claim(self, owner: str, limit: int, now: float, wake: Wakeup = NO_WAKEUP) -> Claim | None:
         reply = await self._run("claim", {"owner": owner, "limit": limit, "now": now, "wake": wake})
@@ -235,7 +239,7 @@ class RedisLedger:
             cursor, records = await self._redis.hscan(self._keys[table], cursor or 0, count=_PAGE_RECORDS)
             yield records
 
-    async def _run(self, script: str, request: object, *texts: str) -> bytes:
+    async def _run(self, script: str, request: object, *texts: memoryview) -> bytes:
         """Raise OutOfMemoryError if Redis is full even without the journal. Nothing has changed then."""
         for tries in range(_TRIES_WHEN_FULL):
             try:
@@ -247,8 +251,13 @@ class RedisLedger:
             await asyncio.sleep(0.05 * tries)  # Other clients' buffers count too, and soon go.
         raise OutOfMemoryError("Redis has reached its maxmemory")
 
-    async def _call(self, script: str, request: object, *texts: str) -> bytes:
-        arguments = (self.life, msgspec.json.encode(request), self._limits, *texts)
+    async def _call(self, script: str, request: object, *texts: memoryview) -> bytes:
+        arguments: list[str | bytes | memoryview] = [
+            self.life,
+            msgspec.json.encode(request),
+            self._limits,
+            *texts,
+        ]
         reply: bytes = await self._scripts[script](keys=self._script_keys, args=arguments)
         if reply == b"lost":
             raise LedgerLostError

@@ -23,6 +23,7 @@ from schemas.ledger import (
     Update,
     Wakeup,
 )
+from schemas.quantity import LARGEST_AMOUNT
 from schemas.text import to_json
 
 LIMIT = 10
@@ -77,6 +78,11 @@ class Run:
         key = f"pod/{self.version}"
         self.change(key, body=f'{{"v":{self.version}}}', shape=shape, rank=f"{tier}:{key}")
 
+    async def create_bound(self):
+        """As by another scheduler. Its counter has no ceiling."""
+        text = booking("c", self.random.randint(1, 6), self.random.choice(["bound", "terminating"]))
+        self.change(f"pod/{self.version}", body="{}", booking=text, digest="d", signals=("room",))
+
     async def evolve(self):
         if not self.truth:
             return
@@ -101,6 +107,16 @@ class Run:
     async def deliver(self):
         for _ in range(min(len(self.undelivered), self.random.randint(1, 6))):
             await self.both("apply", self.undelivered.pop(self.random.randrange(len(self.undelivered))))
+
+    async def deliver_together(self):
+        """One delivery may hold several versions of a key, in any order."""
+        taken = self.random.sample(self.undelivered, min(len(self.undelivered), 8))
+        self.undelivered = [message for message in self.undelivered if message not in taken]
+        parts = {
+            name: tuple(each for message in taken for each in getattr(message, name))
+            for name in ("updates", "sequences", "lists")
+        }
+        await self.both("apply", Delivery(**parts, now=self.sequence))
 
     async def repeat(self):
         await self.both("apply", self.random.choice(self.messages))
@@ -193,6 +209,7 @@ async def test_the_ledger_follows_the_cluster_whatever_is_repeated_or_reordered(
     await run.both("adopt", "1", ["pod"], 0)
     await run.settle()
     steps = {run.create: 4, run.evolve: 5, run.deliver: 5, run.repeat: 2, run.work: 10, run.relist: 0.2}
+    steps |= {run.create_bound: 1, run.deliver_together: 1}
 
     for step in run.random.choices(list(steps), list(steps.values()), k=300):
         await step()
@@ -213,3 +230,15 @@ async def test_the_ledger_follows_the_cluster_whatever_is_repeated_or_reordered(
     await run.both("claim", "late", 1, run.clock + 100)
     lasting = {b"{allot}:meta", b"{allot}:journal", b"{allot}:stamps"}
     assert set(await redis.keys()) == lasting
+
+
+async def test_one_delivery_may_be_long_and_its_sums_beyond_what_lua_adds_exactly(redis):
+    amount, many = LARGEST_AMOUNT + 1, 5000
+    await (ledger := RedisLedger(redis)).open()
+    text = booking("a", amount, "bound")
+    updates = (Update(key=f"pod/{i}", version="1", seen="1", body="{}", booking=text) for i in range(many))
+
+    await ledger.apply(Delivery(updates=tuple(updates)))
+
+    assert await ledger.counters() == {"now:a": many * amount, "next:a": many * amount}
+    assert len((await ledger.snapshot()).changes) == 2 * many

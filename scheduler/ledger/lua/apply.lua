@@ -50,7 +50,7 @@ local function set_fact(key, old, update)
     local reserved = booking and booking.token and booking.token == update.token
     local held = booking and not booking.now and update.shape and not update.booking
     if not (reserved or held) then
-      rebook(key, booked, update.booking)
+      for _, move in ipairs(weigh({ { key = key, booking = update.booking } })) do write_move(move) end
       booked = update.booking
     end
   end
@@ -58,8 +58,8 @@ local function set_fact(key, old, update)
   if update.shape or (old or NONE).shape then requeue(key, update, update.shape and booking_in(booked)) end
 end
 
-local function apply(update)
-  local key, old = update.key, load(heads, update.key)
+local function apply(update, old)
+  local key = update.key
   if not old then
     -- A complete list that lacked it is newer, so it is gone, and its tombstone may have been swept.
     if update.seen < floor_of(kind_of(key)) then return end
@@ -79,6 +79,49 @@ local function apply(update)
     digest = update.digest, signals = update.signals, shape = update.shape, rank = update.rank })
 end
 
+-- Nearly every key of a rebuild is new. Nothing is to be compared or undone for those, and they are written together.
+local new_facts, new_bookings = batch("HSET", facts), batch("HSET", bookings)
+local new_heads, new_ages = batch("HSET", heads), batch("ZADD", ages)
+
+-- Does what `apply` would for a key without a head or a booking, or returns false if the case is not that plain.
+local function add_new(update)
+  local key, kind, booking = update.key, kind_of(update.key), update.booking and cjson.decode(update.booking)
+  if not update.body or update.timed or update.seen < floor_of(kind) then return false end
+  if booking and (booking.victims or not (booking.now and booking.next) or flags_of(key) > 0) then return false end
+  new_facts.add(key, update.body)
+  new_ages.add("0", kind .. SEP .. update.seen .. SEP .. key)
+  record("fact", key, update.body)
+  touched[key] = true
+  if update.digest then touch(update.signals) end
+  if booking then
+    new_bookings.add(key, update.booking)
+    record("booking", key, booking.body)
+    for name, amount in pairs(booking.amounts) do count("next", name, amount) end
+    touch(booking.signals)
+  end
+  if update.shape then requeue(key, update, booking) end
+  new_heads.add(key, cjson.encode({ version = update.version, seen = update.seen,
+    digest = update.digest, signals = update.signals, shape = update.shape, rank = update.rank }))
+  return true
+end
+
+local function apply_all(updates)
+  local keys, met = {}, {}
+  for i, update in ipairs(updates) do keys[i] = update.key end
+  local found, booked = values_in(heads, keys), values_in(bookings, keys)
+  for i, update in ipairs(updates) do
+    local key = update.key
+    update.body, update.booking = next_text(), next_text()
+    if met[key] or found[i] or booked[i] or not add_new(update) then
+      write_batches()
+      local head = met[key] and redis.call("HGET", heads, key) or found[i]
+      apply(update, head and cjson.decode(head) or nil)
+    end
+    met[key] = true
+  end
+  write_batches()
+end
+
 local function sweep(kind, list)
   if list.version > floor_of(kind) then redis.call("HSET", meta, "floor:" .. kind, list.version) end
   local stale = redis.call("ZRANGEBYLEX", ages, "[" .. kind .. SEP, "(" .. kind .. SEP .. list.version,
@@ -95,10 +138,7 @@ local function sweep(kind, list)
   return true
 end
 
-for _, update in ipairs(input.updates or NONE) do
-  update.body, update.booking = next_text(), next_text()
-  apply(update)
-end
+apply_all(input.updates or NONE)
 for _, list in ipairs(input.lists or NONE) do
   local waiting = load(lists, list.kind)
   if not waiting or list.sequence > waiting.sequence then redis.call("HSET", lists, list.kind, cjson.encode(list)) end

@@ -97,17 +97,3 @@ local function write_move(move)
     touched[move.key] = true
   end
 end
-
--- Gives a key the booking `text`, or none, without any check. `was` is the one that it has.
-local function rebook(key, was, text)
-  local new = not was and cjson.decode(text)
-  if not (new and new.now and new.next and new.signals) or new.victims or flags_of(key) > 0 then
-    for _, move in ipairs(weigh({ { key = key, booking = text } })) do write_move(move) end
-    return
-  end
-  -- As for nearly every key of a rebuild, there is nothing to weigh it against.
-  for name, amount in pairs(new.amounts) do count("next", name, amount) end
-  redis.call("HSET", bookings, key, text)
-  record("booking", key, new.body)
-  touch(new.signals)
-end

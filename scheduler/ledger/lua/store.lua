@@ -60,6 +60,37 @@ local function add(hash, field, amount)
   end
 end
 
+local MOST_ARGUMENTS = 1000 -- `unpack` has a limit.
+
+local function values_in(hash, fields)
+  local values = {}
+  for first = 1, #fields, MOST_ARGUMENTS do
+    local part = redis.call("HMGET", hash, unpack(fields, first, math.min(#fields, first + MOST_ARGUMENTS - 1)))
+    for i = 1, #part do values[first + i - 1] = part[i] end
+  end
+  return values
+end
+
+-- Gathers pairs for an HSET or a ZADD, which nothing can read until `write_batches`.
+local batches = {}
+local function batch(command, key)
+  local arguments, n, this = {}, 0, {}
+  function this.write()
+    if n > 0 then redis.call(command, key, unpack(arguments, 1, n)) end
+    n = 0
+  end
+  function this.add(one, other)
+    arguments[n + 1], arguments[n + 2], n = one, other, n + 2
+    if n == MOST_ARGUMENTS then this.write() end
+  end
+  batches[#batches + 1] = this
+  return this
+end
+
+local function write_batches()
+  for _, each in ipairs(batches) do each.write() end
+end
+
 -- Entries of a set sorted by text whose first part is `prefix`.
 local function starting(set, prefix, count)
   return redis.call("ZRANGEBYLEX", set, "[" .. prefix .. SEP, "(" .. prefix .. PAST_SEP, "LIMIT", 0, count)
@@ -120,7 +151,9 @@ local function write_journal()
     redis.call("HSET", meta, "position", position)
     return trim_journal(position)
   end
-  for signal in pairs(touched) do redis.call("ZADD", stamps, position, signal) end
+  local stamp, new_stamps = string.format("%d", position), batch("ZADD", stamps)
+  for signal in pairs(touched) do new_stamps.add(stamp, signal) end
+  new_stamps.write()
   local entry = string.format('{"life":%s,"position":%d,"work":%s,"changes":[', cjson.encode(life), position,
     tostring(redis.call("EXISTS", ready) == 1))
   entry = entry .. table.concat(changes, ",") .. "]}"
