@@ -18,8 +18,9 @@ class Mirror:
     @classmethod
     async def load(cls, ledger: Ledger, policy: Policy) -> "Mirror":
         view = View(policy, (await ledger.status()).epoch)
-        async for page in ledger.snapshot_pages():
-            view.follow(page)
+        with view.loading():
+            async for page in ledger.snapshot_pages():
+                view.follow(page)
         mirror = cls(ledger, view)
         await mirror.catch_up((await ledger.status()).position)
         return mirror

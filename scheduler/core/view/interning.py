@@ -1,65 +1,81 @@
-"""Lets replicas share their equal parts, which are most of a view's memory."""
+"""Decodes facts and seats so that replicas share their equal parts, which are most of a view's memory."""
 
 from sys import intern
 from typing import Any, TypeVar
 
-from msgspec import json
-from msgspec.structs import replace
+import msgspec
+from msgspec import Raw, json
+from msgspec.structs import asdict, fields, replace
 
 from schemas.fact import Fact
+from schemas.kinds import decode_fact
+from schemas.memo import Memo
 from schemas.pod import Pod
-from schemas.seat import Seat
+from schemas.seat import Mark, Seat
 
-_MOST_PARTS = 16_384
-_LARGEST_PART_BYTES = 2048
+_MOST_PARTS = 4096  # Of each field.
+_SHARED = ("labels", "owner", "requests", "containers", "rules")
+_POD_KEYS = f"{Pod.kind()}/"
 
 _T = TypeVar("_T")
 
 
+def _with_raw_parts() -> type[msgspec.Struct]:
+    """Return a type like `Pod`, which leaves the shared fields as text."""
+    defaults = asdict(Pod(uid="", name="", version=""))
+    return msgspec.defstruct(
+        "RawPod",
+        [
+            (f.name, Raw, Raw(json.encode(defaults[f.name])))
+            if f.name in _SHARED
+            else (f.name, f.type, defaults[f.name])
+            for f in fields(Pod)
+        ],
+        gc=False,
+    )
+
+
+_decode_raw_pod = json.Decoder(_with_raw_parts()).decode
+_decode_seat = json.Decoder(Seat).decode
+_PART_DECODERS = {field.name: json.Decoder(field.type) for field in fields(Pod) if field.name in _SHARED}
+
+
 class Interner:
     def __init__(self) -> None:
-        self._parts: dict[tuple[type, bytes], Any] = {}
+        self._parts = [(name, Memo(each.decode, _MOST_PARTS)) for name, each in _PART_DECODERS.items()]
+        self._shared_amounts = Memo[dict[str, int]](json.decode, _MOST_PARTS)
 
-    def fact(self, fact: Fact) -> Fact:
-        if not isinstance(fact, Pod):
-            return fact
-        one, mark = self._one, fact.assigned
-        if mark and mark.uid == fact.uid:
-            grants = [replace(g, vendor=intern(g.vendor), card=intern(g.card)) for g in mark.grants]
-            mark = replace(mark, uid=fact.uid, node=intern(mark.node), grants=tuple(grants))
-        return replace(
-            fact,
-            namespace=intern(fact.namespace),
-            scheduler=intern(fact.scheduler),
-            node=intern(fact.node),
-            labels=one(fact.labels),
-            annotations=_with_shared_keys(fact.annotations),
-            owner=one(fact.owner),
-            requests=one(fact.requests),
-            containers=one(fact.containers),
-            rules=one(fact.rules),
-            assigned=mark,
-        )
+    def fact(self, key: str, body: Raw) -> Fact:
+        if not key.startswith(_POD_KEYS):
+            return decode_fact(body)
+        pod: dict[str, Any] = asdict(_decode_raw_pod(body))
+        for name, known in self._parts:
+            pod[name] = known[bytes(pod[name])]
+        for name in ("namespace", "scheduler", "node"):
+            pod[name] = intern(pod[name])
+        pod["annotations"] = _with_shared_keys(pod["annotations"])
+        if pod["assigned"]:
+            pod["assigned"] = _with_shared_names(pod["assigned"], pod["uid"])
+        return Pod(**pod)
 
-    def seat(self, seat: Seat, pod: Pod | None) -> Seat:
+    def seat(self, body: Raw, pod: Pod | None) -> Seat:
+        seat = _decode_seat(body)
         recorded = pod.assigned.grants if pod and pod.assigned else ()
         return replace(
             seat,
             node=intern(seat.node),
             amounts=_with_shared_keys(seat.amounts),
             grants=recorded if recorded == seat.grants else seat.grants,
-            shared=self._one(seat.shared),
+            shared=self._shared_amounts[json.encode(seat.shared)],
         )
 
-    def _one(self, part: _T) -> _T:
-        encoded = json.encode(part)
-        if len(encoded) > _LARGEST_PART_BYTES:
-            return part
-        if len(self._parts) == _MOST_PARTS:
-            self._parts.clear()
-        known: _T = self._parts.setdefault((type(part), encoded), part)
-        return known
+
+def _with_shared_names(mark: Mark, uid: str) -> Mark:
+    grants = [replace(g, vendor=intern(g.vendor), card=intern(g.card)) for g in mark.grants]
+    return replace(
+        mark, uid=uid if mark.uid == uid else mark.uid, node=intern(mark.node), grants=tuple(grants)
+    )
 
 
 def _with_shared_keys(table: dict[str, _T]) -> dict[str, _T]:
-    return dict(zip(map(intern, table), table.values(), strict=True))
+    return {intern(key): value for key, value in table.items()}

@@ -1,7 +1,8 @@
 """A worker's disposable picture of the cluster, kept by following the ledger's journal."""
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
@@ -17,13 +18,12 @@ from schemas.decisions import Verdict
 from schemas.dra.claims import ResourceClaim
 from schemas.dra.devices import DraFact
 from schemas.fact import Fact
-from schemas.kinds import decode_fact
 from schemas.ledger import Change, Entry, Table
 from schemas.node import Node
 from schemas.pause import Pause
 from schemas.pod import Pod
 from schemas.policy import Policy
-from schemas.resources import Amounts
+from schemas.resources import Amounts, total
 from schemas.seat import Seat, Stage
 from schemas.vendors import vendors_of
 
@@ -33,7 +33,7 @@ _T = TypeVar("_T")
 
 _CACHED_ITEMS = 1024
 CLAIM_KEYS = f"{ResourceClaim.kind()}/"
-_decode_seat = msgspec.json.Decoder(Seat).decode
+_PLANES = [[Planes(now, upcoming) for upcoming in (False, True)] for now in (False, True)]
 _decode_verdict = msgspec.json.Decoder(Verdict).decode
 
 
@@ -129,7 +129,7 @@ class View:
         self._shared_now: dict[str, int] = {}
         self._shared_next: dict[str, int] = {}
         self._free_rows = list(reversed(range(len(self.rows))))
-        self._interner = Interner()
+        self._interner, self._is_loading = Interner(), False
         self._indexes: dict[type[Index], Index] = {}
         self._cache: OrderedDict[Hashable, Any] = OrderedDict()
 
@@ -153,7 +153,7 @@ class View:
     def planes_of(self, key: str) -> Planes:
         """Say where a pod's seat counts. A victim leaves *next* as soon as a hold names it."""
         seat = self.seats[key]
-        return Planes(seat.in_now, seat.in_next and key not in self.preemptors)
+        return _PLANES[seat.in_now][seat.in_next and key not in self.preemptors]
 
     def index(self, kind: type[_I]) -> _I:
         """Return an index, building it on first use so that clusters without a feature pay nothing for it."""
@@ -196,24 +196,40 @@ class View:
         key = ("listed", resource, self.node_changes.clock)
         return self.cached(key, lambda: any(node.allocatable.get(resource) for node in nodes))
 
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """For a new view, which nobody reads meanwhile. Seats are added up at the end, node by node."""
+        self._is_loading = True
+        yield
+        self._is_loading = False
+        for state in self.nodes.values():
+            staying = []
+            for key, seat in state.seats.items():
+                if seat.stage is Stage.BOUND and key not in self.preemptors:
+                    staying.append(seat)
+                else:
+                    self._count(key, seat, 1)
+            amounts, shared = total(*(s.amounts for s in staying)), total(*(s.shared for s in staying))
+            together = Seat(stage=Stage.BOUND, node=state.name, amounts=amounts, shared=shared)
+            self._count_in(Planes(now=True, next=True), together, 1)
+
     def follow(self, entry: Entry) -> None:
         for change in entry.changes:
             self.apply(change)
         self.position = entry.position
 
     def apply(self, change: Change) -> None:
-        key, body = change.key, None if change.removes else change.body
-        if change.table in (Table.FACT, Table.BOOKING):
+        table, key, body = change.table, change.key, None if change.removes else change.body
+        if table is Table.FACT:
             self.revision += 1
-        if change.table is Table.FACT:
-            self.set_fact(key, self._interner.fact(decode_fact(body)) if body else None)
-        elif change.table is Table.BOOKING:
+            self.set_fact(key, self._interner.fact(key, body) if body else None)
+        elif table is Table.BOOKING:
+            self.revision += 1
             old = self.seats.get(key)
-            new = self._interner.seat(_decode_seat(body), self.pods.get(key)) if body else None
-            self.set_seat(key, new)
+            self.set_seat(key, self._interner.seat(body, self.pods.get(key)) if body else None)
             for index in self._indexes.values():
                 index.seat_committed(old, self.seats.get(key))
-        elif change.table is Table.VERDICT:
+        elif table is Table.VERDICT:
             verdict = _decode_verdict(body) if body else None
             _put(self.verdicts, key, verdict)
             for index in self._indexes.values():
@@ -310,7 +326,10 @@ class View:
             self._changed(self.nodes[seat.node])
 
     def _count(self, key: str, seat: Seat, sign: int) -> None:
-        planes = self.planes_of(key)
+        if not self._is_loading:
+            self._count_in(self.planes_of(key), seat, sign)
+
+    def _count_in(self, planes: Planes, seat: Seat, sign: int) -> None:
         self.nodes[seat.node].count(seat, sign, planes)
         if seat.shared and planes.now:
             add_amounts(self._shared_now, seat.shared, sign)
