@@ -1,6 +1,6 @@
 """Gets a reservation bound, or takes it back when it must not land."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -10,6 +10,7 @@ from scheduler.core.gangs.remarks import remarks_for
 from scheduler.core.pauses import binds_pause
 from scheduler.core.pending import shape_of
 from scheduler.core.sla import lone_sla
+from scheduler.core.view.node import NodeState
 from scheduler.core.view.view import View
 from scheduler.dispatch.reconciler import DesiredOrder, GangTurn, Reconciler
 from scheduler.dispatch.resource_claims import (
@@ -28,10 +29,13 @@ from schemas.ledger import Table
 from schemas.lock import Ticket
 from schemas.node import Node
 from schemas.orders import Bind, Void, ticket_for
+from schemas.pause import Pause
 from schemas.pod import Pod
+from schemas.rejections import Rejection
 from schemas.seat import Seat, Stage, mark_for, plugin_grants
 
 _MOST_CARDS_NAMED = 2
+_PAUSE_KEYS, _REJECTION_KEYS = f"{Pause.kind()}/", f"{Rejection.kind()}/"
 
 
 def locks_by_vendor(view: View, seat: Seat) -> dict[str, str]:
@@ -119,15 +123,41 @@ def harmful_change(view: View, key: str, node: Node, now: float) -> str:
 class Reservations(Reconciler):
     """For each pod: binds it if it needs no lock, and voids an order that must not land."""
 
+    review_seconds = 8  # A burst waits in the outbox for seconds, and what could harm it is followed.
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self._nodes_seen = view.node_changes.clock
+
     def on_change(self, table: Table, key: str) -> None:
+        view = self.view
         if table is Table.BOOKING:
             self.enqueue(key)
+        elif key.startswith(_PAUSE_KEYS):
+            self._review(view.nodes.values())
+        elif key.startswith(_REJECTION_KEYS) and (rejection := view.facts(Rejection).get(key)):
+            self._review([view.nodes.get(rejection.node)])
+
+    def due_subjects(self, now: float) -> Iterator[str]:
+        view, seen = self.view, self._nodes_seen
+        if seen != view.node_changes.clock:
+            rows, self._nodes_seen = view.node_changes.since(seen), view.node_changes.clock
+            self._review(view.rows if rows is None else (view.rows[row] for row in sorted(rows)))
+        return super().due_subjects(now)
+
+    def _review(self, nodes: Iterable[NodeState | None]) -> None:
+        for state in filter(None, nodes):
+            for key, seat in state.seats.items():
+                if seat.order:
+                    self.enqueue(key)
 
     def reconcile(self, subject: str, now: float) -> Iterable[DesiredOrder]:
         view, seat = self.view, self.view.seats.get(subject)
         if seat is None or not seat.order or subject not in view.pods:
             return
         node = view.nodes[seat.node].node
+        if seat.claims or seat.volumes or seat.bind_by:
+            self.enqueue(subject, now + 1)  # These can fail by the clock, or by objects of other kinds.
         if seat.stage is Stage.MARKED:
             yield void_seat(
                 view, subject, "an earlier attempt was withdrawn, and the pod is being placed again"
@@ -137,7 +167,6 @@ class Reservations(Reconciler):
         elif change := harmful_change(view, subject, node, now):
             yield void_seat(view, subject, change)
         elif seat.claims and (progress := readiness(view, subject)) is not Readiness.READY:
-            self.enqueue(subject, now + 1)
             if failure := failed_preparation(view, seat, now):
                 yield void_seat(view, subject, failure, avoid_node=True)
             elif progress is Readiness.UNWRITTEN:
@@ -145,7 +174,5 @@ class Reservations(Reconciler):
                     bind_order(view, view.pods[subject], seat, node), locks=(), only_allocates=True
                 )
                 yield DesiredOrder(f"allocate {seat.order}", lambda: order)
-        elif needs_lock(view, seat) or awaits_volumes(view, subject):
-            self.enqueue(subject, now + 1)  # In case the node changes or goes away.
-        else:
+        elif not (needs_lock(view, seat) or awaits_volumes(view, subject)):
             yield bind_pod(view, subject, node)

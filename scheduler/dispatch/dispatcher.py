@@ -81,7 +81,7 @@ class Dispatcher:
                     wants = list(reconciler.reconcile(subject, now))
                 self._outbox.set_desired((reconciler, subject), wants or (), now)
                 if wants != []:
-                    reconciler.enqueue(subject, now + 1)
+                    reconciler.enqueue(subject, now + reconciler.review_seconds)
         orders = []
         for desired in self._outbox.take(now):
             with SetAside(desired.key):

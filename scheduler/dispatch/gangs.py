@@ -27,6 +27,8 @@ _ADMISSION = "admission"
 class Gangs(Reconciler):
     """Its subjects are the gangs' shapes, and a pass over the groups that wait to be admitted."""
 
+    review_seconds = 8  # In a burst a status waits behind the Bindings, and every change is followed.
+
     def __init__(self, view: View) -> None:
         super().__init__(view)
         self._gang_of: dict[str, GangName] = {}  # By the key of a fact, which is gone when that is noticed.

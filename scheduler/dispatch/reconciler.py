@@ -27,6 +27,8 @@ class DesiredOrder:
 
 
 class Reconciler:
+    review_seconds = 1  # Between two looks at a subject that needs something, if nothing changes.
+
     def __init__(self, view: View) -> None:
         self.view = view
         self._due: dict[str, float] = {}
@@ -37,7 +39,7 @@ class Reconciler:
         raise NotImplementedError
 
     def reconcile(self, subject: str, now: float) -> Iterable[DesiredOrder]:
-        """Yield all that the subject needs. One that needs something is reviewed again every second."""
+        """Yield all that the subject needs."""
         raise NotImplementedError
 
     def enqueue(self, subject: str, at: float = 0) -> None:
