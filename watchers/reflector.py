@@ -12,12 +12,14 @@ from prometheus_client import Counter
 
 from runtime.health import Backoff, Health
 from runtime.kube import PAGE_SIZE, ApiError, Kube, ListPage
+from runtime.service import together
 from schemas.events import Gone, ListEnd
 from schemas.fact import Fact, Json, sortable
 from schemas.kinds import Kind
 from schemas.pod import Pod
 from watchers.discovery import Discovery
 from watchers.pace import Pace
+from watchers.postponed import Postponed, awaits_binding
 
 # Only a list lets the ledger drop tombstones. One for this many deletions, or more, costs little for each.
 DELETIONS_PER_LIST = 10_000
@@ -70,14 +72,23 @@ class Reflector:
         self._wanted, self._epoch, self._discovery = wanted, epoch, discovery
         self._epochs, self._pace = epochs, pace or Pace()
         self._published: dict[str, int] = {}  # UID -> hash of what was last published.
+        self._postponed = Postponed()
         self._unfinished_list = ""  # The version of a list of which only some pages are published.
-        self._version = ""  # Everything up to this is on the bus.
+        self._version = ""  # Everything up to this is on the bus, or postponed.
         self._must_list, self._absent = True, False
         self._page_size = PAGE_SIZE
         self._deletions = 0
         self._started = time.monotonic()
 
     async def run(self) -> None:
+        await together(self._reflect(), self._publish_postponed())
+
+    async def _publish_postponed(self) -> None:
+        async for pods in self._postponed.overdue():
+            changes = (self._change(raw, deleted=False) for raw in pods)
+            await self._publisher.publish([change for change in changes if change])
+
+    async def _reflect(self) -> None:
         part, backoff = f"Kubernetes ({self._kind.name} watch)", Backoff()
         self._health.starting(part)
         try:
@@ -187,6 +198,7 @@ class Reflector:
                 # Its status is the Lease's, and must not be taken for the kind's own.
                 raise ApiError(0, f"the epoch's Lease: {error}") from None
         self._published.clear()
+        self._postponed.clear()
         self._unfinished_list = version
 
     async def _watch(self) -> None:
@@ -209,7 +221,14 @@ class Reflector:
         changes = [event for event in events if event["type"] != "BOOKMARK"]
         if self._every_version or self._kind.fact is not Pod:
             return changes
-        return {event["object"]["metadata"]["uid"]: event for event in changes}.values()
+        latest = {event["object"]["metadata"]["uid"]: event for event in changes}
+        is_busy = self._pace.is_busy(time.monotonic())
+        for uid, event in list(latest.items()):
+            if is_busy and event["type"] == "MODIFIED" and awaits_binding(event["object"]):
+                self._postponed.add(latest.pop(uid)["object"])
+            else:
+                self._postponed.discard(uid)
+        return latest.values()
 
     def _change(self, raw: Json, *, deleted: bool) -> Fact | Gone | None:
         """Return what to publish for this version of an object, if anything."""

@@ -14,6 +14,7 @@ from runtime.bus import EVENTS, connected_bus
 from runtime.epochs import Epochs
 from runtime.kube import ApiError, Kube, home_namespace, pod_path
 from runtime.service import Process
+from schemas import keys
 from schemas.events import Batch
 from schemas.gangs.podgroups import POD_GROUPS
 from schemas.kinds import KINDS, decode_fact
@@ -21,8 +22,9 @@ from tests.support.builders import a_container, a_node, a_pod
 from tests.support.cluster import eventually
 from tests.support.gangs import a_group
 from tests.support.proxy import failure
-from watchers import reflector
+from watchers import postponed, reflector
 from watchers.discovery import Discovery
+from watchers.pace import Pace
 from watchers.publisher import Publisher
 
 PODS = next(kind for kind in KINDS if kind.name == "pod")
@@ -52,14 +54,16 @@ async def cluster(bare_cluster, proxy):
 
 
 @asynccontextmanager
-async def reflecting(cluster, kubeconfig, kind=PODS):
+async def reflecting(cluster, kubeconfig, kind=PODS, pace=None):
     process, heard = Process(cluster.settings), Heard()
     async with Kube(str(kubeconfig)) as kube, connected_bus(process) as bus:
         await bus.ensure(EVENTS)
         await bus.client.subscribe(EVENTS.subject, cb=heard.receive)
         publisher = Publisher(bus, process.health)
         epochs = Epochs(kube, home_namespace(process.settings))
-        watcher = reflector.Reflector(kind, kube, publisher, process.health, (), "1", Discovery(kube), epochs)
+        watcher = reflector.Reflector(
+            kind, kube, publisher, process.health, (), "1", Discovery(kube), epochs, pace
+        )
         task = asyncio.create_task(watcher.run())
         try:
             await eventually(lambda: heard.lists)
@@ -111,6 +115,33 @@ async def test_of_versions_that_arrive_together_a_pod_sends_only_its_last(cluste
     with proxy.rule(once(lambda call: call.is_watch, answer)):
         async with reflecting(cluster, proxy.kubeconfig(), kind) as heard:
             assert [fact.version for fact in await heard.of("a")] == published
+
+
+async def test_in_a_burst_a_mark_is_published_only_if_no_later_version_follows_it(cluster, monkeypatch):
+    monkeypatch.setattr(Pace, "is_busy", lambda *_: True)
+    monkeypatch.setattr(postponed, "LONGEST_DELAY_SECONDS", 3)
+    await cluster.create(a_pod("bound"), a_pod("deleted"), a_pod("stalled"))
+
+    async def mark(name):
+        marked = await cluster.kube.patch(
+            pod_path("default", name), {"metadata": {"annotations": {keys.MARK: "{}"}}}
+        )
+        return marked["resourceVersion"]
+
+    async with reflecting(cluster, cluster.servers.kubeconfig, pace=Pace()) as heard:
+        overtaken = {await mark("bound"), await mark("deleted")}
+        await cluster.create(a_pod("later"))
+        await heard.of("later")
+        binding = {"metadata": {"name": "bound"}, "target": {"kind": "Node", "name": "n"}}
+        await cluster.kube.post(f"{pod_path('default', 'bound')}/binding", binding)
+        await cluster.delete("deleted")
+        last = await mark("stalled")
+
+        await eventually(lambda: last in (fact.version for fact in heard.facts), "the stalled mark")
+
+    assert not overtaken & {fact.version for fact in heard.facts}
+    assert [fact.node for fact in await heard.of("bound")] == ["", "n"]
+    assert len(heard.gone) == 1
 
 
 async def test_a_broken_watch_resumes_without_a_list_and_misses_nothing(cluster, proxy):
