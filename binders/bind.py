@@ -104,8 +104,7 @@ async def _bind(context: Context, order: Bind) -> str:
     for _ in range(_TRIES):
         if version is None:
             break
-        # The read must start after the mark: a new epoch then either lists the mark or is seen here.
-        if not await context.epochs.confirm(order.epoch):
+        if not await _is_in_force(context, order, version):
             return "old_epoch"
         await allocate_claims(context.kube, order.ticket, order.claims, claim_versions)
         if order.only_allocates:
@@ -114,6 +113,17 @@ async def _bind(context: Context, order: Bind) -> str:
             return "bound"
         version = await _marked_version(context, order)  # One that waited for volumes is marked too.
     return "outdated"
+
+
+async def _is_in_force(context: Context, order: Bind, version: str) -> bool:
+    """The read must start after the mark: a new epoch then either lists the mark or is seen here.
+
+    No list shows an order without a mark, so for that a read proves no more than the watch.
+    """
+    is_unmarked = not (order.mark or order.claims) and version == order.ticket.version
+    if is_unmarked and context.epochs.seems_current(order.epoch):
+        return True
+    return await context.epochs.confirm(order.epoch)
 
 
 async def _takes_updates(context: Context, order: Bind, mark: Mark) -> bool:

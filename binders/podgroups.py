@@ -7,7 +7,6 @@ from binders.context import Context
 from binders.reading import SharedRead
 from runtime.kube import ApiError
 from schemas import keys
-from schemas.fact import Json
 from schemas.gangs.controllers import CONTROLLERS
 from schemas.gangs.group import Group
 from schemas.gangs.kubernetes import ALL_POD_GROUPS
@@ -20,7 +19,7 @@ _POD_GROUPS = {group.kind(): group for group in ALL_POD_GROUPS}
 _GROUPS: dict[str, type[Group]] = {
     group.kind(): group for group in (*ALL_POD_GROUPS, *WORKLOADS, *CONTROLLERS)
 }
-_reads: WeakValueDictionary[str, SharedRead[Json | None]] = WeakValueDictionary()
+_reads: WeakValueDictionary[str, SharedRead[Group | None]] = WeakValueDictionary()
 
 
 async def outgrown(context: Context, namespace: str, quorum: Quorum) -> str:
@@ -29,16 +28,20 @@ async def outgrown(context: Context, namespace: str, quorum: Quorum) -> str:
         return ""
     kind = _GROUPS[quorum.kind]
     path = kind.api_path(namespace, quorum.name)
+
+    async def read() -> Group | None:
+        raw = await context.kube.find(path)
+        return kind.read(raw) if raw else None
+
     try:
-        raw = await _reads.setdefault(path, SharedRead(lambda: context.kube.find(path))).fresh()
+        group = await (_reads.get(path) or _reads.setdefault(path, SharedRead(read))).fresh()
     except ApiError as error:
         if error.status != 403:
             raise
         return f"Allot may not get {kind.plural}, so its gang's size is unknown. Grant it that right"
-    if raw is None:
+    if group is None:
         is_lone = kind in CONTROLLERS and quorum.minimum == 1
         return "" if is_lone else "its group has been deleted"
-    group = kind.read(raw)
     if group.rule.minimum > quorum.members:
         return f"its group now needs {group.rule.minimum} members"
     changed = group.problem or group.refused_keys or group.rule.structure != quorum.structure

@@ -34,6 +34,7 @@ from runtime.kube import ApiError, Kube, home_namespace
 from runtime.service import DRAIN_SECONDS, Process, together
 from runtime.tracing import Headers
 from runtime.tracing_setup import tracer_for
+from runtime.turns import Turns
 from schemas.orders import (
     Annotate,
     AnyOrder,
@@ -74,6 +75,8 @@ HANDLERS: dict[type[Order], Callable[[Context, Any], Awaitable[None]]] = {
 
 _CONSUMER = "binders"
 _MOST_AT_ONCE = 128
+# Each call under way needs a connection, whose handshake costs as much as ten calls.
+_CALLS_AT_ONCE, _LONGEST_TURN_SECONDS = 24, 0.25
 _BUSY_ABOVE = 1
 _DELIVERY_SECONDS = 2  # An order that took longer sets the clock back, until a prompt one comes.
 _LULL_SECONDS = 1  # Orders come in waves, and between two the API server is no less loaded.
@@ -85,7 +88,8 @@ _decode_order: Callable[[bytes], Order] = msgspec.json.Decoder(AnyOrder).decode
 
 async def run_binder(process: Process) -> None:
     process.health.starting("Kubernetes")
-    async with Kube.of(process.settings) as kube, connected_bus(process) as bus:
+    turns = Turns(_CALLS_AT_ONCE, _LONGEST_TURN_SECONDS)
+    async with Kube.of(process.settings, turns) as kube, connected_bus(process) as bus:
         await _Binder(process, kube, bus).run()
 
 
@@ -95,12 +99,14 @@ class _Binder:
         self._running: set[asyncio.Task[None]] = set()  # One for each message.
         self._orders_in_hand, self._order_ended = 0, asyncio.Event()
         self._busy_until = 0.0
-        self._epochs = Epochs(kube, home_namespace(process.settings))
+        self._epochs = EpochChecker(Epochs(kube, home_namespace(process.settings)))
         events = EventWriter(kube, process.name, self._is_busy)
-        self._context = Context(process.settings, kube, EpochChecker(self._epochs), events)
+        self._context = Context(process.settings, kube, self._epochs, events)
 
     async def run(self) -> None:
-        await together(self._check_servers(), self._take_orders(), self._context.events.run())
+        await together(
+            self._check_servers(), self._take_orders(), self._context.events.run(), self._epochs.follow()
+        )
 
     def _is_busy(self) -> bool:
         if self._orders_in_hand > _BUSY_ABOVE:

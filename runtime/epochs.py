@@ -1,5 +1,9 @@
 """The epoch names one life of the ledger. It is kept in a Lease, so it survives Redis and NATS."""
 
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+
 from runtime.kube import ApiError, Kube
 from schemas.fact import Json
 
@@ -28,15 +32,29 @@ class Epochs:
 
     def __init__(self, kube: Kube, namespace: str) -> None:
         self._kube, self._namespace = kube, namespace
+        self._unnoted: set[tuple[str, str]] = set()  # Kinds, each with its epoch.
+        self._noting = asyncio.Lock()
 
     async def read(self) -> str:
-        return str(_spec(await self._lease()).get("holderIdentity", ""))
+        return _epoch_in(await self._lease())
+
+    async def watch(self) -> AsyncIterator[str]:
+        """Yield the epoch, and then each new one, until the server closes the watch."""
+        path, named = leases_path(self._namespace), f"metadata.name={self._NAME}"
+        listed = await self._kube.get(path, fieldSelector=named)
+        yield _epoch_in(next(iter(listed["items"]), None))
+        version = listed["metadata"]["resourceVersion"]
+        async with aclosing(self._kube.watch(path, version, fieldSelector=named)) as stream:
+            async for events in stream:
+                for event in events:
+                    if event["type"] != "BOOKMARK":
+                        yield "" if event["type"] == "DELETED" else _epoch_in(event["object"])
 
     async def advance(self, life: str) -> str:
         """Give the next epoch to one life of the ledger. Asking again for the same life changes nothing."""
         while True:
             lease = await self._lease()
-            epoch: str = _spec(lease).get("holderIdentity", "")
+            epoch = _epoch_in(lease)
             if epoch.endswith(f"-{life}"):
                 return epoch
             number = _spec(lease).get("leaseTransitions", 0) + 1
@@ -45,20 +63,31 @@ class Epochs:
 
     async def note_served(self, kind: str, epoch: str) -> None:
         """Tell later watchers that the ledger of this epoch may hold objects of a custom kind."""
-        while True:
-            lease = await self._lease()
-            is_current = _spec(lease).get("holderIdentity") == epoch
-            if lease is None or not is_current or _served_in(lease, kind) == epoch:
-                return
-            lease["metadata"].setdefault("annotations", {})[_SERVED + kind] = epoch
-            if await write_lease(self._kube, self._namespace, self._NAME, lease, _spec(lease)):
-                return
+        self._unnoted.add((kind, epoch))
+        async with self._noting:  # All kinds are listed at once, and their writes would only conflict.
+            while (kind, epoch) in self._unnoted:
+                lease = await self._lease()
+                taken = set(self._unnoted)
+                notes = {
+                    _SERVED + name: of
+                    for name, of in taken
+                    if of == _epoch_in(lease) and _served_in(lease, name) != of
+                }
+                if lease and notes:
+                    lease["metadata"].setdefault("annotations", {}).update(notes)
+                    if not await write_lease(self._kube, self._namespace, self._NAME, lease, _spec(lease)):
+                        continue
+                self._unnoted -= taken
 
     async def was_served(self, kind: str, epoch: str) -> bool:
         return _served_in(await self._lease(), kind) == epoch
 
     async def _lease(self) -> Json | None:
         return await self._kube.find(f"{leases_path(self._namespace)}/{self._NAME}")
+
+
+def _epoch_in(lease: Json | None) -> str:
+    return str(_spec(lease).get("holderIdentity", ""))
 
 
 def _served_in(lease: Json | None, kind: str) -> str | None:

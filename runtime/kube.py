@@ -5,7 +5,7 @@ import os
 import random
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple, Self
 from urllib.parse import urlencode
@@ -15,6 +15,7 @@ import msgspec
 
 from runtime.kube_library import import_without_models
 from runtime.settings import Settings
+from runtime.turns import Turns
 from schemas.errors import InputError
 from schemas.fact import Json
 
@@ -65,16 +66,17 @@ def home_namespace(settings: Settings) -> str:
 
 
 class Kube:
-    def __init__(self, kubeconfig: str = "", context: str = "") -> None:
+    def __init__(self, kubeconfig: str = "", context: str = "", turns: Turns | None = None) -> None:
         # The library is slow to import, and many commands that import this module never connect.
         import_without_models()
         from runtime.kube_client import KubeClient
 
         self._client = KubeClient(kubeconfig or os.environ.get("KUBECONFIG", ""), context)
+        self._turns = turns
 
     @classmethod
-    def of(cls, settings: Settings) -> Self:
-        return cls(settings.kubeconfig, settings.context)
+    def of(cls, settings: Settings, turns: Turns | None = None) -> Self:
+        return cls(settings.kubeconfig, settings.context, turns)
 
     async def __aenter__(self) -> Self:
         try:
@@ -124,8 +126,9 @@ class Kube:
         *,
         tries: int = _TRIES,
     ) -> Json:
-        async with self._open(method, path, body, headers, query, _REQUEST_SECONDS, tries) as response:
-            return decode_reply(await response.read())
+        with await self._turns.take() if self._turns else nullcontext():
+            async with self._open(method, path, body, headers, query, _REQUEST_SECONDS, tries) as response:
+                return decode_reply(await response.read())
 
     async def pages(self, path: str, **query: str | int) -> AsyncIterator[ListPage]:
         """Yield each page of one consistent list."""

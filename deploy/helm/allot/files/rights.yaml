@@ -76,4 +76,7 @@ roles:
       - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
       - {apiGroups: [ray.io], resources: [rayclusters], verbs: [get]}
     Role:
-      - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [allot-epoch], verbs: [get]}
+      - apiGroups: [coordination.k8s.io]
+        resources: [leases]
+        resourceNames: [allot-epoch]
+        verbs: [get, list, watch]
