@@ -140,7 +140,7 @@ class NodeLocks(Reconciler):
         waited = now - turn.since
         view, lock, patience = self.view, node.lock, self.view.policy.bind_timeout_seconds
         if change := harmful_change(view, line[0], node, now):
-            yield void_seat(view, line[0], change)
+            yield replace(void_seat(view, line[0], change), delay=1)  # `Reservations` sends it first.
         elif not lock.value and self._awaits_second_plugin(node.name, line[0], waited):
             self.enqueue(node.name, now + 0.05)
         elif waited > patience and (lock.value or turn.sent_on):

@@ -6,7 +6,7 @@ from schemas import keys
 from schemas.lock import LockTicket
 from schemas.orders import Bind, Unlock, Void
 from schemas.text import to_json, write_time
-from tests.support.builders import a_node, a_pod
+from tests.support.builders import a_node, a_pause, a_pod
 from tests.support.world import START, World
 
 
@@ -49,6 +49,23 @@ def test_a_pod_is_not_bound_to_a_node_that_no_longer_takes_it(change, words):
 )
 def test_a_change_that_does_not_concern_the_pod_keeps_its_reservation(change):
     assert [type(order) for order in orders_after(change)] == [Bind]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda world: world.change("n", {"spec": {"unschedulable": True}}, "node"),
+        lambda world: world.remove("n", "node"),
+        lambda world: world.add(a_pause("binds")),
+    ],
+    ids=["cordoned", "deleted", "paused"],
+)
+def test_the_whole_line_for_a_lock_is_voided_at_the_moment_of_a_change(change):
+    world = World(a_node(), *(a_pod(name, 1000) for name in "abc"), stalled=[Bind, Void])
+
+    change(world)
+
+    assert {order.ticket.name for order in world.orders if isinstance(order, Void)} == set("abc")
 
 
 def test_an_order_is_not_repeated_because_the_lock_is_seen_released_before_the_pod_is_seen_bound():
