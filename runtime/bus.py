@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +22,7 @@ from schemas.errors import InputError
 # What a call raises while NATS is away, or has lost a stream.
 BUS_ERRORS = (nats.errors.Error, TimeoutError, ConnectionError)
 EPOCH_SUBJECT = "allot.v1.epoch"
+_NUDGE_SUBJECT = f"{EPOCH_SUBJECT}.nudge"
 SENT_AT = "Allot-Sent-At"  # An order's header: the time by the ledger's clock.
 ORDERS_A_MESSAGE = 16  # At most. Each is a line of JSON.
 LARGEST_MESSAGE = 900_000  # NATS's default limit is 1 MiB, headers included.
@@ -110,12 +111,34 @@ class Bus:
                 await self.jetstream.delete_consumer(stream.name, name)
             raise
 
+    async def nudge(self) -> None:
+        """Tell those who poll the watchers' Lease or the epoch that one has just changed."""
+        with suppress(*BUS_ERRORS):
+            await self.client.publish(_NUDGE_SUBJECT)
+
+    @asynccontextmanager
+    async def nudges(self) -> AsyncIterator[asyncio.Event]:
+        nudged = asyncio.Event()
+
+        async def receive(_: Msg) -> None:
+            nudged.set()
+
+        async with self._subscribed(_NUDGE_SUBJECT, receive):
+            yield nudged
+
     @asynccontextmanager
     async def feed(self, stream: Stream, consumer: str) -> AsyncIterator["Feed"]:
         feed = Feed(self.client, f"$JS.API.CONSUMER.MSG.NEXT.{stream.name}.{consumer}")
-        subscription = await self.client.subscribe(feed.inbox, cb=feed.receive)
-        try:
+        async with self._subscribed(feed.inbox, feed.receive):
             yield feed
+
+    @asynccontextmanager
+    async def _subscribed(
+        self, subject: str, receive: Callable[[Msg], Awaitable[None]]
+    ) -> AsyncIterator[None]:
+        subscription = await self.client.subscribe(subject, cb=receive)
+        try:
+            yield
         finally:
             with suppress(*BUS_ERRORS):
                 await subscription.unsubscribe()

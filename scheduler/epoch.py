@@ -3,7 +3,6 @@
 Every fault has the same cure: a new life, a new epoch, and fresh lists from Kubernetes.
 """
 
-import asyncio
 import logging
 from contextlib import suppress
 
@@ -13,6 +12,7 @@ from nats.js.errors import NotFoundError
 
 from runtime.bus import BUS_ERRORS, EPOCH_SUBJECT, EVENTS, ORDERS, Bus
 from runtime.health import Backoff, Health
+from runtime.service import wait_for_event
 from scheduler.freshness import FreshnessMeter
 from scheduler.ledger import LedgerLostError
 from scheduler.ledger.redis import RedisLedger
@@ -20,6 +20,7 @@ from schemas.events import EpochReply, EpochRequest
 from schemas.kinds import KINDS
 
 _WATCHER = "an active watcher"
+_LOOK_SECONDS = 0.5
 _ADVANCE_SECONDS = 8  # It takes three calls to the API server, and asking again restarts the lists.
 
 log = logging.getLogger(__name__)
@@ -66,14 +67,18 @@ class EpochGuard:
 
     async def watch(self, epoch: str) -> None:
         """Raise LedgerLostError when this life has ended, or must."""
-        while True:
-            await asyncio.sleep(0.5)
-            await self._ledger.stay(freshness=self._freshness.reading())
-            with suppress(*BUS_ERRORS):  # NATS is away, and whether anything is lost shows when it is back.
-                if fault := await self._fault(epoch):
-                    log.warning("rebuilding the ledger: %s", fault)
-                    await self._ledger.open(ending=self._ledger.life)
-                    raise LedgerLostError
+        async with self._bus.nudges() as nudged:
+            while True:
+                await wait_for_event(nudged, _LOOK_SECONDS)
+                await self._look(epoch)
+
+    async def _look(self, epoch: str) -> None:
+        await self._ledger.stay(freshness=self._freshness.reading())
+        with suppress(*BUS_ERRORS):  # NATS is away, and whether anything is lost shows when it is back.
+            if fault := await self._fault(epoch):
+                log.warning("rebuilding the ledger: %s", fault)
+                await self._ledger.open(ending=self._ledger.life)
+                raise LedgerLostError
 
     async def _fault(self, epoch: str) -> str | None:
         await self._bus.ensure(ORDERS)

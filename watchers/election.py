@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from runtime.epochs import leases_path, write_lease
 from runtime.kube import ApiError, Kube, home_namespace
-from runtime.service import Process
+from runtime.service import Process, wait_for_event
 from schemas.fact import Json
 from schemas.text import write_time
 
@@ -26,9 +26,9 @@ class Election:
         self._lease: Json | None = None
         self._changed_at = 0.0  # By this machine's clock, since the holder's may differ.
 
-    async def acquire(self) -> None:
-        while not await self._try():  # noqa: ASYNC110  Nothing signals a Lease's expiry.
-            await asyncio.sleep(min(1, self._interval))
+    async def acquire(self, nudged: asyncio.Event) -> None:
+        while not await self._try():
+            await wait_for_event(nudged, min(1, self._interval))
 
     async def keep(self) -> None:
         """Renew the Lease, and raise LeaseLostError well before a standby could take it."""

@@ -40,13 +40,15 @@ async def run_watcher(process: Process) -> None:
         election = Election(kube, process)
         try:
             while True:
-                await election.acquire()
+                async with bus.nudges() as nudged:
+                    await election.acquire(nudged)
                 log.info("this watcher is active")
                 with suppress(LeaseLostError), ACTIVE.track_inprogress():
                     await together(election.keep(), _Term(process, kube, bus).run())
                 log.warning("this watcher lost its Lease, and stands by")
         finally:
             await election.release()
+            await bus.nudge()
 
 
 class _Term:
@@ -75,7 +77,7 @@ class _Term:
 
     async def _reflect_forever(self) -> None:
         health, backoff = self._process.health, Backoff()
-        must_rebuild = False
+        must_rebuild, unowned = False, None
         spans = watcher_spans(self._process.settings.policy)
         discovery, pace = Discovery(self._kube), Pace()
         while True:
@@ -83,11 +85,14 @@ class _Term:
             try:
                 if must_rebuild or self._was_read_differently(await self._epochs.read()):
                     # An epoch that no ledger owns makes the workers start a new life.
-                    await self._advance(secrets.token_hex(4))
+                    unowned = await self._advance(secrets.token_hex(4))
+                    await self._bus.nudge()
                     must_rebuild = False
                 self._moved.clear()
                 self._listing_for = epoch = await self._epochs.read()
                 await self._bus.ensure(EVENTS)
+                if epoch == unowned:
+                    await self._watch_epoch()  # Its lists would be for nobody, and slow the next ones.
                 publisher = Publisher(self._bus, health, spans)  # What the last one left unsent is stale.
                 reflectors = (
                     Reflector(
