@@ -1,34 +1,81 @@
 """What a search keeps from the last one, or from a pod's replicas, never changes its answer."""
 
+import random
+
 import pytest
 
-from scheduler.core.actions import collect
-from scheduler.core.victims import kept_bounds, search
-from scheduler.core.victims.bounds import Bounds
-from scheduler.core.victims.candidates import CandidateReader, candidate_of
+from scheduler.core.victims.candidates import CandidateReader, candidate_of, weight_of
+from scheduler.core.victims.index import VictimIndex
+from schemas import keys
 from tests.support.builders import a_node, a_running_pod
 from tests.support.busy_world import Story
+from tests.support.gangs import a_gang, sla
+from tests.support.preemption import LOW, a_budget, a_high_pod, a_low_pod
+from tests.support.shortcuts import check_shortcuts
 from tests.support.world import World
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
-def test_kept_bounds_and_quick_drains_equal_those_that_are_worked_out_in_full(seed, monkeypatch):
-    def checked(view, needs, counted, lowest_weight):
-        kept = kept_bounds.least_harms(view, needs, counted, lowest_weight)
-        everywhere = kept.possible | True
-        fresh = Bounds(needs, everywhere, counted).least_harms(lowest_weight)
-        assert list(kept.in_order(view, 0, everywhere)) == list(fresh.in_order(view, 0, everywhere))
-        searches.append(counted)
-        return kept
+def test_shortcuts_answer_as_the_plain_ways_do(seed, monkeypatch):
+    checks = check_shortcuts(monkeypatch)
+    Story(seed).run(30)
+    assert checks["bounds"]
 
-    searches = []
-    monkeypatch.setattr(search, "least_harms", checked)
-    quick = Story(seed).run(30)
-    monkeypatch.setattr(collect, "_only_room_counts", lambda _: False)
-    full = Story(seed).run(30)
 
-    assert searches
-    assert (quick.evicted, quick.view.seats) == (full.evicted, full.view.seats)
+def tenants_of(node, cards, pick):
+    """Some have several cards, and some are in gangs or under a budget."""
+    free = [16] * cards
+    for i in range(5 * cards):
+        own, size = {pick(range(cards)) for _ in range(pick([1, 1, 1, 3]))}, pick([2, 4, 8, 16])
+        if all(free[card] >= size for card in own):
+            free = [room - size * (card in own) for card, room in enumerate(free)]
+            shares = "".join(f"GPU-{node}-{card},NVIDIA,{1024 * size},0:" for card in sorted(own))
+            gang = pick([{}] * 12 + [{keys.GANG: f"of-{node}", keys.GANG_MINIMUM: "2"}])
+            yield a_low_pod(
+                f"{node}-{i}",
+                1024 * size,
+                node,
+                cards=len(own),
+                cpu=pick([0, 1, 2]),
+                priority=pick([10, 10, 20, 500, 2000]),
+                age=pick([1, 600, 600, 700, 9000]),
+                labels={"app": pick("abc")},
+                annotations={"hami.io/vgpu-devices-allocated": f"{shares};", **gang},
+            )
+
+
+def crowded_world(seed):
+    """Gangs come to full nodes of all sizes. They preempt, or else collect room."""
+    pick, manifests = random.Random(seed).choice, []
+    for node in (f"n{i}" for i in range(12)):
+        cards = [{"numa": i % 2, "health": pick([True] * 9 + [False])} for i in range(pick([1, 2, 4, 8]))]
+        manifests += [a_node(node, cards, allocatable={"cpu": "16"}), *tenants_of(node, len(cards), pick)]
+    world = World(*manifests, a_budget("a", pick([0, 2, 50]), app="a"))
+    for i in range(5):
+        notes = sla("1s") | pick([{}, {}, {"nvidia.com/numa-bind": "true"}])
+        sizes = {"mib": pick([6000, 12000, 16384]), "cards": pick([1, 1, 2, 3]), "cpu": pick([1, 8])}
+        spec = {"priority": pick([0, 15, 100, 1000])}
+        world.add(*a_gang(f"g{i}", pick([1, 3, 5]), annotations=notes, spec=spec, **sizes)).wait(2)
+    return world
+
+
+def test_shortcuts_answer_as_the_plain_ways_do_on_full_nodes(monkeypatch):
+    checks = check_shortcuts(monkeypatch)
+    for seed in range(6):
+        crowded_world(seed)
+    assert all(checks[each] for each in ("bounds", "gangs", "distances", "_CardByCard", "_OnCopy"))
+
+
+def test_a_search_that_ends_in_the_lowest_tier_reads_no_higher_pod_unless_it_is_in_a_gang():
+    gang = {keys.GANG: "g", keys.GANG_MINIMUM: "1"}
+    others = a_low_pod("higher", 4000, priority=20), a_low_pod("member", 4000, priority=20, annotations=gang)
+    world = World(a_node(), a_low_pod("low", 8000), *others, a_node("m"), a_low_pod("old", 16000, "m", age=9))
+    view, index = world.add(a_high_pod("h", 8000)).view, world.view.index(VictimIndex)
+
+    assert list(world.evicted) == ["old"]
+    lowest = index.candidates(view.nodes["n"], weight_of(LOW))
+    assert [each.path for each in lowest] == ["default/low", "default/member"]
+    assert len(index.candidates(view.nodes["n"])) == 3
 
 
 def test_a_pod_that_differs_from_its_replicas_is_judged_by_itself():

@@ -16,15 +16,14 @@ from scheduler.core.actions.trial import Action, Failure, Outcome, added_to_firs
 from scheduler.core.actions.unit import Unit
 from scheduler.core.constraints.domains import mask_of
 from scheduler.core.constraints.pods.spread import TopologySpread
-from scheduler.core.fit.assignments import CardSearch
-from scheduler.core.fit.filters import room_causes
 from scheduler.core.fit.screen import usable_rows
 from scheduler.core.placement.attempt import Attempt
+from scheduler.core.placement.room_trial import room_trial
 from scheduler.core.plan import Draft, Plan
 from scheduler.core.reasons import NO_WAIT, Cause, Wait
 from scheduler.core.view import counters, signals
 from scheduler.core.view.columns import Mask
-from scheduler.core.view.node import NodeState, Plane, Planes
+from scheduler.core.view.node import NodeState, Plane
 from scheduler.core.view.request import PodRequest
 from scheduler.core.view.view import View
 from schemas.errors import InputError
@@ -35,7 +34,6 @@ from schemas.seat import Seat, Stage
 MOST_COLLECTORS = 32
 # A member is given up after this many nodes that would not take it even when empty.
 _MOST_FRUITLESS_NODES = 64
-_ONLY_NEXT = Planes(now=False, next=True)
 
 
 _OVER_THE_LIMIT = Wait.saying(
@@ -157,11 +155,11 @@ class Collect(Action):
         return plan if fits else None
 
     def _better(self, attempt: Attempt, nearer_than: int) -> Plan | None:
-        if seat := attempt.best_seat():
+        nearest = self._nearest.get(attempt.request)
+        if (nearest is None or nearest.may_have_room()) and (seat := attempt.best_seat()):
             return attempt.plan(seat)
-        if attempt.request not in self._nearest:
-            self._nearest[attempt.request] = Nearest(self.view, attempt.request)
-        nearest = self._nearest[attempt.request]
+        if nearest is None:
+            nearest = self._nearest[attempt.request] = Nearest(self.view, attempt.request)
         barred = [rows for cause, rows in attempt.blocks() if not cause.evictable]
         if self._moves:  # To hold more than is free there would keep the replacement out.
             barred.append(mask_of(self.view, [self.view.nodes[node].row for node in self._moves.values()]))
@@ -186,16 +184,20 @@ class Collect(Action):
 
     def _drain(self, attempt: Attempt, state: NodeState) -> Plan | None:
         """Empty the node, and put back every tenant beside which the pod still fits."""
+        leaving = self.view.preemptors
         tenants = [
             _Tenant(key, seat)
             for key, seat in state.seats.items()
-            if self.view.planes_of(key).next and not self._lasts(key, seat)
+            if seat.in_next and key not in leaving and not self._lasts(key, seat)
         ]
         # Those of the fullest cards return first, which leaves the pod the emptiest.
         fullness = _fullness(state)
         tenants.sort(key=lambda tenant: (-_fullest(fullness, tenant.seat), tenant.key))
-        if _only_room_counts(attempt):
-            for key in _in_the_way_of_room(attempt, state, dict(tenants)):
+        if trial := room_trial(attempt, state):
+            keys = [key for key, _ in tenants]
+            if not trial.fits_without(set(keys)):
+                return None
+            for key in _in_the_way(keys, trial.fits_without):
                 self.draft.seat(key, None)
             seat = attempt.seat_on(state)
             return attempt.plan(seat) if isinstance(seat, Seat) else None
@@ -243,29 +245,6 @@ def _in_the_way(tenants: Sequence[str], fits_without: Callable[[Set[str]], bool]
         elif len(batch) > 1:
             batches += (batch[len(batch) // 2 :], batch[: len(batch) // 2])
     return absent
-
-
-def _only_room_counts(attempt: Attempt) -> bool:
-    """Say whether the node's own counters settle if the pod fits, and not its tenants' labels or quotas."""
-    return len(attempt.request.devices) < 2 and not any(
-        rule.heeds_other_pods() for rule in attempt.constraints
-    )
-
-
-def _in_the_way_of_room(attempt: Attempt, state: NodeState, tenants: Mapping[str, Seat]) -> Set[str]:
-    """It tries on a copy of the counters, since a change of the draft is told to every index."""
-    trial, absent, cards = state.copy(), set[str](), CardSearch(attempt.request, Plane.NEXT)
-
-    def fits_without(keys: Set[str]) -> bool:
-        assert trial.node
-        for key in absent ^ keys:
-            trial.count(tenants[key], -1 if key in keys else 1, _ONLY_NEXT)
-        absent.symmetric_difference_update(absent ^ keys)
-        if any(room_causes(attempt.view, trial, trial.node, attempt.request, Plane.NEXT)):
-            return False
-        return next(cards.assignments(trial), None) is not None
-
-    return _in_the_way(list(tenants), fits_without) if fits_without(tenants.keys()) else tenants.keys()
 
 
 def _fullness(state: NodeState) -> dict[tuple[str, str], int]:

@@ -26,9 +26,10 @@ from scheduler.core.placement.attempt import Attempt
 from scheduler.core.placement.seats import new_seat
 from scheduler.core.plan import Draft, Plan
 from scheduler.core.reasons import NO_WAIT, Cause, Wait
-from scheduler.core.victims.bounds import Bounds, Counted, needs_of
+from scheduler.core.victims.bounds import Bounds, Counted
 from scheduler.core.victims.candidates import LATEST, weight_of
 from scheduler.core.victims.index import VictimIndex
+from scheduler.core.victims.lacks import lacks_of
 from scheduler.core.victims.policy import Eligible, outranks_any
 from scheduler.core.view.claim_seats import with_claims
 from scheduler.core.view.columns import Ints
@@ -229,10 +230,8 @@ class _Openings:
         if self._top_weight is None:
             roomy = screen(view, request, Plane.NEXT, np.arange(len(view.rows)))
         else:
-            lacks = needs_of(view, request, self._admitted)
-            roomy = Bounds(
-                lacks.needs, lacks.large_enough, Counted(Eligible(self._top_weight), LATEST)
-            ).possible
+            lacks = lacks_of(view, request, self._admitted)
+            roomy = Bounds(view, *lacks, Counted(Eligible(self._top_weight), LATEST)).possible
         rows: list[int] = np.flatnonzero(roomy).tolist()
         return rows
 

@@ -36,6 +36,12 @@ class TimeLimits(FactIndex):
         self._limited_jobs: set[str] = set()
         self._by_job = Grouped[str, bool]()
 
+    def take_in(self) -> None:
+        self.take_in_facts(Job)
+        for pod in self.view.pods.values():
+            if pod.active_deadline_seconds or pod.owner:
+                self.file(pod, present=True)
+
     @property
     def is_empty(self) -> bool:
         return not (self._own or self._limited_jobs)

@@ -26,6 +26,9 @@ class _SoftTaints(Index):
         super().__init__(view)
         self.nodes = 0  # That have any.
 
+    def take_in(self) -> None:
+        self.take_in_facts(Node)
+
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
         for fact, sign in ((old, -1), (new, 1)):
             if isinstance(fact, Node) and _soft_taints(fact):

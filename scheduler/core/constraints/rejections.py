@@ -35,6 +35,9 @@ class Rejections(FactIndex):
         self._expiries = Grouped[str, int]()  # By node: until when each fact can keep pods off it.
         self._latest: list[tuple[int, str]] | None = []  # Each node's last expiry, sorted. None if outdated.
 
+    def take_in(self) -> None:
+        self.take_in_facts(Rejection, Node)
+
     def file(self, fact: Fact, *, present: bool) -> None:
         if isinstance(fact, Rejection):
             self.pods.put(fact.node, fact.key, fact if present else None)

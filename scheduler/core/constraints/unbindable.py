@@ -23,6 +23,9 @@ class Withdrawals(FactIndex):
         super().__init__(view)
         self.voids = Grouped[str, Void]()
 
+    def take_in(self) -> None:
+        self.take_in_facts(Node)
+
     def file(self, fact: Fact, *, present: bool) -> None:
         if isinstance(fact, Node) and keys.WITHDRAWN in fact.annotations:
             for void in read_withdrawals(fact.annotations):

@@ -3,6 +3,7 @@
 Only operators are used, so a card's fields may be numbers for one card or arrays for all.
 """
 
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
 from scheduler.core.reasons import Misfit
@@ -93,6 +94,11 @@ def deficits(load: Load, share: Share, *, unused_only: bool) -> Deficits:
         cores=load.used_cores + needed.free_cores - load.cores,
         slots=load.used_slots - other_tenants,
     )
+
+
+@lru_cache(maxsize=4096)  # Cards are often loaded alike.
+def deficits_of_card(load: Load, share: Share, unused_only: bool) -> Deficits:
+    return deficits(load, share, unused_only=unused_only)
 
 
 def _one_if(condition: Any) -> Any:

@@ -5,6 +5,8 @@ hooks are asked after those, so they cannot accept a card that the screen refuse
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import repeat
 
 from scheduler.core.fit.arithmetic import CardSize, is_exclusive, needs, shortages
 from scheduler.core.fit.card_order import CardCost, Offer, card_sets, cheapest_first, in_order
@@ -13,6 +15,7 @@ from scheduler.core.view import counters
 from scheduler.core.view.node import Load, NodeState, Plane
 from scheduler.core.view.request import DeviceRequest, PodRequest
 from schemas.quantity import LARGEST_AMOUNT
+from schemas.resources import Amounts
 from schemas.seat import Grant, plugin_grants
 from schemas.vendors.cards import Card, CardFilter, Cut, Share, tag_counter
 
@@ -43,25 +46,34 @@ def card_misfit(card: Card, allowed: CardFilter) -> Misfit | None:
 class Usage:
     """What a node's cards hold, with the grants that the pod has been given so far. It serves as `Held`."""
 
-    def __init__(self, state: NodeState, plane: Plane, own: tuple[Grant, ...] = ()) -> None:
-        self.state, self.plane, self.own = state, plane, own
+    def __init__(
+        self, state: NodeState, plane: Plane, own: tuple[Grant, ...] = (), freed: Sequence[Amounts] = ()
+    ) -> None:
+        """`freed` are the amounts of seats that are taken to be gone."""
+        self.state, self.plane, self.own, self._freed = state, plane, own, freed
         self._extra = counters.grant_amounts(own) if own else {}
 
     def __call__(self, card: Card, tag: str = "") -> int:
         counter = tag_counter(card.id, tag) if tag else card.counters[2]
-        return self.state.used(counter, self.plane) + self._extra.get(counter, 0)
+        used = self.state.used(counter, self.plane) + self._extra.get(counter, 0)
+        for amounts in self._freed:
+            used -= amounts.get(counter, 0)
+        return used
 
     def load(self, card: Card) -> Load:
         load = self.state.load(card, self.plane)
-        if not self._extra:
+        if not (self._extra or self._freed):
             return load
-        memory, cores, slots = (self._extra.get(name, 0) for name in card.counters)
-        return Load(
-            *load[:3], load.used_memory_mib + memory, load.used_cores + cores, load.used_slots + slots
-        )
+        memory, cores, slots = card.counters
+        used_memory, used_cores, used_slots = load[3:]
+        for sign, amounts in ((1, self._extra), *zip(repeat(-1), self._freed)):
+            used_memory += sign * amounts.get(memory, 0)
+            used_cores += sign * amounts.get(cores, 0)
+            used_slots += sign * amounts.get(slots, 0)
+        return Load(*load[:3], used_memory, used_cores, used_slots)
 
     def plus(self, grants: Iterable[Grant]) -> "Usage":
-        return Usage(self.state, self.plane, (*self.own, *grants))
+        return Usage(self.state, self.plane, (*self.own, *grants), self._freed)
 
 
 def choices(
@@ -88,28 +100,34 @@ def _offers(
     """Return an offer for each share that a card can hold, and by card the cuts that go with them."""
     offers: list[Offer] = []
     cuts: dict[str, list[Cut]] = {}
-    share, unused_only = ask.share, request.card_policy.unused_only
-    judged: dict[Load, Cut | None] = {}  # A node's cards are often loaded alike.
-    for card in _candidates(ask, usage, unused_only=unused_only):
+    for card in _candidates(ask, usage, unused_only=request.card_policy.unused_only):
         load = usage.load(card)
-        if load not in judged:
-            is_short = any(shortages(load, share, unused_only=unused_only))
-            judged[load] = None if is_short else asked_of(load, share)
-        asked = judged[load]
-        cut = _cut(ask, card, asked, load, usage) if asked else None
-        if not (asked and cut):
-            continue
-        offers.append(Offer(card, load, cut.memory_mib, cut.cores))
-        cuts[card.id] = found = [cut]
-        while len(found) < share.count and len(found) < card.most_per_container:
-            fuller = usage.plus(_grant(ask, card, each) for each in found)
-            further = _cut(ask, card, asked, fuller.load(card), fuller) if fuller(card) < card.slots else None
-            if further is None:
-                break
-            found.append(further)
+        if found := cuts_on(card, load, ask, request, usage):
+            cuts[card.id] = found
             # Equal offers stay together in any order, so a container fills one card before the next.
-            offers.append(Offer(*offers[-1]))
+            offers += [Offer(card, load, found[0].memory_mib, found[0].cores) for _ in found]
     return offers, cuts
+
+
+def cuts_on(card: Card, load: Load, ask: DeviceRequest, request: PodRequest, usage: Usage) -> list[Cut]:
+    """Return a cut for each of the container's shares that the card can hold."""
+    asked = _asked_if_room(load, ask.share, request.card_policy.unused_only)
+    cut = _cut(ask, card, asked, load, usage) if asked else None
+    if not (asked and cut):
+        return []
+    found = [cut]
+    while len(found) < ask.share.count and len(found) < card.most_per_container:
+        fuller = usage.plus(_grant(ask, card, each) for each in found)
+        further = _cut(ask, card, asked, fuller.load(card), fuller) if fuller(card) < card.slots else None
+        if further is None:
+            break
+        found.append(further)
+    return found
+
+
+@lru_cache(maxsize=4096)  # Cards are often loaded alike.
+def _asked_if_room(load: Load, share: Share, unused_only: bool) -> Cut | None:
+    return None if any(shortages(load, share, unused_only=unused_only)) else asked_of(load, share)
 
 
 def _candidates(ask: DeviceRequest, usage: Usage, *, unused_only: bool) -> list[Card]:

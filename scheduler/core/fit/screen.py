@@ -21,16 +21,18 @@ from scheduler.core.view.view import View
 
 def screen(view: View, request: PodRequest, plane: Plane, rows: Ints) -> Mask:
     fits = admitted(view, request, rows)
-    for resource, amount in request.resources.items():
-        fits &= free_amounts(view, resource, plane)[rows] >= amount
-    for counter in request.vacancies:
-        fits &= columns.usage(view, counter, plane)[rows] == 0
     for ask in request.devices:
         short = shortages(
             card_loads(view, ask, plane, rows), ask.share, unused_only=request.card_policy.unused_only
         )
         refused = reduce(np.logical_or, short, card_misfits(view, ask)[rows] != 0)
         fits &= most_shares(view, ask, rows, ~refused) >= ask.at_once
+    if not fits.any():  # As on a full cluster, where the other columns then need not be kept up.
+        return fits
+    for resource, amount in request.resources.items():
+        fits &= free_amounts(view, resource, plane)[rows] >= amount
+    for counter in request.vacancies:
+        fits &= columns.usage(view, counter, plane)[rows] == 0
     return fits
 
 
@@ -63,7 +65,7 @@ def free_amounts(view: View, resource: str, plane: Plane) -> Ints:
 
 def card_loads(view: View, ask: DeviceRequest, plane: Plane, rows: Ints) -> Load:
     """Return a load whose fields are arrays, indexed by row and card."""
-    return Load(*np.moveaxis(columns.loads(view, ask.vendor.name, plane)[rows], 2, 0))
+    return columns.loads(view, ask.vendor.name, plane, rows)
 
 
 def card_misfits(view: View, ask: DeviceRequest) -> Ints:

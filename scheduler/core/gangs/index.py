@@ -1,5 +1,8 @@
 """Finds a gang's members and its group, and the objects that speak for a pod."""
 
+from itertools import compress
+
+from scheduler.core.gangs.replicas import ByReplicas
 from scheduler.core.view.indexes import FactIndex, Grouped, find
 from scheduler.core.view.view import View
 from schemas.fact import Fact, sortable
@@ -18,6 +21,12 @@ class GangIndex(FactIndex):
         self.regrouped = Grouped[GangName, str]()  # The roles of a workload's pods that name a group.
         self.finished = Grouped[GangName, FinishedMember]()
         self._groups = Grouped[str, Group]()  # A recreated one can precede its namesake's deletion.
+
+    def take_in(self) -> None:
+        self.take_in_facts(Group, FinishedMember)
+        pods = self.view.pods.values()
+        for pod in compress(pods, ByReplicas(membership).answers(pods)):
+            self.file(pod, present=True)
 
     def group_of(self, name: GangName) -> Group | None:
         namesakes = self._groups.of(name.signal).values()

@@ -1,7 +1,7 @@
 """Whom a pod may evict and who may evict it, by what it, its PodGroup and its workloads say."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from math import ceil
 from typing import NamedTuple
@@ -111,7 +111,9 @@ class PrecedenceChanges:
         self._is_filed = False  # Pods are filed only once a group or a class has changed under a search.
 
     def take_in(self) -> None:
-        facts = (fact for table in self._view.fact_tables() for fact in table.values())
+        view = self._view
+        groups = (each for table in view.fact_tables() if _has_groups(table) for each in table.values())
+        facts = (*[pod for pod in view.pods.values() if _may_get_class(pod)], *groups)
         self._class_names = Counter(filter(None, chain.from_iterable(map(_classes_in, facts))))
 
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
@@ -155,12 +157,29 @@ class PrecedenceChanges:
             )
 
 
+def _has_groups(table: Mapping[str, Fact]) -> bool:
+    return isinstance(next(iter(table.values()), None), Group)
+
+
+def _may_get_class(pod: Pod) -> bool:
+    labels, notes = pod.labels, pod.annotations
+    return (
+        keys.KAI_PRIORITY_CLASS in labels
+        or keys.PRIORITY_CLASS in notes
+        or is_kais(pod.scheduler, labels, notes)
+    )
+
+
 def _classes_in(fact: Fact | None) -> tuple[str, ...]:
     if isinstance(fact, Pod):
-        named = (fact.labels.get(keys.KAI_PRIORITY_CLASS, ""), fact.annotations.get(keys.PRIORITY_CLASS, ""))
-        defaults = _KAI_CLASSES if is_kais(fact.scheduler, fact.labels, fact.annotations) else ()
-        if (defaults or any(named)) and membership(fact):
-            return *named, *defaults
+        if _may_get_class(fact) and membership(fact):
+            named = (
+                fact.labels.get(keys.KAI_PRIORITY_CLASS, ""),
+                fact.annotations.get(keys.PRIORITY_CLASS, ""),
+            )
+            return (
+                (*named, *_KAI_CLASSES) if is_kais(fact.scheduler, fact.labels, fact.annotations) else named
+            )
     elif isinstance(fact, Group):
         named = (fact.priority_class, fact.annotations.get(keys.PRIORITY_CLASS, ""))
         return (*named, *_KAI_CLASSES) if fact.queue and not isinstance(fact, PodGroup) else named

@@ -35,6 +35,9 @@ class _Presence(Index):
         super().__init__(view)
         self.objects: set[str] = set()  # Queues, and the CRDs of the other projects' queues.
 
+    def take_in(self) -> None:
+        self.take_in_facts(Queue, QueueDefinition)
+
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
         fact = new or old
         if isinstance(fact, (Queue, QueueDefinition)) and not isinstance(fact, AllotDefinition):

@@ -148,6 +148,9 @@ class _Descriptions(Index):
         super().__init__(view)
         self.version = 0
 
+    def take_in(self) -> None:
+        self.take_in_facts(TreeFact)
+
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
         if isinstance(new or old, TreeFact) and not (old and new and old.essence() == new.essence()):
             self.version += 1

@@ -1,16 +1,16 @@
 """Which pods may be victims, and how much their eviction harms."""
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Iterable
+from functools import partial
 from typing import NamedTuple
 
 from scheduler.core.fit.filters import in_pool
 from scheduler.core.gangs.precedence import precedence_of
+from scheduler.core.gangs.replicas import ByReplicas
 from scheduler.core.queues.accounts import accounts_of
 from scheduler.core.victims.pdb import Coverage
 from scheduler.core.view.view import View
-from schemas import keys
 from schemas.evictions import spared_until
-from schemas.gangs.membership import membership
 from schemas.gangs.precedence import stated_preemptible
 from schemas.gangs.priority import SYSTEM_CRITICAL
 from schemas.node import node_signal
@@ -19,10 +19,10 @@ from schemas.policy import Policy
 from schemas.seat import Stage
 
 LATEST = 2**32 - 1  # A time that has not come yet, and is not known.
+ANY_WEIGHT = 2**32
 
 _BOUND = Stage.BOUND  # A member of an enum is slow to look up.
 _EVICTABLE_STAGES = (Stage.BOUND, Stage.RESERVED, Stage.MARKED)
-_TELLING_ANNOTATIONS = frozenset(keys.READ_ON_PODS - keys.WRITTEN_BY_ALLOT | {keys.EVICTION})
 
 
 class Candidate(NamedTuple):
@@ -105,18 +105,24 @@ class CandidateReader:
 
     def __init__(self, view: View) -> None:
         self._view, self._coverage, self._accounts = view, view.index(Coverage), accounts_of(view)
-        self._of_replicas: dict[Hashable, _Terms | None] = {}
+        self._terms = ByReplicas(partial(_terms_of, view))
 
-    def among(self, pod_keys: Iterable[str]) -> list[Candidate]:
-        """Leave out the pods that are protected, have no room of their own, or are leaving anyway."""
+    def among(self, pod_keys: Iterable[str], top_weight: int = ANY_WEIGHT) -> list[Candidate]:
+        """Leave out the pods that are protected, have no room of their own, or are leaving anyway.
+
+        Of those above `top_weight`, only the members of gangs are read.
+        """
         view, found = self._view, []
-        pods, seats, leaving, has_pool = view.pods, view.seats, view.preemptors, view.policy.node_selector
-        for key in pod_keys:
-            pod, seat = pods.get(key), seats.get(key)
-            if pod is None or seat is None or key in leaving or seat.stage not in _EVICTABLE_STAGES:
+        seats, leaving, has_pool = view.seats, view.preemptors, view.policy.node_selector
+        covering = self._coverage.covering if self._coverage.numbers else None
+        pods = {key: pod for key in pod_keys if (pod := view.pods.get(key))}
+        for key, terms in zip(pods, self._terms.answers(pods.values()), strict=True):
+            if terms is None or (terms.weight > top_weight and not terms.in_gang):
                 continue
-            terms = self._terms(pod)
-            if terms is None or (has_pool and not runs_in_pool(view, key)):
+            pod, seat = pods[key], seats.get(key)
+            if seat is None or key in leaving or seat.stage not in _EVICTABLE_STAGES:
+                continue
+            if has_pool and not runs_in_pool(view, key):
                 continue
             weight, runtime, not_before, in_gang = terms
             start = LATEST if pod.started is None else pod.started
@@ -125,25 +131,15 @@ class CandidateReader:
             since = not_before if seat.stage is _BOUND else LATEST
             if runtime:
                 since = min(max(since, start + runtime), LATEST)
-            budgets, queue = self._coverage.covering(pod), self._queue_number(pod) if self._accounts else 0
+            budgets, queue = (
+                covering(pod) if covering else (),
+                self._queue_number(pod) if self._accounts else 0,
+            )
             found.append(
                 Candidate(weight, -start, pod.path, key, since, seat.amounts, budgets, in_gang, queue)
             )
         found.sort()
         return found
-
-    def _terms(self, pod: Pod) -> _Terms | None:
-        """A pod that is in no gang, and says nothing in annotations, is judged as its replicas are."""
-        if keys.KAI_CARD_GROUP in pod.labels or not _TELLING_ANNOTATIONS.isdisjoint(pod.annotations):
-            return _terms_of(self._view, pod)
-        whose = (pod.namespace, pod.scheduler, pod.owner, pod.scheduling_group, pod.mirror)
-        traits = (whose, pod.priority, pod.problem, *pod.labels.items())
-        if traits in self._of_replicas:
-            return self._of_replicas[traits]
-        terms = _terms_of(self._view, pod)
-        if membership(pod) is None:
-            self._of_replicas[traits] = terms
-        return terms
 
     def _queue_number(self, pod: Pod) -> int:
         queue = self._accounts.members.of(pod).queue if self._accounts else None

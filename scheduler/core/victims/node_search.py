@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 from scheduler.core.placement.attempt import Attempt
+from scheduler.core.placement.room_trial import room_trial
 from scheduler.core.plan import Draft
 from scheduler.core.reasons import Cause
 from scheduler.core.victims.allowed import AllowedVictims
@@ -44,7 +45,7 @@ class NodeSearch:
     def on(self, state: NodeState, allowed: AllowedVictims, at_least: int) -> Choice | Cause:
         """No set that works has fewer than `at_least` victims."""
         self.budget.wakes.clear()
-        pool = allowed.meet(self._index.candidates(state))
+        pool = allowed.meet(self._index.candidates(state, allowed.tier.top_weight))
         found = self.among(state, allowed, pool, at_least)
         if isinstance(found, Choice):
             return found
@@ -68,8 +69,9 @@ class NodeSearch:
         outcomes = []
         has_gangs = any(allowed.is_grouped(each.key) for each in pool)
         for whole_gangs in (False, True) if has_gangs else (False,):
+            trial = None if whole_gangs else room_trial(self._attempt, state)
             with self._draft.without() as absence:
-                search = SetSearch(self._attempt, state, allowed, absence, self.budget, whole_gangs)
+                search = SetSearch(self._attempt, state, allowed, absence, self.budget, whole_gangs, trial)
                 outcomes.append(search.among(pool, at_least))
         sets = [each for each in outcomes if not isinstance(each, Cause)]
         best = min(sets, key=allowed.harm, default=outcomes[-1])

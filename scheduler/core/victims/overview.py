@@ -1,6 +1,7 @@
 """What every pod that does not fit asks about the others. Most need no more, and no index of victims."""
 
 from collections import Counter
+from operator import attrgetter
 
 from scheduler.core.gangs.precedence import PrecedenceChanges
 from scheduler.core.view.view import Index, View
@@ -22,9 +23,9 @@ class VictimOverview(Index):
         return self._priorities.keys() | self.precedences.priorities()
 
     def take_in(self) -> None:
-        view = self.view
-        self._priorities = Counter([pod.priority for pod in view.pods.values()])
-        self.terminating = {key for key, seat in view.seats.items() if seat.stage is Stage.TERMINATING}
+        view, terminating = self.view, Stage.TERMINATING  # A member of an enum is slow to look up.
+        self._priorities = Counter(map(attrgetter("priority"), view.pods.values()))
+        self.terminating = {key for key, seat in view.seats.items() if seat.stage is terminating}
         self.precedences.take_in()
 
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:

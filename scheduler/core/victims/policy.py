@@ -9,8 +9,8 @@ from scheduler.core.plan import Plan
 from scheduler.core.queues.accounts import accounts_of, queue_of
 from scheduler.core.reasons import Cause
 from scheduler.core.victims.candidates import LATEST, Candidate, weight_of
-from scheduler.core.victims.index import Array, Stacks
 from scheduler.core.victims.overview import VictimOverview
+from scheduler.core.victims.stacks import Array, Stacks
 from scheduler.core.victims.whole_gangs import VictimGroup
 from scheduler.core.view.columns import Ints, Mask
 from scheduler.core.view.view import View

@@ -15,12 +15,14 @@ from scheduler.core.placement.attempt import Attempt
 from scheduler.core.plan import Draft
 from scheduler.core.reasons import NO_WAIT, Cause, Wait, earliest, list_causes
 from scheduler.core.victims.allowed import AllowedVictims
-from scheduler.core.victims.bounds import Bounds, Counted, Lacks, counter_stacks, needs_of
+from scheduler.core.victims.bounds import Bounds, Counted
 from scheduler.core.victims.candidates import LATEST, Candidate, Harm
 from scheduler.core.victims.index import VictimIndex
-from scheduler.core.victims.kept_bounds import least_harms
+from scheduler.core.victims.kept_bounds import KeptLacks, least_harms
+from scheduler.core.victims.lacks import lacks_of
 from scheduler.core.victims.node_search import Choice, NodeSearch
 from scheduler.core.victims.policy import Eligible, VictimPolicy
+from scheduler.core.victims.stacks import CardLayout, CounterLayout, has_gangs, stacks
 from scheduler.core.view import counters, signals
 from scheduler.core.view.columns import Mask
 from scheduler.core.view.node import NodeState, Plane
@@ -62,13 +64,10 @@ class VictimSearch:
 
     def curable_rows(self) -> Mask:
         """Return the rows on which the pod fails, if at all, only in ways that eviction could cure."""
-        return self._lacks.large_enough.copy()
+        return self._lacks().large_enough & ~self._blocked.for_good
 
     def may_need_nobody(self) -> bool:
-        rows = self.curable_rows()
-        for need in self._lacks.needs:
-            rows &= need.is_met()
-        return bool(rows.any())
+        return bool((self._lacks().needs_nobody & ~self._blocked.for_good).any())
 
     def least_harm(self, nodes: Collection[str] | None = None) -> Choice | None:
         """Search tier by tier: the first that has a set at all has the least harmful one."""
@@ -81,7 +80,7 @@ class VictimSearch:
             floor = self._nodes.floor(allowed)
             self._vetoed = isinstance(floor, Cause)
             if not isinstance(floor, Cause):
-                for some, gangs in self._passes(rows):
+                for some, gangs in self._passes(tier, rows):
                     best = self._improve(best, allowed, some, floor, gangs=gangs)
             if best:
                 break
@@ -107,7 +106,8 @@ class VictimSearch:
     def obstacles(self) -> Wait:
         """Say why `least_harm` found nothing among all nodes."""
         causes: Counter[Cause] = Counter()
-        widest, pods = self._tiers[-1], counter_stacks(self._view, counters.PODS)
+        widest = self._tiers[-1]
+        pods = stacks(self._view, CounterLayout(counters.PODS), widest.top_weight)
         rows, codes = self.curable_rows(), fixed_causes(self._view, self.attempt.request).codes
         incurable = (codes >= 0) & ~rows
         # A full node is explained by its lack of room, so only here do these causes bring their signals.
@@ -150,19 +150,28 @@ class VictimSearch:
             (curably if cause.evictable else for_good)[rows] = True
         return _Blocked(curably, for_good)
 
-    @cached_property
-    def _lacks(self) -> Lacks:
-        admitted = fixed_causes(self._view, self.attempt.request).codes == 0
-        return needs_of(self._view, self.attempt.request, admitted & ~self._blocked.for_good)
+    def _lacks(self) -> KeptLacks:
+        return KeptLacks.of(self._view, self.attempt.request)
 
-    def _passes(self, rows: Mask) -> Iterator[tuple[Mask, bool]]:
+    def _passes(self, tier: Eligible, rows: Mask) -> Iterator[tuple[Mask, bool]]:
         """The bounds miss what a gang drags along and what a constraint blocks, so those go last."""
         blocked = rows & self._blocked.curably
-        if any(need.stacks.in_gang.any() for need in self._lacks.needs):
+        if self._may_meet_gangs(tier.top_weight):
             yield rows & ~blocked, False
         yield rows & ~blocked, True
         if blocked.any():
             yield blocked, True
+
+    def _may_meet_gangs(self, top_weight: int) -> bool:
+        """Say whether a gang's member has any of what the pod lacks."""
+        view, request = self._view, self.attempt.request
+        if not self._index.has_gangs(top_weight):
+            return False
+        if any(has_gangs(view, CardLayout(vendor.name), top_weight) for vendor in request.vendors):
+            return True
+        admitted = fixed_causes(view, request).codes == 0
+        needs = lacks_of(view, request, admitted & ~self._blocked.for_good).needs
+        return any(has_gangs(view, need.layout, top_weight) for need in needs)
 
     def _counted(self, tier: Eligible, *, gangs: bool = True) -> Counted:
         return Counted(tier, self._now, self.allowed.budgets.spent, gangs)
@@ -170,7 +179,7 @@ class VictimSearch:
     def _by_bound(
         self, tier: Eligible, rows: Mask, lowest_weight: int, *, gangs: bool = True
     ) -> Iterator[tuple[Harm, int]]:
-        harms = least_harms(self._view, self._lacks.needs, self._counted(tier, gangs=gangs), lowest_weight)
+        harms = least_harms(self._lacks(), self._counted(tier, gangs=gangs), lowest_weight)
         return harms.in_order(self._view, tier.top_weight, rows)
 
     def _improve(
@@ -205,8 +214,9 @@ class VictimSearch:
 
     def _held_back(self, tier: Eligible, rows: Mask) -> Iterator[tuple[int, Cause]]:
         """Yield the rows on which the lower pods would leave enough room, and what stands in the way."""
-        in_time, budgets = Bounds(self._lacks.needs, rows, self._counted(tier)).possible, self.allowed.budgets
-        at_last = Bounds(self._lacks.needs, rows, Counted(tier, LATEST)).possible
+        needs, budgets = self._lacks().everywhere().needs, self.allowed.budgets
+        in_time = Bounds(self._view, needs, rows, self._counted(tier)).possible
+        at_last = Bounds(self._view, needs, rows, Counted(tier, LATEST)).possible
         for row in np.flatnonzero(at_last).tolist():
             if in_time[row]:
                 yield row, self._hopeless.get(row, _UNSEARCHED)
@@ -235,7 +245,7 @@ class VictimSearch:
         )
 
     def _light(self, tier: Eligible, state: NodeState) -> list[Candidate]:
-        return [each for each in self._index.candidates(state) if tier.covers(each)]
+        return [each for each in self._index.candidates(state, tier.top_weight) if tier.covers(each)]
 
     def _state(self, row: int) -> NodeState:
         state = self._view.rows[row]

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from itertools import accumulate, combinations, islice
 
 from scheduler.core.constraints.base import Situation
-from scheduler.core.fit.arithmetic import deficits
+from scheduler.core.fit.arithmetic import deficits_of_card
 from scheduler.core.fit.cards import card_misfit
 from scheduler.core.placement.attempt import Attempt
+from scheduler.core.placement.room_trial import RoomTrial
 from scheduler.core.plan import Absence
 from scheduler.core.reasons import Cause
 from scheduler.core.victims.allowed import AllowedVictims
@@ -49,6 +50,7 @@ class SetSearch:
     absence: Absence
     budget: SearchBudget
     whole: bool
+    trial: RoomTrial | None  # A quicker judge, which gives no reasons.
 
     def among(self, pool: Sequence[Candidate], at_least: int) -> frozenset[str] | Cause:
         """Return victims of which none can be spared. No set that works has fewer than `at_least`."""
@@ -102,7 +104,11 @@ class SetSearch:
         return (self.whole or not self.allowed.broken_groups(chosen)) and not self.allowed.objection(victims)
 
     def _fits(self, chosen: Set[str]) -> bool:
-        return isinstance(self._judge(chosen), Seat)
+        if self.trial is None:
+            return isinstance(self._judge(chosen), Seat)
+        self.budget.count += 1
+        self.absence.only(frozenset())
+        return self.trial.fits_without(chosen)
 
     def _judge(self, chosen: Set[str]) -> Seat | Cause:
         self.budget.count += 1
@@ -119,17 +125,11 @@ def guess_victims(
     view, request, guess = situation.view, situation.request, _Guess(pool, permits)
     assert state.node
     for ask in request.devices:
-        usable = (
-            card
-            for card in state.cards(ask.vendor.name)
-            if not (card.anonymous or card_misfit(card, ask.card_filter))
-        )
-        cards = []
-        for card in usable:
-            lacking = deficits(
-                state.load(card, Plane.NEXT), ask.share, unused_only=request.card_policy.unused_only
-            )
-            cards.append(dict(zip(card.counters, lacking, strict=True)))
+        cards, unused_only = [], request.card_policy.unused_only
+        for card in state.cards(ask.vendor.name):
+            if not (card.anonymous or card_misfit(card, ask.card_filter)):
+                lacking = deficits_of_card(state.load(card, Plane.NEXT), ask.share, unused_only)
+                cards.append(dict(zip(card.counters, lacking, strict=True)))
         guess.cure(cards, ask.share.count)
     own = {
         counter: state.used(counter, Plane.NEXT)
@@ -170,20 +170,17 @@ class _Guess:
                     costs[i] = self._cost(again)
 
     def _cheapest(self, part: Deficits) -> tuple[Candidate, ...] | None:
-        lacks = {
-            counter: lack
-            for counter, deficit in part.items()
-            if (lack := deficit - sum(each.amounts.get(counter, 0) for each in self.chosen.values())) > 0
-        }
+        lacks = {counter: deficit for counter, deficit in part.items() if deficit > 0}
+        for victim in self.chosen.values() if lacks else ():
+            lacks = {c: left for c, lack in lacks.items() if (left := lack - victim.amounts.get(c, 0)) > 0}
         if not lacks:
             return ()
         pods = [p for p in self._pool if not p.amounts.keys().isdisjoint(lacks) and p.key not in self.chosen]
-        for size in range(max(_fewest(pods, *lack) for lack in lacks.items()), len(pods) + 1):
-            sets = (
-                found
-                for found in islice(combinations(pods, size), _MOST_SETS)
-                if all(sum([p.amounts.get(c, 0) for p in found]) >= lack for c, lack in lacks.items())
-            )
+        if not _frees(pods, lacks):
+            return None
+        fewest = max([_fewest(pods, *lack) for lack in lacks.items()]) if len(pods) > 1 else 1
+        for size in range(fewest, len(pods) + 1):
+            sets = (found for found in islice(combinations(pods, size), _MOST_SETS) if _frees(found, lacks))
             if best := next(filter(self._allows, sorted(sets, key=self._cost)), None):
                 return best
         return None
@@ -196,6 +193,15 @@ class _Guess:
         """The search has settled the top weight already, so the sum counts first."""
         top, total, count, youth = harm_of(victims) if victims else NO_HARM
         return total, count, top, youth
+
+
+def _frees(pods: Sequence[Candidate], lacks: Deficits) -> bool:
+    for counter, lack in lacks.items():
+        for pod in pods:
+            lack -= pod.amounts.get(counter, 0)
+        if lack > 0:
+            return False
+    return True
 
 
 def _fewest(pods: Sequence[Candidate], counter: str, lack: int) -> int:

@@ -1,7 +1,9 @@
 """The view as arrays, with a row for each node. A column is built on first use and then patched."""
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable
+from itertools import chain, repeat
+from operator import attrgetter
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,9 @@ Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 UNLIMITED = 2**62
+
+_PER_CARD = 3  # Memory, cores and slots.
+_size_of, _counters_of = attrgetter("memory_mib", "cores", "slots"), attrgetter("counters")
 
 
 class _Column:
@@ -43,18 +48,21 @@ def column(
     if rows is None:
         kept.array = np.full(shape, blank, np.int64)
     array, kept.clock = kept.array, log.clock
+    if rows is None and not tail:
+        array[:] = [fill(state, state.node) if state and state.node else blank for state in view.rows]
+        return array
     for row in range(len(view.rows)) if rows is None else rows:
         state = view.rows[row]
         if not (state and state.node):
             array[row] = blank
-        elif tail:
-            values: Sequence[Any] = fill(state, state.node)
-            if len(values) < tail[0]:
-                array[row] = blank
+        elif not tail:
+            array[row] = fill(state, state.node)
+        elif len(values := fill(state, state.node)) == tail[0]:
+            array[row] = values
+        else:
+            array[row] = blank
             if values:
                 array[row, : len(values)] = values
-        else:
-            array[row] = fill(state, state.node)
     return array
 
 
@@ -78,15 +86,30 @@ def usage(view: View, counter: str, plane: Plane) -> Ints:
     )
 
 
-def loads(view: View, vendor: str, plane: Plane) -> Ints:
-    """Return the cards' loads, indexed by row, card and field of `Load`."""
-    return column(
+def loads(view: View, vendor: str, plane: Plane, rows: Ints | slice) -> Load:
+    """Return the cards' loads. Each field is an array, indexed by row and card."""
+    shape = (-1, view.most_cards, _PER_CARD)
+    sizes = column(
         view,
-        ("loads", vendor, plane),
-        view.any_changes,
-        # numpy takes plain tuples several times faster than named ones.
-        lambda state, _: [tuple(state.load(card, plane)) for card in state.cards(vendor)],
-        tail=(view.most_cards, len(Load._fields)),
+        ("card sizes", vendor),
+        view.node_changes,
+        lambda state, _: list(chain.from_iterable(map(_size_of, state.cards(vendor)))),
+        tail=(view.most_cards * _PER_CARD,),
+    )
+    used = _card_use(view, vendor, "next")[rows]
+    if plane is Plane.BOTH:
+        used = np.maximum(used, _card_use(view, vendor, "now")[rows])
+    fields = (each.reshape(shape)[..., field] for each in (sizes[rows], used) for field in range(_PER_CARD))
+    return Load._make(fields)
+
+
+def _card_use(view: View, vendor: str, plane: Literal["now", "next"]) -> Ints:
+    def use(state: NodeState, _: Node) -> list[int]:
+        counters = chain.from_iterable(map(_counters_of, state.cards(vendor)))
+        return list(map(getattr(state, plane).get, counters, repeat(0)))
+
+    return column(
+        view, ("card use", vendor, plane), view.any_changes, use, tail=(view.most_cards * _PER_CARD,)
     )
 
 

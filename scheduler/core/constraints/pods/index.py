@@ -169,6 +169,12 @@ class TermIndex(SeatIndex):
         self.tallies: dict[Term, Tally] = {}
         self._terms: Anchored[Term] = Anchored()
 
+    def take_in(self) -> None:
+        for pod in self.view.pods.values():
+            rules = pod.rules
+            if rules.anti_affinity or rules.affinity or rules.preferred_pods:
+                self.fact_changed(None, pod)
+
     def selecting(self, pod: Pod) -> list[Term]:
         """Return the terms that select the pod, in no order."""
         self.catch_up()

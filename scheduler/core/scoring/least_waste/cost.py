@@ -190,6 +190,9 @@ class WasteIndex(Index):
         self.mix, self.free_room = _NO_MIX, FreeRoom(view)
         self._waste_cost: WasteCost | None = None
 
+    def take_in(self) -> None:
+        self.take_in_facts(Mix)
+
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
         if isinstance(mix := new or old, Mix):
             self.mix, self._waste_cost = mix if new else _NO_MIX, None
