@@ -9,7 +9,6 @@ from allot.sandbox.dra.drivers import NODE_KINDS, NVIDIA, device_classes, dra_no
 from allot.sandbox.dra.manifests import (
     CLAIMS,
     claim_manifest,
-    claim_path,
     class_manifest,
     device,
     request,
@@ -23,6 +22,7 @@ from allot.sandbox.kubelet import STOP_SECONDS
 from allot.sandbox.manifests import collection_of
 from runtime.kube import ApiError, pod_path
 from runtime.service import wait_for_event
+from schemas.dra.claims import claim_url
 from tests.chaos.checker import GROUP, MINIMUM
 from tests.chaos.controllers import until_bound
 from tests.chaos.devices import DRA, ONE_CLAIM_FOR_ALL, WANTS
@@ -30,7 +30,7 @@ from tests.chaos.workload import Workload, end_job
 from tests.support.builders import a_node, a_pod, merged
 from tests.support.proxy import failure
 
-STAMPED_CLAIM = claim_path("default", "stamped")
+STAMPED_CLAIM = claim_url("default/stamped")
 
 _EXTENDED, _STAGE = "example.com/gpu", WANTS["stage"].device_class
 _WITH_DRIVERS = {
@@ -100,7 +100,7 @@ class Claimants(Workload):
 
     async def _delete(self, claim):
         with suppress(ApiError):
-            await self._kube.request("DELETE", claim_path("default", claim))
+            await self._kube.request("DELETE", claim_url(f"default/{claim}"))
 
     def _next_job(self):
         random, name = self._random, f"d{next(self._numbers)}"
@@ -130,7 +130,7 @@ async def stalled_write(rig, random, *, across_an_epoch):
     held, reached = [], asyncio.Event()
 
     async def hold(call):
-        if call.path != f"{claim_path('default', name)}/status" or not results_of(_as_object(call.body)):
+        if call.path != claim_url(f"default/{name}") + "/status" or not results_of(_as_object(call.body)):
             return None
         if held:
             return failure(403)  # So the order is given up.

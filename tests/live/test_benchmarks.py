@@ -9,10 +9,11 @@ import pytest
 from redis.asyncio import Redis
 
 from allot.bench import BENCHMARKS, arena
-from allot.sandbox.dra.manifests import API, CLAIMS, CLASSES, SLICES, claim_path
+from allot.sandbox.dra.manifests import API, CLAIMS, CLASSES, SLICES
 from allot.sandbox.podgroups import install_crds, podgroup_crds
 from allot.sandbox.servers import running_servers
 from runtime.kube import Kube
+from schemas.dra.claims import claim_url
 from tests.released.streams import delete_streams
 
 SMALLEST_SCALE = 0.001
@@ -44,7 +45,7 @@ def one_control_plane(own_servers, monkeypatch):
     async def emptied_servers():
         async with Kube(str(own_servers.kubeconfig)) as kube:
             for claim in (await kube.get(CLAIMS))["items"]:  # No controller runs.
-                path = claim_path("default", claim["metadata"]["name"])
+                path = claim_url(f"default/{claim['metadata']['name']}")
                 await kube.patch(path, {"metadata": {"finalizers": None}})
             for collection in LEFT_BEHIND:
                 await kube.request("DELETE", collection, {"gracePeriodSeconds": 0})

@@ -22,7 +22,6 @@ from allot.sandbox.dra.manifests import (
     FINALIZER,
     SLICES,
     claim_manifest,
-    claim_path,
     first_available,
     opaque_config,
     request,
@@ -33,6 +32,7 @@ from allot.sandbox.dra.prepare import read_claims
 from allot.sandbox.dra.usage import Inventory, reserved_for, results_of
 from allot.sandbox.kubelet import STOP_SECONDS
 from schemas import keys
+from schemas.dra.claims import claim_url
 from tests.support.builders import a_container, a_pod, assignment_of
 from tests.support.cluster import eventually
 from tests.support.gangs import a_gang
@@ -81,7 +81,7 @@ async def test_a_gang_that_shares_a_claim_takes_and_is_charged_one_card(cluster)
     shared = claim_manifest("shared", request(NVIDIA))
     await cluster.given(*dra_node("nvidia", "n", 1), shared, an_own_queue("team", limit=1))
     # Orders name a claim's version, so the workers must learn of one that changes nothing else.
-    edited = await cluster.kube.patch(claim_path("default", "shared"), {"metadata": {"labels": {"a": "b"}}})
+    edited = await cluster.kube.patch(claim_url("default/shared"), {"metadata": {"labels": {"a": "b"}}})
     await cluster.until_view(
         lambda view: view.claims.states["default/shared"].claim.version == edited["resourceVersion"]
     )
@@ -218,7 +218,7 @@ async def test_a_pod_is_bound_once_its_device_is_attached_and_moves_on_if_that_f
     await cluster.given(*dra_node("fabric", "a", 1), slow, unlucky)
 
     async def results_in(name):
-        return results_of(await cluster.kube.get(claim_path("default", name)))
+        return results_of(await cluster.kube.get(claim_url(f"default/{name}")))
 
     await cluster.create(with_claims(a_pod("slow"), "slow"))
     (taken,) = await eventually(lambda: results_in("slow"), "the allocation")
@@ -226,9 +226,7 @@ async def test_a_pod_is_bound_once_its_device_is_attached_and_moves_on_if_that_f
 
     await cluster.waiting("unlucky")
     assert taken["bindingConditions"] == [ATTACHED] and "nodeName" not in (await cluster.pod("slow"))["spec"]
-    await cluster.kube.patch(
-        claim_path("default", "slow"), {"metadata": {"annotations": {ATTACH_SECONDS: "0"}}}
-    )
+    await cluster.kube.patch(claim_url("default/slow"), {"metadata": {"annotations": {ATTACH_SECONDS: "0"}}})
     await cluster.running("slow")
 
     await cluster.delete("slow")

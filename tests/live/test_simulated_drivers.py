@@ -13,7 +13,8 @@ from allot.sandbox.dra.drivers import (
     device_classes,
     dra_node,
 )
-from allot.sandbox.dra.manifests import allocated, claim_manifest, claim_path, request, result, with_claims
+from allot.sandbox.dra.manifests import allocated, claim_manifest, request, result, with_claims
+from schemas.dra.claims import claim_url
 from tests.support.builders import a_pod
 from tests.support.cluster import eventually
 
@@ -39,7 +40,7 @@ async def test_the_kubelet_runs_a_pod_only_on_devices_that_are_its_own(bare_clus
         pod, claim = await cluster.create(with_claims(a_pod(name), name), claim)
         if results:
             status = allocated(claim, node, *results, pods=[pod])["status"]
-            await kube.patch(f"{claim_path('default', name)}/status", {"status": status})
+            await kube.patch(claim_url(f"default/{name}") + "/status", {"status": status})
 
     async def bind(name, node):
         """Return why the pod fails, if it does."""
@@ -53,7 +54,7 @@ async def test_the_kubelet_runs_a_pod_only_on_devices_that_are_its_own(bare_clus
         return await bind(name, node)
 
     async def condition_of(name):
-        statuses = (await kube.get(claim_path("default", name)))["status"].get("devices")
+        statuses = (await kube.get(claim_url(f"default/{name}")))["status"].get("devices")
         return statuses and statuses[0]["conditions"][0]["type"]
 
     assert await run("first", "nvidia", result(NVIDIA, "nvidia", "gpu-0")) is None

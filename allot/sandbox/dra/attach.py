@@ -5,10 +5,11 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from allot.sandbox.dra.manifests import CLAIMS, claim_path
+from allot.sandbox.dra.manifests import CLAIMS
 from allot.sandbox.dra.usage import results_of
 from runtime.health import Backoff
 from runtime.kube import ApiError, Kube
+from schemas.dra.claims import claim_url
 from schemas.fact import Json, annotations_of
 from schemas.text import write_time
 
@@ -62,4 +63,4 @@ async def _attach(kube: Kube, claim: Json) -> None:
             statuses.append(status | {"conditions": [{"type": each, **true} for each in types]})
     body = {"metadata": {"resourceVersion": meta["resourceVersion"]}, "status": {"devices": statuses}}
     with suppress(ApiError):  # A claim that has changed comes again.
-        await kube.patch(f"{claim_path(meta['namespace'], meta['name'])}/status", body)
+        await kube.patch(claim_url(f"{meta['namespace']}/{meta['name']}") + "/status", body)

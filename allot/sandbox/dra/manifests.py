@@ -19,10 +19,6 @@ class Version(NamedTuple):
 Attribute = str | int | bool | Version
 
 
-def claim_path(namespace: str, name: str) -> str:
-    return f"/apis/{API}/namespaces/{namespace}/resourceclaims/{name}"
-
-
 def device(
     name: str,
     attributes: Mapping[str, Attribute] | None = None,

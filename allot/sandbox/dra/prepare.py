@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 
-from allot.sandbox.dra.manifests import SLICES, claim_path
+from allot.sandbox.dra.manifests import SLICES
 from allot.sandbox.dra.usage import Inventory, device_id, reserved_for, results_of
 from allot.sandbox.node_checks import RejectionError
 from runtime.kube import Kube
+from schemas.dra.claims import claim_url
 from schemas.fact import Json
 
 _REASON = "FailedPrepareDynamicResources"
@@ -22,7 +23,9 @@ def claim_names(pod: Json) -> list[str]:
 
 async def read_claims(kube: Kube, pod: Json) -> list[Json]:
     """Return those of the pod's claims that exist."""
-    claims = [await kube.find(claim_path(pod["metadata"]["namespace"], name)) for name in claim_names(pod)]
+    claims = [
+        await kube.find(claim_url(f"{pod['metadata']['namespace']}/{name}")) for name in claim_names(pod)
+    ]
     return [claim for claim in claims if claim]
 
 
