@@ -14,6 +14,7 @@ from runtime.service import uninterrupted
 from scheduler.commits import update_for
 from scheduler.ledger import Ledger
 from scheduler.ledger.redis import RedisLedger
+from scheduler.ledger.script import under_way
 from scheduler.telemetry.spans import intake_spans
 from schemas.events import FORMAT, Batch
 from schemas.fact import Fact, sortable
@@ -25,7 +26,6 @@ from schemas.vendors import vendors_of
 _MESSAGES_AT_ONCE = 32
 _UPDATES_AT_ONCE = 256  # Bounds the time for which one script keeps Redis busy.
 _BYTES_AT_ONCE = 128 << 10  # Of facts. A script's input counts against Redis's maxmemory while it runs.
-_TURNS_TO_SEND = 12  # Of the event loop, by which the client has written a request.
 
 APPLIED = Counter("allot_facts_applied_total", "Facts and deletions applied to the ledger.")
 SET_ASIDE = Counter("allot_events_set_aside_total", "Messages and facts that could not be read.")
@@ -100,10 +100,8 @@ async def deliver(ledger: Ledger, updates: Iterable[Update], last: Delivery) -> 
             if len(portion) == _UPDATES_AT_ONCE or (portion and size + len(update.body) > _BYTES_AT_ONCE):
                 if applying:
                     await applying
-                applying = asyncio.create_task(ledger.apply(Delivery(updates=tuple(portion), now=last.now)))
+                applying = await under_way(ledger.apply(Delivery(updates=tuple(portion), now=last.now)))
                 portion, size = [], 0
-            elif applying and len(portion) < _TURNS_TO_SEND:
-                await asyncio.sleep(0)
             portion.append(update)
             size += len(update.body)
             count += 1

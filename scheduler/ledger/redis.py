@@ -18,6 +18,7 @@ from redis.exceptions import OutOfMemoryError, ResponseError
 from runtime.clock import LedgerClock
 from scheduler import ledger
 from scheduler.ledger import JournalGapError, LedgerLostError, LedgerTakenError
+from scheduler.ledger.script import Script, under_way
 from schemas.ledger import (
     FORMAT,
     NO_WAKEUP,
@@ -98,7 +99,6 @@ class RedisLedger:
         self.clock = LedgerClock()
         self._redis: Any = redis  # Its annotations cover the blocking and the async client at once.
         self._keys = {table: f"{{allot}}:{table}" for table in _TABLES}
-        self._script_keys = [key.encode() for key in self._keys.values()]
         self._limits = msgspec.json.encode(
             {
                 "format": FORMAT,
@@ -111,7 +111,7 @@ class RedisLedger:
                 "insist_after": ledger.INSIST_AFTER,
             }
         )
-        self._scripts = {name: redis.register_script(_source_of(name)) for name in _SCRIPTS}
+        self._scripts = {name: Script(redis, _source_of(name), [*self._keys.values()]) for name in _SCRIPTS}
 
     async def open(self, ending: str = "", reading: str = "") -> None:
         """Attach to the present life. A new one starts if there is none, or if `ending` names it.
@@ -171,11 +171,7 @@ class RedisLedger:
     async def apply(self, delivery: Delivery) -> bool:
         texts = "\1".join([text for each in delivery.updates for text in (each.body, each.booking)] + [""])
         updates = tuple([replace(each, body="", booking="") for each in delivery.updates])
-        # The client sends a memoryview as it is, and would copy bytes several times.
-        return (
-            await self._run("apply", replace(delivery, updates=updates), memoryview(texts.encode()))
-            == b"more"
-        )
+        return await self._run("apply", replace(delivery, updates=updates), texts.encode()) == b"more"
 
     async def claim(self, owner: str, limit: int, now: float, wake: Wakeup = NO_WAKEUP) -> Claim | None:
         reply = await self._run("claim", {"owner": owner, "limit": limit, "now": now, "wake": wake})
@@ -215,7 +211,6 @@ class RedisLedger:
         position = (await self.status()).position
         for table in (Table.FACT, Table.BOOKING, Table.VERDICT):
             async for records in self._scan(f"{table}s"):
-                await self.status()  # Refuses records that came from a later life.
                 bodies: Iterable[bytes | str] = records.values()
                 if table is Table.BOOKING:
                     bodies = [_decode_booked(booking).body for booking in bodies]
@@ -233,13 +228,23 @@ class RedisLedger:
         return {name: amount for name, amount in amounts.items() if amount}
 
     async def _scan(self, table: str) -> AsyncIterator[dict[bytes, Any]]:
-        """Yield at least one page. A record may be on several."""
-        cursor = None
-        while cursor != 0:
-            cursor, records = await self._redis.hscan(self._keys[table], cursor or 0, count=_PAGE_RECORDS)
-            yield records
+        """Yield at least one page. A record may be on several. Redis gathers the next while one is read."""
+        cursor, records = await self._page(table, 0)
+        while cursor:
+            fetching = await under_way(self._page(table, cursor))
+            try:
+                yield records
+                cursor, records = await fetching
+            finally:
+                fetching.cancel()
+        yield records
 
-    async def _run(self, script: str, request: object, *texts: memoryview) -> bytes:
+    async def _page(self, table: str, cursor: int) -> tuple[int, dict[bytes, Any]]:
+        cursor, records = await self._redis.hscan(self._keys[table], cursor, count=_PAGE_RECORDS)
+        await self.status()  # Refuses records that came from a later life.
+        return cursor, records
+
+    async def _run(self, script: str, request: object, *texts: bytes) -> bytes:
         """Raise OutOfMemoryError if Redis is full even without the journal. Nothing has changed then."""
         for tries in range(_TRIES_WHEN_FULL):
             try:
@@ -251,14 +256,10 @@ class RedisLedger:
             await asyncio.sleep(0.05 * tries)  # Other clients' buffers count too, and soon go.
         raise OutOfMemoryError("Redis has reached its maxmemory")
 
-    async def _call(self, script: str, request: object, *texts: memoryview) -> bytes:
-        arguments: list[str | bytes | memoryview] = [
-            self.life,
-            msgspec.json.encode(request),
-            self._limits,
-            *texts,
-        ]
-        reply: bytes = await self._scripts[script](keys=self._script_keys, args=arguments)
+    async def _call(self, script: str, request: object, *texts: bytes) -> bytes:
+        reply = await self._scripts[script](
+            self.life.encode(), msgspec.json.encode(request), self._limits, *texts
+        )
         if reply == b"lost":
             raise LedgerLostError
         return reply

@@ -8,22 +8,32 @@ local function booking_in(text)
   return decoded[text]
 end
 
--- Many bookings of one script add to the same counters. Their sums wait here for `write_counters`.
-local unwritten = { next = {}, gap = {} }
+-- Many bookings of one script concern the same counters. Each is read once, and written once by `write_counters`.
+local stored, unwritten = { next = {}, gap = {} }, { next = {}, gap = {} }
 local LARGEST_SUM = 2 ^ 52 -- One more amount could be added to it exactly.
+
+local function value_of(part, name)
+  if not stored[part][name] then
+    local found = redis.call("HMGET", counters, "next:" .. name, "gap:" .. name)
+    stored.next[name], stored.gap[name] = tonumber(found[1] or 0), tonumber(found[2] or 0)
+  end
+  return stored[part][name] + (unwritten[part][name] or 0)
+end
 
 local function count(part, name, amount)
   local sum = (unwritten[part][name] or 0) + amount
   if sum > LARGEST_SUM or sum < -LARGEST_SUM then
     add(counters, part .. ":" .. name, sum)
-    sum = 0
+    stored[part][name], sum = nil, 0
   end
   unwritten[part][name] = sum
 end
 
 local function write_counters()
   for part, sums in pairs(unwritten) do
-    for name, sum in pairs(sums) do add(counters, part .. ":" .. name, sum) end
+    for name, sum in pairs(sums) do
+      if sum ~= 0 then add(counters, part .. ":" .. name, sum) end
+    end
   end
 end
 

@@ -10,17 +10,21 @@ local function outdated(signals)
   return input.position < horizon or touched_since(signals, input.position)
 end
 
-local function fits(moves, ceilings)
-  local next, gap = {}, {}
+local function sum_of(moves, part)
+  if #moves == 1 then return moves[1].delta[part] end
+  local sums = {}
   for _, move in ipairs(moves) do
-    for name, amount in pairs(move.delta.next) do next[name] = (next[name] or 0) + amount end
-    for name, amount in pairs(move.delta.gap) do gap[name] = (gap[name] or 0) + amount end
+    for name, amount in pairs(move.delta[part]) do sums[name] = (sums[name] or 0) + amount end
   end
+  return sums
+end
+
+local function fits(moves, ceilings)
+  local next, gap = sum_of(moves, "next"), sum_of(moves, "gap")
   for _, ceiling in ipairs(ceilings or NONE) do
     local name = ceiling.counter
-    local stored = redis.call("HMGET", counters, "next:" .. name, "gap:" .. name)
-    local in_next = tonumber(stored[1] or 0) + (unwritten.next[name] or 0) + (next[name] or 0)
-    local in_now = in_next + tonumber(stored[2] or 0) + (unwritten.gap[name] or 0) + (gap[name] or 0)
+    local in_next = value_of("next", name) + (next[name] or 0)
+    local in_now = in_next + value_of("gap", name) + (gap[name] or 0)
     if in_next > ceiling.limit or (not ceiling.next_only and in_now > ceiling.limit) then return false end
   end
   return true
