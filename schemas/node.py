@@ -61,7 +61,7 @@ def read_node(raw: Json, wanted: Container[str]) -> Node:
         **identity(raw),
         labels=raw["metadata"].get("labels") or {},
         annotations=annotations_of(raw, wanted),
-        taints=msgspec.convert(spec.get("taints") or (), tuple[Taint, ...]),
+        taints=tuple(msgspec.convert(taint, Taint) for taint in spec.get("taints") or ()),
         unschedulable=bool(spec.get("unschedulable")),
         features=declared_features(status),
         differences=differences_in(raw, On.NODE),

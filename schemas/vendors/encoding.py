@@ -1,7 +1,8 @@
 """The text formats of HAMi's node registration and pod assignment."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, TypeVar
+from functools import cache
+from typing import Annotated, Any, TypeVar, cast
 
 import msgspec
 
@@ -66,9 +67,14 @@ class Registered(msgspec.Struct, rename={"mig_profiles": "migProfiles"}):
         )
 
 
+@cache
+def _decoder_of(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)
+
+
 def decode_json(text: str, kind: type[_T]) -> _T:
     try:
-        return msgspec.json.decode(text, type=kind)
+        return cast(_T, _decoder_of(cast(Any, kind)).decode(text))
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(str(error)) from None
 

@@ -1,5 +1,8 @@
 """Decodes facts and seats so that replicas share their equal parts, which are most of a view's memory."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import blake2b
 from sys import intern
 from typing import Any, TypeVar
 
@@ -14,6 +17,7 @@ from schemas.pod import Pod
 from schemas.seat import Mark, Seat
 
 _MOST_PARTS = 4096  # Of each field.
+_MOST_SEATS = 65_536
 _SHARED = ("labels", "owner", "requests", "containers", "rules")
 _POD_KEYS = f"{Pod.kind()}/"
 
@@ -43,7 +47,8 @@ _PART_DECODERS = {field.name: json.Decoder(field.type) for field in fields(Pod) 
 class Interner:
     def __init__(self) -> None:
         self._parts = [(name, Memo(each.decode, _MOST_PARTS)) for name, each in _PART_DECODERS.items()]
-        self._shared_amounts = Memo[dict[str, int]](json.decode, _MOST_PARTS)
+        self._amounts = Memo[dict[str, int]](json.decode, _MOST_PARTS)
+        self._seats: dict[bytes, Seat] | None = None
 
     def fact(self, key: str, body: Raw) -> Fact:
         if not key.startswith(_POD_KEYS):
@@ -59,14 +64,34 @@ class Interner:
         return Pod(**pod)
 
     def seat(self, body: Raw, pod: Pod | None) -> Seat:
+        if self._seats is None:
+            return self._new_seat(body, pod)
+        name = blake2b(body, digest_size=16).digest()
+        if (seat := self._seats.get(name)) is None:
+            seat = self._new_seat(body, pod)
+            if len(self._seats) < _MOST_SEATS:
+                self._seats[name] = seat
+        return seat
+
+    @contextmanager
+    def sharing_seats(self) -> Iterator[None]:
+        """Pods of one size on one card have equal seats. It must end, or seats would outlast pods."""
+        self._seats = {}
+        yield
+        self._seats = None
+
+    def _new_seat(self, body: Raw, pod: Pod | None) -> Seat:
         seat = _decode_seat(body)
         recorded = pod.assigned.grants if pod and pod.assigned else ()
         return replace(
             seat,
             node=intern(seat.node),
-            amounts=_with_shared_keys(seat.amounts),
+            # Only cards give a seat counters that few others have.
+            amounts=_with_shared_keys(seat.amounts)
+            if seat.grants
+            else self._amounts[json.encode(seat.amounts)],
             grants=recorded if recorded == seat.grants else seat.grants,
-            shared=self._shared_amounts[json.encode(seat.shared)],
+            shared=self._amounts[json.encode(seat.shared)],
         )
 
 

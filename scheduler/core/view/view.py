@@ -200,7 +200,8 @@ class View:
     def loading(self) -> Iterator[None]:
         """For a new view, which nobody reads meanwhile. Seats are added up at the end, node by node."""
         self._is_loading = True
-        yield
+        with self._interner.sharing_seats():
+            yield
         self._is_loading = False
         for state in self.nodes.values():
             staying = []
