@@ -14,13 +14,13 @@ FORMAT = 1
 
 
 class Booking(Record, frozen=True, kw_only=True):
-    body: str
     amounts: dict[str, int]
     now: bool  # The planes that it counts in. One that is only in `next` is a hold.
     next: bool
     token: str = ""  # It outlives newer facts that carry the same token.
     shape: str = ""  # A hold's key stays in the queue, under this shape.
     victims: tuple[str, ...] = ()  # Keys that leave the `next` plane while this booking stands.
+    body: str  # apply.lua may stop reading here, so all that bears on counters or the queue goes before.
     signals: tuple[str, ...] = ()  # Touched when its amounts or these signals change.
     frees: tuple[str, ...] = ()  # Touched when one of its amounts falls.
 

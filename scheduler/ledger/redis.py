@@ -169,9 +169,9 @@ class RedisLedger:
         await self._run("adopt", {"epoch": epoch, "kinds": kinds, "sequence": sequence})
 
     async def apply(self, delivery: Delivery) -> bool:
-        texts = "\1".join([text for each in delivery.updates for text in (each.body, each.booking)] + [""])
+        texts = [text.encode() for each in delivery.updates for text in (each.body, each.booking)]
         updates = tuple([replace(each, body="", booking="") for each in delivery.updates])
-        return await self._run("apply", replace(delivery, updates=updates), texts.encode()) == b"more"
+        return await self._run("apply", replace(delivery, updates=updates), *texts) == b"more"
 
     async def claim(self, owner: str, limit: int, now: float, wake: Wakeup = NO_WAKEUP) -> Claim | None:
         reply = await self._run("claim", {"owner": owner, "limit": limit, "now": now, "wake": wake})

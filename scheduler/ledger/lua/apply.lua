@@ -1,14 +1,11 @@
 -- apply.lua: apply updates, then sweep one step of what complete lists have shown to be gone.
 -- Input  a Delivery, without the updates' bodies and bookings
--- ARGV   4 those, in turn, each followed by SEP. They are JSON themselves, and would be slow to take out of the input
+-- ARGV   4 and on: those, in turn. They are JSON themselves, and would be slow to take out of the input
 -- Reply  "done" | "more": call again to go on sweeping | "lost"
 if not attached then return "lost" end
 
-local texts, read_to = ARGV[4], 0
-local function next_text()
-  local start = read_to + 1
-  read_to = string.find(texts, SEP, start, true)
-  return read_to > start and string.sub(texts, start, read_to - 1) or nil
+local function text_at(place)
+  return ARGV[place] ~= "" and ARGV[place] or nil
 end
 
 local function kind_of(key)
@@ -83,9 +80,15 @@ end
 local new_facts, new_bookings = batch("HSET", facts), batch("HSET", bookings)
 local new_heads, new_ages = batch("HSET", heads), batch("ZADD", ages)
 
+-- A booking ends with its body and its signals, which serve only the journal.
+local function needed_of(booking)
+  local cut = is_unread and string.find(booking, ',"body":"', 1, true)
+  return cjson.decode(cut and string.sub(booking, 1, cut - 1) .. "}" or booking)
+end
+
 -- Does what `apply` would for a key without a head or a booking, or returns false if the case is not that plain.
 local function add_new(update)
-  local key, kind, booking = update.key, kind_of(update.key), update.booking and cjson.decode(update.booking)
+  local key, kind, booking = update.key, kind_of(update.key), update.booking and needed_of(update.booking)
   if not update.body or update.timed or update.seen < floor_of(kind) then return false end
   if booking and (booking.victims or not (booking.now and booking.next) or flags_of(key) > 0) then return false end
   new_facts.add(key, update.body)
@@ -111,7 +114,7 @@ local function apply_all(updates)
   local found, booked = values_in(heads, keys), values_in(bookings, keys)
   for i, update in ipairs(updates) do
     local key = update.key
-    update.body, update.booking = next_text(), next_text()
+    update.body, update.booking = text_at(2 + 2 * i), text_at(3 + 2 * i)
     if met[key] or found[i] or booked[i] or not add_new(update) then
       write_batches()
       local head = met[key] and redis.call("HGET", heads, key) or found[i]
