@@ -8,6 +8,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from schemas import keys
+from schemas.gangs.membership import BARE, membership
 from schemas.memo import Memo
 from schemas.pod import Pod
 from schemas.seat import Mark
@@ -17,7 +18,7 @@ _MOST_STENCILS = 4096
 # Nobody can guess these, so no pod's own text is taken for one.
 _NODE_HOLE, _CARD_HOLE = secrets.token_hex(8), secrets.token_hex(8)
 # Allot's notes on one pod, which no seat depends on.
-_REMARKS = (keys.EVICTION, keys.GANG_SHORT, keys.GANG_START, keys.MARK, keys.SETBACK, keys.WHY)
+_REMARKS = {keys.EVICTION, keys.GANG_SHORT, keys.GANG_START, keys.MARK, keys.SETBACK, keys.WHY}
 # Such a name needs no escape in JSON, and no vendor finds a meaning in it.
 _is_plain = re.compile(r"[A-Za-z0-9._-]+").fullmatch
 _decode_pod = json.Decoder(Pod).decode
@@ -32,35 +33,13 @@ class Stencils:
 
     def booking(self, pod: Pod) -> str:
         """Return what `booking_of` would, or nothing for a pod that no stencil fits."""
-        if (
-            not (pod.owner and _is_plain(pod.node))
-            or pod.claims
-            or pod.rules.mounts
-            or pod.is_kai_reservation
-        ):
+        grants = pod.recorded_grants
+        if not _is_like_others(pod) or (notes := self._notes_with_holes(pod)) is None:
             return ""
-        notes, mark, card = dict(pod.annotations), pod.assigned, ""
-        for key in _REMARKS:
-            notes.pop(key, None)
-        if notes.get(keys.ASSIGNED_NODE) == pod.node:
-            notes[keys.ASSIGNED_NODE] = _NODE_HOLE
-        if mark:
-            if mark.node != pod.node or len(mark.grants) > 1:
-                return ""
-            grants = mark.grants
-            if grants:
-                grant = grants[0]
-                card, grants = grant.card, (replace(grant, card=_CARD_HOLE),)
-                if not (grant.vendor in self._vendors and _is_plain(card)):
-                    return ""
-                key = self._vendors[grant.vendor].allocated_key
-                before, named, after = notes.get(key, "").partition(f"{card},")
-                if not named or before.strip(";"):
-                    return ""
-                notes[key] = f"{before}{_CARD_HOLE},{after}"
-            mark = Mark(order="-", uid="", node=_NODE_HOLE, grants=grants, charge=mark.charge)
-        if not card and any(container.resources for container in pod.containers):
-            return ""  # If it has cards, only its annotations name them.
+        card, mark = grants[0].card if grants else "", None
+        if pod.recorded_charge or grants:
+            holed = (replace(grants[0], card=_CARD_HOLE),) if grants else ()
+            mark = Mark(order="-", uid="", node=_NODE_HOLE, grants=holed, charge=pod.recorded_charge)
         text = json.encode(
             replace(
                 pod,
@@ -78,3 +57,25 @@ class Stencils:
         if card and card.encode() in text:  # Something else names the card, and might be compared with it.
             return ""
         return pod.node.join(self._stencils[text]).replace(_CARD_HOLE, card)
+
+    def _notes_with_holes(self, pod: Pod) -> dict[str, str] | None:
+        """Return None unless the pod has no card, or one that its record and its assignment name alike."""
+        notes = {key: text for key, text in pod.annotations.items() if key not in _REMARKS}
+        if notes.get(keys.ASSIGNED_NODE) == pod.node:
+            notes[keys.ASSIGNED_NODE] = _NODE_HOLE
+        if not (grants := pod.recorded_grants):
+            return None if self._vendors.asked_by(*pod.containers) else notes
+        card, vendor = grants[0].card, grants[0].vendor
+        if len(grants) > 1 or vendor not in self._vendors or not _is_plain(card):
+            return None
+        key = self._vendors[vendor].allocated_key
+        before, named, after = notes.get(key, "").partition(f"{card},")
+        notes[key] = f"{before}{_CARD_HOLE},{after}"
+        return notes if named and not before.strip(";") else None
+
+
+def _is_like_others(pod: Pod) -> bool:
+    """Say whether it is bound, and its booking depends neither on its name nor on claims of its own."""
+    if not _is_plain(pod.node) or pod.claims or pod.rules.mounts or pod.is_kai_reservation:
+        return False
+    return bool(pod.owner) or (member := membership(pod)) is None or member.gang.family != BARE

@@ -36,6 +36,9 @@ class Counted:
 def variants(rng, pod):
     yield pod
     yield replace(pod, deleted=5)
+    yield replace(pod, owner=None)
+    yield replace(pod, owner=None, scheduler="kai-scheduler")
+    yield replace(pod, name="gpu-reservation-1", labels={keys.KAI_CARD_GROUP: "g"})
     yield replace(pod, assigned=None)
     yield replace(pod, node="other")
     yield replace(pod, scheduler="volcano", labels={"app": pod.node})
