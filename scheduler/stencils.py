@@ -14,7 +14,6 @@ from schemas.pod import Pod
 from schemas.seat import Mark
 from schemas.vendors import Vendors
 
-_MOST_STENCILS = 4096
 # Nobody can guess these, so no pod's own text is taken for one.
 _NODE_HOLE, _CARD_HOLE = secrets.token_hex(8), secrets.token_hex(8)
 # Allot's notes on one pod, which no seat depends on.
@@ -28,7 +27,7 @@ class Stencils:
     """A stencil is the booking of a pod that has holes in place of the two names, and nothing of its own."""
 
     def __init__(self, booking_of: Callable[[Pod], str], vendors: Vendors) -> None:
-        self._stencils = Memo(lambda text: booking_of(_decode_pod(text)).split(_NODE_HOLE), _MOST_STENCILS)
+        self._stencils = Memo(lambda text: booking_of(_decode_pod(text)).split(_NODE_HOLE), most_mib=6)
         self._vendors = vendors
 
     def booking(self, pod: Pod) -> str:

@@ -205,7 +205,7 @@ def _read_template(text: bytes) -> Pod:
         return _with_problem(pod, error)
 
 
-_TEMPLATES = Memo(_read_template, most=2048)
+_TEMPLATES = Memo(_read_template, most_mib=2)
 
 
 def _with_problem(pod: Pod, error: Exception) -> Pod:

@@ -73,8 +73,8 @@ def test_the_template_has_every_field_that_is_refused_or_reported():
         assert json.loads(template_of(value | {"metadata": {}}))["spec"] == value["spec"], key
 
 
-def test_a_memo_is_bounded_in_number_and_in_size():
-    memo = Memo(len, most=3)
+def test_a_memo_is_bounded_in_all_and_for_each_text():
+    memo, sizes = Memo(len, most_mib=1), range(5000)
 
-    assert [memo[b"x" * size] for size in (*range(10), 5000)] == [*range(10), 5000]
-    assert len(memo) <= 3 and max(memo.values()) < 5000
+    assert [memo[b"x" * size] for size in sizes] == [*sizes]
+    assert 0 < sum(map(len, memo)) <= 2**20 and max(memo.values()) <= 4096

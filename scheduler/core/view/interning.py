@@ -16,7 +16,6 @@ from schemas.memo import Memo
 from schemas.pod import Pod
 from schemas.seat import Mark, Seat
 
-_MOST_PARTS = 4096  # Of each field.
 _MOST_SEATS = 65_536
 _SHARED = ("labels", "owner", "requests", "containers", "rules")
 _POD_KEYS = f"{Pod.kind()}/"
@@ -46,8 +45,8 @@ _PART_DECODERS = {field.name: json.Decoder(field.type) for field in fields(Pod) 
 
 class Interner:
     def __init__(self) -> None:
-        self._parts = [(name, Memo(each.decode, _MOST_PARTS)) for name, each in _PART_DECODERS.items()]
-        self._amounts = Memo[dict[str, int]](json.decode, _MOST_PARTS)
+        self._parts = [(name, Memo(each.decode, most_mib=2)) for name, each in _PART_DECODERS.items()]
+        self._amounts = Memo[dict[str, int]](json.decode, most_mib=1)
         self._seats: dict[bytes, Seat] | None = None
 
     def fact(self, key: str, body: Raw) -> Fact:
