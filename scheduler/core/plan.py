@@ -51,8 +51,10 @@ class Draft:
         self.rollback(0)
 
     def seat(self, key: str, seat: Seat | None) -> None:
-        self._undo.append((key, self.view.seats.get(key)))
-        self.view.set_seat(key, seat)
+        old = self.view.seats.get(key)
+        if seat is None or seat is not old:
+            self._undo.append((key, old))
+            self.view.set_seat(key, seat)
 
     def adopt(self, plan: Plan) -> None:
         for key, seat in plan.seats.items():

@@ -11,6 +11,7 @@ from scheduler.core.plan import Draft
 from scheduler.core.victims import kept_bounds, node_search, search
 from scheduler.core.victims.bounds import Bounds
 from scheduler.core.victims.candidates import CandidateReader
+from scheduler.core.victims.index import VictimIndex
 from scheduler.core.victims.lacks import lacks_of
 from scheduler.core.victims.node_bound import least_harm, node_needs
 from schemas.seat import Seat
@@ -58,6 +59,11 @@ def _check_bounds(lacks, kept, counted, lowest_weight):
     needs, large = lacks_of(view, request, fixed_causes(view, request).codes == 0)
     everywhere, one_by_one = large | True, []
     for row, state in enumerate(view.rows):
+        if state:
+            listed = view.index(VictimIndex).candidates(state, top)
+            assert [p for p in listed if p.weight <= top or p.in_gang] == CandidateReader(view).among(
+                state.seats, top
+            )
         own = node_needs(view, request, row)
         assert lacks.large_enough[row] == large[row] == (own is not None)
         assert lacks.needs_nobody[row] == (own == [])

@@ -23,7 +23,7 @@ from scheduler.core.plan import Draft, Plan
 from scheduler.core.reasons import NO_WAIT, Cause, Wait
 from scheduler.core.view import counters, signals
 from scheduler.core.view.columns import Mask
-from scheduler.core.view.node import NodeState, Plane
+from scheduler.core.view.node import NodeState
 from scheduler.core.view.request import PodRequest
 from scheduler.core.view.view import View
 from schemas.errors import InputError
@@ -34,6 +34,7 @@ from schemas.seat import Seat, Stage
 MOST_COLLECTORS = 32
 # A member is given up after this many nodes that would not take it even when empty.
 _MOST_FRUITLESS_NODES = 64
+_LASTING = (Stage.HELD, Stage.LINGERING)
 
 
 _OVER_THE_LIMIT = Wait.saying(
@@ -229,7 +230,7 @@ class Collect(Action):
         return attempt.plan(seats[-1])
 
     def _lasts(self, key: str, seat: Seat) -> bool:
-        if seat.stage in (Stage.HELD, Stage.LINGERING) or key in self._kin:
+        if seat.stage in _LASTING or key in self._kin:
             return True
         pod = self.view.pods.get(key)
         return pod is not None and pod.belongs_to_node and seat.in_next
@@ -249,19 +250,19 @@ def _in_the_way(tenants: Sequence[str], fits_without: Callable[[Set[str]], bool]
 
 def _fullness(state: NodeState) -> dict[tuple[str, str], int]:
     """Return the percentage that is used of each card, by its vendor and id."""
-    loads = {
-        (vendor, card.id): state.load(card, Plane.NEXT)
-        for vendor in state.devices
-        for card in state.cards(vendor)
-    }
+    used = state.next.get
     return {
-        card: max(
-            100 * load.used_memory_mib // (load.memory_mib or 1), 100 * load.used_cores // (load.cores or 1)
+        (vendor, card.id): max(
+            100 * used(card.counters[0], 0) // (card.memory_mib or 1),
+            100 * used(card.counters[1], 0) // (card.cores or 1),
         )
-        for card, load in loads.items()
+        for vendor, devices in state.devices.items()
+        for card in devices.cards
     }
 
 
 def _fullest(fullness: Mapping[tuple[str, str], int], seat: Seat) -> int:
-    cards = [(grant.vendor, grant.card) for grant in seat.grants]
-    return max([fullness[card] for card in cards if card in fullness], default=NEVER)
+    fullest = -1
+    for grant in seat.grants:
+        fullest = max(fullest, fullness.get((grant.vendor, grant.card), -1))
+    return NEVER if fullest < 0 else fullest

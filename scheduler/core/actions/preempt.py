@@ -93,11 +93,12 @@ class Preempt(Action):
             situation = self.situation(pod, within)
         except InputError:
             return NO_WAIT
-        attempt = Attempt(situation)
-        if pod.key in self.old_holds and (renewed := self._renew(attempt, self.old_holds[pod.key])):
+        attempt = Attempt(situation) if pod.key in self.old_holds else None
+        if attempt and (renewed := self._renew(attempt, self.old_holds[pod.key])):
             return renewed
         objection, policy = self._objection(pod), self.victim_policy()
         search = VictimSearch(self.draft, situation, policy)
+        attempt = attempt or search.attempt.with_own_steps()
         if not objection and (seat := self._room_without_victims(attempt, search)):
             return self.hold(attempt.plan(replace(seat, nominates=True)), pod)
         if not policy.tiers():

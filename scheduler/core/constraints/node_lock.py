@@ -9,10 +9,28 @@ from scheduler.core.constraints.base import Constraint, Situation
 from scheduler.core.reasons import Cause
 from scheduler.core.view.columns import UNLIMITED, Mask, column
 from scheduler.core.view.node import NodeState
+from scheduler.core.view.view import View
 from schemas.decisions import SCHEDULER_ERROR, WAITING
 from schemas.node import Node
 from schemas.seat import Seat, read_setback
 from schemas.text import quoted
+
+
+class _Locks:
+    """The pods of one decision all get the same answer."""
+
+    def __init__(self) -> None:
+        self._question: tuple[int, int] | None = None
+        self._rows: list[int] = []
+
+    def held_before(self, view: View, moment: int) -> list[int]:
+        if self._question != (view.lock_changes.clock, moment):
+            since = column(view, "locked since", view.lock_changes, _locked_since, blank=UNLIMITED)
+            self._question, self._rows = (
+                (view.lock_changes.clock, moment),
+                (since < moment).nonzero()[0].tolist(),
+            )
+        return self._rows
 
 
 class StalledNodes(Constraint):
@@ -26,8 +44,9 @@ class StalledNodes(Constraint):
         view, pod, now = situation.view, situation.pod, situation.now
         causes = {}
         if any(vendor.locks for vendor in situation.request.vendors):
-            since = column(view, "locked since", view.lock_changes, _locked_since, blank=UNLIMITED)
-            for row in (since < int(now - view.policy.bind_timeout_seconds)).nonzero()[0].tolist():
+            for row in view.cached(_Locks, _Locks).held_before(
+                view, int(now - view.policy.bind_timeout_seconds)
+            ):
                 state = view.rows[row]
                 assert state and state.node
                 causes[row] = _stuck(state.node)

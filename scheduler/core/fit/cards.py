@@ -6,7 +6,6 @@ hooks are asked after those, so they cannot accept a card that the screen refuse
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import repeat
 
 from scheduler.core.fit.arithmetic import CardSize, is_exclusive, needs, shortages
 from scheduler.core.fit.card_order import CardCost, Offer, card_sets, cheapest_first, in_order
@@ -65,12 +64,14 @@ class Usage:
         if not (self._extra or self._freed):
             return load
         memory, cores, slots = card.counters
-        used_memory, used_cores, used_slots = load[3:]
-        for sign, amounts in ((1, self._extra), *zip(repeat(-1), self._freed)):
-            used_memory += sign * amounts.get(memory, 0)
-            used_cores += sign * amounts.get(cores, 0)
-            used_slots += sign * amounts.get(slots, 0)
-        return Load(*load[:3], used_memory, used_cores, used_slots)
+        used_memory = load.used_memory_mib + self._extra.get(memory, 0)
+        used_cores = load.used_cores + self._extra.get(cores, 0)
+        used_slots = load.used_slots + self._extra.get(slots, 0)
+        for amounts in self._freed:
+            used_memory -= amounts.get(memory, 0)
+            used_cores -= amounts.get(cores, 0)
+            used_slots -= amounts.get(slots, 0)
+        return Load(card.memory_mib, card.cores, card.slots, used_memory, used_cores, used_slots)
 
     def plus(self, grants: Iterable[Grant]) -> "Usage":
         return Usage(self.state, self.plane, (*self.own, *grants), self._freed)

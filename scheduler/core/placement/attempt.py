@@ -53,6 +53,10 @@ class Attempt:
             self._claims = next(rule for rule in self.constraints if isinstance(rule, ResourceClaims))
         self._scored = as_cards(self.view, self.request)
 
+    def with_own_steps(self) -> "Attempt":
+        """Return the same attempt, whose searches for cards and devices use up none of this one's steps."""
+        return Attempt(self.situation) if self._is_bounded or self._claims else self
+
     def veto(self) -> Cause | None:
         return next(filter(None, (rule.veto() for rule in self.constraints)), None)
 

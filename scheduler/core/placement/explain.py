@@ -67,7 +67,7 @@ def findings(attempt: Attempt, among: Ints | None = None) -> Findings:
     codes, causes = fixed_causes(view, attempt.request)
     if among is not None:
         codes = np.where(np.isin(np.arange(len(codes)), among), codes, -1)
-    for code in np.unique(codes[codes > 0]).tolist():
+    for code in np.bincount(codes[codes > 0]).nonzero()[0].tolist():
         yield causes[code - 1], np.flatnonzero(codes == code)
     remaining: Mask = codes == 0
     for cause, rows in list(_room_findings(attempt, np.flatnonzero(remaining))):

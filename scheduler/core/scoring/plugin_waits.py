@@ -18,6 +18,7 @@ from schemas.seat import Stage
 MOST_NODES_ON_A_GUESS = 8
 
 _NO_LOCK, _UNMEASURED = 0, -1
+_RESERVED = Stage.RESERVED  # A member of an enum is slow to look up.
 
 
 class PluginSpeeds:
@@ -26,6 +27,7 @@ class PluginSpeeds:
     def __init__(self) -> None:
         self.milliseconds: Ints = np.zeros(0, np.int64)
         self.is_guess = True  # No node has been measured.
+        self.lines = _Lines()
         self._clock = -1
 
     @classmethod
@@ -51,6 +53,36 @@ class PluginSpeeds:
         self.milliseconds = np.where(notes == _UNMEASURED, int(assumed), notes)
 
 
+class _Lines:
+    """Each row's wait in milliseconds. Only the rows that have changed are worked out again."""
+
+    def __init__(self) -> None:
+        self.waits: Ints = np.zeros(0, np.int64)
+        self.overlong: set[int] = set()
+        self._speeds: Ints = np.zeros(0, np.int64)
+        self._clocks = (0, 0)
+
+    def catch_up(self, view: View, speeds: Ints, limit: int) -> Self:
+        clocks = view.any_changes.clock, view.lock_changes.clock
+        if clocks == self._clocks and speeds is self._speeds:
+            return self
+        seated, locked = view.any_changes.since(self._clocks[0]), view.lock_changes.since(self._clocks[1])
+        if seated is None or locked is None or len(speeds) != len(self._speeds):
+            self.waits, self.overlong, rows = np.zeros_like(speeds), set(), set(range(len(speeds)))
+        else:
+            rows = seated | locked
+            if speeds is not self._speeds:
+                rows.update((speeds != self._speeds).nonzero()[0].tolist())
+        self._clocks, self._speeds = clocks, speeds
+        for row in rows:
+            state = view.rows[row]
+            wait = self.waits[row] = (
+                _ahead(state, state.node) * int(speeds[row]) if state and state.node else 0
+            )
+            (self.overlong.add if wait > limit else self.overlong.discard)(row)
+        return self
+
+
 class PluginWaits:
     """For one request, at one moment."""
 
@@ -65,13 +97,15 @@ class PluginWaits:
         return cls(view, PluginSpeeds.of(view, vendor.name)) if vendor else None
 
     def is_too_long(self, state: NodeState) -> bool:
-        at_most_ahead = state.awaiting_lock + 1  # This spares most decisions the arrays.
-        return at_most_ahead * self._each(state) > self._limit and bool(self.overlong[state.row])
+        at_most_ahead = state.awaiting_lock + 1  # This spares most decisions the lines.
+        if at_most_ahead * self._each(state) <= self._limit:
+            return False
+        return state.row in self._lines().overlong and not self._is_guess_dropped
 
     @cached_property
     def overlong(self) -> Ints:
         """Each row's wait in milliseconds, or 0 if the setting allows it."""
-        waits = self._waits
+        waits = self._lines().waits
         return np.zeros_like(waits) if self._is_guess_dropped else np.where(waits > self._limit, waits, 0)
 
     def is_contested(self, state: NodeState) -> bool:
@@ -82,7 +116,7 @@ class PluginWaits:
     def in_words(self, state: NodeState) -> str:
         """Say why a better node was passed over."""
         assert state.node
-        ahead, seconds = self._waits[state.row] // self._each(state), self._each(state) / 1000
+        ahead, seconds = self._lines().waits[state.row] // self._each(state), self._each(state) / 1000
         basis = "assumed" if plugin_seconds(state.node) is None else "measured"
         return (
             f"{state.name} was better, but its device plugin had {ahead} pod(s) to serve first, "
@@ -92,23 +126,16 @@ class PluginWaits:
     def _each(self, state: NodeState) -> int:
         return int(self._speeds.milliseconds[state.row])
 
-    @cached_property
-    def _waits(self) -> Ints:
-        view = self._view
-        waiting = column(view, _waiting, view.any_changes, _waiting)
-        in_service = column(view, _in_service, view.lock_changes, _in_service)
-        return (waiting + in_service) * self._speeds.milliseconds
+    def _lines(self) -> _Lines:
+        return self._speeds.lines.catch_up(self._view, self._speeds.milliseconds, self._limit)
 
     @property
     def _is_guess_dropped(self) -> bool:
-        return self._speeds.is_guess and bool((self._waits > self._limit).sum() > MOST_NODES_ON_A_GUESS)
+        return self._speeds.is_guess and len(self._lines().overlong) > MOST_NODES_ON_A_GUESS
 
 
-def _waiting(state: NodeState, node: Node) -> int:
-    """A pod that waits for volumes holds up no other."""
+def _ahead(state: NodeState, node: Node) -> int:
+    """Count the pod in service and those in line. One that waits for volumes holds up no other."""
     seats = state.seats.values() if state.awaiting_lock else ()
-    return sum(1 for seat in seats if seat.stage is Stage.RESERVED and seat.grants and not seat.volumes)
-
-
-def _in_service(state: NodeState, node: Node) -> int:
-    return 1 if node.lock.value else 0
+    waiting = [seat for seat in seats if seat.stage is _RESERVED and seat.grants and not seat.volumes]
+    return len(waiting) + bool(node.lock.value)

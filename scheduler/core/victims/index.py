@@ -21,12 +21,14 @@ from schemas.node import Node
 from schemas.pod import Pod
 from schemas.seat import Seat
 
+_MOST_OUTDATED = 32  # Pods of one node, beyond which all are read again.
 _is_in_gang = attrgetter("in_gang")
 
 
 class _Listed(NamedTuple):
     top_weight: int
     candidates: list[Candidate]
+    outdated: frozenset[str] = frozenset()  # The keys of the pods that have changed since.
 
 
 class VictimIndex(Index):
@@ -36,21 +38,21 @@ class VictimIndex(Index):
         super().__init__(view)
         self._precedences = view.index(VictimOverview).precedences
         self._candidates: dict[str, _Listed] = {}
-        self._unlisted: set[str] = set()
-        self._with_gangs: set[str] = set()  # Of the listed nodes.
+        self._unread: set[str] = set()  # The nodes whose list is missing or outdated.
+        self._with_gangs: set[str] = set()  # Of the other nodes.
         self._stamps: Ints = np.zeros(0, np.int64)
         self._changed: set[str] = set()
         self._rebudgeted: set[str] = set()  # Namespaces.
         self._queues_edition = 0
 
     def take_in(self) -> None:
-        self._changed, self._unlisted = set(self.view.nodes), set(self.view.nodes)
+        self._changed, self._unread = set(self.view.nodes), set(self.view.nodes)
 
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
         for fact in (old, new):
             if isinstance(fact, Pod):
                 if seat := self.view.seats.get(fact.key):
-                    self._note(seat.node)
+                    self._note_pod(seat.node, fact.key)
             elif isinstance(fact, Node):
                 self._note(fact.name)
             elif isinstance(fact, Budget) and alters_coverage(old, new):
@@ -59,9 +61,10 @@ class VictimIndex(Index):
     def seat_changed(self, key: str, old: Seat | None, new: Seat | None) -> None:
         for seat in (old, new):
             if seat:
-                self._note(seat.node)
-                for victim in filter(None, map(self.view.seats.get, seat.victims)) if seat.victims else ():
-                    self._note(victim.node)
+                self._note_pod(seat.node, key)
+                for victim in seat.victims:
+                    if place := self.view.seats.get(victim):
+                        self._note_pod(place.node, victim)
 
     def devices_changed(self, node: str) -> None:
         self._note(node)
@@ -72,22 +75,20 @@ class VictimIndex(Index):
 
     def candidates_on(self, states: Sequence[NodeState], top_weight: int) -> list[list[Candidate]]:
         self._catch_up()
-        listed = self._candidates
-        if unread := [s for s in states if s.name not in listed or listed[s.name].top_weight < top_weight]:
-            reader = CandidateReader(self.view)
-            for state in unread:
-                found = reader.among(state.seats, top_weight)
-                listed[state.name] = _Listed(top_weight, found)
-                self._unlisted.discard(state.name)
-                if any(map(_is_in_gang, found)):
-                    self._with_gangs.add(state.name)
-        return [listed[state.name].candidates for state in states]
+        reader, lists = None, []
+        for state in states:
+            listed = self._candidates.get(state.name)
+            if listed is None or listed.outdated or listed.top_weight < top_weight:
+                reader = reader or CandidateReader(self.view)
+                listed = self._read(state, top_weight, reader)
+            lists.append(listed.candidates)
+        return lists
 
     def has_gangs(self, top_weight: int) -> bool:
         """Say whether any candidate is in a gang. Unread nodes are read for it, up to that weight."""
         self._catch_up()
-        if not self._with_gangs and self._unlisted:
-            nodes = [self.view.nodes[name] for name in drained(self._unlisted)]
+        if not self._with_gangs and self._unread:
+            nodes = [self.view.nodes[name] for name in drained(self._unread)]
             # In the order of the rows, pods lie nearer to each other in memory.
             self.candidates_on(sorted(nodes, key=attrgetter("row")), top_weight)
         return bool(self._with_gangs)
@@ -107,19 +108,42 @@ class VictimIndex(Index):
         self._catch_up()
         if grown := len(self.view.rows) - len(self._stamps):
             self._stamps = np.pad(self._stamps, (0, grown))
-        for name in drained(self._changed):
-            self._stamps[self.view.nodes[name].row] += 1
+        if self._changed:
+            self._stamps[[self.view.nodes[name].row for name in self._changed]] += 1
+            self._changed.clear()
         return self._stamps
+
+    def _read(self, state: NodeState, top_weight: int, reader: CandidateReader) -> _Listed:
+        old = self._candidates.get(state.name)
+        if old is None or old.top_weight < top_weight:
+            listed = _Listed(top_weight, reader.among(state.seats, top_weight))
+        else:
+            kept = [each for each in old.candidates if each.key not in old.outdated]
+            read = reader.among(state.seats.keys() & old.outdated, old.top_weight)
+            listed = _Listed(old.top_weight, sorted(kept + read))
+        self._candidates[state.name] = listed
+        self._unread.discard(state.name)
+        if any(map(_is_in_gang, listed.candidates)):
+            self._with_gangs.add(state.name)
+        return listed
+
+    def _note_pod(self, node: str, key: str) -> None:
+        listed = self._candidates.get(node)
+        if listed and key in listed.outdated and node in self._changed and node in self.view.nodes:
+            return
+        self._note(node)
+        if listed and len(listed.outdated) < _MOST_OUTDATED and node in self.view.nodes:
+            self._candidates[node] = _Listed(listed.top_weight, listed.candidates, listed.outdated | {key})
 
     def _note(self, node: str) -> None:
         self._candidates.pop(node, None)
         self._with_gangs.discard(node)
         if node in self.view.nodes:
             self._changed.add(node)
-            self._unlisted.add(node)
+            self._unread.add(node)
         else:
             self._changed.discard(node)
-            self._unlisted.discard(node)
+            self._unread.discard(node)
 
     def _catch_up(self) -> None:
         for node in self._precedences.take_stale_nodes():
