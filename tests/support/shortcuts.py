@@ -8,6 +8,7 @@ from scheduler.core.actions import collect, distance
 from scheduler.core.fit.filters import fixed_causes
 from scheduler.core.placement.room_trial import room_trial
 from scheduler.core.plan import Draft
+from scheduler.core.scoring import plugin_waits
 from scheduler.core.victims import kept_bounds, node_search, search
 from scheduler.core.victims.bounds import Bounds
 from scheduler.core.victims.candidates import CandidateReader
@@ -20,7 +21,7 @@ from schemas.seat import Seat
 def check_shortcuts(monkeypatch):
     """Return how often each has been checked."""
     checks, find_nearest = Counter(), distance.Nearest.node
-    may_meet_gangs = search.VictimSearch._may_meet_gangs
+    may_meet_gangs, catch_up = search.VictimSearch._may_meet_gangs, plugin_waits._Lines.catch_up
 
     def least_harms(lacks, counted, lowest_weight):
         checks["bounds"] += 1
@@ -41,6 +42,13 @@ def check_shortcuts(monkeypatch):
         assert fresh == self._distances.tolist() == [distance._distance(view, request, s) for s in view.rows]
         return found
 
+    def lines(self, view, speeds, limit):
+        checks["lines"] += 1
+        fresh = catch_up(plugin_waits._Lines(), view, speeds, limit)
+        catch_up(self, view, speeds, limit)
+        assert (self.waits.tolist(), self.overlong) == (fresh.waits.tolist(), fresh.overlong)
+        return self
+
     def trial(attempt, state):
         quick = room_trial(attempt, state)
         checks[type(quick).__name__] += 1
@@ -49,6 +57,7 @@ def check_shortcuts(monkeypatch):
     monkeypatch.setattr(search, "least_harms", least_harms)
     monkeypatch.setattr(search.VictimSearch, "_may_meet_gangs", gangs)
     monkeypatch.setattr(distance.Nearest, "node", nearest)
+    monkeypatch.setattr(plugin_waits._Lines, "catch_up", lines)
     monkeypatch.setattr(collect, "room_trial", trial)
     monkeypatch.setattr(node_search, "room_trial", trial)
     return checks

@@ -14,7 +14,7 @@ from scheduler.core.fit.dra.usage import are_free
 from scheduler.core.fit.filters import admitted, fixed_causes
 from scheduler.core.fit.screen import card_loads, card_misfits, free_amounts, most_shares
 from scheduler.core.view import columns
-from scheduler.core.view.columns import Ints, Mask
+from scheduler.core.view.columns import ALL_ROWS, Ints, Mask
 from scheduler.core.view.node import Load, NodeState, Plane
 from scheduler.core.view.request import PodRequest
 from scheduler.core.view.view import View
@@ -35,8 +35,10 @@ class Nearest:
         self._ruled_out = np.zeros(len(view.rows), np.bool_)
         self._clock = view.any_changes.clock
         # A distance counts cards. Where one can hold several of a container's shares, fewer may do.
-        rows, any_card = np.arange(len(view.rows)), np.ones((len(view.rows), 1), bool)
-        self._overstates = any(most_shares(view, ask, rows, any_card).max() > 1 for ask in request.devices)
+        any_card = np.ones((len(view.rows), 1), bool)
+        self._overstates = any(
+            most_shares(view, ask, ALL_ROWS, any_card).max() > 1 for ask in request.devices
+        )
 
     def may_have_room(self) -> bool:
         self._catch_up()

@@ -228,7 +228,7 @@ class _Openings:
     def _rows_with_room(self) -> list[int]:
         view, request = self._view, self._request
         if self._top_weight is None:
-            roomy = screen(view, request, Plane.NEXT, np.arange(len(view.rows)))
+            roomy = screen(view, request, Plane.NEXT)
         else:
             lacks = lacks_of(view, request, self._admitted)
             roomy = Bounds(view, *lacks, Counted(Eligible(self._top_weight), LATEST)).possible

@@ -106,7 +106,7 @@ def fixed_causes(view: View, request: PodRequest) -> FixedCauses:
     return FixedCauses(column(view, known, view.node_changes, known.code, blank=-1), list(known.codes))
 
 
-def admitted(view: View, request: PodRequest, rows: Ints) -> Mask:
+def admitted(view: View, request: PodRequest, rows: Ints | slice) -> Mask:
     passing: Mask = fixed_causes(view, request).codes[rows] == 0
     return passing
 

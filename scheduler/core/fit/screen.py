@@ -13,13 +13,13 @@ from scheduler.core.fit.cards import card_misfit
 from scheduler.core.fit.filters import admitted
 from scheduler.core.reasons import Misfit
 from scheduler.core.view import columns
-from scheduler.core.view.columns import Ints, Mask
+from scheduler.core.view.columns import ALL_ROWS, Ints, Mask
 from scheduler.core.view.node import Load, Plane
 from scheduler.core.view.request import DeviceRequest, PodRequest
 from scheduler.core.view.view import View
 
 
-def screen(view: View, request: PodRequest, plane: Plane, rows: Ints) -> Mask:
+def screen(view: View, request: PodRequest, plane: Plane, rows: Ints | slice = ALL_ROWS) -> Mask:
     fits = admitted(view, request, rows)
     for ask in request.devices:
         short = shortages(
@@ -38,15 +38,15 @@ def screen(view: View, request: PodRequest, plane: Plane, rows: Ints) -> Mask:
 
 def usable_rows(view: View, request: PodRequest) -> Mask:
     """Return the rows whose labels, taints and kinds of card the pod accepts, however full they are."""
-    usable = admitted(view, request, np.arange(len(view.rows)))
+    usable = admitted(view, request, ALL_ROWS)
     for ask in request.devices:
         usable &= (card_misfits(view, ask) == 0).any(axis=1)
     return usable
 
 
-def most_shares(view: View, ask: DeviceRequest, rows: Ints, fitting: Mask) -> Ints:
+def most_shares(view: View, ask: DeviceRequest, rows: Ints | slice, fitting: Mask) -> Ints:
     """Return how many of the container's shares each row could hold at best, given its cards that fit one."""
-    counts: Ints = np.count_nonzero(fitting, axis=1)
+    counts: Ints = fitting.sum(axis=1)
     if ask.at_once > 1:
         vendor = ask.vendor.name
         each = columns.column(
@@ -63,7 +63,7 @@ def free_amounts(view: View, resource: str, plane: Plane) -> Ints:
     return columns.allocatables(view, resource) - columns.usage(view, resource, plane)
 
 
-def card_loads(view: View, ask: DeviceRequest, plane: Plane, rows: Ints) -> Load:
+def card_loads(view: View, ask: DeviceRequest, plane: Plane, rows: Ints | slice) -> Load:
     """Return a load whose fields are arrays, indexed by row and card."""
     return columns.loads(view, ask.vendor.name, plane, rows)
 
@@ -78,4 +78,5 @@ def card_misfits(view: View, ask: DeviceRequest) -> Ints:
         lambda state, _: [card_misfit(card, allowed) or 0 for card in state.cards(vendor)],
         blank=Misfit.NO_CARD,
         tail=(view.most_cards,),
+        order="F",
     )

@@ -30,12 +30,14 @@ def remarks_for(view: View, pod: Pod) -> list[str]:
     has_queue = not (_QUEUE_KEYS.isdisjoint(pod.labels) and _QUEUE_KEYS.isdisjoint(pod.annotations))
     if not (workloads or pod.differences or has_class or has_queue):
         return []
-    remarks = remarks_on(chain(pod.differences, *(each.differences for each in workloads)))
-    remarks += _on_classes(view, pod, workloads)
-    follows = membership(pod) is not None
+    remarks = []
+    if workloads or pod.differences or has_class:
+        remarks += remarks_on(chain(pod.differences, *(each.differences for each in workloads)))
+        remarks += _on_classes(view, pod, workloads)
+    follows = bool(workloads) and membership(pod) is not None
     queues = list(named_queues(view, pod, workloads if follows else []))
     remarks += _on_undefined(view, queues)
-    if not follows:
+    if workloads and not follows:
         remarks += (remark for workload in workloads for remark in _out_of_reach(workload, queues))
     return list(dict.fromkeys(remarks))
 

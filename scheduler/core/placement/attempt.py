@@ -76,7 +76,7 @@ class Attempt:
             keys[blocked] = UNFIT
         # Where the search can run out of steps, what it spends them on must not depend on the cache.
         if self._is_bounded:
-            keys[~screen(self.view, self.request, self.plane, np.arange(len(keys)))] = UNFIT
+            keys[~screen(self.view, self.request, self.plane)] = UNFIT
         penalties = self._penalties(keys)
         tiers = [] if penalties is None else [penalties]
         seat = self._first_fit(ranking, keys, tiers)
@@ -194,7 +194,7 @@ class Attempt:
         candidates = keys < UNFIT
         if any(rule.scales_penalties for rule in rules):
             # Then the candidates must not depend on what the cache remembers.
-            candidates = screen(self.view, self.request, self.plane, np.arange(len(keys)))
+            candidates = screen(self.view, self.request, self.plane)
         for _, blocked in self.blocks():
             candidates &= ~blocked
         total: Ints = np.sum([rule.penalties(candidates) for rule in rules], axis=0)

@@ -1,7 +1,7 @@
 """What a pod is charged to its queue, before and after it has its cards."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from math import ceil
 from typing import NamedTuple
@@ -35,6 +35,7 @@ from schemas.vendors.volcano import Volcano
 # As the stock device plugin names a MIG instance: by its slices, of which a card has seven.
 _MIG_INSTANCE, _MIG_SLICES = re.compile(r"nvidia\.com/mig-([1-7])g\."), 7
 _WORD = re.compile(r"[A-Z0-9]+")
+_MOST_REMEMBERED = 4096
 _GrantPrice = Callable[[Grant, Card | None], Amounts]
 
 
@@ -61,9 +62,19 @@ class PriceList:
         self._others = self._named - granted - {CPU, MEMORY, GPU, *self._models}
         # Those that count the cards of one model or vendor.
         self.of_cards = self._named & {*self._models, *(vendor.count_resource for vendor in view.vendors)}
+        self._of_replicas: dict[Hashable, Amounts] = {}
 
     def of_seat(self, pod: Pod, seat: Seat) -> Amounts:
-        return total(self._without_grants(pod.requests), self._of_cards(pod, seat, self._of_grant))
+        """Replicas may be given the same amounts, so nobody may change them."""
+        key = self._replica_key(pod, seat)
+        if key in self._of_replicas:
+            return self._of_replicas[key]
+        amounts = total(self._without_grants(pod.requests), self._of_cards(pod, seat, self._of_grant))
+        if key:
+            if len(self._of_replicas) == _MOST_REMEMBERED:
+                self._of_replicas.clear()
+            self._of_replicas[key] = amounts
+        return amounts
 
     def cards_by_model(self, pod: Pod, seat: Seat) -> Amounts:
         """Return the seat's charge for cards, by their models' whole names. An unknown card has none."""
@@ -110,6 +121,17 @@ class PriceList:
                 if card.healthy and not card.cordoned:
                     amounts = total(amounts, self._of_grant(_all_of(vendor, card), card))
         return amounts
+
+    def _replica_key(self, pod: Pod, seat: Seat) -> Hashable:
+        """Return all that decides the price of a pod that is to get one share of a plugin's card, or None."""
+        if pod.node or not len(seat.grants) == 1 == len(pod.containers):
+            return None
+        (grant,) = seat.grants
+        card = _card_of(self._view.nodes[seat.node], grant)
+        if card is None or grant.vendor == DRA:
+            return None
+        share = grant.vendor, grant.memory_mib, grant.cores
+        return share, card.model, card.memory_mib, card.cores, *pod.requests.items()
 
     def _prices(self, request: PodRequest) -> Prices:
         view, own = self._view, self._without_grants(request.resources)

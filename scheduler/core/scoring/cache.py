@@ -43,17 +43,17 @@ class Ranking:
         stale = len(self._keys) != len(view.rows) or era != self._era
         self._clock, self._era = view.any_changes.clock, era
         if changed is None or stale:
-            self._keys = np.empty(len(view.rows), np.int64)
-            rows = np.arange(len(view.rows))
+            self._keys = np.full(len(view.rows), UNFIT)
+            rows = screen(view, request, plane).nonzero()[0]
         elif len(changed) > 1:
             rows = np.fromiter(changed, np.int64, len(changed))
+            self._keys[rows] = UNFIT
+            few = len(rows) < _WORTH_SCREENING
+            rows = rows[admitted(view, request, rows) if few else screen(view, request, plane, rows)]
         else:
             for row in changed:  # Between two replicas, only the node of the first has changed.
                 self._keys[row] = _key(view, request, policy, row)
             return self._keys
-        self._keys[rows] = UNFIT
-        few = len(rows) < _WORTH_SCREENING
-        rows = rows[admitted(view, request, rows) if few else screen(view, request, plane, rows)]
         if len(rows):
             keys = policy.scores(view, scored, plane, rows) << _SCORE_SHIFT
             if request.devices:

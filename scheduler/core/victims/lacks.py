@@ -1,6 +1,8 @@
 """What evictions would have to free for a pod, on all nodes at once."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ from scheduler.core.fit.dra.supply import HOPELESS, supplies
 from scheduler.core.fit.screen import card_misfits, most_shares
 from scheduler.core.victims.stacks import Array, CardLayout, CounterLayout, Layout
 from scheduler.core.view import columns, counters
-from scheduler.core.view.columns import Ints, Mask
+from scheduler.core.view.columns import ALL_ROWS, Ints, Mask
 from scheduler.core.view.node import Load, Plane
 from scheduler.core.view.request import DeviceRequest, PodRequest
 from scheduler.core.view.view import View
@@ -57,7 +59,7 @@ def lacks_of(view: View, request: PodRequest, rows: Mask) -> Lacks:
 
 
 def any_lack(lacking: Sequence[Array]) -> Mask:
-    lacks: Mask = np.logical_or.reduce([lack > 0 for lack in lacking])
+    lacks: Mask = reduce(or_, [lack > 0 for lack in lacking], np.zeros((), bool))
     return lacks
 
 
@@ -68,17 +70,16 @@ def pooled_rows(view: View, vendor: str) -> Ints:
 
 
 def _card_need(view: View, request: PodRequest, ask: DeviceRequest) -> Need:
-    layout, rows = CardLayout(ask.vendor.name), np.arange(len(view.rows))
-    by_row = columns.loads(view, layout.vendor, Plane.NEXT, slice(None))
-    load = Load._make(np.ascontiguousarray(np.transpose(field)) for field in by_row)
+    layout = CardLayout(ask.vendor.name)
+    load = Load._make(map(np.transpose, columns.loads(view, layout.vendor, Plane.NEXT, ALL_ROWS)))
     deficits: Sequence[Ints] = card_deficits(load, ask.share, unused_only=request.card_policy.unused_only)
-    usable: Mask = np.ascontiguousarray(card_misfits(view, ask).T == 0)
+    usable: Mask = card_misfits(view, ask).T == 0
     for deficit, used in zip(deficits, (load.used_memory_mib, load.used_cores, load.used_slots), strict=True):
         usable &= deficit <= used
     # In a pool a pod is not known to be on any one card, and the count resource says what is lacking.
     pools = pooled_rows(view, layout.vendor)
     if pools.any():
         deficits = tuple(deficit * (1 - pools) for deficit in deficits)
-    each = np.maximum(1, most_shares(view, ask, rows, np.ones((len(rows), 1), bool)))
+    each = np.maximum(1, most_shares(view, ask, ALL_ROWS, np.ones((len(view.rows), 1), bool)))
     clipped = [deficit.clip(0, layout.largest).astype(layout.dtype) for deficit in deficits]
     return Need(layout, clipped, usable, -(-ask.share.count // each))

@@ -157,7 +157,7 @@ class Staying(Container[str]):
             request = view.request(replacement_of(view, pod))
         except InputError:
             return False
-        return bool(screen(view, request, Plane.NEXT, np.arange(len(view.rows))).any())
+        return bool(screen(view, request, Plane.NEXT).any())
 
 
 class Movable(VictimPolicy):

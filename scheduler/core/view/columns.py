@@ -16,6 +16,7 @@ Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 UNLIMITED = 2**62
+ALL_ROWS = slice(None)  # Unlike an array of their numbers, it copies nothing.
 
 _PER_CARD = 3  # Memory, cores and slots.
 _size_of, _counters_of = attrgetter("memory_mib", "cores", "slots"), attrgetter("counters")
@@ -35,10 +36,12 @@ def column(
     *,
     blank: int = 0,
     tail: tuple[int, ...] = (),
+    order: Literal["C", "F"] = "C",
 ) -> Ints:
     """Return `fill` of every node, recomputing the rows that `log` names. Other rows are `blank`.
 
     With a `tail`, `fill` returns a sequence, which may be shorter than the tail's first size.
+    The `order` "F" suits an array that is mostly read for all rows at once.
     """
     kept = view.cached(("column", key), _Column)
     shape = (len(view.rows), *tail)
@@ -46,7 +49,7 @@ def column(
         return kept.array
     rows = log.since(kept.clock) if kept.array.shape == shape else None
     if rows is None:
-        kept.array = np.full(shape, blank, np.int64)
+        kept.array = np.full(shape, blank, np.int64, order)
     array, kept.clock = kept.array, log.clock
     if rows is None and not tail:
         array[:] = [fill(state, state.node) if state and state.node else blank for state in view.rows]
@@ -88,19 +91,18 @@ def usage(view: View, counter: str, plane: Plane) -> Ints:
 
 def loads(view: View, vendor: str, plane: Plane, rows: Ints | slice) -> Load:
     """Return the cards' loads. Each field is an array, indexed by row and card."""
-    shape = (-1, view.most_cards, _PER_CARD)
     sizes = column(
         view,
         ("card sizes", vendor),
         view.node_changes,
         lambda state, _: list(chain.from_iterable(map(_size_of, state.cards(vendor)))),
         tail=(view.most_cards * _PER_CARD,),
-    )
+        order="F",
+    )[rows]
     used = _card_use(view, vendor, "next")[rows]
     if plane is Plane.BOTH:
         used = np.maximum(used, _card_use(view, vendor, "now")[rows])
-    fields = (each.reshape(shape)[..., field] for each in (sizes[rows], used) for field in range(_PER_CARD))
-    return Load._make(fields)
+    return Load._make([each[:, field::_PER_CARD] for each in (sizes, used) for field in range(_PER_CARD)])
 
 
 def _card_use(view: View, vendor: str, plane: Literal["now", "next"]) -> Ints:
@@ -109,7 +111,12 @@ def _card_use(view: View, vendor: str, plane: Literal["now", "next"]) -> Ints:
         return list(map(getattr(state, plane).get, counters, repeat(0)))
 
     return column(
-        view, ("card use", vendor, plane), view.any_changes, use, tail=(view.most_cards * _PER_CARD,)
+        view,
+        ("card use", vendor, plane),
+        view.any_changes,
+        use,
+        tail=(view.most_cards * _PER_CARD,),
+        order="F",
     )
 
 
