@@ -1,6 +1,6 @@
 """Which pods may be victims, and how much their eviction harms."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -112,14 +112,26 @@ class CandidateReader:
 
         Of those above `top_weight`, only the members of gangs are read.
         """
-        view, found = self._view, []
+        pods = self._view.pods
+        return sorted(self._read({key: pod for key in pod_keys if (pod := pods.get(key))}, top_weight))
+
+    def by_node(self, top_weight: int) -> dict[str, list[Candidate]]:
+        """Return the same for every node. Going through all pods spares a look-up for each."""
+        seats, found = self._view.seats, {name: list[Candidate]() for name in self._view.nodes}
+        for candidate in self._read(self._view.pods, top_weight):
+            found[seats[candidate.key].node].append(candidate)
+        for candidates in found.values():
+            candidates.sort()
+        return found
+
+    def _read(self, pods: Mapping[str, Pod], top_weight: int) -> Iterator[Candidate]:
+        view = self._view
         seats, leaving, has_pool = view.seats, view.preemptors, view.policy.node_selector
         covering = self._coverage.covering if self._coverage.numbers else None
-        pods = {key: pod for key in pod_keys if (pod := view.pods.get(key))}
-        for key, terms in zip(pods, self._terms.answers(pods.values()), strict=True):
+        for (key, pod), terms in zip(pods.items(), self._terms.answers(pods.values()), strict=True):
             if terms is None or (terms.weight > top_weight and not terms.in_gang):
                 continue
-            pod, seat = pods[key], seats.get(key)
+            seat = seats.get(key)
             if seat is None or key in leaving or seat.stage not in _EVICTABLE_STAGES:
                 continue
             if has_pool and not runs_in_pool(view, key):
@@ -135,11 +147,7 @@ class CandidateReader:
                 covering(pod) if covering else (),
                 self._queue_number(pod) if self._accounts else 0,
             )
-            found.append(
-                Candidate(weight, -start, pod.path, key, since, seat.amounts, budgets, in_gang, queue)
-            )
-        found.sort()
-        return found
+            yield Candidate(weight, -start, pod.path, key, since, seat.amounts, budgets, in_gang, queue)
 
     def _queue_number(self, pod: Pod) -> int:
         queue = self._accounts.members.of(pod).queue if self._accounts else None

@@ -75,22 +75,29 @@ class VictimIndex(Index):
 
     def candidates_on(self, states: Sequence[NodeState], top_weight: int) -> list[list[Candidate]]:
         self._catch_up()
-        reader, lists = None, []
-        for state in states:
-            listed = self._candidates.get(state.name)
-            if listed is None or listed.outdated or listed.top_weight < top_weight:
-                reader = reader or CandidateReader(self.view)
-                listed = self._read(state, top_weight, reader)
-            lists.append(listed.candidates)
-        return lists
+        listed = self._candidates
+        unlisted = [s for s in states if s.name not in listed or listed[s.name].top_weight < top_weight]
+        if 2 * len(unlisted) > len(self.view.nodes):
+            by_node = CandidateReader(self.view).by_node(top_weight)
+            for state in unlisted:
+                self._list(state, top_weight, by_node[state.name])
+        elif unlisted:
+            reader = CandidateReader(self.view)
+            for state in unlisted:
+                self._list(state, top_weight, reader.among(state.seats, top_weight))
+        if outdated := [state for state in states if listed[state.name].outdated]:
+            reader = CandidateReader(self.view)
+            for state in outdated:
+                weight, old, keys = listed[state.name]
+                read = reader.among(state.seats.keys() & keys, weight)
+                self._list(state, weight, sorted([each for each in old if each.key not in keys] + read))
+        return [listed[state.name].candidates for state in states]
 
     def has_gangs(self, top_weight: int) -> bool:
         """Say whether any candidate is in a gang. Unread nodes are read for it, up to that weight."""
         self._catch_up()
         if not self._with_gangs and self._unread:
-            nodes = [self.view.nodes[name] for name in drained(self._unread)]
-            # In the order of the rows, pods lie nearer to each other in memory.
-            self.candidates_on(sorted(nodes, key=attrgetter("row")), top_weight)
+            self.candidates_on([self.view.nodes[name] for name in drained(self._unread)], top_weight)
         return bool(self._with_gangs)
 
     def sharers(self, names: Iterable[str]) -> list[Candidate]:
@@ -113,19 +120,11 @@ class VictimIndex(Index):
             self._changed.clear()
         return self._stamps
 
-    def _read(self, state: NodeState, top_weight: int, reader: CandidateReader) -> _Listed:
-        old = self._candidates.get(state.name)
-        if old is None or old.top_weight < top_weight:
-            listed = _Listed(top_weight, reader.among(state.seats, top_weight))
-        else:
-            kept = [each for each in old.candidates if each.key not in old.outdated]
-            read = reader.among(state.seats.keys() & old.outdated, old.top_weight)
-            listed = _Listed(old.top_weight, sorted(kept + read))
-        self._candidates[state.name] = listed
+    def _list(self, state: NodeState, top_weight: int, candidates: list[Candidate]) -> None:
+        self._candidates[state.name] = _Listed(top_weight, candidates)
         self._unread.discard(state.name)
-        if any(map(_is_in_gang, listed.candidates)):
+        if any(map(_is_in_gang, candidates)):
             self._with_gangs.add(state.name)
-        return listed
 
     def _note_pod(self, node: str, key: str) -> None:
         listed = self._candidates.get(node)

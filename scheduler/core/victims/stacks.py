@@ -119,12 +119,13 @@ def stacks(view: View, layout: Layout, top_weight: int) -> Stacks:
     index = view.index(VictimIndex)
     table, stamps = _table(view, layout, top_weight), index.stamps()
     stale = np.flatnonzero(table.stamps != stamps)
+    states = [state for row in stale.tolist() if (state := view.rows[row])]
+    listed = dict(zip(states, index.candidates_on(states, table.top_weight), strict=True))
     for start in range(0, len(stale), _ROWS_AT_ONCE):
-        rows = stale[start : start + _ROWS_AT_ONCE]
-        states = [state for row in rows.tolist() if (state := view.rows[row])]
-        entries: list[int] = []
-        for state, candidates in zip(states, index.candidates_on(states, table.top_weight), strict=True):
-            entries += _entries(view, state.row, layout.parts(state), candidates)
+        rows, entries = stale[start : start + _ROWS_AT_ONCE], list[int]()
+        for row in rows.tolist():
+            if state := view.rows[row]:
+                entries += _entries(view, row, layout.parts(state), listed[state])
         table.fill(rows, entries)
     table.stamps = stamps.copy()
     return table.stacks()

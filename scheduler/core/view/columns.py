@@ -81,11 +81,14 @@ def allocatables(view: View, resource: str) -> Ints:
 
 
 def usage(view: View, counter: str, plane: Plane) -> Ints:
+    def upcoming(state: NodeState, _: Node) -> int:
+        return used if (used := state.next.get(counter, 0)) < UNLIMITED else UNLIMITED
+
+    def either(state: NodeState, _: Node) -> int:
+        return min(max(state.next.get(counter, 0), state.now.get(counter, 0)), UNLIMITED)
+
     return column(
-        view,
-        ("used", counter, plane),
-        view.any_changes,
-        lambda state, _: min(state.used(counter, plane), UNLIMITED),
+        view, ("used", counter, plane), view.any_changes, upcoming if plane is Plane.NEXT else either
     )
 
 
