@@ -1,6 +1,8 @@
 import pytest
 
+from scheduler.core.scoring.cache import first_alike
 from tests.support.builders import a_node, a_pod, a_running_pod
+from tests.support.gangs import a_gang
 from tests.support.world import World
 
 NODE, CARD = "hami.io/node-scheduler-policy", "hami.io/gpu-scheduler-policy"
@@ -111,3 +113,23 @@ def test_mutex_demands_an_unused_card_but_does_not_keep_it():
 
     assert (world.cards_of("alone"), world.cards_of("later")) == ([1], [1])
     assert "exclusive" in world.add(a_pod("third", 1, annotations={CARD: "mutex"})).message("third")
+
+
+def test_only_pods_that_ask_the_same_share_their_scores():
+    differences = [
+        {"mib": 2000},
+        {"cpu": 3},
+        {"ports": [{"containerPort": 80, "hostPort": 80}]},
+        {"spec": {"nodeSelector": {"zone": "a"}}},
+        {"annotations": {NODE: "spread"}},
+        {"annotations": {CARD: "mutex"}},
+        {"annotations": {"nvidia.com/use-gputype": "A100"}},
+    ]
+    others = [a_pod(f"p{i}", **{"mib": 1000} | fields) for i, fields in enumerate(differences)]
+    world = World(*a_gang("g", 1, 1000), *a_gang("h", 1, 1000), *others)
+
+    view = world.view
+    alike = {pod.name: first_alike(view, view.request(pod)) for pod in view.pods.values()}
+
+    assert alike["g-0"] is alike["h-0"]
+    assert len(set(alike.values())) == 1 + len(differences)

@@ -54,6 +54,8 @@ class Usage:
 
     def __call__(self, card: Card, tag: str = "") -> int:
         counter = tag_counter(card.id, tag) if tag else card.counters[2]
+        if counter not in self.state.next and counter not in self.state.now:  # As most tags are not.
+            return self._extra.get(counter, 0)
         used = self.state.used(counter, self.plane) + self._extra.get(counter, 0)
         for amounts in self._freed:
             used -= amounts.get(counter, 0)

@@ -17,7 +17,7 @@ from scheduler.core.gangs.remarks import remarks_for
 from scheduler.core.placement.seats import new_seat
 from scheduler.core.plan import Plan
 from scheduler.core.reasons import Cause, crowded_cards
-from scheduler.core.scoring.cache import UNFIT, Ranking, tie_keys
+from scheduler.core.scoring.cache import UNFIT, Ranking, first_alike, tie_keys
 from scheduler.core.scoring.devices import device_preference
 from scheduler.core.scoring.least_waste.cost import card_cost
 from scheduler.core.scoring.plugin_waits import PluginWaits
@@ -51,7 +51,8 @@ class Attempt:
         self._claims: ResourceClaims | None = None
         if self.pod.claims or self.request.claims:
             self._claims = next(rule for rule in self.constraints if isinstance(rule, ResourceClaims))
-        self._scored = as_cards(self.view, self.request)
+        self._ranked = first_alike(self.view, self.request)
+        self._scored = as_cards(self.view, self._ranked)
 
     def with_own_steps(self) -> "Attempt":
         """Return the same attempt, whose searches for cards and devices use up none of this one's steps."""
@@ -68,8 +69,8 @@ class Attempt:
         """Return a seat on the best of all nodes that can take the pod."""
         if self.veto():
             return None
-        ranking = self.view.cached((self.request, self.plane), Ranking)
-        keys = ranking.keys(self.view, self.request, self.plane) | tie_keys(
+        ranking = self.view.cached((self._ranked, self.plane), Ranking)
+        keys = ranking.keys(self.view, self._ranked, self.plane) | tie_keys(
             self.view, self._scored, self.situation.lane
         )
         for _, blocked in self.blocks():

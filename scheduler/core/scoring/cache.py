@@ -22,6 +22,7 @@ UNFIT = 2**62
 _SCORE_SHIFT, _QUEUE_SHIFT, _LONGEST_QUEUE = 30, 20, 1023
 # For fewer rows than this, the exact check of the one that gets chosen is cheaper than a screen of all.
 _WORTH_SCREENING = 8
+_MOST_REQUESTS = 4096
 
 FEWEST_NODES = 32  # In a narrower lane, the loss of choice would show in the packing.
 _ELSEWHERE = 2**61  # Above every score, and below UNFIT.
@@ -64,6 +65,25 @@ class Ranking:
     def rule_out(self, row: int) -> None:
         """Remember, until the node changes, that the exact check failed."""
         self._keys[row] = UNFIT
+
+
+def first_alike(view: View, request: PodRequest) -> PodRequest:
+    """Return one request for all that ask the same, so that they share their scores.
+
+    The view reads one for each set of annotations, and those of two gangs differ at least in their names.
+    """
+    if request.claims or request.otherwise:
+        return request
+    known = view.cached("first alike", dict[Hashable, PodRequest])
+    if request not in known:
+        if len(known) >= _MOST_REQUESTS:
+            known.clear()
+        asks = [
+            (a.container, a.role, a.vendor.name, a.share, a.card_filter, a.twins) for a in request.devices
+        ]
+        rules = request.vacancies, request.node_rules, request.node_policy, request.card_policy
+        known[request] = known.setdefault((*request.resources.items(), *asks, rules), request)
+    return known[request]
 
 
 def _key(view: View, request: PodRequest, policy: NodePolicy, row: int) -> int:

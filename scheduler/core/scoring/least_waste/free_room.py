@@ -41,11 +41,14 @@ def extent(card: Card | CardKind) -> tuple[int, int]:
     return card.memory_mib or card.slots or 1, card.cores or 1
 
 
+_Free = tuple[int, int, int, int]  # One card's fields of `Cards`.
+
+
 class _Layout(NamedTuple):
     devices: dict[str, Devices]  # What it was read from.
     kind_of: dict[str, int]  # By the card's id.
     # Of each card that can take pods: its counters, and its four numbers while it is unused.
-    cards: list[tuple[str, str, str, tuple[int, int, int, int]]]
+    cards: list[tuple[str, str, str, _Free]]
 
 
 class FreeRoom:
@@ -54,7 +57,7 @@ class FreeRoom:
     def __init__(self, view: View) -> None:
         self.kinds = [_NO_KIND]
         self._view = view
-        self._numbers: dict[CardKind, int] = {}
+        self._unused: dict[tuple[str, str, int, int, int], _Free] = {}  # By kind.
         self._layouts: dict[int, _Layout] = {}
         self._widest = self._width = 1
         self._latest: tuple[int, int, list[int]] = (-1, 0, [])
@@ -97,10 +100,10 @@ class FreeRoom:
             layout = self._layouts[state.row] = _Layout(state.devices, {}, [])
             for vendor, devices in state.devices.items():
                 for card in devices.cards:
-                    kind = layout.kind_of[card.id] = self._number(vendor, card)
+                    unused = self._when_unused(vendor, card)
+                    layout.kind_of[card.id] = unused[0]
                     if card.healthy and card.slots > 0 and not (card.cordoned or devices.problem):
                         memory, cores, slots = card.counters
-                        unused = kind, *extent(card), card.slots
                         layout.cards.append((memory if card.memory_mib else slots, cores, slots, unused))
             self._widest = max(self._widest, len(layout.cards))
         return layout
@@ -108,14 +111,14 @@ class FreeRoom:
     def _fitted_row(self, state: NodeState, node: Node) -> list[int]:
         return self.row(state, node)[: _HEAD + 4 * self._width]
 
-    def _number(self, vendor: str, card: Card) -> int:
-        kind = CardKind(
-            vendor=vendor, model=card.model, memory_mib=card.memory_mib, cores=card.cores, slots=card.slots
-        )
-        number = self._numbers.setdefault(kind, len(self.kinds))
-        if number == len(self.kinds):
-            self.kinds.append(kind)
-        return number
+    def _when_unused(self, vendor: str, card: Card) -> _Free:
+        key = _, model, memory_mib, cores, slots = vendor, card.model, card.memory_mib, card.cores, card.slots
+        if key not in self._unused:
+            self._unused[key] = len(self.kinds), *extent(card), slots
+            self.kinds.append(
+                CardKind(vendor=vendor, model=model, memory_mib=memory_mib, cores=cores, slots=slots)
+            )
+        return self._unused[key]
 
 
 class Size(NamedTuple):
