@@ -4,8 +4,9 @@ import random
 
 import pytest
 
-from scheduler.core.victims.candidates import CandidateReader, candidate_of, weight_of
+from scheduler.core.victims.candidates import ANY_WEIGHT, CandidateReader, candidate_of, weight_of
 from scheduler.core.victims.index import VictimIndex
+from scheduler.core.victims.stacks import CardLayout, has_gangs, stacks
 from schemas import keys
 from tests.support.builders import a_node, a_running_pod
 from tests.support.busy_world import Story
@@ -76,6 +77,19 @@ def test_a_search_that_ends_in_the_lowest_tier_reads_no_higher_pod_unless_it_is_
     lowest = index.candidates(view.nodes["n"], weight_of(LOW))
     assert [each.path for each in lowest] == ["default/low", "default/member"]
     assert len(index.candidates(view.nodes["n"])) == 3
+
+
+@pytest.mark.parametrize("first", ["pod", "node"])
+def test_a_node_that_is_gone_leaves_no_victims_in_its_row(first):
+    gang, layout = {keys.GANG: "g", keys.GANG_MINIMUM: "1"}, CardLayout("NVIDIA")
+    world = World(a_node(), a_low_pod("member", 4000, annotations=gang))
+    assert has_gangs(world.view, layout, ANY_WEIGHT)
+
+    for kind in ("pod", "node") if first == "pod" else ("node", "pod"):
+        world.remove("member" if kind == "pod" else "n", kind)
+
+    assert not has_gangs(world.view, layout, ANY_WEIGHT)
+    assert not stacks(world.view, layout, ANY_WEIGHT).amounts.any()
 
 
 def test_a_pod_that_differs_from_its_replicas_is_judged_by_itself():

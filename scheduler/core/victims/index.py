@@ -41,6 +41,7 @@ class VictimIndex(Index):
         self._unread: set[str] = set()  # The nodes whose list is missing or outdated.
         self._with_gangs: set[str] = set()  # Of the other nodes.
         self._stamps: Ints = np.zeros(0, np.int64)
+        self._stamped: dict[str, int] = {}  # Each node's row, which the view forgets when the node goes.
         self._changed: set[str] = set()
         self._rebudgeted: set[str] = set()  # Namespaces.
         self._queues_edition = 0
@@ -116,7 +117,9 @@ class VictimIndex(Index):
         if grown := len(self.view.rows) - len(self._stamps):
             self._stamps = np.pad(self._stamps, (0, grown))
         if self._changed:
-            self._stamps[[self.view.nodes[name].row for name in self._changed]] += 1
+            rows = {name: self.view.nodes[name].row for name in self._changed}
+            self._stamps[list(rows.values())] += 1
+            self._stamped |= rows
             self._changed.clear()
         return self._stamps
 
@@ -143,6 +146,8 @@ class VictimIndex(Index):
         else:
             self._changed.discard(node)
             self._unread.discard(node)
+            if node in self._stamped:
+                self._stamps[self._stamped.pop(node)] += 1
 
     def _catch_up(self) -> None:
         for node in self._precedences.take_stale_nodes():
