@@ -16,6 +16,7 @@ from runtime.service import wait_for_event
 from scheduler.freshness import FreshnessMeter
 from scheduler.ledger import LedgerLostError
 from scheduler.ledger.redis import RedisLedger
+from scheduler.telemetry import metrics
 from schemas.events import EpochReply, EpochRequest
 from schemas.kinds import KINDS
 
@@ -74,15 +75,16 @@ class EpochGuard:
 
     async def _look(self, epoch: str) -> None:
         await self._ledger.stay(freshness=self._freshness.reading())
+        status = await self._ledger.status()
+        metrics.QUEUED.set(status.queued)
         with suppress(*BUS_ERRORS):  # NATS is away, and whether anything is lost shows when it is back.
-            if fault := await self._fault(epoch):
+            if fault := await self._fault(epoch, status.applied):
                 log.warning("rebuilding the ledger: %s", fault)
                 await self._ledger.open(ending=self._ledger.life)
                 raise LedgerLostError
 
-    async def _fault(self, epoch: str) -> str | None:
+    async def _fault(self, epoch: str, applied: int) -> str | None:
         await self._bus.ensure(ORDERS)
-        applied = (await self._ledger.status()).applied
         stream = await self._bus.ensure(EVENTS)
         if stream.state.last_seq < applied:
             return "NATS has begun its stream anew"

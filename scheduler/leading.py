@@ -61,18 +61,14 @@ async def lead_when_free(session: Session) -> None:
     """The lease only saves work: orders are safe to repeat, so two leaders at once do no harm."""
     ledger, name = session.ledger, session.process.name
 
-    async def leads() -> bool:
-        metrics.QUEUED.set((await ledger.status()).queued)
-        return await ledger.lead(name, LEAD_SECONDS)
-
     async def renew() -> None:
-        while await leads():  # noqa: ASYNC110
+        while await ledger.lead(name, LEAD_SECONDS):  # noqa: ASYNC110
             await asyncio.sleep(LEAD_SECONDS / 6)
         raise _LeadLostError
 
     try:
         while True:
-            if await leads():
+            if await ledger.lead(name, LEAD_SECONDS):
                 with suppress(_LeadLostError), metrics.DISPATCHING.track_inprogress():
                     await together(renew(), *(task(session) for task in LEADER_TASKS))
             await asyncio.sleep(_FOLLOW_SECONDS)
