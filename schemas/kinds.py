@@ -37,6 +37,8 @@ class Kind:
     # Takes the object and the annotation keys worth keeping. None means that the object counts as gone.
     read: Callable[[Json, Container[str]], Fact | None]
     optional: bool = False  # While its CRD is absent, or it may not be listed, it counts as empty.
+    # The kind whose list and watch serve this one too. A selector would make etcd read every object again.
+    among: type[Fact] | None = None
 
     @property
     def name(self) -> str:
@@ -63,8 +65,8 @@ KINDS = (
     Kind(storage.NodeDrivers, "/apis/storage.k8s.io/v1/csinodes", storage.read_node_drivers),
     Kind(storage.Attachment, "/apis/storage.k8s.io/v1/volumeattachments", storage.read_attachment),
     Kind(Quota, "/api/v1/resourcequotas", read_quota),
-    Kind(FinishedMember, f"/api/v1/pods?fieldSelector={FINISHED}", read_finished_member),
-    Kind(Rejection, f"/api/v1/pods?fieldSelector={FAILED}", read_rejection),
+    Kind(FinishedMember, f"/api/v1/pods?fieldSelector={FINISHED}", read_finished_member, among=Pod),
+    Kind(Rejection, f"/api/v1/pods?fieldSelector={FAILED}", read_rejection, among=Pod),
     Kind(Pause, PAUSES, read_pause, optional=True),
     Kind(PriorityClass, "/apis/scheduling.k8s.io/v1/priorityclasses", read_priority_class),
     *(
@@ -84,6 +86,8 @@ KINDS = (
         for each in CONTROLLERS
     ),
 )
+
+WATCHED_KINDS = tuple(kind for kind in KINDS if kind.among is None)
 
 _DECODER: msgspec.json.Decoder[Fact] = msgspec.json.Decoder(
     reduce(operator.or_, (kind.fact for kind in KINDS), Mix)

@@ -1,4 +1,4 @@
-"""Lists and watches one kind."""
+"""Lists and watches one kind, and with it the kinds that are read from the same objects."""
 
 import asyncio
 import logging
@@ -7,7 +7,6 @@ from collections.abc import AsyncGenerator, AsyncIterator, Container, Iterable, 
 from contextlib import aclosing
 from typing import Protocol
 
-import msgspec
 from prometheus_client import Counter
 
 from runtime.health import Backoff, Health
@@ -15,8 +14,9 @@ from runtime.kube import PAGE_SIZE, ApiError, Kube, ListPage
 from runtime.service import together
 from schemas.events import Gone, ListEnd
 from schemas.fact import Fact, Json, sortable
-from schemas.kinds import Kind
+from schemas.kinds import KINDS, Kind
 from schemas.pod import Pod
+from watchers.changes import Changes
 from watchers.discovery import Discovery
 from watchers.pace import Pace
 from watchers.postponed import Postponed, awaits_binding
@@ -69,15 +69,15 @@ class Reflector:
     ) -> None:
         self._every_version = every_version
         self._kind, self._kube, self._publisher, self._health = kind, kube, publisher, health
-        self._wanted, self._epoch, self._discovery = wanted, epoch, discovery
+        self._epoch, self._discovery = epoch, discovery
         self._epochs, self._pace = epochs, pace or Pace()
-        self._published: dict[str, int] = {}  # UID -> hash of what was last published.
+        self._own = Changes(kind, wanted)
+        self._all = (self._own, *(Changes(other, wanted) for other in KINDS if other.among is kind.fact))
         self._postponed = Postponed()
         self._unfinished_list = ""  # The version of a list of which only some pages are published.
         self._version = ""  # Everything up to this is on the bus, or postponed.
         self._must_list, self._absent = True, False
         self._page_size = PAGE_SIZE
-        self._deletions = 0
         self._started = time.monotonic()
 
     async def run(self) -> None:
@@ -85,8 +85,7 @@ class Reflector:
 
     async def _publish_postponed(self) -> None:
         async for pods in self._postponed.overdue():
-            changes = (self._change(raw, deleted=False) for raw in pods)
-            await self._publisher.publish([change for change in changes if change])
+            await self._publisher.publish([change for change in map(self._own.of, pods) if change])
 
     async def _reflect(self) -> None:
         part, backoff = f"Kubernetes ({self._kind.name} watch)", Backoff()
@@ -145,15 +144,14 @@ class Reflector:
                 await self._count_as_empty(error)
             self._absent = True
             return
-        await self._publisher.end_list(ListEnd(kind=self._kind.name, version=version, epoch=self._epoch))
+        for changes in self._all:
+            name = changes.kind.name
+            await self._publisher.end_list(ListEnd(kind=name, version=version, epoch=self._epoch))
+            LISTS.labels(name).inc()
+            log.debug("listed", extra={"kind": name, "objects": len(changes.published), "version": version})
         self._version = version
         self._must_list = self._absent = False
-        self._deletions = 0
         self._page_size = PAGE_SIZE
-        LISTS.labels(self._kind.name).inc()
-        log.debug(
-            "listed", extra={"kind": self._kind.name, "objects": len(self._published), "version": version}
-        )
 
     async def _count_as_empty(self, error: ApiError) -> None:
         if self._unfinished_list and error.status >= 500:
@@ -168,7 +166,7 @@ class Reflector:
 
     async def _may_have_facts(self) -> bool:
         if self._version and not self._unfinished_list:
-            return bool(self._published)
+            return bool(self._own.published)
         return await self._epochs.was_served(self._kind.name, self._epoch)
 
     async def _publish_pages(self) -> str:
@@ -182,10 +180,8 @@ class Reflector:
                     is_first_page = False
                 # In parts, since the request for the next page goes out only while this task waits.
                 for start in range(0, len(items), _ITEMS_AT_ONCE):
-                    changes = (
-                        self._change(raw, deleted=False) for raw in items[start : start + _ITEMS_AT_ONCE]
-                    )
-                    facts = [change for change in changes if isinstance(change, Fact)]
+                    part = items[start : start + _ITEMS_AT_ONCE]
+                    facts = [fact for changes in self._all for fact in map(changes.of, part) if fact]
                     await self._publisher.publish(facts, listed_at=version)
         self._unfinished_list = ""
         return version
@@ -197,29 +193,31 @@ class Reflector:
             except ApiError as error:
                 # Its status is the Lease's, and must not be taken for the kind's own.
                 raise ApiError(0, f"the epoch's Lease: {error}") from None
-        self._published.clear()
+        for changes in self._all:
+            changes.begin_list()
         self._postponed.clear()
         self._unfinished_list = version
 
     async def _watch(self) -> None:
         async with aclosing(self._kube.watch(self._kind.path, self._version, self._pace.gather)) as stream:
             async for events in stream:
-                changes = (
-                    self._change(event["object"], deleted=event["type"] == "DELETED")
-                    for event in self._worth_reading(events)
-                )
-                news = [change for change in changes if change]
+                news = [
+                    change
+                    for changes in self._all
+                    for event in self._worth_reading(events, changes.kind)
+                    if (change := changes.of(event["object"], deleted=event["type"] == "DELETED"))
+                ]
                 await self._publisher.publish(news)
                 self._pace.count(len(news), time.monotonic())
                 self._version = events[-1]["object"]["metadata"]["resourceVersion"]
-                if self._deletions > max(DELETIONS_PER_LIST, len(self._published)):
+                if any(each.deletions > max(DELETIONS_PER_LIST, len(each.published)) for each in self._all):
                     self._must_list = True
                     return
 
-    def _worth_reading(self, events: list[Json]) -> Iterable[Json]:
+    def _worth_reading(self, events: list[Json], kind: Kind) -> Iterable[Json]:
         """Of a pod only the last version counts. A node's lock is news even if it is free again at once."""
         changes = [event for event in events if event["type"] != "BOOKMARK"]
-        if self._every_version or self._kind.fact is not Pod:
+        if self._every_version or kind.fact is not Pod:
             return changes
         latest = {event["object"]["metadata"]["uid"]: event for event in changes}
         is_busy = self._pace.is_busy(time.monotonic())
@@ -229,25 +227,6 @@ class Reflector:
             else:
                 self._postponed.discard(uid)
         return latest.values()
-
-    def _change(self, raw: Json, *, deleted: bool) -> Fact | Gone | None:
-        """Return what to publish for this version of an object, if anything."""
-        uid = raw["metadata"]["uid"]
-        fact = None if deleted else self._kind.reduce(raw, self._wanted)
-        if fact is None:
-            if self._published.pop(uid, None) is None:
-                return None
-            self._deletions += 1
-            return Gone(key=f"{self._kind.name}/{uid}", version=raw["metadata"]["resourceVersion"])
-        fingerprint = hash(
-            msgspec.json.encode(
-                fact if fact.is_named_by_version else msgspec.structs.replace(fact, version="")
-            )
-        )
-        if self._published.get(uid) == fingerprint:
-            return None
-        self._published[uid] = fingerprint
-        return fact
 
 
 async def _read_ahead(pages: AsyncIterator[ListPage]) -> AsyncGenerator[ListPage]:

@@ -17,7 +17,7 @@ from runtime.kube import ApiError, Kube, home_namespace
 from runtime.release import reading_of, was_read_as
 from runtime.service import Process, together
 from schemas.events import EpochReply, EpochRequest
-from schemas.kinds import KINDS
+from schemas.kinds import WATCHED_KINDS
 from schemas.vendors import vendors_of
 from watchers.discovery import Discovery
 from watchers.election import Election, LeaseLostError
@@ -106,7 +106,7 @@ class _Term:
                         self._epochs,
                         pace,
                     )
-                    for kind in KINDS
+                    for kind in WATCHED_KINDS
                 )
                 self._reflecting = True
                 await together(self._watch_epoch(), *(reflector.run() for reflector in reflectors))

@@ -11,7 +11,7 @@ from runtime.kube import Kube
 from runtime.service import together
 from schemas.events import Gone, ListEnd
 from schemas.fact import Fact, Json
-from schemas.kinds import KINDS
+from schemas.kinds import KINDS, WATCHED_KINDS
 from schemas.pod import Pod, read_pod
 from watchers.discovery import Discovery
 from watchers.reflector import Reflector, StaleLedgerError
@@ -34,7 +34,7 @@ class Feed:
         await together(self._reflect(kube, wanted, discovery), *events)
 
     async def _reflect(self, kube: Kube, wanted: Container[str], discovery: Discovery) -> None:
-        kinds = [dataclasses.replace(k, read=self._read_pod) if k.fact is Pod else k for k in KINDS]
+        kinds = [dataclasses.replace(k, read=self._read_pod) if k.fact is Pod else k for k in WATCHED_KINDS]
         backoff = Backoff()
         while True:
             # A pod that is bound and evicted in one moment must still count as both.

@@ -32,7 +32,8 @@ NODES = next(kind for kind in KINDS if kind.name == "node")
 
 
 class Heard:
-    def __init__(self):
+    def __init__(self, kind):
+        self._kind = kind
         self.raw, self.facts, self.gone, self.lists = b"", [], [], []
 
     async def receive(self, message):
@@ -40,7 +41,7 @@ class Heard:
         self.raw += message.data
         self.facts += map(decode_fact, batch.facts)
         self.gone += batch.gone
-        self.lists += [batch.end] if batch.end else []
+        self.lists += [batch.end] if batch.end and batch.end.kind == self._kind.name else []
 
     async def of(self, name):
         return await eventually(lambda: [fact for fact in self.facts if fact.name == name])
@@ -55,7 +56,7 @@ async def cluster(bare_cluster, proxy):
 
 @asynccontextmanager
 async def reflecting(cluster, kubeconfig, kind=PODS, pace=None):
-    process, heard = Process(cluster.settings), Heard()
+    process, heard = Process(cluster.settings), Heard(kind)
     async with Kube(str(kubeconfig)) as kube, connected_bus(process) as bus:
         await bus.ensure(EVENTS)
         await bus.client.subscribe(EVENTS.subject, cb=heard.receive)
@@ -115,6 +116,22 @@ async def test_of_versions_that_arrive_together_a_pod_sends_only_its_last(cluste
     with proxy.rule(once(lambda call: call.is_watch, answer)):
         async with reflecting(cluster, proxy.kubeconfig(), kind) as heard:
             assert [fact.version for fact in await heard.of("a")] == published
+
+
+async def test_the_pods_one_watch_shows_a_rejection_even_if_its_pod_goes_at_once(cluster, proxy):
+    def event(kind, version):
+        pod = a_pod("a", annotations={keys.WHY: "n"}, spec={"nodeName": "n"})
+        pod["metadata"] |= {"uid": "u", "resourceVersion": version}
+        pod["status"] = {"phase": "Failed", "reason": "OutOfcpu"}
+        return json.dumps({"type": kind, "object": pod}).encode() + b"\n"
+
+    answer = web.Response(body=event("MODIFIED", "1") + event("DELETED", "2"))
+    with proxy.rule(once(lambda call: call.is_watch, answer)):
+        async with reflecting(cluster, proxy.kubeconfig()) as heard:
+            await eventually(lambda: heard.gone)
+
+    assert [fact.key for fact in heard.facts] == [gone.key for gone in heard.gone] == ["rejection/u"]
+    assert not any("fieldSelector" in call.query for call in proxy.calls)
 
 
 async def test_in_a_burst_a_mark_is_published_only_if_no_later_version_follows_it(cluster, monkeypatch):
