@@ -20,6 +20,7 @@ from scheduler.ledger.redis import RedisLedger
 from schemas.text import to_json
 
 _PODS_A_SECOND = 10
+_PATIENCE_SECONDS = 300  # A worker is ready only after the rebuild.
 _SCORES = "--node-policy=spread"
 _RULES = "--no-backfill"
 # Watchers then read other annotations, which has all the effects of another release.
@@ -43,7 +44,7 @@ async def run(scale: float) -> list[Figure]:
         await for_each(running_pods(nodes, 30), arena.create_placed)
         await arena.until_bound(30 * nodes)
         watchers, workers = [_role(arena, "watcher")], [_role(arena, "scheduler") for _ in range(2)]
-        await start_all([*watchers, *workers, _role(arena, "binder")])
+        await start_all([*watchers, *workers, _role(arena, "binder")], _PATIENCE_SECONDS)
         during = partial(_pause_during, arena, redis)
 
         def roll(roles: list[RoleProcess], *flags: str) -> Coroutine[Any, Any, None]:
@@ -67,7 +68,7 @@ async def run(scale: float) -> list[Figure]:
 async def rolling_update(running: list[RoleProcess], successors: Iterable[RoleProcess]) -> None:
     """Replace the processes in the list as a Deployment does: one ends each time that a new one is ready."""
     for place, successor in enumerate(successors):
-        await start_all([successor])
+        await start_all([successor], _PATIENCE_SECONDS)
         await running[place].stop()
         running[place] = successor
 

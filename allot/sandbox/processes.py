@@ -14,7 +14,7 @@ from pathlib import Path
 from schemas.errors import InputError
 
 _PR_SET_PDEATHSIG = 1
-_START_SECONDS = 90
+START_SECONDS = 90
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 _ports_given: set[int] = set()
 
@@ -82,8 +82,8 @@ class Child:
                 preexec_fn=die_with_parent,
             )
 
-    async def ready(self) -> None:
-        deadline = time.monotonic() + _START_SECONDS
+    async def ready(self, patience: float = START_SECONDS) -> None:
+        deadline = time.monotonic() + patience
         while self._is_ready and not await self._is_ready():
             if not self.running or time.monotonic() > deadline:
                 raise InputError(f"{self.name} did not start. Its log ends with:\n{self.log_tail()}")

@@ -9,7 +9,7 @@ from pathlib import Path
 import aiohttp
 import msgspec
 
-from allot.sandbox.processes import Child, free_port
+from allot.sandbox.processes import START_SECONDS, Child, free_port
 from runtime.config import SETTINGS
 from runtime.settings import Settings
 
@@ -64,12 +64,12 @@ def role_processes(folder: Path, environment: Mapping[str, str], **counts: int) 
     return [RoleProcess(role, n, folder, environment) for role, count in counts.items() for n in range(count)]
 
 
-async def start_all(children: Iterable[Child]) -> None:
+async def start_all(children: Iterable[Child], patience: float = START_SECONDS) -> None:
     children = list(children)
     for child in children:
         child.start()
     for child in children:
-        await child.ready()
+        await child.ready(patience)
 
 
 async def stop_all(children: Iterable[Child]) -> None:
