@@ -25,6 +25,7 @@ DIALECTS = {
     KubernetesGroup.family: "scheduling.k8s.io, which needs the feature gate GenericWorkload",
 }
 FINISHED = "status.phase!=Pending,status.phase!=Running"  # A field selector has no "or".
+_MEMBERS = "/members"
 _LONE_FAMILIES = frozenset({BARE, UNREAD, *(family for _, family in CONTROLLER_KINDS)})
 _KUBEFLOW_KINDS = frozenset(job.family for job in owners.KUBEFLOW_JOBS)
 
@@ -73,7 +74,11 @@ class GangName(Record, frozen=True, kw_only=True):
 @lru_cache(maxsize=4096)
 def _names(name: GangName) -> tuple[str, str]:
     signal = group_signal(name.family, name.namespace, name.name)
-    return signal, f"{signal}/members{name.replica}"
+    return signal, f"{signal}{_MEMBERS}{name.replica}"
+
+
+def is_gang_shape(shape: str) -> bool:
+    return _MEMBERS in shape
 
 
 class Membership(Record, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ from scheduler import claims
 from scheduler.core.sleepers.probes import ProbeTable
 from scheduler.core.sleepers.smallest import SmallestRequests
 from tests.support.builders import CARD_MIB, a_node, a_pod, a_running_pod
-from tests.support.gangs import sla
+from tests.support.gangs import a_gang, sla
 from tests.support.world import World
 
 NODES = [f"n{i}" for i in range(8)]
@@ -83,3 +83,17 @@ def test_a_burst_of_placements_takes_the_place_of_a_refresh(monkeypatch, placed,
     (verdict,) = world.view.verdicts.values()
     assert (verdict.at == world.now) == is_refreshed
     assert "best card has 12384" in world.wait(2).message("wide")
+
+
+@pytest.mark.parametrize(
+    "taker", [a_pod("taker", cards=1), a_running_pod("taker", CARD_MIB, "n", 1)], ids=["placed", "bound"]
+)
+def test_a_waiting_gang_is_told_when_its_room_shrinks_and_then_left_alone(taker):
+    world = World(a_node(cards=2), *a_gang("g", 3)).wait(2)
+    assert "has room for 2 of the 3" in world.message("g-0")
+
+    world.add(taker).wait(2)
+
+    assert "has room for 1 of the 3" in world.message("g-0")
+    verdicts = dict(world.view.verdicts)
+    assert world.wait(5).view.verdicts == verdicts

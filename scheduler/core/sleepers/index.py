@@ -23,6 +23,7 @@ from scheduler.core.view.view import Index, View
 from schemas.decisions import Screen, Verdict
 from schemas.errors import InputError
 from schemas.fact import Fact
+from schemas.gangs.membership import is_gang_shape
 from schemas.node import Node
 from schemas.pod import Pod
 from schemas.seat import Seat
@@ -70,6 +71,7 @@ class SleeperIndex(Index):
         super().__init__(view)
         self._changes: dict[str, _Changes] = {}  # By node, the latest last.
         self._anywhere: _Changes = {}
+        self._taken = 0  # The position from which a verdict counts the last pod that got room.
         self._untested: set[str] = set()  # Nodes.
         self._oldest_new = math.inf  # The earliest position of the verdicts that came since the last test.
         self._clear()
@@ -119,7 +121,10 @@ class SleeperIndex(Index):
         if not self._indices:
             return None
         positions = self._positions()
-        stale = np.flatnonzero(self._current & self._has_missed(self._anywhere))
+        # A gang is told for how many members there is room, and that falls when others take some.
+        gangs = self._table.column("gang", lambda entry: is_gang_shape(entry.shape), np.bool_)
+        outdated = self._has_missed(self._anywhere) | (gangs & (positions < self._taken))
+        stale = np.flatnonzero(self._current & outdated)
         return self._table.entries[stale[positions[stale].argmin()]].shape if len(stale) else None
 
     def fact_changed(self, old: Fact | None, new: Fact | None) -> None:
@@ -137,6 +142,8 @@ class SleeperIndex(Index):
             self._note(old.node, [signals.HOLD_ENDED])
             self._retest_all()  # The limit counts the holds of other nodes too.
         if new:
+            if new.in_now and not (old and old.in_now):
+                self._taken = self.view.position + 1
             for victim in filter(None, map(self.view.seats.get, new.victims)):
                 self._note(victim.node, _SCREENED.intersection(freed_signals(victim)))
             if new.is_urgent:
