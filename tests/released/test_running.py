@@ -16,6 +16,8 @@ from tests.support.vendors import VENDORS
 
 REGISTRATION = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/allot"
 LIBRARY_METRICS = ("python_", "process_")
+# These also show other roles' metrics, which they or the fork server import, and never count in them.
+OWN_METRICS = {"extender": "allot_extender", "auditor": ("allot_audit", "allot_drift")}
 
 
 @pytest.fixture(scope="module")
@@ -80,8 +82,8 @@ async def test_every_metric_has_the_type_and_the_labels_that_it_had(scene):
         for family in text_string_to_metric_families(await call(f"http://{address}/metrics")):
             if family.name.startswith(LIBRARY_METRICS) or family.name.endswith("_created"):
                 continue
-            if role == "extender" and not family.name.startswith("allot_extender"):
-                continue  # It imports the workers' metrics, and never counts in them.
+            if not family.name.startswith(OWN_METRICS.get(role, "")):
+                continue
             seen.add(f"{role} {family.name} is a {family.type}")
             for sample in family.samples:
                 seen |= {

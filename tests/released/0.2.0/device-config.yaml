@@ -1,0 +1,3 @@
+nvidia:
+  resourceCountName: nvidia.com/gpu
+  defaultMemory: 2048
