@@ -92,6 +92,29 @@ def test_nobody_is_evicted_for_a_device_that_the_controller_is_about_to_free():
     assert free_claims(world).bound() == ["high", "low"]
 
 
+@pytest.mark.parametrize("is_rebuilt", [False, True])
+def test_no_second_pod_is_evicted_while_the_victims_claim_has_only_its_mark_and_finalizer_left(is_rebuilt):
+    world = a_world(*of_priority("low", 1), *of_priority("middle", 5), cards=2).add(*of_priority("high", 9))
+    world.stalled = {ReleaseClaim}
+    world.finish().publish(CLAIM, merged(claim_of(world, "low"), {"status": None}))
+
+    (world.rebuild() if is_rebuilt else world).wait(5)
+
+    assert (world.evicted, world.held(), world.bound()) == (["low"], {"high": "n"}, ["middle"])
+    world.stalled = set()
+    assert world.wait(40).bound() == ["high", "middle"]
+
+
+def test_nobody_is_evicted_for_a_device_that_only_the_order_of_a_deleted_pod_books():
+    world = a_world(*of_priority("low", 1), cards=2)
+    world.stalled = {Bind, ReleaseClaim}
+    world.add(*of_priority("gone", 9)).remove("gone")
+
+    assert world.add(*of_priority("high", 9)).evicted == []
+    world.stalled = set()
+    assert world.wait(40).bound() == ["high", "low"]
+
+
 def test_a_shared_claim_is_freed_only_by_evicting_all_its_pods():
     def sharers(*priorities):
         pods = [

@@ -108,25 +108,36 @@ def allocate(world, order):
 def release(world, order):
     raw = claim_of(world, order.claim.partition("/")[2])
     if raw["metadata"]["resourceVersion"] == order.version:
-        _leave(world, raw, {ticket.uid for ticket in order.pods})
+        if not _keep_others(world, raw, {ticket.uid for ticket in order.pods}):
+            unmarked = merged(raw, {"metadata": {"annotations": {keys.MARK: None}}, "status": None})
+            world.publish(CLAIM, merged(unmarked, _unprotected(raw)))
         if order.deletes:
             world.remove(raw["metadata"]["name"], CLAIM)
 
 
 def free_claims(world):
-    """Run the claim controller: drop the pods that are gone, and with the last the devices."""
+    """Run the claim controller: drop pods that are gone, with the last the devices, then the finalizer."""
     present = {each["metadata"]["uid"] for (kind, _), each in world.objects.items() if kind == "pod"}
+    freed = {}
     for raw in [each for (kind, _), each in world.objects.items() if kind == CLAIM]:
-        if gone := set(read_resource_claim(raw).pods) - present:
-            _leave(world, raw, gone)
+        if (gone := set(read_resource_claim(raw).pods) - present) and not _keep_others(world, raw, gone):
+            world.publish(CLAIM, merged(raw, {"status": None}))
+            freed[raw["metadata"]["name"]] = claim_of(world, raw["metadata"]["name"])
+    world.settle()
+    for name, raw in freed.items():
+        if world.objects.get((CLAIM, name)) == raw:  # Or its write would conflict.
+            world.publish(CLAIM, merged(raw, _unprotected(raw)))
     return world.settle()
 
 
-def _leave(world, raw, uids):
+def _keep_others(world, raw, uids):
+    """Return False, and write nothing, if the claim has no other pods than these."""
     staying = [each for each in raw.get("status", {}).get("reservedFor", ()) if each["uid"] not in uids]
     if staying:
         world.publish(CLAIM, merged(raw, {"status": {"reservedFor": staying}}))
-    else:
-        others = [each for each in raw["metadata"].get("finalizers", ()) if each != FINALIZER]
-        metadata = {"finalizers": others, "annotations": {keys.MARK: None}}
-        world.publish(CLAIM, merged(raw, {"metadata": metadata, "status": None}))
+    return bool(staying)
+
+
+def _unprotected(raw):
+    others = [each for each in raw["metadata"].get("finalizers", ()) if each != FINALIZER]
+    return {"metadata": {"finalizers": others}}

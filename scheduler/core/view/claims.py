@@ -248,10 +248,12 @@ class ClaimBook:
             del self.states[path]
 
     def _is_freed_without_pods(self, state: ClaimState) -> bool:
-        """Say whether the claim controller clears the allocation once the bound pods are gone."""
+        """Say whether the claim controller or a binder frees the devices once the seated pods are gone."""
         claim = state.claim
         if claim is None or claim.allocation is None:
-            return bool(state.carrier)  # News of its allocation is on the way.
+            # With a carrier, news of its allocation is on the way. An order without a pod is withdrawn,
+            # and the mark of an old one shows between the controller's two writes.
+            return bool(state.carrier or state.pending_order)
         pods = (self._view.pods.get(f"{Pod.kind()}/{uid}") for uid in claim.pods)
         has_waiting_pod = any(pod and not pod.node for pod in pods)
         return bool(claim.pods) and claim.is_protected and not (claim.other_consumers or has_waiting_pod)
