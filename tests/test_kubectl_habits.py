@@ -78,7 +78,8 @@ def test_why_finds_a_pod_a_gang_or_a_workload(view, text, namespaces, expected):
     [
         ("twin", [], "is in the namespaces default, pod, team. Choose one with -n"),
         ("pod/twim", ["team"], "there is no pod 'team/twim', or it has finished. Did you mean team/twin?"),
-        ("job/ring", ["team"], "there is no pod"),
+        ("job/ring", ["team"], "there is no pod of a job 'ring' in namespace team"),
+        ("deploy/nope", [], "there is no pod of a deployment 'nope' in any namespace"),
     ],
 )
 def test_why_says_what_it_could_not_find(view, text, namespaces, words):

@@ -3,7 +3,6 @@
 import asyncio
 import math
 import shlex
-import shutil
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -95,11 +94,11 @@ def _announce(running: Sandbox, layout: Layout, kubectl: Path, *, json: bool) ->
         )
         return
     words = [f"{name}={shlex.quote(value)}" for name, value in environment.items()]
-    homes = {"kubectl": kubectl.parent, "allot": Path(sys.executable).parent}
-    if folders := [shlex.quote(str(home)) for name, home in homes.items() if not shutil.which(name)]:
-        words.append(f'PATH={":".join(folders)}:"$PATH"')
+    # Another terminal lacks what this one has activated.
+    folders = dict.fromkeys(shlex.quote(str(each.parent)) for each in (Path(sys.executable), kubectl))
+    words.append(f'PATH={":".join(folders)}:"$PATH"')
     console.print(
-        f"The sandbox is ready, with {layout.nodes} nodes of {layout.gpus} cards. In another terminal:\n"
+        f"The sandbox is ready, with {layout.nodes} node(s) of {layout.gpus} card(s). In another terminal:\n"
     )
     console.print("export", *words, soft_wrap=True, style="bold")
     console.print(f"\nLogs are in {running.servers.folder}. Ctrl-C stops everything.", soft_wrap=True)

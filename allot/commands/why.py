@@ -27,6 +27,7 @@ from runtime.kube import ApiError, Kube
 from runtime.kubeconfig import DEFAULT_KUBECONFIG, current_context
 from runtime.settings import Settings
 from schemas.errors import InputError
+from schemas.text import quoted
 
 _WITHIN_NAMESPACE = (
     "This kubeconfig may not list the cluster's nodes and pods, so this is what the pod was last told."
@@ -74,10 +75,16 @@ async def _explain(settings: Settings, source: Source, subject: Subject) -> Expl
         picture = await one_picture(settings, source)
         pod, *others = subject.find(picture.view)
     except (DeniedError, NotFoundError) as error:
-        if (explanation := await _as_recorded(settings, subject)) is None:
-            raise
+        explanation = await _as_recorded(settings, subject)
         if isinstance(error, DeniedError):
+            if explanation is None:
+                raise DeniedError(
+                    f"no pod {quoted(subject.text)} was found. Check its name and namespace. "
+                    f"A search for it or for a workload needs more rights: {error}"
+                ) from None
             print(_WITHIN_NAMESPACE, file=sys.stderr)
+        if explanation is None:
+            raise
         return explanation
     view, now = picture.view, picture.clock.now()
     if not (pod.node or view.policy.places(pod.scheduler)):

@@ -15,6 +15,7 @@ from schemas.text import quoted
 _POD_WORDS = ("pod", "pods", "po")
 _GANG_WORDS = ("gang", "podgroup", "pg")
 _SHORT_KINDS = {"deploy": "deployment", "sts": "statefulset", "rs": "replicaset", "vcjob": "job"}
+_WORKLOAD_WORDS = frozenset({*_GANG_WORDS, *_SHORT_KINDS.values()})
 _LONGEST_PATH = 320
 
 
@@ -38,6 +39,11 @@ class Subject(NamedTuple):
             return [*self.namespaces, prefix]
         return [prefix] if prefix else list(self.namespaces)
 
+    @property
+    def _kind(self) -> str:
+        prefix = self.text.rpartition("/")[0].lower()
+        return _SHORT_KINDS.get(prefix, prefix.removesuffix("s"))
+
     def find(self, view: View) -> list[Pod]:
         """Return the pod, or else the pods of the gang or workload. Those that wait come first."""
         prefix = self.text.rpartition("/")[0].lower()
@@ -47,9 +53,8 @@ class Subject(NamedTuple):
             (pod for pod in pods if pod.name == self.name), () if anywhere else self.places
         ):
             return [max(found, key=lambda pod: pod.created)]
-        kind = _SHORT_KINDS.get(prefix, prefix.removesuffix("s"))
         named = [(pod, kinds) for pod in pods if (kinds := self._kinds(view, pod))]
-        found = self._first((pod for pod, kinds in named if kind in ("", *kinds)), self.namespaces)
+        found = self._first((pod for pod, kinds in named if self._kind in ("", *kinds)), self.namespaces)
         found = found or [pod for pod, _ in named if pod.namespace == prefix]
         if not found:
             raise self._missing(pods)
@@ -78,6 +83,12 @@ class Subject(NamedTuple):
         return [pod for pod in pods if pod.namespace == chosen]
 
     def _missing(self, pods: Sequence[Pod]) -> NotFoundError:
+        if self._kind in _WORKLOAD_WORDS and all(pod.namespace not in self.places for pod in pods):
+            where = f"namespace {self.namespaces[0]}" if self.namespaces else "any namespace"
+            return NotFoundError(
+                f"there is no pod of a {self._kind} {quoted(self.name)} in {where}, or all have finished. "
+                "Check its name, or give its namespace with -n"
+            )
         path = "/".join((*self.places[:1], self.name)) if self.namespaces else self.text
         nearest = get_close_matches(path[:_LONGEST_PATH], [pod.path for pod in pods], n=1)
         cure = f"Did you mean {nearest[0]}?" if nearest else "Name it as NAMESPACE/POD"

@@ -19,6 +19,7 @@ from scheduler.core.decide import preview
 from scheduler.core.gangs.index import groups_of
 from scheduler.core.gangs.precedence import precedence_of
 from scheduler.core.gangs.remarks import remarks_for, remarks_on_group
+from scheduler.core.pauses import binds_pause
 from scheduler.core.victims.grounds import eviction_message
 from scheduler.core.victims.policy import outranks_any
 from scheduler.core.victims.protection import protection_of
@@ -219,7 +220,7 @@ def _on_possible_victims(view: View, pod: Pod, now: float) -> str:
 def preemption_remark(view: View, pod: Pod, reason: str, now: float) -> str:
     """`reason` is why the pod waits, if it does. Its message has the obstacles that depend on the nodes."""
     if pod.key not in view.seats:
-        return "" if reason in ("", REFUSED) else _on_possible_victims(view, pod, now)
+        return "" if reason in ("", REFUSED) or binds_pause(view) else _on_possible_victims(view, pod, now)
     holds = sorted(
         key for key in view.preemptors.get(pod.key, ()) if key in view.pods or key in view.placeholders
     )

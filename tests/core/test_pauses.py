@@ -5,6 +5,7 @@ import pytest
 from allot.recording.reader import Recording
 from allot.replay.verify import verify
 from allot.reports.top import occupancy
+from allot.reports.why import explain_pod, find_pod
 from schemas.orders import Bind, Evict
 from tests.support.builders import CARD_MIB, a_node, a_pause, a_pod
 from tests.support.gangs import a_gang
@@ -42,6 +43,14 @@ def test_nobody_is_evicted_until_it_is_resumed_also_after_a_rebuild(what, runnin
 
 def test_pods_that_fit_are_placed_while_only_evictions_are_paused():
     assert World(a_node(), a_pause("evictions"), a_pod("p", 1000)).bound() == ["p"]
+
+
+def test_why_does_not_speak_of_preemption_while_binds_are_paused():
+    view = World(a_node(), a_pause("binds"), a_pod("p", 1000)).view
+
+    explanation = explain_pod(view, find_pod(view, "p"))
+
+    assert "paused" in explanation.message and not explanation.preemption
 
 
 def test_paused_binds_take_back_reservations_and_tell_every_waiting_pod():

@@ -69,6 +69,7 @@ async def test_why_answers_an_operator_and_a_team_member(bare_cluster):
     assert "needs 8000 MiB" in output
     assert "what the pod was last told" in errors
     assert (await member("default/high"))[0] == 2
+    assert "no pod 'wiats' was found. Check its name" in (await member("wiats"))[2]
     assert "It waits for x. Allot would say: 0/1 nodes" in (await cluster.allot("why", "theirs"))[1]
     _, output, errors = await cluster.allot("top", "n", "--namespace", "team")
     assert "use -n" in errors

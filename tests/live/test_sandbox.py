@@ -3,15 +3,20 @@
 import asyncio
 import json
 import os
+import shlex
 import signal
 import sys
 from asyncio.subprocess import PIPE
 from pathlib import Path
+from types import SimpleNamespace
 
 import aiohttp
 
+from allot.commands.sandbox import _announce
+from allot.sandbox.cluster import Layout
 from allot.sandbox.install import find_programs
 from allot.sandbox.role_processes import child_environment
+from runtime.settings import Settings
 from tests.support.cluster import eventually, run_allot
 
 EXAMPLE = Path(__file__).parents[2] / "deploy/examples/shared-cards.yaml"
@@ -37,6 +42,16 @@ async def test_the_demo_shares_cards_takes_a_share_back_for_a_gang_and_replays()
     assert "= rack r1" in output
     assert "Reclaimed by queue vision" in output
     assert "came out the same (100%)" in output
+
+
+def test_the_line_for_another_terminal_finds_commands_that_only_this_one_has_on_its_path(monkeypatch, capsys):
+    own = Path(sys.executable).parent
+    monkeypatch.setenv("PATH", str(own))
+    running = SimpleNamespace(settings=Settings(), servers=SimpleNamespace(environment={}, folder="logs"))
+
+    _announce(running, Layout(workers=1, binders=1, nodes=1, gpus=1), Path("/some tools/kubectl"), json=False)
+
+    assert f"""PATH={shlex.quote(str(own))}:'/some tools':"$PATH\"""" in capsys.readouterr().out
 
 
 async def test_an_example_runs_by_kubectl_and_ctrl_c_leaves_nothing_behind():
