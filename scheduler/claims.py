@@ -23,6 +23,7 @@ REFRESHES_A_SECOND, REFRESHES_AT_ONCE = 4, 32
 _PLANS_A_REFRESH = 64  # Each time that it has committed so many, it forgoes one.
 _MOST_STALLED = 8  # Sleepers that an idle worker looks past, as other workers may be stuck on them.
 _MOST_DEFERRALS = 8
+_MOST_REPEATS = 3  # Of a claim that a release has overtaken. Where pods leave all the time, each would be.
 
 
 def rank_to_keep(view: View, claim: Claim) -> str:
@@ -47,7 +48,7 @@ class Claims:
 
         A claim without keys is over already: it was another queue's turn.
         """
-        mirror, woken, is_last_look = self._mirror, set(wake), False
+        mirror, woken, is_last_look, repeats = self._mirror, set(wake), False, 0
         while True:
             first = self._first_sleeper(now, thoroughly=is_last_look)
             if first != self._first:
@@ -68,6 +69,9 @@ class Claims:
                 woken.clear()
                 continue
             await mirror.catch_up(claim.position)
+            if repeats < _MOST_REPEATS and self.turns.is_outdated(claim):
+                repeats += 1  # What freed the room may have made an earlier shape ready, which no view shows.
+                continue
             pods, rival = self._judge(claim, now, woken if is_stalled else frozenset())
             if self._is_deferred(claim, pods):
                 await self._defer(claim)

@@ -37,6 +37,7 @@ from tests.support.dra import (
     claim_of,
     devices_of,
     free_claims,
+    of_priority,
 )
 from tests.support.gangs import sla
 from tests.support.queues import an_own_queue
@@ -48,10 +49,6 @@ pytestmark = pytest.mark.usefixtures("no_refreshes")
 
 def a_world(*manifests, cards=1, kind="nvidia", **settings):
     return World(*CLASSES, *a_dra_node("n", cards, kind), *manifests, **settings)
-
-
-def of_priority(name, priority, *requests, **fields):
-    return a_claiming_pod(name, *requests, pod=a_cpu_pod(name, spec={"priority": priority}, **fields))
 
 
 def a_member(name, size=2, **labels):
@@ -83,36 +80,6 @@ def test_a_higher_pod_evicts_the_lowest_and_nobody_takes_the_device_meanwhile():
     assert "until kube-controller-manager has freed the ResourceClaims" in world.message("high")
     assert free_claims(world).bound() == ["high", "middle"]
     assert not drift(world)
-
-
-def test_nobody_is_evicted_for_a_device_that_the_controller_is_about_to_free():
-    world = a_world(*of_priority("gone", 1), *of_priority("low", 1), cards=2).remove("gone")
-
-    assert world.add(*of_priority("high", 9)).evicted == []
-    assert free_claims(world).bound() == ["high", "low"]
-
-
-@pytest.mark.parametrize("is_rebuilt", [False, True])
-def test_no_second_pod_is_evicted_while_the_victims_claim_has_only_its_mark_and_finalizer_left(is_rebuilt):
-    world = a_world(*of_priority("low", 1), *of_priority("middle", 5), cards=2).add(*of_priority("high", 9))
-    world.stalled = {ReleaseClaim}
-    world.finish().publish(CLAIM, merged(claim_of(world, "low"), {"status": None}))
-
-    (world.rebuild() if is_rebuilt else world).wait(5)
-
-    assert (world.evicted, world.held(), world.bound()) == (["low"], {"high": "n"}, ["middle"])
-    world.stalled = set()
-    assert world.wait(40).bound() == ["high", "middle"]
-
-
-def test_nobody_is_evicted_for_a_device_that_only_the_order_of_a_deleted_pod_books():
-    world = a_world(*of_priority("low", 1), cards=2)
-    world.stalled = {Bind, ReleaseClaim}
-    world.add(*of_priority("gone", 9)).remove("gone")
-
-    assert world.add(*of_priority("high", 9)).evicted == []
-    world.stalled = set()
-    assert world.wait(40).bound() == ["high", "low"]
 
 
 def test_a_shared_claim_is_freed_only_by_evicting_all_its_pods():

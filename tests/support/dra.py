@@ -42,6 +42,10 @@ def a_cpu_pod(name, **fields):
     return pod
 
 
+def of_priority(name, priority, *requests, **fields):
+    return a_claiming_pod(name, *requests, pod=a_cpu_pod(name, spec={"priority": priority}, **fields))
+
+
 def a_share(memory, cores=10, **fields):
     return request(HAMI, capacity={"memory": memory, "cores": cores}, **fields)
 

@@ -98,6 +98,10 @@ class SleeperIndex(Index):
     def is_empty(self) -> bool:
         return not self._indices
 
+    def is_freed_since(self, position: int) -> bool:
+        """Say whether room was freed, or a node has changed, after this position."""
+        return max(self._anywhere.values(), default=0) > position
+
     def worth_trying(self, now: float, by_queue: bool = False) -> Iterator[Sleeper]:
         """Yield, by rank, the shapes that a node which changed since their last attempt may help.
 

@@ -42,6 +42,10 @@ class Turns:
         """Say whether a thorough look could show more than the last."""
         return bool(self._queued and self._queued.unseen_changes)
 
+    def is_outdated(self, claim: Claim) -> bool:
+        """Say whether the view has room that the ledger lacked when it chose among pods that wait."""
+        return bool(self._view.verdicts) and self._sleepers.is_freed_since(claim.position)
+
     def stalest(self) -> str | None:
         """Name a sleeping shape for an idle worker to try again."""
         shapes = filter(None, (self._sleepers.stalest(), self._queued.stalest() if self._queued else None))

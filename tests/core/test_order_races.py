@@ -1,0 +1,45 @@
+"""Room that is freed between a worker's claim and its decision still goes to the first pod."""
+
+import pytest
+
+from schemas.orders import Bind, ReleaseClaim
+from tests.support.builders import CARD_MIB, a_node, a_pod, merged
+from tests.support.dra import CLAIM, CLASSES, a_claiming_pod, a_cpu_pod, a_dra_node, claim_of
+from tests.support.world import World
+
+pytestmark = pytest.mark.usefixtures("no_refreshes")
+
+EDIT = {"metadata": {"annotations": {"edited": "yes"}}}
+
+
+def after_the_next_claim(world, change):
+    """The task that follows the journal takes the view past the claim's position."""
+    ledger = world.offline.ledger
+
+    async def claim(*arguments):
+        if claimed := await type(ledger).claim(ledger, *arguments):
+            del ledger.claim
+            change()
+        return claimed
+
+    ledger.claim = claim
+
+
+def test_a_pod_whose_reservation_a_write_has_ended_keeps_its_turn():
+    world = World(a_node(cards=1), a_pod("first", CARD_MIB), stalled=[Bind]).wait(2)
+    world.add(a_pod("too-large", cards=2)).wait(2).stalled.clear()
+
+    after_the_next_claim(world, lambda: world.publish("pod", merged(world.pod("first"), EDIT)))
+
+    assert world.add(a_pod("second", 15_000)).wait(40).bound() == ["first"]
+
+
+def test_a_pod_whose_claim_was_being_withdrawn_keeps_its_turn():
+    world = World(*CLASSES, *a_dra_node(), *a_claiming_pod("first"), stalled=[Bind, ReleaseClaim])
+    world.change("first", EDIT).wait(2)
+    assert "being withdrawn" in world.message("first")
+
+    after_the_next_claim(world, lambda: world.publish(CLAIM, merged(claim_of(world, "first"), EDIT)))
+    world.add(*a_claiming_pod("second", pod=a_cpu_pod("second", labels={"other": "shape"}))).stalled.clear()
+
+    assert world.wait(40).bound() == ["first"]
