@@ -40,14 +40,16 @@ class Subject(NamedTuple):
         return [prefix] if prefix else list(self.namespaces)
 
     @property
+    def _prefix(self) -> str:
+        return self.text.rpartition("/")[0].lower()
+
+    @property
     def _kind(self) -> str:
-        prefix = self.text.rpartition("/")[0].lower()
-        return _SHORT_KINDS.get(prefix, prefix.removesuffix("s"))
+        return _SHORT_KINDS.get(self._prefix, self._prefix.removesuffix("s"))
 
     def find(self, view: View) -> list[Pod]:
         """Return the pod, or else the pods of the gang or workload. Those that wait come first."""
-        prefix = self.text.rpartition("/")[0].lower()
-        pods = list(view.pods.values())
+        prefix, pods = self._prefix, list(view.pods.values())
         anywhere = not self.namespaces and prefix in ("", *_POD_WORDS)
         if found := self._first(
             (pod for pod in pods if pod.name == self.name), () if anywhere else self.places

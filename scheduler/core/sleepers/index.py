@@ -89,16 +89,14 @@ class SleeperIndex(Index):
 
     @property
     def has_news(self) -> bool:
-        has_changed = (
-            self._untested or self._helped or self._oldest_new < max(self._anywhere.values(), default=0)
-        )
+        has_changed = self._untested or self._helped or self.is_freed_since(self._oldest_new)
         return bool(self._indices and has_changed)
 
     @property
     def is_empty(self) -> bool:
         return not self._indices
 
-    def is_freed_since(self, position: int) -> bool:
+    def is_freed_since(self, position: float) -> bool:
         """Say whether room was freed, or a node has changed, after this position."""
         return max(self._anywhere.values(), default=0) > position
 
