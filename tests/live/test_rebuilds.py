@@ -42,7 +42,13 @@ async def test_a_life_that_asks_for_its_epoch_again_gets_fresh_lists(cluster, bu
 
 async def test_a_ledger_that_counts_from_a_lost_stream_is_rebuilt(cluster):
     """It would take each list for complete before its objects were applied."""
-    life = await cluster.redis.hget("{allot}:meta", "life")
+
+    async def life_with_an_epoch():
+        life, epoch = await cluster.redis.hmget("{allot}:meta", "life", "epoch")
+        return epoch and life
+
+    # An earlier test can leave a rebuild under way, and adopting its epoch would reset the count.
+    life = await eventually(life_with_an_epoch)
 
     await cluster.redis.hincrby("{allot}:meta", "applied", 100_000)
 
