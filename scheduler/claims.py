@@ -23,7 +23,6 @@ REFRESHES_A_SECOND, REFRESHES_AT_ONCE = 4, 32
 _PLANS_A_REFRESH = 64  # Each time that it has committed so many, it forgoes one.
 _MOST_STALLED = 8  # Sleepers that an idle worker looks past, as other workers may be stuck on them.
 _MOST_DEFERRALS = 8
-_MOST_REPEATS = 3  # Of a claim that a release has overtaken. Where pods leave all the time, each would be.
 
 
 def rank_to_keep(view: View, claim: Claim) -> str:
@@ -48,7 +47,7 @@ class Claims:
 
         A claim without keys is over already: it was another queue's turn.
         """
-        mirror, woken, is_last_look, repeats = self._mirror, set(wake), False, 0
+        mirror, woken, is_last_look, was_overtaken = self._mirror, set(wake), False, False
         while True:
             first = self._first_sleeper(now, thoroughly=is_last_look)
             if first != self._first:
@@ -57,7 +56,8 @@ class Claims:
             if first:
                 woken.add(first.shape)
             wakeup = Wakeup(shapes=tuple(sorted(woken)), position=self._view.position)
-            claim = await mirror.ledger.claim(self._worker, limit, now, wakeup)
+            claiming = mirror.ledger.claim(self._worker, limit, now, wakeup)
+            claim = await (mirror.stop_at(claiming) if was_overtaken else claiming)
             if claim is None:
                 if is_stalled and len(woken) <= _MOST_STALLED and (behind := self._first_sleeper(now, woken)):
                     woken.add(behind.shape)
@@ -69,8 +69,9 @@ class Claims:
                 woken.clear()
                 continue
             await mirror.catch_up(claim.position)
-            if repeats < _MOST_REPEATS and self.turns.is_outdated(claim):
-                repeats += 1  # What freed the room may have made an earlier shape ready, which no view shows.
+            if not was_overtaken and self.turns.is_outdated(claim):
+                # What freed the room may have made an earlier shape ready, which no view shows.
+                was_overtaken = True
                 continue
             pods, rival = self._judge(claim, now, woken if is_stalled else frozenset())
             if self._is_deferred(claim, pods):

@@ -1,10 +1,11 @@
 """A view that is kept in step with a ledger's journal."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Awaitable, Callable
 
 from scheduler.core.view.view import View
 from scheduler.ledger import JournalGapError, Ledger
-from schemas.ledger import Entry
+from schemas.ledger import Claim, Entry
 from schemas.policy import Policy
 
 
@@ -14,6 +15,7 @@ class Mirror:
     def __init__(self, ledger: Ledger, view: View) -> None:
         self.ledger, self.view = ledger, view
         self.listeners: list[Callable[[Entry], None]] = []  # Each is called after the view has the entry.
+        self._furthest = math.inf  # Later entries are left to be read again.
 
     @classmethod
     async def load(cls, ledger: Ledger, policy: Policy) -> "Mirror":
@@ -29,7 +31,7 @@ class Mirror:
         """Follow what the journal has, and return whether there was any."""
         entries = await self.ledger.read(self.view.position, wait_seconds)
         for entry in entries:
-            if entry.position > self.view.position:
+            if self.view.position < entry.position <= self._furthest:
                 self.view.follow(entry)
                 for listener in self.listeners:
                     listener(entry)
@@ -40,6 +42,17 @@ class Mirror:
             if not await self.advance() and self.view.position < position:
                 await self.ledger.status()  # A lost ledger says so here.
                 raise JournalGapError
+
+    async def stop_at(self, claiming: Awaitable[Claim | None]) -> Claim | None:
+        """Bring the view to the position of a claim that is yet to be made, and let no task pass it."""
+        self._furthest = self.view.position
+        try:
+            if claim := await claiming:
+                self._furthest = claim.position
+                await self.catch_up(claim.position)
+            return claim
+        finally:
+            self._furthest = math.inf
 
     async def follow_forever(self) -> None:
         while True:

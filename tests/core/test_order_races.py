@@ -1,5 +1,7 @@
 """Room that is freed between a worker's claim and its decision still goes to the first pod."""
 
+from functools import partial
+
 import pytest
 
 from schemas.orders import Bind, ReleaseClaim
@@ -12,26 +14,43 @@ pytestmark = pytest.mark.usefixtures("no_refreshes")
 EDIT = {"metadata": {"annotations": {"edited": "yes"}}}
 
 
-def after_the_next_claim(world, change):
-    """The task that follows the journal takes the view past the claim's position."""
-    ledger = world.offline.ledger
+def after_the_next_claims(world, *changes):
+    """The task that follows the journal passes each claim's position. Return the changes yet to come."""
+    ledger, changes = world.offline.ledger, list(changes)
 
     async def claim(*arguments):
-        if claimed := await type(ledger).claim(ledger, *arguments):
-            del ledger.claim
-            change()
+        if (claimed := await type(ledger).claim(ledger, *arguments)) and changes:
+            changes.pop(0)()
         return claimed
 
     ledger.claim = claim
+    return changes
 
 
 def test_a_pod_whose_reservation_a_write_has_ended_keeps_its_turn():
     world = World(a_node(cards=1), a_pod("first", CARD_MIB), stalled=[Bind]).wait(2)
     world.add(a_pod("too-large", cards=2)).wait(2).stalled.clear()
 
-    after_the_next_claim(world, lambda: world.publish("pod", merged(world.pod("first"), EDIT)))
+    after_the_next_claims(world, lambda: world.publish("pod", merged(world.pod("first"), EDIT)))
 
     assert world.add(a_pod("second", 15_000)).wait(40).bound() == ["first"]
+
+
+@pytest.mark.parametrize("releases", range(1, 6))
+def test_it_keeps_its_turn_where_other_pods_leave_all_the_time(releases):
+    others = [a_pod(f"other-{i}", cpu="1m") for i in range(releases)]
+    world = World(a_node(cards=1), *others)
+    world.stalled.add(Bind)
+    world.add(a_pod("first", CARD_MIB)).wait(2).add(a_pod("too-large", cards=2)).wait(2).stalled.clear()
+
+    done = {"status": {"phase": "Succeeded"}}
+    ends = [partial(world.publish, "pod", merged(world.pod(f"other-{i}"), done)) for i in range(releases)]
+    left = after_the_next_claims(world, *ends, lambda: world.publish("pod", merged(world.pod("first"), EDIT)))
+    world.add(a_pod("second", 15_000))
+    while left:
+        left.pop(0)()
+
+    assert world.settle().bound() == ["first"]
 
 
 def test_a_pod_whose_claim_was_being_withdrawn_keeps_its_turn():
@@ -39,7 +58,7 @@ def test_a_pod_whose_claim_was_being_withdrawn_keeps_its_turn():
     world.change("first", EDIT).wait(2)
     assert "being withdrawn" in world.message("first")
 
-    after_the_next_claim(world, lambda: world.publish(CLAIM, merged(claim_of(world, "first"), EDIT)))
+    after_the_next_claims(world, lambda: world.publish(CLAIM, merged(claim_of(world, "first"), EDIT)))
     world.add(*a_claiming_pod("second", pod=a_cpu_pod("second", labels={"other": "shape"}))).stalled.clear()
 
     assert world.wait(40).bound() == ["first"]
