@@ -34,7 +34,7 @@ class BrokenPromiseError(Exception):
 class FaultRun:
     """The seed fixes the faults, their order and the jobs. Timing is the machine's."""
 
-    def __init__(self, rig, seed, say=print):
+    def __init__(self, rig, seed, say=print, *, only_staged_claims=False):
         self.checker = Checker(QUOTAS, inventory())
         self.longest_healing = 0
         self._rig, self._say, self._random = rig, say, Random(seed)
@@ -44,6 +44,7 @@ class FaultRun:
         self._claimants = Claimants(rig.kube, Random(f"claims {seed}"))
         self._contest = Contest(rig.kube, Random(f"contest {seed}"))
         self._yard = Yard(rig.kube, self.checker.tally)
+        self._loads = (self._workload, self._yard, *(() if only_staged_claims else (self._claimants,)))
 
     async def run(self, faults, kinds=FAULTS):
         await self._workload.prepare()
@@ -80,9 +81,7 @@ class FaultRun:
             over = asyncio.Event()
             await self.checker.disruptions.grant_one(self._rig.kube)
             await together(
-                self._workload.run(over),
-                self._claimants.run(over),
-                self._yard.run(over),
+                *(load.run(over) for load in self._loads),
                 self._storm(faults[start : start + STORM_FAULTS], over),
             )
             await self._rest()

@@ -26,5 +26,7 @@ async def test_the_run_fails_when_binders_do_not_take_the_lock():
 
 async def test_the_run_fails_when_a_claims_stalled_write_is_not_reckoned_with():
     async with running_rig(without="claim-marks") as rig:
+        # Without the marks, any other claim can break a promise first.
+        run = FaultRun(rig, seed=1, only_staged_claims=True)
         with pytest.raises(BrokenPromiseError, match=r"stage-void/gpu-0 is allocated 2 times"):
-            await FaultRun(rig, seed=1).run(8, kinds_named("claim write stalled across a void"))
+            await run.run(8, kinds_named("claim write stalled across a void"))
