@@ -128,7 +128,7 @@ class _Thread:
         for key in sorted(preemptors - self._preemptors):
             yield _as_victim(view, key, old.key)
         if self._preemptors and not preemptors and self.pod.deleted is None:
-            yield _News("spared", "It is no longer to be evicted.")
+            yield _News("spared", "It is no longer to be evicted, unless that order is under way.")
         self._preemptors = preemptors
         if old.deleted is None and self.pod.deleted is not None:
             yield _News("terminating", f"Its grace period ends at {show_moment(self.pod.deleted)}.")
