@@ -64,7 +64,9 @@ async def _reached(settings: Settings, store: str | None) -> AsyncIterator[Mappi
                 raise _UnreachableError(f"{place} has none")
         except (ApiError, _UnreachableError) as error:
             unused = f"The release's {store} is not" if values else "No installed release is"
-            _say(f"{unused} used: {error}")
+            is_denied = isinstance(error, ApiError) and error.status == 403
+            cure = ". To use it, ask an administrator for that right" if is_denied else ""
+            _say(f"{unused} used: {str(error).rstrip('.')}{cure}")
         yield values
 
 

@@ -193,6 +193,7 @@ async def test_the_tools_reach_the_release_with_only_a_kubeconfig(release, tmp_p
     code, _, errors = await tool("top", KUBECONFIG=await release.kubeconfig("gpu-allot-auditor"))
     assert code == 0
     assert errors.startswith("No installed release is used: 403")
+    assert "ask an administrator for that right" in errors
     assert "without a ledger" in errors
 
 
