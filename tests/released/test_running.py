@@ -9,8 +9,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.released.kept import assert_nothing_lost, json_fields
 from tests.released.scene import on, running_scene
-from tests.support.builders import a_node, a_pod
+from tests.support.builders import CARD_MIB, a_node, a_pod
 from tests.support.cluster import eventually
+from tests.support.moving import a_set_of_replicas
+from tests.support.queues import an_own_queue, in_queue
 from tests.support.recordings import read_lines
 from tests.support.vendors import VENDORS
 
@@ -157,3 +159,28 @@ async def test_the_tools_print_the_fields_that_they_printed(scene, tmp_path):
     fields = (json_fields(value, f"{command} ") for command, value in printed.items())
 
     assert_nothing_lost("json-fields", set().union(*fields))
+
+
+async def test_the_tools_for_teams_and_plans_print_the_fields_that_they_printed(scene):
+    """It is the last, since the cluster then has queues."""
+    await scene.cluster.create(a_node("split", cards=2), a_set_of_replicas("web", 2, 6000, spec=on("split")))
+    await scene.cluster.until_view(lambda view: len(getattr(view.nodes.get("split"), "seats", ())) == 2)
+    await scene.cluster.create(a_pod("whole", CARD_MIB, spec=on("split")))
+    await scene.cluster.waiting("whole")
+    await scene.cluster.create(a_node("teams"), an_own_queue("team", 1, limit=2))
+    await scene.cluster.create(in_queue("team", "charged", spec=on("teams")))
+    await scene.cluster.running("charged")
+
+    async def defrag_with_a_move():
+        plan = await scene.allot("defrag", "whole")
+        return any(goal["moves"] for goal in plan["goals"]) and plan
+
+    printed = {
+        "defrag": await eventually(defrag_with_a_move),
+        "queues": await scene.allot("queues"),
+        "usage": await scene.allot("usage"),
+        "shadow": await scene.allot("shadow", "--for", "1s"),
+    }
+    fields = (json_fields(value, f"{command} ") for command, value in printed.items())
+
+    assert_nothing_lost("json-fields-teams", set().union(*fields))
