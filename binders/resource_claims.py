@@ -45,7 +45,7 @@ async def _mark(kube: Kube, pod: Ticket, write: ClaimWrite) -> str:
     """Return nothing if the claim has changed. It may have been by a repeat of this very write."""
     try:
         if write.uid:
-            body = {"metadata": {"uid": write.uid, "resourceVersion": write.version, **write.marking()}}
+            body = {"metadata": {"uid": write.uid, "resourceVersion": write.version, **write.marking(pod)}}
             metadata = await kube.patch(claim_url(write.claim), body, STRATEGIC_PATCH)
         else:
             collection = claim_url(write.claim).rpartition("/")[0]
@@ -68,7 +68,7 @@ async def _read(kube: Kube, write: ClaimWrite) -> ResourceClaim:
         is_as_chosen = claim.allocation.has_same_devices(write.allocation)
     else:
         # A new epoch books what the mark says, and the claim's owner can edit that.
-        is_as_chosen = bool(write.status) and claim.mark == write.mark
+        is_as_chosen = bool(write.status) and write.is_announced_by(claim.mark)
     if not is_as_chosen:
         raise ClaimChangedError(write)
     return claim

@@ -85,6 +85,7 @@ class ClaimMark(Record, frozen=True, kw_only=True):
 
     order: str
     allocation: Allocation
+    pod: str = ""  # The UID of the one whose bind wrote it.
 
 
 class ServedResource(NamedTuple):

@@ -38,16 +38,17 @@ class ClaimWrite(Record, frozen=True, kw_only=True):
     def name(self) -> str:
         return self.claim.partition("/")[2]
 
-    @property
-    def mark(self) -> ClaimMark:
-        return ClaimMark(order=self.order, allocation=self.allocation)
+    def is_announced_by(self, mark: ClaimMark | None) -> bool:
+        """Any of the pods that share the claim may have written the mark."""
+        return mark is not None and (mark.order, mark.allocation) == (self.order, self.allocation)
 
-    def marking(self) -> Json:
+    def marking(self, pod: Ticket) -> Json:
         """Return the metadata that announce the allocation."""
-        return {"finalizers": [FINALIZER], "annotations": {keys.MARK: to_json(self.mark)}}
+        mark = ClaimMark(order=self.order, allocation=self.allocation, pod=pod.uid)
+        return {"finalizers": [FINALIZER], "annotations": {keys.MARK: to_json(mark)}}
 
     def manifest(self, pod: Ticket) -> Json:
-        marking = self.marking()
+        marking = self.marking(pod)
         owner = {"apiVersion": "v1", "kind": "Pod", "name": pod.name, "uid": pod.uid, "controller": True}
         metadata = {
             "name": self.name,

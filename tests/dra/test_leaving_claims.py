@@ -2,9 +2,21 @@
 
 import pytest
 
+from allot.sandbox.dra.drivers import NVIDIA
+from allot.sandbox.dra.manifests import claim_manifest, request, with_claims
 from schemas.orders import Bind, ReleaseClaim
-from tests.support.builders import merged
-from tests.support.dra import CLAIM, CLASSES, a_dra_node, claim_of, free_claims, of_priority
+from tests.support.builders import a_node, merged
+from tests.support.dra import (
+    CLAIM,
+    CLASSES,
+    a_cpu_pod,
+    a_dra_node,
+    allocate,
+    claim_of,
+    free_claims,
+    of_priority,
+)
+from tests.support.preemption import a_low_pod
 from tests.support.world import World
 
 pytestmark = pytest.mark.usefixtures("no_refreshes")
@@ -42,3 +54,41 @@ def test_nobody_is_evicted_for_a_device_that_only_the_order_of_a_deleted_pod_boo
     assert world.add(*of_priority("high", 9)).evicted == []
     world.stalled = set()
     assert world.wait(40).bound() == ["high", "low"]
+
+
+def on_a_named_claim(name, claim, priority):
+    return with_claims(a_cpu_pod(name, spec={"priority": priority}), claim)
+
+
+def test_nor_is_a_second_pod_evicted_where_a_waiting_one_names_the_victims_claim():
+    world = two_cards(claim_manifest("kept", request(NVIDIA)), on_a_named_claim("low", "kept", 1))
+    world.add(*of_priority("middle", 5)).add(*of_priority("high", 9))
+    world.stalled = {ReleaseClaim}
+    world.add(on_a_named_claim("successor", "kept", 1)).finish()
+
+    world.publish(CLAIM, merged(claim_of(world, "kept"), {"status": None}))
+
+    assert world.wait(5).evicted == ["low"]
+    world.stalled = set()
+    assert world.wait(40).bound() == ["high", "middle"]
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+@pytest.mark.parametrize("progress", ["reserved", "allocated", "half released", "half released and rebuilt"])
+def test_no_later_pod_holds_the_device_of_one_whose_order_is_being_withdrawn(progress, is_named):
+    named = [claim_manifest("first", request(NVIDIA)), on_a_named_claim("first", "first", 0)]
+    elsewhere = [a_node("other"), a_low_pod("low", 1000, "other", priority=-1)]  # So that pods may preempt.
+    first = named if is_named else of_priority("first", 0)
+    world = World(*CLASSES, *a_dra_node(), *elsewhere, *first, stalled=[Bind, ReleaseClaim])
+    if progress != "reserved":
+        allocate(world, next(order for order in world.orders if isinstance(order, Bind)))
+    world.wait(2).add(*of_priority("second", 0, labels={"other": "shape"}))
+
+    world.change("first", {"metadata": {"annotations": {"edited": "yes"}}})
+    if progress.startswith("half released"):
+        world.publish(CLAIM, merged(claim_of(world, "first"), {"status": None}))
+    (world.rebuild() if progress.endswith("rebuilt") else world).add(*of_priority("third", 0)).wait(2)
+
+    assert "being withdrawn" in world.message("first")
+    world.stalled = set()
+    assert world.wait(40).bound() == ["first", "low"]

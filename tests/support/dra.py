@@ -97,7 +97,8 @@ def allocate(world, order):
         if not write.uid and (CLAIM, write.name) not in world.objects:
             world.publish(CLAIM, merged(write.manifest(order.ticket), {"metadata": {"uid": write.name}}))
         elif write.status and claim_of(world, write.name)["metadata"]["resourceVersion"] == write.version:
-            world.publish(CLAIM, merged(claim_of(world, write.name), {"metadata": write.marking()}))
+            marking = write.marking(order.ticket)
+            world.publish(CLAIM, merged(claim_of(world, write.name), {"metadata": marking}))
         raw = claim_of(world, write.name)
         claim, status = read_resource_claim(raw), raw.get("status", {})
         if not (claim.allocation or (claim.mark and claim.mark.order == write.order)):

@@ -71,8 +71,10 @@ def seat_signals(pod: Pod, seat: Seat) -> tuple[str, ...]:
 
 def freed_signals(seat: Seat) -> tuple[str, ...]:
     """Name the signals that are touched when the seat goes or shrinks."""
-    uses_cards = seat.grants or any(name.startswith(counters.UNREADABLE) for name in seat.amounts)
-    return (signals.ROOM, *((signals.CARD_ROOM,) if uses_cards else ()), *seat.shared)
+    uses_devices = (
+        seat.grants or seat.claims or any(name.startswith(counters.UNREADABLE) for name in seat.amounts)
+    )
+    return (signals.ROOM, *((signals.CARD_ROOM,) if uses_devices else ()), *seat.shared)
 
 
 def _possible(pod: Pod, grants: Sequence[Grant], vendors: Vendors) -> list[Grant]:

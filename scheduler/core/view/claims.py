@@ -57,6 +57,13 @@ class ClaimState:
         source = self.reserved or self.claim.mark
         return source.order if source else ""
 
+    @property
+    def is_ordered_for_a_waiting_pod(self) -> bool:
+        """That pod is placed again once the order is withdrawn, so no later one may count on the devices."""
+        waiting = [pod.uid for pod in self.pods.values() if not pod.node]
+        mark = self.claim.mark if self.claim else None
+        return bool(waiting) if self.reserved else bool(mark and mark.pod in waiting)
+
 
 class ClaimBook:
     def __init__(self, view: "View") -> None:
@@ -186,7 +193,7 @@ class ClaimBook:
     def _settle(self, path: str) -> None:
         """Work out what the claim has and who carries it, after a change that is no draft's."""
         state = self._state(path)
-        before, carrier = state.allocation, state.carrier
+        before, carrier, stayed = state.allocation, state.carrier, state.stays
         # A recreated claim can be seen before its namesake's deletion.
         state.claim = max(state.facts.values(), key=lambda claim: sortable(claim.version), default=None)
         state.allocation = next(_allocations(path, state), None)
@@ -196,11 +203,13 @@ class ClaimBook:
         if state.allocation != before:
             self._file_by_pool(path, before, state.allocation)
             self._complete_again(state.pods)
-            for node in footprint_of(self.pools, before).amounts if before else ():
-                self._view.devices_freed(node)
         elif state.carrier != carrier:
             self._complete_again([carrier, state.carrier])
         self._recount(path)
+        # Devices that begin to leave can be held, so the first pod must hear of that too.
+        if before and (state.allocation != before or (stayed and not state.stays)):
+            for node in footprint_of(self.pools, before).amounts:
+                self._view.devices_freed(node)
 
     def _file_by_pool(self, path: str, old: Allocation | None, new: Allocation | None) -> None:
         for pool_id in {result.pool_id for result in old.results} if old else ():
@@ -253,7 +262,7 @@ class ClaimBook:
         if claim is None or claim.allocation is None:
             # With a carrier, news of its allocation is on the way. An order without a pod is withdrawn,
             # and the mark of an old one shows between the controller's two writes.
-            return bool(state.carrier or state.pending_order)
+            return bool(state.carrier or (state.pending_order and not state.is_ordered_for_a_waiting_pod))
         pods = (self._view.pods.get(f"{Pod.kind()}/{uid}") for uid in claim.pods)
         has_waiting_pod = any(pod and not pod.node for pod in pods)
         return bool(claim.pods) and claim.is_protected and not (claim.other_consumers or has_waiting_pod)
