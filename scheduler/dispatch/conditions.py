@@ -92,7 +92,7 @@ class Reports(Reconciler):
 
     def _asks_for_a_node_below_a_limit(self, pod: Pod, verdict: Verdict) -> bool:
         """A pod that holds room is charged to its queue already."""
-        if verdict.condition.reason != UNSCHEDULABLE or pod.key in self.view.holds:
+        if verdict.condition.reason != UNSCHEDULABLE or self.view.holds_room(pod.key):
             return False
         accounts = accounts_of(self.view)
         return accounts is not None and is_limited(accounts.members.of(pod))

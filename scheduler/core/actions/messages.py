@@ -58,7 +58,7 @@ def turn_in_words(turn: Turn, *, holds_room: bool) -> str:
 
 def condition_for(view: View, pod: Pod, shared: Condition, now: float) -> Condition:
     """Add a lone pod's own deadline to what its whole shape is told. Replicas differ in their age."""
-    remark = turn_in_words(own_turn(pod, now, view.policy), holds_room=pod.key in view.holds)
+    remark = turn_in_words(own_turn(pod, now, view.policy), holds_room=view.holds_room(pod.key))
     return Wait(condition=shared).plus(Wait.saying(remark)).condition if remark else shared
 
 

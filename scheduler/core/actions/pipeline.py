@@ -68,13 +68,14 @@ def schedule(draft: Draft, unit: Unit, now: float) -> Result:
         failures = [Failure(pod, allocate.why(pod).plus(wait)) for pod, wait in failures]
 
     holds = tuple(plan.new_seats()) if plan else ()
+    holds_room = any(hold.node for hold in holds)  # A pod that is only set aside still looks for some.
     if failures:
-        probes = _probes(draft.view, unit, holds_room=bool(holds))
+        probes = _probes(draft.view, unit, holds_room=holds_room)
         wakes = frozenset({*queue_signals(failures[0].pod), PAUSE_SIGNAL, DeviceClass.kind()})
         wakes |= {claim_signal(path) for each in failures for path in claim_paths(each.pod)}
         failures = added_to_first(failures, Wait(probes=probes, wakes=wakes), _paused(draft.view))
     if failures and (queued := queued or Queued.of(draft.view, unit)):
-        failures = queued.told(failures, holds_room=bool(holds))
+        failures = queued.told(failures, holds_room=holds_room)
     plans = tuple(each for each in (lingering, lifted.settle(plan or Plan())) if each.seats)
     return Result(
         plans,

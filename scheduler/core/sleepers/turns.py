@@ -107,7 +107,7 @@ class Turns:
         """Return the claim's first pod, unless it holds its room already or its gang is only to be ranked."""
         view = self._view
         pod = next(filter(None, map(view.pods.get, claim.keys)), None)
-        if pod is None or pod.key in view.holds or (claim.shape not in view.verdicts and membership(pod)):
+        if pod is None or view.holds_room(pod.key) or (claim.shape not in view.verdicts and membership(pod)):
             return None
         return pod
 

@@ -150,6 +150,10 @@ class View:
         """Return those that span nodes, in *next* or in *now*."""
         return self._shared_next if upcoming else self._shared_now
 
+    def holds_room(self, key: str) -> bool:
+        """A hold without a node only sets its pod aside, or carries victims."""
+        return key in self.holds and bool(self.holds[key].node)
+
     def planes_of(self, key: str) -> Planes:
         """Say where a pod's seat counts. A victim leaves *next* as soon as a hold names it."""
         seat = self.seats[key]
