@@ -1,5 +1,6 @@
 """A view that is kept in step with a ledger's journal."""
 
+import asyncio
 import math
 from collections.abc import Awaitable, Callable
 
@@ -16,6 +17,8 @@ class Mirror:
         self.ledger, self.view = ledger, view
         self.listeners: list[Callable[[Entry], None]] = []  # Each is called after the view has the entry.
         self._furthest = math.inf  # Later entries are left to be read again.
+        self._may_follow = asyncio.Event()
+        self._may_follow.set()
 
     @classmethod
     async def load(cls, ledger: Ledger, policy: Policy) -> "Mirror":
@@ -46,6 +49,7 @@ class Mirror:
     async def stop_at(self, claiming: Awaitable[Claim | None]) -> Claim | None:
         """Bring the view to the position of a claim that is yet to be made, and let no task pass it."""
         self._furthest = self.view.position
+        self._may_follow.clear()
         try:
             if claim := await claiming:
                 self._furthest = claim.position
@@ -53,8 +57,9 @@ class Mirror:
             return claim
         finally:
             self._furthest = math.inf
+            self._may_follow.set()
 
     async def follow_forever(self) -> None:
-        while True:
+        while await self._may_follow.wait():
             if not await self.advance(wait_seconds=1):
                 await self.ledger.status()  # A lost ledger is silent, and says so only here.

@@ -1,11 +1,14 @@
 """Room that is freed between a worker's claim and its decision still goes to the first pod."""
 
+import asyncio
 from functools import partial
 
 import pytest
 
+from scheduler.mirror import Mirror
 from schemas.orders import Bind, ReleaseClaim
 from tests.support.builders import CARD_MIB, a_node, a_pod, merged
+from tests.support.cluster import eventually
 from tests.support.dra import CLAIM, CLASSES, a_claiming_pod, a_cpu_pod, a_dra_node, claim_of
 from tests.support.world import World
 
@@ -62,3 +65,27 @@ def test_a_pod_whose_claim_was_being_withdrawn_keeps_its_turn():
     world.add(*a_claiming_pod("second", pod=a_cpu_pod("second", labels={"other": "shape"}))).stalled.clear()
 
     assert world.wait(40).bound() == ["first"]
+
+
+async def test_the_journal_is_not_read_again_and_again_while_the_view_waits_for_a_claim():
+    world, reads = World(a_node()), []
+    ledger = world.offline.ledger
+    mirror = await Mirror.load(ledger, world.view.policy)
+    world.add(a_pod("p", 1000))
+
+    async def read(after, _):
+        reads.append(after)
+        await asyncio.sleep(0)
+        return await type(ledger).read(ledger, after)
+
+    async def slow_claim():
+        for _ in range(100):
+            await asyncio.sleep(0)
+        assert (len(reads), mirror.view.pods) == (1, {})
+
+    ledger.read = read
+    following = asyncio.create_task(mirror.follow_forever())
+    await asyncio.sleep(0)
+    await mirror.stop_at(slow_claim())
+    await eventually(lambda: mirror.view.pods)
+    following.cancel()
