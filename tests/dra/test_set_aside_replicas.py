@@ -17,8 +17,8 @@ pytestmark = pytest.mark.usefixtures("no_refreshes")
 FREED = {"metadata": {"finalizers": None}, "status": None}
 
 
-def with_an_odd_replica(world, **fields):
-    odd = a_claiming_pod("odd", request(NVIDIA, "true"), pod=a_cpu_pod("odd", **fields))
+def with_an_odd_replica(world, selector="true", **fields):
+    odd = a_claiming_pod("odd", request(NVIDIA, selector), pod=a_cpu_pod("odd", **fields))
     world.wait(1).add(*odd).wait(1)
     world.add(*(each for i in range(2) for each in a_claiming_pod(f"r{i}", pod=a_cpu_pod(f"r{i}", **fields))))
     assert world.wait(1).held() == {"odd": ""}
@@ -63,3 +63,14 @@ def test_it_is_not_told_that_it_holds_room_when_it_is_overdue():
     with_an_odd_replica(world, annotations=sla("10s"), spec={"nodeSelector": {"pool": "none"}})
 
     assert "but holds no room" in world.wait(10).message("odd")
+
+
+def test_it_does_not_keep_its_replicas_from_reclaiming_once_their_share_covers_them():
+    queues = [an_own_queue("a", 0), an_own_queue("b", 0), an_own_queue("c", 2)]
+    running = [*of_priority("b0", 0, **in_queue("b")), *of_priority("b1", 0, **in_queue("b"))]
+    meek = a_cpu_pod("c", spec={"preemptionPolicy": "Never"}, **in_queue("c"))
+    world = World(*CLASSES, *a_dra_node("n", 2), *queues, *running)
+    world.add(*a_claiming_pod("c", request(NVIDIA, count=2), pod=meek))
+    assert with_an_odd_replica(world, "false", **in_queue("a")).evicted == []
+
+    assert len(world.remove("c").wait(30).evicted) == 1

@@ -129,7 +129,9 @@ class Queued:
         view, unit, kinds = self.accounts.view, self.unit, set[str]()
         for pod in self.pods:
             nameless = {key: text for key, text in pod.annotations.items() if key not in _GANG_NAMES}
-            kinds.add(pod.key if singling_terms(view, pod) else signature(replace(pod, annotations=nameless)))
+            is_set_aside = pod.key in view.holds and not view.holds_room(pod.key)
+            is_unlike_others = is_set_aside or singling_terms(view, pod)
+            kinds.add(pod.key if is_unlike_others else signature(replace(pod, annotations=nameless)))
         # What the members that have room, or the group itself, require of the others is the gang's own.
         own = unit.shape if unit.present or self.member.group or not unit.is_single else ""
         return digest((sorted(kinds), own, unit.priority, unit.evicts_from, self.member.is_fixed))
