@@ -104,7 +104,7 @@ def booking_for(pod: Pod | None, seat: Seat) -> Booking:
         shape=seat.shape,
         victims=seat.victims,
         signals=seat_signals(pod, seat) if pod else (seats_signal(seat.node),),
-        frees=freed_signals(seat),
+        frees=(*freed_signals(seat), *((DEVICES_FREED,) if pod and pod.claims else ())),
     )
 
 

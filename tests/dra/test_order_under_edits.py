@@ -42,6 +42,10 @@ ARENAS = [
     (a_dra_node(), request(NVIDIA)),
     (a_dra_node(kind="hami"), a_share("10Gi", 60)),
     ([a_node(cards=0), NIC_CLASS, slice_manifest(NIC, "n", [device("nic", {})])], request(NIC)),
+    (
+        [a_node(cards=0), NIC_CLASS, slice_manifest(NIC, "rack", [device("nic", {})], allNodes=True)],
+        request(NIC),
+    ),
     ([a_node()], None),
 ]
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from scheduler.core.actions.holds import as_hold, wait_for_room
 from scheduler.core.actions.trial import Action, Failure, Outcome, added_to_first, try_unit
 from scheduler.core.actions.unit import Unit
+from scheduler.core.actions.withdrawn_devices import wait_for_withdrawal
 from scheduler.core.constraints.base import Situation
 from scheduler.core.constraints.pods.affinity import Affinity
 from scheduler.core.constraints.pods.index import selects
@@ -106,7 +107,7 @@ class Preempt(Action):
         if not objection and self.now < self.unit.evicts_from:
             delay = f"its preemption delay lasts until {write_time(self.unit.evicts_from)}"
             return cannot_help(delay, policy.subject).plus(Wait(alarm=self.unit.evicts_from))
-        return objection or self.evict(situation, search)
+        return objection or wait_for_withdrawal(situation) or self.evict(situation, search)
 
     def conclude(self, outcome: Outcome, unfit: list[Failure]) -> list[Failure]:
         if outcome.plan:

@@ -5,6 +5,7 @@ of claims. Whatever no seat carries in a plane is added to the counters directly
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -57,13 +58,6 @@ class ClaimState:
         source = self.reserved or self.claim.mark
         return source.order if source else ""
 
-    @property
-    def is_ordered_for_a_waiting_pod(self) -> bool:
-        """That pod is placed again once the order is withdrawn, so no later one may count on the devices."""
-        waiting = [pod.uid for pod in self.pods.values() if not pod.node]
-        mark = self.claim.mark if self.claim else None
-        return bool(waiting) if self.reserved else bool(mark and mark.pod in waiting)
-
 
 class ClaimBook:
     def __init__(self, view: "View") -> None:
@@ -73,6 +67,8 @@ class ClaimBook:
         self.states: dict[str, ClaimState] = {}  # By path.
         self.bookings: dict[str, Seat] = {}  # The claims' own, by their keys.
         self.leaving: set[str] = set()  # Claims that their pods have left, and that are yet to be freed.
+        self.withdrawing: set[str] = set()  # Claims that only pods without a seat keep, as those still wait.
+        self.by_user: dict[str, set[str]] = {}  # By a pod's UID. It need not name those that it is to use.
         self.edition = 0  # Rises when a slice, a taint or a class changes.
         self._serving: dict[str, str] = {}  # extended resource -> class
         self._by_pool: dict[str, set[str]] = {}
@@ -102,6 +98,12 @@ class ClaimBook:
             facts[claim.key] = claim
             if new is None:
                 del facts[claim.key]
+            _refile(
+                self.by_user,
+                claim.path,
+                _users_of(old),
+                (uid for each in facts.values() for uid in _users_of(each)),
+            )
             self._settle(claim.path)
         elif isinstance(old, Pod | None) and isinstance(new, Pod | None):
             self._pod_changed(old, new)
@@ -141,11 +143,30 @@ class ClaimBook:
         for path in {use.claim for seat in seats for use in seat.claims}:
             self._recount(path)
 
+    def waiting_for(self, state: ClaimState) -> list[Pod]:
+        """Return the unbound pods that the claim has its devices for, or is about to."""
+        if state.reserved and not (state.claim and state.claim.allocation):
+            return [pod for pod in state.pods.values() if not pod.node]
+        pods = (self._view.pods.get(f"{Pod.kind()}/{uid}") for uid in _users_of(state.claim))
+        return [pod for pod in pods if pod and not pod.node]
+
+    @contextmanager
+    def without(self, paths: Iterable[str]) -> Iterator[None]:
+        """Count the devices of these claims as free for a moment, in which no seat may change."""
+        lifted = [self.states[path].uncarried for path in paths]
+        for each in lifted:
+            self._add(each, -1)
+        try:
+            yield
+        finally:
+            for each in lifted:
+                self._add(each, 1)
+
     def _state(self, path: str) -> ClaimState:
         return self.states.get(path) or self.states.setdefault(path, ClaimState())
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        paths = set()
+        paths = {path for pod in (old, new) if pod for path in self.by_user.get(pod.uid, ())}
         if old:
             for path in claim_paths(old):
                 del self.states[path].pods[old.key]
@@ -201,7 +222,7 @@ class ClaimBook:
         first = min(bound, key=lambda pod: (pod.deleted is not None, pod.created, pod.key), default=None)
         state.carrier = first.key if first else ""
         if state.allocation != before:
-            self._file_by_pool(path, before, state.allocation)
+            _refile(self._by_pool, path, _pools_of(before), _pools_of(state.allocation))
             self._complete_again(state.pods)
         elif state.carrier != carrier:
             self._complete_again([carrier, state.carrier])
@@ -210,14 +231,6 @@ class ClaimBook:
         if before and (state.allocation != before or (stayed and not state.stays)):
             for node in footprint_of(self.pools, before).amounts:
                 self._view.devices_freed(node)
-
-    def _file_by_pool(self, path: str, old: Allocation | None, new: Allocation | None) -> None:
-        for pool_id in {result.pool_id for result in old.results} if old else ():
-            self._by_pool[pool_id].remove(path)
-            if not self._by_pool[pool_id]:
-                del self._by_pool[pool_id]
-        for result in new.results if new else ():
-            self._by_pool.setdefault(result.pool_id, set()).add(path)
 
     def _complete_again(self, keys: Iterable[str]) -> None:
         for key in list(keys):
@@ -244,6 +257,8 @@ class ClaimBook:
             self._uncarried_in(state, in_next, state.allocation if stays else None),
         )
         (self.leaving.add if state.allocation and not (stays or in_now) else self.leaving.discard)(path)
+        is_withdrawn = state.allocation and not state.uses and self.waiting_for(state)
+        (self.withdrawing.add if is_withdrawn else self.withdrawing.discard)(path)
         (self._only_seated.add if state.uses and not state.allocation else self._only_seated.discard)(path)
         unserved = state.claim.spec if state.claim and not (state.allocation or state.uses) else None
         if unserved != state.unserved:
@@ -259,13 +274,13 @@ class ClaimBook:
     def _is_freed_without_pods(self, state: ClaimState) -> bool:
         """Say whether the claim controller or a binder frees the devices once the seated pods are gone."""
         claim = state.claim
+        if self.waiting_for(state):
+            return False  # That pod is placed again, and a later one's hold would take its turn.
         if claim is None or claim.allocation is None:
             # With a carrier, news of its allocation is on the way. An order without a pod is withdrawn,
             # and the mark of an old one shows between the controller's two writes.
-            return bool(state.carrier or (state.pending_order and not state.is_ordered_for_a_waiting_pod))
-        pods = (self._view.pods.get(f"{Pod.kind()}/{uid}") for uid in claim.pods)
-        has_waiting_pod = any(pod and not pod.node for pod in pods)
-        return bool(claim.pods) and claim.is_protected and not (claim.other_consumers or has_waiting_pod)
+            return bool(state.carrier or state.pending_order)
+        return bool(claim.pods) and claim.is_protected and not claim.other_consumers
 
     def _uncarried_in(
         self, state: ClaimState, seats: list[str], own: Allocation | None
@@ -302,6 +317,25 @@ class ClaimBook:
 
 def claim_paths(pod: Pod) -> list[str]:
     return list(dict.fromkeys(f"{pod.namespace}/{each.claim}" for each in pod.claims if each.claim))
+
+
+def _users_of(claim: Fact | None) -> tuple[str, ...]:
+    if not isinstance(claim, ResourceClaim):
+        return ()
+    return (claim.mark.pod,) if claim.mark else claim.pods
+
+
+def _pools_of(allocation: Allocation | None) -> list[str]:
+    return [result.pool_id for result in allocation.results] if allocation else []
+
+
+def _refile(table: dict[str, set[str]], path: str, old: Iterable[str], new: Iterable[str]) -> None:
+    for group in set(old):
+        table[group].remove(path)
+        if not table[group]:
+            del table[group]
+    for group in new:
+        table.setdefault(group, set()).add(path)
 
 
 def _allocations(path: str, state: ClaimState) -> Iterator[Allocation]:

@@ -249,7 +249,7 @@ class View:
                 self.cards_changed(state)
         for index in self._indexes.values():
             index.fact_changed(old, fact)
-        if _bears_on_claims(fact) or _bears_on_claims(old):
+        if _bears_on(self.claims, fact) or _bears_on(self.claims, old):
             self.claims.fact_changed(old, fact)
 
     def cards_changed(self, state: NodeState) -> None:
@@ -362,8 +362,10 @@ class View:
             self.node_set_version += 1
 
 
-def _bears_on_claims(fact: Fact | None) -> bool:
-    return bool(fact.claims) if isinstance(fact, Pod) else isinstance(fact, DraFact)
+def _bears_on(book: ClaimBook, fact: Fact | None) -> bool:
+    return (
+        bool(fact.claims or fact.uid in book.by_user) if isinstance(fact, Pod) else isinstance(fact, DraFact)
+    )
 
 
 def _put(table: dict[str, _T], key: str, value: _T | None) -> _T | None:
