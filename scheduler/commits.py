@@ -32,6 +32,7 @@ from schemas.text import digest, to_json
 from schemas.vendors import Vendors
 
 CLAIMS = "resourceclaims"  # Counts those that have a booking.
+_FREED_BY_CLAIMS = (CARD_ROOM, DEVICES_FREED)
 
 
 def update_for(fact: Fact | Gone, policy: Policy, vendors: Vendors, listed_at: str = "") -> Update:
@@ -104,7 +105,8 @@ def booking_for(pod: Pod | None, seat: Seat) -> Booking:
         shape=seat.shape,
         victims=seat.victims,
         signals=seat_signals(pod, seat) if pod else (seats_signal(seat.node),),
-        frees=(*freed_signals(seat), *((DEVICES_FREED,) if pod and pod.claims else ())),
+        # A bound pod's booking lacks its claims, yet their devices can be held once it leaves.
+        frees=(*freed_signals(seat), *(_FREED_BY_CLAIMS if pod and pod.claims else ())),
     )
 
 
@@ -117,7 +119,7 @@ def claim_booking(path: str, seat: Seat) -> Booking:
         next=True,
         token=seat.order,
         signals=(claim_signal(path),),
-        frees=(ROOM, CARD_ROOM, DEVICES_FREED),
+        frees=(ROOM, *_FREED_BY_CLAIMS),
     )
 
 

@@ -13,6 +13,7 @@ from tests.support.dra import (
     a_cpu_pod,
     a_dra_node,
     allocate,
+    by_limit,
     claim_of,
     free_claims,
     of_priority,
@@ -149,12 +150,6 @@ def test_nobody_is_evicted_when_a_new_pod_names_the_claim_whose_device_was_held(
     world.add(on_a_named_claim("successor", "kept", 0)).change("high", EDIT)
 
     assert (go_on(world).evicted, world.bound()) == ([], ["high", "runs"])
-
-
-def by_limit(name, priority):
-    """It asks for an extended resource, and so does not name its claim until it is marked."""
-    containers = [{"name": "app0", "resources": {"limits": {"nvidia.com/gpu": "1"}}}]
-    return merged(a_cpu_pod(name, spec={"priority": priority}), {"spec": {"containers": containers}})
 
 
 def edited_once_allocated(pod):

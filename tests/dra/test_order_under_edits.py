@@ -24,6 +24,7 @@ from tests.support.dra import (
     a_dra_node,
     a_share,
     allocate,
+    by_limit,
     free_claims,
 )
 from tests.support.preemption import a_low_pod
@@ -35,6 +36,7 @@ pytestmark = pytest.mark.usefixtures("no_refreshes")
 NAMES = [f"p{i}" for i in range(5)]
 
 
+ON_THE_ARENA = {"nodeSelector": {"kubernetes.io/hostname": "n"}}
 NIC = "nic.example.com"
 NIC_CLASS = class_manifest(NIC, f"device.driver == '{NIC}'")
 # Each has room for one such request. The last has a device plugin.
@@ -53,7 +55,9 @@ ARENAS = [
 def a_contestant(name, asked, labels, random):
     labels = labels | {"shape": random.choice("ab")}
     if asked is None:
-        return [a_pod(name, CARD_MIB, labels=labels, spec={"nodeSelector": {"kubernetes.io/hostname": "n"}})]
+        return [a_pod(name, CARD_MIB, labels=labels, spec=ON_THE_ARENA)]
+    if asked == request(NVIDIA) and random.random() < 0.4:
+        return [merged(by_limit(name, 0, labels=labels), {"spec": ON_THE_ARENA})]
     if random.random() < 0.3:
         return [claim_manifest(name, asked), with_claims(a_cpu_pod(name, labels=labels), name)]
     return a_claiming_pod(name, asked, pod=a_cpu_pod(name, labels=labels))
@@ -90,8 +94,8 @@ class Contest:
 
     def half_release(self):
         if order := self._last(ReleaseClaim):
-            claim = self.world.objects[CLAIM, order.claim.partition("/")[2]]
-            if claim["metadata"]["resourceVersion"] == order.version:
+            claim = self.world.objects.get((CLAIM, order.claim.partition("/")[2]))
+            if claim and claim["metadata"]["resourceVersion"] == order.version:
                 self.world.publish(CLAIM, merged(claim, {"status": None}))
                 self.world.settle()
 

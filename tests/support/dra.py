@@ -46,6 +46,14 @@ def of_priority(name, priority, *requests, **fields):
     return a_claiming_pod(name, *requests, pod=a_cpu_pod(name, spec={"priority": priority}, **fields))
 
 
+def by_limit(name, priority, **fields):
+    """It asks for an extended resource, and so does not name its claim until it is marked."""
+    containers = [{"name": "app0", "resources": {"limits": {"nvidia.com/gpu": "1"}}}]
+    return merged(
+        a_cpu_pod(name, spec={"priority": priority}, **fields), {"spec": {"containers": containers}}
+    )
+
+
 def a_share(memory, cores=10, **fields):
     return request(HAMI, capacity={"memory": memory, "cores": cores}, **fields)
 
