@@ -83,12 +83,16 @@ class Claimants(Workload):
     async def collect_garbage(self):
         """Only the garbage collector frees the claim of an extended resource, and the rig runs none."""
         while True:
+            orphans = []
             for meta in (claim["metadata"] for claim in (await self._kube.get(CLAIMS))["items"]):
                 if _FOR_LIMITS in meta.get("annotations", {}) and "deletionTimestamp" not in meta:
                     (owner,) = meta["ownerReferences"]
                     if not await self._kube.find(pod_path("default", owner["name"])):
-                        await self._delete(meta["name"])
+                        orphans.append(meta["name"])
+            # The claim controller looks only once, so its cache must have lost the pod by then.
             await asyncio.sleep(1)
+            for name in orphans:
+                await self._delete(name)
 
     async def sweep(self):
         """Delete the claims of pods that are gone. They stay until a rest has shown that none is leaked."""
